@@ -1,0 +1,1 @@
+"""A door that opens to a heartbeat."""

@@ -1,0 +1,55 @@
+"""What every matcher is given, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heartlatch.ecg.frames import Frame
+from heartlatch.models.enrolment import Enrolment
+
+Template = NDArray[np.float32]
+"""What a matcher derives from one person's enrolments. It is a cache, never the record."""
+
+IDENTIFY_FALSE_ACCEPT = 1e-3  # ECG alone, however many people are enrolled
+VERIFY_FALSE_ACCEPT = 1e-2  # after a badge, which the stranger must have got hold of first
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What a door asks: who is this or, given a claim, is this that person?"""
+
+    claim: str | None = None
+    false_accept: float | None = None  # for a whole attempt; None takes the default of the mode
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A matcher's answer. It names a person only for a match."""
+
+    reason: str  # "match", "no_match" or "poor_signal"
+    person: str | None = None
+    detail: str | None = None  # what was wrong with a poor signal
+    confident: bool = False  # far enough past the threshold to learn from
+
+
+class Gallery(Protocol):
+    """Everyone enrolled, ready to be compared with a probe. Frames come in the order they were beaten."""
+
+    def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
+        """How close the frames are to each person; higher is closer."""
+
+    def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
+        """The verdict on an attempt's frames so far, or None to wait for more. A final look never waits."""
+
+
+class Matcher(Protocol):
+    """A way to compare heartbeats."""
+
+    def template(self, enrolments: Sequence[Enrolment]) -> Template:
+        """Derive what is needed to recognise one person."""
+
+    def gallery(self, templates: Mapping[str, Template]) -> Gallery:
+        """Gather people's templates, by name."""
