@@ -8,3 +8,4 @@ Samples = NDArray[np.float64]
 
 MIN_RATE_HZ = 100.0
 MAX_RATE_HZ = 2000.0
+MAX_AMPLITUDE = 1e12  # far above a 32-bit converter, far below where squares overflow

@@ -44,6 +44,9 @@ class Gallery(Protocol):
     def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
         """The verdict on an attempt's frames so far, or None to wait for more. A final look never waits."""
 
+    def lookalikes(self, name: str) -> list[str]:
+        """The other people who are too close to this one to tell apart."""
+
 
 class Matcher(Protocol):
     """A way to compare heartbeats."""

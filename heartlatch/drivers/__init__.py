@@ -1,0 +1,1 @@
+"""The edge: wire formats, serial and MQTT links, and recordings."""

@@ -1,0 +1,1 @@
+"""Error rates, measured through the same path as a door."""
