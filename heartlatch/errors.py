@@ -6,7 +6,7 @@ class HeartlatchError(Exception):
 
 
 class ConfigError(HeartlatchError):
-    """The configuration cannot be used."""
+    """A configuration or a setting cannot be used."""
 
 
 class RecordingError(HeartlatchError):
@@ -19,3 +19,18 @@ class EnrolmentError(HeartlatchError):
 
 class StoreError(HeartlatchError):
     """The store is damaged or locked, or refuses a change."""
+
+
+class NotFoundError(HeartlatchError):
+    """There is nothing of that name."""
+
+
+class NoSuchPersonError(NotFoundError):
+    """Nobody has that name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Nobody called {name!r} is enrolled. `heartlatch people list` shows who is.")
+
+
+class LinkError(HeartlatchError):
+    """A port, a broker, a device or the daemon cannot be reached."""

@@ -19,7 +19,7 @@ VERIFY_FALSE_ACCEPT = 1e-2  # after a badge, which the stranger must have got ho
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """What a door asks: who is this or, given a claim, is this that person?"""
+    """What a door asks: who this is or, given a claim, whether it is that person."""
 
     claim: str | None = None
     false_accept: float | None = None  # for a whole attempt; None takes the default of the mode

@@ -41,6 +41,7 @@ def read(path: str | PathLike[str], rate: float | None = None, channel: str | in
     file = Path(path)
     record = file.with_suffix("") if file.suffix in _WFDB_SUFFIXES else file
     lead = None if channel is None else str(channel)
+    stated: float | None
     try:
         if Path(f"{record}.hea").is_file():
             samples, stated = read_wfdb(record, lead)

@@ -24,4 +24,4 @@ def read_wfdb(record: Path, channel: str | None) -> tuple[Samples, float]:
         raise
     except Exception as error:  # wfdb has no error type of its own, and raises many
         raise RecordingError(f"the record is truncated or damaged ({error}). Copy it again.") from error
-    return data.signals.values[:, 0], float(data.metadata.fs)  # noqa: PD011
+    return data.signals.values[:, 0], float(data.metadata.fs)

@@ -55,7 +55,7 @@ def read_table(file: Path) -> Table:
         raise RecordingError(f"its rows do not form a table ({str(error).strip()}).") from error
     cells = cells.dropna(how="all").dropna(how="all", axis="columns")
     columns = []
-    for _, column in cells.items():
+    for column in (cells[number] for number in cells.columns):
         if column.dtype.kind in "fiu":
             columns.append(column.to_numpy(np.float64))
             continue

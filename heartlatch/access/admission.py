@@ -1,0 +1,89 @@
+"""From a badge and a heartbeat to a grant or a deny."""
+
+from dataclasses import dataclass
+
+from heartlatch.access.attempts import Decision
+from heartlatch.access.events import Event, Moment
+from heartlatch.access.lockout import Lockouts, Subject
+from heartlatch.access.people import Person
+from heartlatch.access.rules import Calendar, Policy, refusal
+from heartlatch.models.matcher import Question, Verdict
+
+_LOOKS_THAT_COUNT = 3  # a matcher could have granted by then, so breaking off must not be a free try
+
+
+@dataclass(slots=True)
+class Admission:
+    """One door's decisions. A grant here moves no lock: the latch does that, once it is on record."""
+
+    door: str
+    policy: Policy
+    calendar: Calendar
+    lockouts: Lockouts
+    lockdown: bool = False
+    claim: str | None = None  # whose badge is waiting for a heartbeat
+    claim_ends: float = 0.0
+
+    @property
+    def question(self) -> Question | None:
+        """What to ask the matcher, or None while the door waits for a badge."""
+        if self.policy.mode == "verify" and not self.claim:
+            return None
+        return Question(self.claim, self.policy.false_accept)
+
+    def barrier(self, now: Moment, claim: str | None = None) -> str | None:
+        """The reason why no heartbeat would be heard now, if there is one."""
+        if self.lockdown:
+            return "lockdown"
+        if any(self.lockouts.remaining(subject, now) > 0 for subject in self._subjects(claim)):
+            return "locked_out"
+        return None
+
+    def badge(self, holder: Person | None, now: Moment) -> Event | None:
+        """Take a badge as a claim, or deny it at once."""
+        self.claim = None
+        if not holder:
+            return self._event("unknown_badge", Decision(Verdict("no_match")), None, now)
+        if reason := self.barrier(now, holder.name) or refusal(holder, self.policy, self.calendar, now):
+            return self._event(reason, Decision(Verdict("no_match")), holder.name, now)
+        self.claim, self.claim_ends = holder.name, now.tick + self.policy.badge_seconds
+        return None
+
+    def decide(self, decision: Decision, person: Person | None, now: Moment) -> Event:
+        """Apply the rules to an attempt. `person` is whom its verdict names, as the store has them now."""
+        claim, self.claim = self.claim, None
+        if barrier := self.barrier(now, claim):  # says nothing of the heartbeat, or it would be a free try
+            return self._event(barrier, decision, claim, now)
+        reason = decision.verdict.reason
+        if reason == "match" and person and (claim == person.name or self.policy.mode == "identify"):
+            if refused := refusal(person, self.policy, self.calendar, now):
+                return self._event(refused, decision, person.name, now)
+            for subject in self._subjects(person.name):
+                self.lockouts.clear(subject)
+            return self._event("match", decision, person.name, now)
+        reason = "no_match" if reason == "match" else reason
+        if reason in {"no_match", "replay"} or (
+            reason == "poor_signal" and decision.looks >= _LOOKS_THAT_COUNT
+        ):
+            for subject in self._subjects(claim):
+                self.lockouts.fail(subject, now)
+        return self._event(reason, decision, claim, now)
+
+    def _subjects(self, claim: str | None) -> list[Subject]:
+        subjects = [Subject("door", self.door), *([Subject("person", claim)] if claim else [])]
+        return subjects if self.policy.lockout else []
+
+    def _event(self, reason: str, decision: Decision, name: str | None, now: Moment) -> Event:
+        unconfirmed = reason in {"no_match", "poor_signal", "replay"}
+        return Event(
+            "grant" if reason == "match" else "deny",
+            reason,
+            now.wall,
+            self.door,
+            self.policy.sensor,
+            person=None if unconfirmed else name,
+            claim=name if unconfirmed else None,
+            beats=len(decision.frames),
+            seconds=decision.seconds,
+            detail=decision.verdict.detail if reason == decision.verdict.reason else None,
+        )

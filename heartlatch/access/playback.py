@@ -1,0 +1,60 @@
+"""A whole recording, heard as a door hears it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from heartlatch.access.attempts import Attempts, Decision, Sign
+from heartlatch.ecg.frames import Frame
+from heartlatch.ecg.quality import Flaw
+from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.tracker import Beat, Tracker
+from heartlatch.errors import EnrolmentError
+from heartlatch.models.enrolment import Enrolment, enrol
+from heartlatch.models.matcher import Gallery, Question, Verdict
+
+_NO_HEARTBEAT = "No heartbeat was found. Touch both electrodes and hold still."
+
+
+@dataclass(frozen=True, slots=True)
+class Sitting:
+    """Everything a tracker found in one recording."""
+
+    signs: Sequence[Sign]
+    seconds: float
+    flaw: Flaw | None  # the tracker's last account of what was wrong
+
+    @property
+    def frames(self) -> list[Frame]:
+        """The frames that have no flaw."""
+        return [sign.frame for sign in self.signs if isinstance(sign, Beat) and not sign.flaw]
+
+    def decision(self, gallery: Gallery, question: Question) -> Decision:
+        """How the first attempt ends. A recording with no touch in it is a poor signal."""
+        attempts = Attempts(partial(gallery.judge, question=question))
+        for sign in self.signs:
+            for decision in attempts.follow([sign], sign.at):
+                return decision
+        detail = self.flaw.advice if self.flaw else _NO_HEARTBEAT
+        return Decision(Verdict("poor_signal", detail=detail), seconds=self.seconds)
+
+
+def hear(samples: Samples, rate: float) -> Sitting:
+    """Push a recording through a tracker, and let go at its end."""
+    tracker = Tracker(rate)
+    signs = tracker.push(samples)
+    flaw = tracker.flaw
+    return Sitting([*signs, *tracker.release()], tracker.seconds, flaw)
+
+
+def enrol_on(sittings: Iterable[Sitting], sensor: str) -> Enrolment:
+    """One enrolment from these recordings. A refusal says what was wrong with the signal."""
+    sittings = list(sittings)
+    try:
+        return enrol([frame for sitting in sittings for frame in sitting.frames], sensor)
+    except EnrolmentError as error:
+        flaws = [sign.flaw for sitting in sittings for sign in sitting.signs if isinstance(sign, Beat)]
+        flaws += [sitting.flaw for sitting in sittings]
+        if worst := max(dict.fromkeys(flaws), key=flaws.count):
+            raise EnrolmentError(f"{worst.advice} {error}") from error
+        raise

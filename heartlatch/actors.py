@@ -1,0 +1,14 @@
+"""Who is acting, as the audit trail names them."""
+
+import os
+import pwd
+
+
+def user_name(uid: int | None = None) -> str:
+    """A local account; by default the one running this command, or whoever is behind its `sudo`."""
+    try:
+        name = pwd.getpwuid(os.getuid() if uid is None else uid).pw_name
+    except KeyError:
+        name = f"uid {os.getuid() if uid is None else uid}"
+    behind = os.environ.get("SUDO_USER") if uid is None else None
+    return f"{name} for {behind}" if behind else name

@@ -1,0 +1,40 @@
+"""The command line. Commands import what they need when they run, so that `--help` answers at once."""
+
+import os
+import sys
+
+import typer
+
+from heartlatch.cli import beats, check, demo, enroll, people, service, simulate
+from heartlatch.cli.output import BAD_INPUT, complain
+from heartlatch.errors import HeartlatchError
+
+app = typer.Typer(
+    help="A door that opens to a heartbeat.\n\nExit status: 0 success or all granted, 1 a deny, 2 bad input.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would show local variables, which may be health data
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    service.init,
+    service.run,
+    enroll.enroll,
+    check.check,
+    beats.beats,
+    simulate.simulate,
+):
+    app.command()(command)
+app.add_typer(people.app, name="people")
+
+
+def main() -> None:
+    """Run a command. An error that the user can act on is a message, not a traceback."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the arrays are small, so more threads only spin
+    try:
+        app(prog_name="heartlatch")
+    except (HeartlatchError, OSError) as error:
+        complain(error)
+        sys.exit(BAD_INPUT)

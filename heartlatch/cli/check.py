@@ -1,0 +1,69 @@
+"""`heartlatch check`."""
+
+from typing import Annotated
+
+import typer
+
+from heartlatch.cli import options
+from heartlatch.cli.batch import each_recording
+from heartlatch.cli.output import DENIED, result
+from heartlatch.errors import NoSuchPersonError
+from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName
+
+
+def check(
+    recordings: options.Recordings,
+    claims: Annotated[
+        list[str] | None,
+        typer.Option("--claim", metavar="NAME", help="Verify this name, as after a badge; repeatable."),
+    ] = None,
+    scores: Annotated[
+        bool, typer.Option("--scores", help="Add every person's score; higher is closer.")
+    ] = False,
+    matcher: Annotated[MatcherName, typer.Option(help="rrif is the published method.")] = DEFAULT_MATCHER,
+    rate: options.Rate = None,
+    channel: options.Channel = None,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say what a default door would decide, without door rules or side effects."""
+    from heartlatch.access.playback import hear
+    from heartlatch.models.matcher import Question
+    from heartlatch.store.roster import Roster
+
+    with options.open_store(state, config) as store:
+        snapshot = Roster(store, matcher.build(), caching=False).snapshot
+    for claim in claims or ():
+        if claim not in snapshot.people:
+            raise NoSuchPersonError(claim)
+    denied = False
+    for path, recording in each_recording(recordings, rate, channel):
+        sitting = hear(recording.samples, recording.rate)
+        closeness = snapshot.gallery.scores(sitting.frames) if scores else {}
+        for question in map(Question, claims) if claims else [Question()]:
+            decision = sitting.decision(snapshot.gallery, question)
+            verdict, granted = decision.verdict, decision.verdict.reason == "match"
+            denied |= not granted
+            fields: dict[str, object] = {
+                "recording": path,
+                "event_type": "grant" if granted else "deny",
+                "person": verdict.person,
+                "reason": verdict.reason,
+                "beats": len(decision.frames),
+                "seconds": round(decision.seconds, 2),
+            }
+            extras = {
+                "claim": question.claim,
+                "detail": verdict.detail,
+                "scores": closeness if scores else None,
+            }
+            fields |= {key: value for key, value in extras.items() if value is not None}
+            nearest = sorted(closeness, key=closeness.__getitem__, reverse=True)[:5]
+            text = (
+                f"{path}{f' as {question.claim}' if question.claim else ''}: "
+                f"{fields['event_type']} {verdict.person or verdict.reason} "
+                f"({fields['beats']} beats, {decision.seconds:.1f} s) {verdict.detail or ''}"
+            ).rstrip() + "".join(f"\n  {closeness[name]:8.3f}  {name}" for name in nearest)
+            result(fields, text, as_json=as_json)
+    raise typer.Exit(DENIED if denied else 0)

@@ -1,0 +1,133 @@
+"""`heartlatch enroll`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from heartlatch.cli import options
+from heartlatch.cli.output import BAD_INPUT, progress_bar, remark, result, tracked
+from heartlatch.errors import EnrolmentError, HeartlatchError
+from heartlatch.models.choice import DEFAULT_MATCHER
+
+if TYPE_CHECKING:
+    from heartlatch.store import Store
+
+
+def enroll(
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="The person.")] = None,
+    recordings: Annotated[
+        list[str] | None, typer.Argument(metavar="RECORDING...", help="From one sitting.")
+    ] = None,
+    sensor: Annotated[
+        str | None, typer.Option(metavar="ID", help="Record live, through the running daemon.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=15, max=300, help="How long to record live.")] = 50,
+    folder: Annotated[
+        Path | None, typer.Option("--from", metavar="DIR", help="Enrol one person for each subfolder.")
+    ] = None,
+    badge: options.Badge = None,
+    groups: options.Groups = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Drop their earlier enrolments.")] = False,
+    rate: options.Rate = None,
+    channel: options.Channel = None,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Enrol a person, or add an enrolment to one. 15 s of signal is enough; 50 s is advised."""
+    if [bool(recordings), bool(sensor), bool(folder)].count(True) != 1 or (name is None) != bool(folder):
+        raise typer.BadParameter("give NAME RECORDING..., or NAME --sensor ID, or --from DIR")
+    if folder and badge:
+        raise typer.BadParameter("a badge belongs to one person", param_hint="--badge")
+    profile = {key: value for key, value in {"badge": badge, "groups": groups}.items() if value}
+    if sensor:
+        request = {"person": {"name": name, **profile}, "seconds": seconds, "replace": replace}
+        outcomes = [_live(options.state_folder(state, config), sensor, request)]
+    else:
+        from heartlatch.evaluation.datasets import folders_of_people
+
+        people: Mapping[str, Sequence[str | Path]] = (
+            folders_of_people(folder) if folder else {name or "": recordings or []}
+        )
+        if not people:
+            raise EnrolmentError(
+                f"{folder} has no subfolders. Put each person's recordings in one, named after them."
+            )
+        with options.open_store(state, config) as store:
+            outcomes = _from_files(store, people, profile, rate, channel, replace=replace)
+    for outcome in outcomes:
+        _report(outcome, as_json=as_json)
+    refused = sum("error" in outcome for outcome in outcomes)
+    if folder:
+        remark(f"Enrolled {len(outcomes) - refused} of {len(outcomes)} people.")
+    raise typer.Exit(BAD_INPUT if refused else 0)
+
+
+def _from_files(
+    store: "Store",
+    people: Mapping[str, Sequence[str | Path]],
+    profile: Mapping[str, object],
+    rate: float | None,
+    channel: str | None,
+    *,
+    replace: bool,
+) -> list[dict[str, Any]]:
+    from heartlatch.access.people import Person
+    from heartlatch.access.playback import enrol_on, hear
+    from heartlatch.actors import user_name
+    from heartlatch.drivers.recordings import read
+    from heartlatch.store.roster import Roster
+
+    roster, outcomes = Roster(store, DEFAULT_MATCHER.build()), list[dict[str, Any]]()
+    for name, paths in tracked(people.items(), "people"):
+        try:
+            person = Person.parse({"name": name, **profile})
+            recordings = (read(path, rate, channel) for path in paths)
+            enrolment = enrol_on(
+                (hear(recording.samples, recording.rate) for recording in recordings), "file"
+            )
+            store.people.enrol(person, enrolment, user_name(), replace=replace)
+        except HeartlatchError as error:
+            outcomes.append({"person": name, "error": str(error)})
+        else:
+            outcomes.append({"person": person.name, "beats": len(enrolment.frames)})
+    gallery = roster.refresh().gallery
+    return [
+        done if "error" in done else done | {"lookalikes": gallery.lookalikes(done["person"])}
+        for done in outcomes
+    ]
+
+
+def _live(state: Path, sensor: str, request: Mapping[str, Any]) -> dict[str, Any]:
+    from heartlatch.cli.client import call
+
+    remark(f"Hold both electrodes of sensor {sensor}, and keep still for {request['seconds']:.0f} s.")
+    with progress_bar() as bar:
+        task, told = bar.add_task("", total=request["seconds"]), set[int]()
+
+        def show(step: Mapping[str, Any]) -> None:
+            news = step["advice"] or (f"{step['beats']} beats" if step["contact"] else "Waiting for a touch.")
+            bar.update(task, completed=step["seconds"], description=news)
+            if bar.disable and (fifth := int(step["seconds"] // 5)) not in told:
+                told.add(fifth)
+                remark(f"{step['seconds']:.0f} of {step['of']:.0f} s: {news}")
+
+        return dict(call(state, "POST", f"sensors/{quote(sensor, safe='')}/enrol", request, show))
+
+
+def _report(outcome: Mapping[str, Any], *, as_json: bool) -> None:
+    name = outcome["person"]
+    if "error" in outcome:
+        remark(f"error: {name} was not enrolled. {outcome['error']}")
+        if as_json:
+            result(outcome, "", as_json=True)
+        return
+    result(outcome, f"Enrolled {name} on {outcome['beats']} beats.", as_json=as_json)
+    if outcome["lookalikes"]:
+        remark(
+            f"warning: {name} is too close to {', '.join(outcome['lookalikes'])} to be told apart by ECG alone. "
+            "If they are different people, give them badges."
+        )

@@ -1,0 +1,68 @@
+"""The options that several commands share."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from heartlatch.errors import ConfigError
+
+if TYPE_CHECKING:
+    from heartlatch.store import Store
+
+DEFAULT_CONFIG = Path("heartlatch.toml")
+_SYSTEM_CONFIG = Path("/etc/heartlatch/heartlatch.toml")
+
+State = Annotated[
+    Path | None, typer.Option("--state", metavar="DIR", help="The state folder; made if missing.")
+]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        help=f"The configuration. Default: ./{DEFAULT_CONFIG}, else {_SYSTEM_CONFIG}.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Rate = Annotated[float | None, typer.Option(metavar="HZ", help="The sampling rate of files that state none.")]
+Channel = Annotated[str | None, typer.Option(metavar="LEAD", help="The lead, by name or by number from 0.")]
+Recordings = Annotated[list[str], typer.Argument(metavar="RECORDING...", help="WFDB records or text files.")]
+Badge = Annotated[str | None, typer.Option(metavar="NUMBER", help="Their badge.")]
+Groups = Annotated[
+    list[str] | None, typer.Option("--group", metavar="NAME", help="A group of theirs; repeatable.")
+]
+
+
+def config_file(given: Path | None) -> Path:
+    """The configuration to use."""
+    for file in (given, *filter(Path.exists, (DEFAULT_CONFIG, _SYSTEM_CONFIG))):
+        if file:
+            return file
+    raise ConfigError(
+        "No configuration was found. Give --config FILE or --state DIR, or run `heartlatch init`."
+    )
+
+
+def state_folder(state: Path | None, config: Path | None) -> Path:
+    """The state folder: the one given, or else the configuration's."""
+    if state:
+        return state
+    from heartlatch.daemon.config import Config
+
+    return Config.load(config_file(config)).state
+
+
+def open_store(state: Path | None, config: Path | None) -> "Store":
+    """The store in that folder."""
+    from heartlatch.store import Store
+
+    return Store.open(state_folder(state, config))
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Ask a person at a terminal before something that cannot be undone."""
+    if not yes and sys.stdin.isatty():
+        typer.confirm(question, abort=True, err=True)

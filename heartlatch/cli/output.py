@@ -1,0 +1,80 @@
+"""Results go to standard output; progress, warnings and errors to standard error."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+DENIED, BAD_INPUT = 1, 2
+
+_Item = TypeVar("_Item")
+
+
+def result(fields: Mapping[str, object], text: str, *, as_json: bool) -> None:
+    """One result, for a program or for a person."""
+    print(json.dumps(fields) if as_json else _printable(text), flush=True)  # noqa: T201
+
+
+def table(rows: Sequence[Mapping[str, object]], columns: Sequence[str], *, as_json: bool) -> None:
+    """Rows of results. A person gets the given columns, aligned; a program gets every field."""
+    lines = [
+        [column.upper() for column in columns],
+        *([_cell(row.get(name)) for name in columns] for row in rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    aligned = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    sys.stdout.writelines(f"{line}\n" for line in (map(json.dumps, rows) if as_json else aligned))
+
+
+def remark(text: str) -> None:
+    """Something for the person at the terminal."""
+    print(_printable(text), file=sys.stderr, flush=True)  # noqa: T201
+
+
+def complain(error: Exception) -> None:
+    """An error, as a message."""
+    remark(f"error: {error}")
+
+
+def progress_bar() -> "Progress":
+    """A bar that shows only on a terminal, and leaves nothing behind."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    return Progress(
+        *(
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.description}", markup=False),
+        ),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not sys.stderr.isatty(),
+    )
+
+
+def tracked(items: Iterable[_Item], description: str, total: int | None = None) -> Iterator[_Item]:
+    """The items, with a bar for how many have been taken."""
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    with progress_bar() as bar:
+        yield from bar.track(items, total=total, description=description)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value)) or "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else _printable(str(value))
+
+
+def _printable(text: str) -> str:
+    """The text without anything that a terminal would obey."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,137 @@
+"""`heartlatch people`."""
+
+from typing import Annotated
+
+import typer
+
+from heartlatch.actors import user_name
+from heartlatch.cli import options
+from heartlatch.cli.output import result, table
+
+app = typer.Typer(help="List, change, suspend and erase people.")
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Day = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="This day counts too.")]
+
+_COLUMNS = ("name", "badge", "groups", "suspended", "valid_from", "valid_until", "enrolments")
+
+
+@app.callback(invoke_without_command=True)
+def _alone(
+    context: typer.Context,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    if context.invoked_subcommand:  # the options may stand on either side of it
+        context.default_map = {
+            context.invoked_subcommand: {"state": state, "config": config, "as_json": as_json}
+        }
+    else:
+        list_("", state, config, as_json)
+
+
+@app.command("list")
+def list_(
+    text: Annotated[str, typer.Argument(help="Part of a name, or a badge or a group.")] = "",
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """List people."""
+    with options.open_store(state, config) as store:
+        listings = store.people.search(text)
+    rows = [
+        listing.payload() | ({} if as_json else {"enrolments": len(listing.entries)}) for listing in listings
+    ]
+    table(rows, _COLUMNS, as_json=as_json)
+
+
+@app.command()
+def show(
+    name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """List a person's enrolments."""
+    with options.open_store(state, config) as store:
+        entries = store.people.get(name).payload()["enrolments"]
+    table(entries, ("id", "created", "sensor", "beats", "adapted"), as_json=as_json)
+
+
+@app.command("set")
+def set_(
+    name: Name,
+    rename: Annotated[str | None, typer.Option(metavar="NAME", help="Their new name.")] = None,
+    badge: options.Badge = None,
+    groups: options.Groups = None,
+    valid_from: Day = None,
+    valid_until: Day = None,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Change a person. The groups given replace their old ones, and "" clears a value."""
+    given = {"name": rename, "badge": badge, "valid_from": valid_from, "valid_until": valid_until}
+    changes: dict[str, object] = {key: value or None for key, value in given.items() if value is not None}
+    if groups:
+        changes["groups"] = list(filter(None, groups))
+    if not changes:
+        raise typer.BadParameter("say what to change")
+    _change(name, changes, "Changed", state, config, as_json)
+
+
+@app.command()
+def suspend(
+    name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """Keep a person out of every door."""
+    _change(name, {"suspended": True}, "Suspended", state, config, as_json)
+
+
+@app.command()
+def resume(
+    name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """End a suspension."""
+    _change(name, {"suspended": False}, "Resumed", state, config, as_json)
+
+
+@app.command()
+def drop(
+    name: Name,
+    enrolment: Annotated[str | None, typer.Argument(metavar="[ID]", help="From `people show`.")] = None,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Remove one enrolment or, with no ID, all that doors have learned."""
+    with options.open_store(state, config) as store:
+        count = store.people.drop(name, enrolment, user_name())
+    result({"name": name, "dropped": count}, f"Dropped {count} of {name}'s enrolments.", as_json=as_json)
+
+
+@app.command()
+def erase(
+    name: Name,
+    yes: options.Yes = False,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Remove a person and all their biometric data, for good."""
+    options.confirm(f"Erase {name!r} for good?", yes=yes)
+    with options.open_store(state, config) as store:
+        store.people.erase(name, user_name())
+    result({"name": name, "erased": True}, f"Erased {name}. Older backups still hold them.", as_json=as_json)
+
+
+def _change(
+    name: str,
+    changes: dict[str, object],
+    done: str,
+    state: options.State,
+    config: options.ConfigFile,
+    as_json: bool,
+) -> None:
+    with options.open_store(state, config) as store:
+        listing = store.people.change(name, changes, user_name())
+    result(listing.payload(), f"{done} {listing.person.name}.", as_json=as_json)

@@ -1,0 +1,46 @@
+"""`heartlatch init` and `heartlatch run`."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from heartlatch.cli import options
+from heartlatch.cli.output import result
+from heartlatch.errors import ConfigError
+
+
+def init(
+    config: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = options.DEFAULT_CONFIG,
+    state: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: `state`, beside the file.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a commented configuration to start from."""
+    folder = json.dumps(str(state.absolute()) if state else "state", ensure_ascii=False)
+    text = files(__package__).joinpath("starter.toml").read_text().replace('"state"', folder, 1)
+    config.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with config.open("x") as file:
+            file.write(text)
+    except FileExistsError as error:
+        raise ConfigError(f"{config} already exists. Edit it, or name another file with --config.") from error
+    advice = f"Wrote {config}. Set your sensor's port and rate in it, then: heartlatch run --config {config}"
+    result({"config": str(config)}, advice, as_json=as_json)
+
+
+def run(
+    config: options.ConfigFile = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Also print each event as JSON.")] = False,
+) -> None:
+    """Run the daemon. SIGHUP reloads the configuration; SIGTERM stops it."""
+    import asyncio
+
+    from heartlatch.daemon.logs import logging_to_stderr
+    from heartlatch.daemon.service import serve
+
+    with logging_to_stderr(events_to_stdout=as_json):
+        asyncio.run(serve(options.config_file(config)))

@@ -1,0 +1,1 @@
+"""The running service: configuration, wiring, supervision, events and the admin API."""

@@ -1,0 +1,105 @@
+"""The configuration file."""
+
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Collection, Iterable
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
+
+from heartlatch.access.rules import Calendar, Policy
+from heartlatch.access.schedule import Span
+from heartlatch.drivers.broker import BrokerSettings
+from heartlatch.drivers.sensors import SensorSettings
+from heartlatch.errors import ConfigError
+from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName
+from heartlatch.settings import File, Settings
+
+MAX_BYTES = 4 * 2**20  # some ten thousand doors
+
+
+def _id(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
+        raise ValueError("an id goes into topics, so it has up to 64 letters, digits, - and _")
+    return text
+
+
+Id = Annotated[str, AfterValidator(_id)]
+
+
+class DoorSettings(Policy):
+    """A `[doors.<id>]` table."""
+
+    mqtt_unlock: bool = True
+
+
+class Config(Settings):
+    """The whole file."""
+
+    state: File
+    matcher: MatcherName = DEFAULT_MATCHER
+    timezone: ZoneInfo | None = None
+    holidays: frozenset[date] = frozenset()
+    schedules: dict[str, tuple[Annotated[Span, PlainValidator(Span.parse)], ...]] = Field(
+        default_factory=dict
+    )
+    audit_days: int | None = Field(None, ge=1, le=36500)
+    mqtt: BrokerSettings | None = None
+    sensors: dict[Id, SensorSettings] = Field(default_factory=dict)
+    doors: dict[Id, DoorSettings] = Field(default_factory=dict)
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        """Read and check a file. Relative paths in it start from its folder."""
+        try:
+            with file.open("rb") as stream:
+                data = stream.read(MAX_BYTES + 1)
+            if len(data) > MAX_BYTES:
+                raise ConfigError(f"it is larger than {MAX_BYTES >> 20} MiB")  # noqa: TRY301
+            return cls.parse(tomllib.loads(data.decode("utf-8-sig")), file.absolute().parent)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot read {file}: {error.strerror}. `heartlatch init` writes one."
+            ) from error
+        except (ValueError, RecursionError) as error:
+            raise ConfigError(f"{file} is not valid TOML: {error}.") from error
+        except ConfigError as error:
+            raise ConfigError(f"{file}: {error}") from error
+
+    @property
+    def calendar(self) -> Calendar:
+        """What the rules need to know about time."""
+        return Calendar(self.timezone, self.holidays, self.schedules)
+
+    @model_validator(mode="after")
+    def _wired(self) -> Self:
+        for name, door in self.doors.items():
+            _require(f"doors.{name}.sensor", door.sensor, "sensors", self.sensors)
+            for schedule in filter(None, (allowance.schedule for allowance in door.allow)):
+                _require(f"doors.{name}.allow", schedule, "schedules", self.schedules)
+            if door.mode == "verify" and not self.mqtt:
+                raise ValueError(f'doors.{name}: no badge can reach it; add [mqtt], or set mode = "identify"')
+        topics = [sensor.mqtt for sensor in self.sensors.values() if sensor.mqtt]
+        if topics and not self.mqtt:
+            raise ValueError(f"the topic {topics[0]} needs an [mqtt] table")
+        _once("topic", topics)
+        _once("port", (sensor.serial.resolve() for sensor in self.sensors.values() if sensor.serial))
+        _once("sensor", (door.sensor for door in self.doors.values()))
+        return self
+
+
+def _require(place: str, name: str, table: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise ValueError(
+            f"{place}: there is no {name!r} in [{table}], which has {', '.join(known) or 'nothing'}"
+        )
+
+
+def _once(kind: str, names: Iterable[object]) -> None:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise ValueError(f"the {kind} {name} is used twice; each use needs its own")

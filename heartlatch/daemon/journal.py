@@ -1,0 +1,83 @@
+"""Putting events on record, many to a commit, without holding up the event loop."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from heartlatch.access.events import Event
+from heartlatch.daemon.logs import log_event
+from heartlatch.errors import StoreError
+from heartlatch.store.audit import Audit
+
+MAX_WAITING = 10_000
+_RETRY_S = 1.0
+
+Receipt = Callable[[StoreError | None], None]
+"""Is told that an event is durable, or why it is not."""
+
+
+class Journal:
+    """The daemon's way into the audit trail. Receipts come in the order of their events."""
+
+    def __init__(self, audit: Audit) -> None:
+        self.listeners: set[Callable[[Event, bool], None]] = set()  # told of each event, and if it is durable
+        self.busy_since: float | None = None
+        self._audit = audit
+        self._waiting: list[tuple[Event, Receipt]] = []
+        self._owed: deque[Event] = deque(maxlen=MAX_WAITING)
+        self._notes: dict[str, object] = {}
+        self._wake = asyncio.Event()
+        self._turn = asyncio.Lock()
+
+    def record(self, event: Event, receipt: Receipt) -> None:
+        """Make an event durable. One that fails is forgotten, unless its receipt passes it to `owe`."""
+        if len(self._waiting) >= MAX_WAITING:
+            receipt(StoreError("The audit trail cannot keep up."))
+        else:
+            self._waiting.append((event, receipt))
+            self._wake.set()
+
+    def owe(self, event: Event) -> None:
+        """Announce an event that cannot be recorded now, and record it when that is possible again."""
+        self._owed.append(event)
+        self._announce(event, durable=False)
+        self._wake.set()
+
+    def note(self, name: str, value: object) -> None:
+        """Save a note with the next commit."""
+        self._notes[name] = value
+        self._wake.set()
+
+    async def run(self) -> None:
+        """Commit whatever gathers."""
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wake.wait(), _RETRY_S if self._owed else None)
+            await asyncio.shield(self.flush())
+
+    async def flush(self) -> None:
+        """Commit what is waiting, and give out the receipts."""
+        async with self._turn:
+            waiting, self._waiting, notes, self._notes = self._waiting, [], self._notes, {}
+            owed, failure = list(self._owed), None
+            self._wake.clear()
+            self.busy_since = time.monotonic()
+            try:
+                await asyncio.to_thread(self._audit.record, owed + [event for event, _ in waiting], notes)
+            except StoreError as error:
+                failure, self._notes = error, notes | self._notes
+            else:
+                recorded = {event.id for event in owed}
+                self._owed = deque((event for event in self._owed if event.id not in recorded), MAX_WAITING)
+            self.busy_since = None
+            for event, receipt in waiting:
+                if not failure:
+                    self._announce(event, durable=True)
+                receipt(failure)
+
+    def _announce(self, event: Event, *, durable: bool) -> None:
+        log_event(event)
+        for listener in self.listeners:
+            listener(event, durable)

@@ -1,0 +1,60 @@
+"""Logging that never blocks the event loop."""
+
+import json
+import logging
+import os
+import queue
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from logging.handlers import QueueHandler, QueueListener
+
+from heartlatch.access.events import Event
+
+_BACKLOG = 10_000  # lines; past this they are dropped, and the audit trail still has every event
+_QUIET = {"schema", "time", "event_type"}
+
+_events = logging.getLogger("heartlatch.events")
+
+
+def log_event(event: Event) -> None:
+    """One line for an event. Values are quoted, so that a name cannot forge a line."""
+    payload = event.payload()
+    shown = {key: value for key, value in payload.items() if value is not None and key not in _QUIET}
+    shown["id"] = shown.pop("id")
+    fields = " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in shown.items())
+    level = logging.WARNING if event.event_type == "alarm" else logging.INFO
+    _events.log(level, "%s %s", event.event_type, fields, extra={"payload": payload})
+
+
+class _Lossy(QueueHandler):
+    def enqueue(self, record: logging.LogRecord) -> None:
+        with suppress(queue.Full):
+            super().enqueue(record)
+
+
+class _AsJson(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(vars(record)["payload"])
+
+
+@contextmanager
+def logging_to_stderr(*, events_to_stdout: bool) -> Iterator[None]:
+    """Write the log from a thread of its own and, if asked, each event as a JSON line too."""
+    lines = logging.StreamHandler()
+    clock = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
+    lines.setFormatter(logging.Formatter(f"{clock}%(levelname)s %(message)s"))
+    events = logging.StreamHandler(sys.stdout)
+    events.setFormatter(_AsJson())
+    events.addFilter(logging.Filter(_events.name))
+    backlog: queue.Queue[logging.LogRecord] = queue.Queue(_BACKLOG)
+    logging.basicConfig(format="%(message)s", handlers=[_Lossy(backlog)], force=True)
+    logging.getLogger("heartlatch").setLevel(logging.INFO)
+    logging.getLogger("mqtt").setLevel(logging.CRITICAL)  # its failures reach us as exceptions
+    listener = QueueListener(backlog, *([lines, events] if events_to_stdout else [lines]))
+    listener.start()
+    try:
+        yield
+    finally:
+        with suppress(queue.Full):
+            listener.stop()

@@ -1,0 +1,137 @@
+"""The daemon's presence on the broker: status, state, events and unlock commands."""
+
+import asyncio
+import json
+import logging
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+
+from heartlatch.access.events import Event
+from heartlatch.daemon.journal import Journal
+from heartlatch.daemon.tasks import first_to_end
+from heartlatch.drivers.broker import BrokerSettings, Connection, Handler, connect
+from heartlatch.drivers.outputs import Unlock
+from heartlatch.errors import LinkError, StoreError
+from heartlatch.store import Store
+
+PUBLISHED = "published"  # the note with the number of the last audit record that the broker has
+_BATCH = 200
+_FAREWELL_S = 1.5
+
+log = logging.getLogger(__name__)
+
+
+class Publisher:
+    """Outlives any one connection. Events come from the audit trail, so an outage or a restart loses none."""
+
+    def __init__(self, store: Store, journal: Journal, published: int | None) -> None:
+        self.prefix = BrokerSettings().prefix
+        self._audit, self._journal, self._published = store.audit, journal, published
+        self._connection: Connection | None = None
+        self._retained: dict[str, str] = {}
+        self._unsent: set[str] = set()
+        self._unrecorded: deque[Event] = deque(maxlen=_BATCH)
+        self._new_state, self._new_events = asyncio.Event(), asyncio.Event()
+        journal.listeners.add(self._announce)
+
+    @property
+    def fresh(self) -> bool:
+        """Whether the broker is there, and messages pass through it without delay."""
+        return bool(self._connection and self._connection.fresh)
+
+    def retain(self, topic: str, state: object | None) -> None:
+        """Keep the latest state of something on the broker, now or as soon as it is back. None removes it."""
+        payload = "" if state is None else json.dumps(state)
+        if self._retained.get(topic) != payload:
+            self._retained[topic] = payload
+            self._unsent.add(topic)
+            self._new_state.set()
+
+    async def send_now(self, topic: str, payload: str) -> None:
+        """Publish at once or not at all."""
+        if not (self._connection and self._connection.fresh):
+            raise LinkError("The broker is away or slow.")
+        await self._connection.publish(topic, payload)
+
+    async def follow_from_now(self, *, follow: bool) -> None:
+        """A broker that is newly configured gets new events only, and not the whole trail."""
+        if follow and self._published is None:
+            self._mark(await asyncio.to_thread(self._audit.last))
+        elif not follow and self._published is not None:
+            self._mark(None)
+
+    async def run(self, settings: BrokerSettings, handlers: Mapping[str, Handler]) -> None:
+        """Serve one connection until it fails or is cancelled."""
+        status = f"{self.prefix}/status"
+        async with connect(settings, will=(status, "offline")) as connection:
+            try:
+                await connection.subscribe(handlers)
+                self._connection, self._unsent = connection, set(self._retained)
+                await connection.publish(status, "online", 1, retain=True)
+                log.info("broker: connected to %s:%d", *settings.address)
+                await first_to_end(
+                    connection.watch(), self._send_states(connection), self._send_events(connection)
+                )
+            finally:
+                self._connection = None
+                with suppress(LinkError, TimeoutError):  # a clean disconnection withholds the will
+                    async with asyncio.timeout(_FAREWELL_S):
+                        await self._flush_events(connection)
+                        await self._flush_states(connection)
+                        await connection.publish(status, "offline", 1, retain=True)
+
+    def _announce(self, event: Event, durable: bool) -> None:  # noqa: FBT001
+        if not durable and event.door:
+            self._unrecorded.append(event)
+        self._new_events.set()
+
+    def _mark(self, number: int | None) -> None:
+        self._published = number
+        self._journal.note(PUBLISHED, number)
+
+    async def _send_states(self, connection: Connection) -> None:
+        while True:
+            await self._flush_states(connection)
+            await self._new_state.wait()
+
+    async def _flush_states(self, connection: Connection) -> None:
+        while self._unsent:
+            topic = self._unsent.pop()
+            await connection.publish(topic, self._retained[topic], retain=True)
+        self._new_state.clear()
+
+    async def _send_events(self, connection: Connection) -> None:
+        while True:
+            self._new_events.clear()
+            await self._flush_events(connection)
+            await self._new_events.wait()
+
+    async def _flush_events(self, connection: Connection) -> None:
+        with suppress(StoreError):  # the doors raise the alarm for that, and it must get out
+            while records := await asyncio.to_thread(self._audit.after, self._published or 0, _BATCH):
+                await asyncio.gather(
+                    *(self._send(connection, door, text) for _, door, text in records if door)
+                )
+                self._mark(records[-1][0])
+        while self._unrecorded:
+            event = self._unrecorded.popleft()
+            await self._send(connection, event.door, json.dumps(event.payload()))
+
+    async def _send(self, connection: Connection, door: str | None, payload: str) -> None:
+        await connection.publish(f"{self.prefix}/door/{door}/event", payload, 1)
+
+
+class UnlockTopic:
+    """The output that publishes a door's unlock command."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+
+    async def unlock(self, command: Unlock) -> None:
+        """Publish at QoS 0, which no broker queues for a lock that is away."""
+        topic = f"{self._publisher.prefix}/door/{command.door}/unlock"
+        await self._publisher.send_now(topic, json.dumps(command.payload()))
+
+    async def lock(self) -> None:
+        """The lock times itself."""

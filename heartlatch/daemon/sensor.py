@@ -1,0 +1,199 @@
+"""A live sensor: bytes in, and signs of a heartbeat out to its door."""
+
+import asyncio
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from heartlatch.access.attempts import Sign
+from heartlatch.daemon.publisher import Publisher
+from heartlatch.drivers.formats import Drop
+from heartlatch.drivers.port import open_port
+from heartlatch.drivers.sensors import SensorSettings
+from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.tracker import Beat, Contact, Tracker
+
+SILENCE_S = 1.5  # is a release
+_STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buffers is stale
+_DRAIN_S = 0.5  # and this is how long it takes to get rid of it
+_ABSENT_S = 5.0  # an MQTT sensor counts as connected for this long after a message
+_METER_S = 10.0
+_RATE_TOLERANCE = 0.02
+
+Tap = Callable[[Samples, list[Sign]], None]
+
+log = logging.getLogger(__name__)
+
+
+class Listener(Protocol):
+    """A door, or an enrolment in progress. Times are in seconds of signal."""
+
+    def follow(self, signs: list[Sign], now: float) -> None:
+        """Take what the tracker has found."""
+
+    def gap(self, now: float) -> None:
+        """Samples were lost."""
+
+    def abort(self, reason: str) -> None:
+        """What has been heard of this touch must not be used."""
+
+
+class Sensor:
+    """One sensor, whether it is on a port or on a topic."""
+
+    def __init__(self, name: str, settings: SensorSettings, publisher: Publisher) -> None:
+        self.name, self.settings = name, settings
+        self.tracker = Tracker(settings.rate)
+        self.door: Listener | None = None
+        self.borrower: Listener | None = None  # is heard instead of the door
+        self.taps: set[Tap] = set()
+        self.connected = self.contact = False
+        self.measured_rate: float | None = None
+        self.dropped: Counter[str] = Counter()
+        self.tried = asyncio.Event()  # set once the port has been opened, or has failed to open
+        self._publisher = publisher
+        self._decoder = settings.decoder()
+        self._ticked, self._heard, self._deaf_until = time.monotonic(), -math.inf, 0.0
+        self._flowing = False
+        self._meter: tuple[float, int] | None = None  # since when, and how many samples
+        self._published = 0.0
+        self.publish()
+
+    @property
+    def topic(self) -> str:
+        """Where its state is retained."""
+        return f"{self._publisher.prefix}/sensor/{self.name}/state"
+
+    def state(self) -> dict[str, object]:
+        """Its health."""
+        rate = self.measured_rate
+        return {
+            "connected": self.connected,
+            "contact": self.contact,
+            "rate": rate,
+            "rate_ok": None if rate is None else abs(rate / self.settings.rate - 1) <= _RATE_TOLERANCE,
+            "dropped": self.dropped.total(),
+        }
+
+    def publish(self) -> None:
+        """Put its state on the broker, if it has changed."""
+        self._published = time.monotonic()
+        self._publisher.retain(self.topic, self.state())
+
+    async def read_port(self) -> None:
+        """Read the serial port until it goes away."""
+        assert self.settings.serial  # noqa: S101
+        try:
+            async with open_port(self.settings.serial, self.settings.baud) as port:
+                log.info("sensor %s: reading %s", self.name, self.settings.serial)
+                self.connected = True
+                self.publish()
+                self.tried.set()
+                while True:
+                    self._receive(await port.read())
+        finally:
+            self.tried.set()
+            self.connected = False
+            self._fall_silent()
+
+    def on_message(self, payload: bytes, retained: bool) -> None:  # noqa: FBT001
+        """Take a message from the sensor's topic."""
+        if retained:
+            self._drop(Drop("a retained message", gap=False))
+        elif not self._publisher.fresh:
+            self._shed()
+        else:
+            if not self.connected:
+                self.connected = True
+                self.publish()
+            self._receive(payload)
+
+    def tick(self, now: float) -> None:
+        """Notice silence, which no arriving byte can announce."""
+        if now - self._ticked > _STALL_S:
+            self._deaf_until = now + _DRAIN_S
+            if self._flowing:
+                self._shed()
+        self._ticked = now
+        if self._flowing and now - self._heard > SILENCE_S:
+            self._fall_silent()
+        if self.settings.mqtt and self.connected and now - self._heard > _ABSENT_S:
+            self.connected = False
+            self.publish()
+        if now - self._published > 1:
+            self.publish()
+
+    @property
+    def _listener(self) -> Listener | None:
+        return self.borrower or self.door
+
+    def _receive(self, data: bytes) -> None:
+        now = time.monotonic()
+        if now - self._ticked > _STALL_S or now < self._deaf_until:
+            self._shed()
+            return
+        if self._flowing and now - self._heard > SILENCE_S:
+            self._fall_silent()
+        try:
+            for piece in self._decoder.decode(data):
+                if isinstance(piece, Drop):
+                    self._drop(piece)
+                else:
+                    self._measure(piece, now)
+                    self._pass_on(piece, self.tracker.push(piece))
+        except Exception:
+            log.exception("sensor %s: unexpected failure", self.name)
+            self.tracker, self.contact = Tracker(self.settings.rate), False
+            if self._listener:
+                self._listener.abort("error")
+        self._heard, self._flowing = now, True
+
+    def _pass_on(self, samples: Samples, signs: list[Sign]) -> None:
+        for sign in signs:
+            if not isinstance(sign, Beat):
+                self.contact = isinstance(sign, Contact)
+                self.publish()
+        for tap in self.taps:
+            tap(samples, signs)
+        if self._listener:
+            self._listener.follow(signs, self.tracker.seconds)
+
+    def _drop(self, drop: Drop) -> None:
+        count = self.dropped[drop.cause] = self.dropped[drop.cause] + 1
+        if math.log10(count).is_integer():
+            log.warning("sensor %s: dropped %s (%d so far)", self.name, drop.cause, count)
+        if drop.gap:
+            self._meter = None
+            self.tracker.gap()
+            if self._listener:
+                self._listener.gap(self.tracker.seconds)
+
+    def _shed(self) -> None:
+        """Give up on a signal that has arrived too late to act on."""
+        if self._listener:
+            self._listener.abort("overload")
+        self._drop(Drop("samples that arrived late"))
+        self._decoder = self.settings.decoder()
+
+    def _fall_silent(self) -> None:
+        self._flowing, self._meter, self._decoder = False, None, self.settings.decoder()
+        self._pass_on(np.empty(0), self.tracker.release())
+        self.publish()
+
+    def _measure(self, samples: Samples, now: float) -> None:
+        if math.isnan(samples[-1]):  # some boards report a lead off faster than they sample
+            self._meter = None
+            return
+        since, count = (self._meter[0], self._meter[1] + len(samples)) if self._meter else (now, 0)
+        self._meter = since, count
+        if now - since >= _METER_S:
+            was_ok = self.state()["rate_ok"]
+            self.measured_rate, self._meter = round(count / (now - since), 1), (now, 0)
+            if was_ok is not False and not self.state()["rate_ok"]:
+                message = "sensor %s: sends %g samples a second, but its rate is set to %g; correct that"
+                log.warning(message, self.name, self.measured_rate, self.settings.rate)

@@ -1,0 +1,110 @@
+"""The daemon's life: start, tick, reload, stop."""
+
+import asyncio
+import fcntl
+import logging
+import signal
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import IO
+
+from heartlatch.daemon import systemd
+from heartlatch.daemon.admin import admin_socket
+from heartlatch.daemon.config import Config
+from heartlatch.daemon.host import Host
+from heartlatch.daemon.tasks import Tasks
+from heartlatch.daemon.wiring import Wiring
+from heartlatch.errors import ConfigError, HeartlatchError, StoreError
+from heartlatch.store import Store
+
+_TICK_S = 0.2
+_HUNG_S = 15.0  # longer than any wait for the store's lock
+
+log = logging.getLogger(__name__)
+
+
+async def serve(file: Path) -> None:
+    """Run until SIGTERM or SIGINT; reload on SIGHUP."""
+    signals: asyncio.Queue[int] = asyncio.Queue(8)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, _enqueue, signals, number)
+    config = _load(file)
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(Store.open(config.state))
+        _claim(stack.enter_context((config.state / "daemon.lock").open("w")), config.state)
+        host, tasks = Host(store, config.matcher), Tasks()
+        wiring = Wiring(host, config)
+        stack.push_async_callback(tasks.stop)
+        stack.push_async_callback(wiring.close)
+        await stack.enter_async_context(admin_socket(wiring))
+        tasks.supervise("journal", host.journal.run)
+        tasks.supervise("store", host.follow_store)
+        tasks.supervise("clock", lambda: _tick(wiring))
+        await wiring.apply(config)
+        tasks.supervise("chores", host.do_chores)
+        _ready(wiring)
+        while await signals.get() == signal.SIGHUP:
+            await _reload(file, wiring)
+        systemd.notify("STOPPING=1")
+        log.info("stopping")
+        host.save_clock()
+
+
+def _enqueue(signals: asyncio.Queue[int], number: int) -> None:
+    if signals.empty() or (number != signal.SIGHUP and not signals.full()):
+        signals.put_nowait(number)
+
+
+def _load(file: Path) -> Config:
+    config = Config.load(file)
+    if not config.sensors:
+        raise ConfigError(f"{file} has no sensor. Add a [sensors.<id>] table.")
+    if config.mqtt:
+        config.mqtt.credentials()
+    return config
+
+
+def _claim(lock: IO[str], state: Path) -> None:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise StoreError(f"Another daemon is running on {state}. Stop it first.") from error
+
+
+def _ready(wiring: Wiring) -> None:
+    people = len(wiring.host.roster.snapshot.people)
+    summary = f"doors={len(wiring.doors)} sensors={len(wiring.sensors)} people={people}"
+    log.info("ready: %s", summary)
+    systemd.notify("READY=1", f"STATUS={summary}")
+
+
+async def _reload(file: Path, wiring: Wiring) -> None:
+    systemd.notify_reloading()
+    try:
+        config = await asyncio.to_thread(_load, file)
+        for key in ("state", "matcher"):
+            if getattr(config, key) != getattr(wiring.config, key):
+                raise ConfigError(f"A new {key} needs a restart.")
+    except HeartlatchError as error:
+        log.error("reload refused, so the old configuration stays: %s", error)  # noqa: TRY400
+    else:
+        await wiring.apply(config)
+        log.info("reloaded %s", file)
+    _ready(wiring)
+
+
+async def _tick(wiring: Wiring) -> None:
+    """Pass time to every door. The watchdog is fed only while doors, store and journal all make progress."""
+    host, interval, fed = wiring.host, systemd.watchdog_seconds(), 0.0
+    while True:
+        await asyncio.sleep(_TICK_S)
+        wiring.tick(host.clock.now())
+        now = time.monotonic()
+        if (
+            interval
+            and now - fed > interval
+            and now - min(host.polled, host.journal.busy_since or now) < _HUNG_S
+        ):
+            systemd.notify("WATCHDOG=1")
+            fed = now

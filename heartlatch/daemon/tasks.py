@@ -1,0 +1,79 @@
+"""Tasks that are kept running, and stopped together."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from heartlatch.errors import HeartlatchError
+
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.1, 1.0
+_HEALTHY_S = 5.0  # a job that lasted this long had recovered, so its next failure is news
+
+log = logging.getLogger(__name__)
+
+
+class Tasks:
+    """The tasks of one part of the daemon. A failure in one touches no other."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        """Do something once."""
+        task = asyncio.create_task(work, name=name)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+
+    def supervise(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
+        """Keep a job running: start it again whenever it ends, and log each new cause once."""
+        self.start(name, _supervised(name, job))
+
+    async def stop(self) -> None:
+        """Cancel everything, and wait for it to tidy up."""
+        while self._tasks:  # again if need be: a library may answer a cancellation with an error of its own
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks, timeout=3)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        if not task.cancelled() and (error := task.exception()):
+            _report(task.get_name(), error)
+
+
+async def _supervised(name: str, job: Callable[[], Awaitable[None]]) -> None:
+    delay, last_cause = _FIRST_RETRY_S, None
+    task = asyncio.current_task()
+    while task and not task.cancelling():
+        began = time.monotonic()
+        try:
+            await job()
+        except Exception as error:  # noqa: BLE001
+            if time.monotonic() - began > _HEALTHY_S:
+                delay, last_cause = _FIRST_RETRY_S, None
+            if str(error) != last_cause:
+                _report(name, error)
+            last_cause = str(error)
+        await asyncio.sleep(delay)
+        delay = min(2 * delay, _LAST_RETRY_S)
+
+
+def _report(name: str, error: BaseException) -> None:
+    if isinstance(error, HeartlatchError):
+        log.warning("%s: %s", name, error)
+    else:
+        log.error("%s: unexpected failure", name, exc_info=error)
+
+
+async def first_to_end(*jobs: Coroutine[Any, Any, None]) -> None:
+    """Run jobs side by side until one ends, and end as it did."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

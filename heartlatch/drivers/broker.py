@@ -1,0 +1,159 @@
+"""MQTT connections. Everything that depends on aiomqtt is here."""
+
+import asyncio
+import socket
+import ssl
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Annotated, Literal, Self
+
+import aiomqtt
+from pydantic import AfterValidator, Field, model_validator
+
+from heartlatch.errors import ConfigError, LinkError
+from heartlatch.settings import File, Settings, read_secret
+
+MAX_LAG_S = 2.0  # a message that has taken longer than this is stale
+_PROBE_S = 0.5
+_TIMEOUT_S = 5.0
+_REFUSED = 0x80
+
+
+def _topic(text: str) -> str:
+    if not 0 < len(text) <= 256 or not text.isprintable() or {"+", "#"} & set(text):
+        raise ValueError("a topic has 1 to 256 printable characters, and no + or #")
+    return text
+
+
+Topic = Annotated[str, AfterValidator(_topic)]
+Handler = Callable[[bytes, bool], None]
+"""Takes a payload, and whether the broker had retained it."""
+
+
+class BrokerSettings(Settings):
+    """The `[mqtt]` table."""
+
+    host: str = Field("127.0.0.1", pattern=r"^[\w:%-]{1,63}(\.[\w:%-]{1,63})*\.?$")
+    port: int | None = Field(None, ge=1, le=65535)
+    prefix: Topic = "heartlatch"
+    username: str | None = None
+    password_file: File | None = None
+    tls: bool = False
+    ca_file: File | None = None
+    cert_file: File | None = None
+    key_file: File | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.password_file and not self.username:
+            raise ValueError("password_file needs a username")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs a cert_file")
+        return self
+
+    @property
+    def encrypted(self) -> bool:
+        """Whether TLS is used. Naming a certificate is enough: it is never silently ignored."""
+        return bool(self.tls or self.ca_file or self.cert_file)
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """The host and port."""
+        return self.host, self.port or (8883 if self.encrypted else 1883)
+
+    def credentials(self) -> tuple[str | None, ssl.SSLContext | None]:
+        """The password and the TLS context, from their files."""
+        password = read_secret(self.password_file) if self.password_file else None
+        if not self.encrypted:
+            return password, None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file, password="")
+        except OSError as error:
+            raise ConfigError(
+                f"mqtt: cannot load ca_file, cert_file or key_file: {error.strerror}."
+            ) from error
+        return password, context
+
+
+class Connection:
+    """One connection. Nothing sent on it is ever sent again on a later one."""
+
+    def __init__(self, client: aiomqtt.Client, handlers: dict[str, Handler]) -> None:
+        self._client, self._handlers = client, handlers
+        self._heard = time.monotonic()
+
+    @property
+    def fresh(self) -> bool:
+        """Whether `watch` has lately seen a round trip, so that what arrives or leaves now is not delayed."""
+        return time.monotonic() - self._heard < MAX_LAG_S
+
+    async def subscribe(self, handlers: Mapping[str, Handler]) -> None:
+        """Have each topic's messages handed over as they arrive, at most once."""
+        if not handlers:
+            return
+        self._handlers |= handlers
+        codes = await self._client.subscribe([(topic, 0) for topic in handlers])
+        if refused := [
+            t for t, code in zip(handlers, codes, strict=True) if getattr(code, "value", code) == _REFUSED
+        ]:
+            raise LinkError(f"The broker refuses a subscription to {refused[0]}. Check its ACL.")
+
+    async def publish(
+        self, topic: str, payload: str | bytes, qos: Literal[0, 1] = 0, *, retain: bool = False
+    ) -> None:
+        """Publish, and at QoS 1 wait for the broker's receipt."""
+        try:
+            await self._client.publish(topic, payload, qos, retain)
+        except aiomqtt.MqttError as error:
+            raise LinkError(f"The broker did not take a message ({error}).") from error
+
+    async def watch(self) -> None:
+        """Measure the lag until the connection fails, and then raise."""
+        lost = asyncio.ensure_future(anext(self._client.messages))  # handlers take all messages
+        try:
+            while not lost.done():
+                sent = time.monotonic()
+                await self._client.unsubscribe("heartlatch/ping")  # answered in turn, and needs no rights
+                self._heard = sent
+                await asyncio.wait([lost], timeout=_PROBE_S)
+            lost.result()
+        finally:
+            if not lost.cancel():
+                lost.exception()
+
+
+@asynccontextmanager
+async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None) -> AsyncIterator[Connection]:
+    """Connect, with a clean session and a retained will. Any failure, then or later, is a `LinkError`."""
+    handlers: dict[str, Handler] = {}
+
+    class Dispatch(asyncio.Queue[aiomqtt.Message]):
+        """Stands in for the incoming queue and holds nothing, so that no backlog grows in memory."""
+
+        def put_nowait(self, item: aiomqtt.Message) -> None:
+            if handler := handlers.get(item.topic.value):
+                handler(item.payload, item.retain)
+
+    password, context = await asyncio.to_thread(settings.credentials)
+    host, port = settings.address
+    client = aiomqtt.Client(
+        host,
+        port,
+        username=settings.username,
+        password=password,
+        tls_context=context,
+        will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
+        queue_type=Dispatch,
+        timeout=_TIMEOUT_S,
+        keepalive=15,
+        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+    )
+    client.pending_calls_threshold = 2**16
+    try:
+        async with client:
+            yield Connection(client, handlers)
+    except aiomqtt.MqttError as error:
+        raise LinkError(f"No connection to the broker at {host}:{port} ({error}).") from error

@@ -1,0 +1,22 @@
+"""The matchers by name. This module is light, so that the command line can list them without loading any."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from heartlatch.models.matcher import Matcher
+
+
+class MatcherName(StrEnum):
+    """A way to compare heartbeats."""
+
+    RRIF = "rrif"
+
+    def build(self) -> "Matcher":
+        """The matcher itself."""
+        from heartlatch.models.rrif import RrifMatcher
+
+        return RrifMatcher()
+
+
+DEFAULT_MATCHER = MatcherName.RRIF

@@ -1,0 +1,84 @@
+"""The published method (Kim, Yeun and Yoo, 2019): each beat votes for the tree that predicts it best."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heartlatch.ecg.frames import SLOTS, Frame
+from heartlatch.models.enrolment import Enrolment, standardised
+from heartlatch.models.matcher import Question, Template, Verdict
+
+MIN_APR = 0.52  # the winner's share of the votes must be above this
+MAX_UCL = 0.04  # of a beat's power: tight enough to keep strangers out, at the cost of many true visitors
+MIN_BEATS = 6  # so that the share rests on more than luck
+SURE_BEATS = 8  # this many votes for one person end an attempt early
+
+
+@dataclass(frozen=True, slots=True)
+class RrifMatcher:
+    """`ucl` sets one limit for everyone, as the paper's sweeps do, in place of each enrolment's own."""
+
+    ucl: float | None = None
+
+    def template(self, enrolments: Sequence[Enrolment]) -> Template:
+        """A row for each enrolment: its reference beat, then its control limit."""
+        return np.array([[*enrolment.reference, enrolment.limit] for enrolment in enrolments], np.float32)
+
+    def gallery(self, templates: Mapping[str, Template]) -> "RrifGallery":
+        """Stack everyone's reference beats."""
+        rows = np.concatenate([np.empty((0, SLOTS + 1), np.float32), *templates.values()])
+        owners = np.repeat(list(templates), [len(template) for template in templates.values()])
+        limits = np.minimum(rows[:, -1], MAX_UCL) if self.ucl is None else np.full(len(rows), self.ucl)
+        return RrifGallery(owners, rows[:, :-1], limits)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RrifGallery:
+    """Reference beats, each with its owner and its limit. The method has no rate, so ignores `false_accept`."""
+
+    owners: NDArray[np.str_]
+    references: NDArray[np.float32]
+    limits: NDArray[np.floating]
+
+    def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
+        """The median beat's error against each person's closest reference, negated."""
+        if not frames:
+            return {}
+        errors = np.median(self._errors(standardised(frames)), axis=0)
+        worst_first = np.argsort(-errors)  # so that a person's best reference has the last word
+        return dict(
+            sorted(zip(self.owners[worst_first].tolist(), (-errors[worst_first]).tolist(), strict=True))
+        )
+
+    def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
+        """The winner of the vote, who may be "unknown"; or a rejection for quality if the vote is split."""
+        if len(frames) < (MIN_BEATS if final else SURE_BEATS):
+            return Verdict("poor_signal", detail="Too few heartbeats: hold on longer.") if final else None
+        winner, votes = Counter(self._votes(frames, question.claim)).most_common(1)[0]
+        if votes / len(frames) <= MIN_APR:
+            return Verdict("poor_signal", detail="The heartbeats disagree: hold still.") if final else None
+        if winner and (final or votes >= SURE_BEATS):
+            return Verdict("match", winner)
+        return Verdict("no_match") if final else None
+
+    def lookalikes(self, name: str) -> list[str]:
+        """The people within whose limit one of this person's reference beats lies."""
+        within = self._errors(self.references[self.owners == name]) < self.limits
+        return sorted(set(self.owners[within.any(axis=0)].tolist()) - {name})
+
+    def _votes(self, frames: Sequence[Frame], claim: str | None) -> list[str | None]:
+        candidates = np.flatnonzero(self.owners == claim) if claim else np.arange(len(self.owners))
+        if not len(candidates):
+            return [None] * len(frames)
+        errors = self._errors(standardised(frames))[:, candidates]
+        nearest = candidates[errors.argmin(axis=1)]
+        known = errors.min(axis=1) < self.limits[nearest]
+        return [str(owner) if vote else None for owner, vote in zip(self.owners[nearest], known, strict=True)]
+
+    def _errors(self, beats: NDArray[np.floating]) -> NDArray[np.float64]:
+        """The mean squared error of every beat against every reference."""
+        powers = np.mean(beats**2, axis=1)[:, None] + np.mean(self.references**2, axis=1)
+        return np.asarray(powers - 2 / SLOTS * beats.astype(np.float32) @ self.references.T, np.float64)

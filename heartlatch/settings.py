@@ -1,0 +1,55 @@
+"""What all settings share: strict keys, paths relative to their file, and errors in plain words."""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails
+
+from heartlatch.errors import ConfigError
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+File = Annotated[Path, AfterValidator(_beside_config)]
+
+
+class Settings(BaseModel):
+    """A table of settings. An unknown key is an error that names its nearest neighbour."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, table: object, folder: Path = Path()) -> Self:
+        """Check a table that a user wrote. Relative paths in it start from `folder`."""
+        try:
+            return cls.model_validate(table, context={"folder": folder})
+        except ValidationError as error:
+            raise ConfigError("; ".join(map(_explain, error.errors()))) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: object) -> object:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                nearest = get_close_matches(str(key).lower(), cls.model_fields, 1, cutoff=0)[0]
+                raise ValueError(f"unknown key {key!r}; did you mean {nearest!r}?")
+        return table
+
+
+def _explain(problem: ErrorDetails) -> str:
+    """A problem and the place where it stands, but never the value, which may be a secret."""
+    place = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    message = problem["msg"].removeprefix("Value error, ").replace("Field required", "this key is required")
+    return f"{place}: {message}" if place else message
+
+
+def read_secret(file: Path) -> str:
+    """A password or key that is kept in a file of its own."""
+    try:
+        return file.read_text(errors="replace").strip("\r\n")
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from error

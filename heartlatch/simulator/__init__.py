@@ -1,0 +1,18 @@
+"""A sensor without hardware: replay recordings or synthetic people on a pty or over MQTT."""
+
+from heartlatch.drivers.broker import BrokerSettings
+from heartlatch.drivers.recordings import Recording, read
+from heartlatch.simulator.faults import Faults
+from heartlatch.simulator.sensors import SimulatedSensor, mqtt_sensor, pty_sensor
+from heartlatch.simulator.synthetic import SyntheticPerson
+
+__all__ = [
+    "BrokerSettings",
+    "Faults",
+    "Recording",
+    "SimulatedSensor",
+    "SyntheticPerson",
+    "mqtt_sensor",
+    "pty_sensor",
+    "read",
+]

@@ -1,0 +1,107 @@
+"""Transactions and schema versions, on any database that SQLAlchemy speaks."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError
+
+from heartlatch.errors import StoreError
+from heartlatch.store import schema
+from heartlatch.store.vault import Vault
+
+_BUSY_S = 10.0
+_PRAGMAS = (
+    "journal_mode = WAL",  # readers never hold up a door's audit record
+    "synchronous = FULL",  # what was committed survives a power cut
+    "secure_delete = ON",
+    "foreign_keys = ON",
+)
+
+
+def sqlite_engine(file: Path) -> sa.Engine:
+    """An engine on an existing file. It never makes one: a lost store must not come back empty."""
+
+    def connect() -> sqlite3.Connection:
+        uri = f"{file.absolute().as_uri()}?mode=rw"
+        connection = sqlite3.connect(uri, _BUSY_S, uri=True, isolation_level=None, check_same_thread=False)
+        for pragma in _PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    engine = sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool, hide_parameters=True)
+    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+    return engine
+
+
+def new_revision() -> str:
+    """A mark of change. It is random, so that two copies of a store never agree by accident."""
+    return uuid4().hex
+
+
+class Database:
+    """An engine, and the key to what it holds."""
+
+    def __init__(self, engine: sa.Engine, vault: Vault, name: str) -> None:
+        self.engine, self.vault, self.name = engine, vault, name
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A transaction that sees one state of the store."""
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except DBAPIError as error:
+            cause = str(error.orig).splitlines()[0]
+            raise StoreError(
+                f"The store {self.name} cannot be used: {cause}. "
+                "Check the disk and its permissions; if the store is damaged, run `heartlatch restore`."
+            ) from error
+
+    @contextmanager
+    def writing(self, *, revise: bool = False) -> Iterator[sa.Connection]:
+        """A transaction with no other writer beside it. `revise` tells running daemons to look again."""
+        with self.reading() as connection:
+            revision = new_revision() if revise else schema.head.c.revision
+            connection.execute(schema.head.update().values(revision=revision))
+            yield connection
+
+    def revision(self) -> str:
+        """A value that differs after any change that a door must honour."""
+        with self.reading() as connection:
+            return str(connection.scalar(sa.select(schema.head.c.revision)))
+
+    def version(self) -> str | None:
+        """The schema version, or None where there is no schema."""
+        with self.reading() as connection:
+            if not sa.inspect(connection).has_table("alembic_version"):
+                return None
+            return str(connection.scalar(sa.text("SELECT version_num FROM alembic_version")))
+
+    def migrate(self) -> None:
+        """Bring the schema up to date, wholly or not at all."""
+        if (version := self.version()) == schema.VERSION:
+            return
+        if version and version > schema.VERSION:
+            raise StoreError(f"The store {self.name} has schema {version}, from a later heartlatch. Upgrade.")
+        from alembic import command, config
+
+        with self.reading() as connection:
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", "heartlatch.store:migrations")
+            command.upgrade(settings, schema.VERSION)
+
+    def scrub(self) -> None:
+        """Empty SQLite's log, which still holds the pages that a deletion has overwritten."""
+        if self.engine.dialect.name != "sqlite":
+            return
+        with self.reading() as connection:
+            connection.exec_driver_sql("COMMIT")  # a checkpoint cannot run inside a transaction
+            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise StoreError(
+                    "The deletion took effect, but another program is reading the store, so the old bytes "
+                    "stay in its log. Close that program and repeat the command."
+                )

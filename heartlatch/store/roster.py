@@ -1,0 +1,128 @@
+"""The store's people in memory, ready to be matched, and kept in step with the store."""
+
+import hashlib
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from heartlatch.access.people import Person
+from heartlatch.ecg.frames import SLOTS, Frame
+from heartlatch.errors import StoreError
+from heartlatch.models.enrolment import Enrolment
+from heartlatch.models.matcher import Gallery, Matcher, Template
+from heartlatch.models.tree import NODE, Tree
+from heartlatch.store import Store
+from heartlatch.store.codec import decode_array, encode_array
+from heartlatch.store.people import label
+from heartlatch.store.schema import people, templates
+
+_BATCH = 500  # names in one query
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """The store at one revision. It never changes, so a door reads it without a lock."""
+
+    revision: str
+    people: Mapping[str, Person]
+    badges: Mapping[str, Person]
+    gallery: Gallery
+    lockdowns: frozenset[str]  # doors, or "*" for all
+
+
+class _Member(NamedTuple):
+    revision: str
+    person: Person
+    template: Template
+
+
+class Roster:
+    """Follows a store. With `caching`, it saves the templates that it had to derive."""
+
+    def __init__(self, store: Store, matcher: Matcher, *, caching: bool = True) -> None:
+        self.matcher = matcher
+        self._store, self._vault, self._caching = store, store.database.vault, caching
+        self._matcher_mark = _mark(matcher)
+        self._members: dict[str, _Member] = {}
+        self._turn = threading.Lock()
+        self.snapshot = self._load(store.database.revision())
+
+    def refresh(self) -> Snapshot:
+        """Take up any change, reading only the people who changed."""
+        with self._turn:
+            if (revision := self._store.database.revision()) != self.snapshot.revision:
+                self.snapshot = self._load(revision)
+            return self.snapshot
+
+    def _load(self, revision: str) -> Snapshot:
+        derived: dict[str, _Member] = {}
+        with self._store.database.reading() as connection:
+            current = _revisions(connection)
+            members = {
+                name: member for name, member in self._members.items() if current.get(name) == member.revision
+            }
+            changed = [name for name in current if name not in members]
+            cached = (
+                (templates.c.person == people.c.name)
+                & (templates.c.revision == people.c.revision)
+                & (templates.c.matcher == self._matcher_mark)
+            )
+            query = sa.select(people.c.name, people.c.sealed, templates.c.sealed).outerjoin(templates, cached)
+            for start in range(0, len(changed), _BATCH):
+                batch = query.where(people.c.name.in_(changed[start : start + _BATCH]))
+                for name, profile, sealed in connection.execute(batch).all():
+                    person = self._store.people.unseal(name, profile)
+                    if sealed:
+                        template = decode_array(self._vault.unseal(label(templates, name), sealed))
+                        members[name] = _Member(current[name], person, template)
+                    else:
+                        template = self.matcher.template(self._store.people.read_enrolments(connection, name))
+                        derived[name] = _Member(current[name], person, template)
+            lockdowns = frozenset(self._store.notes.read(connection, "lockdowns") or ())
+        if derived and self._caching:
+            self._save(derived)
+        self._members = dict(sorted((members | derived).items()))
+        everyone = {name: member.person for name, member in self._members.items()}
+        return Snapshot(
+            revision,
+            everyone,
+            {person.badge: person for person in everyone.values() if person.badge},
+            self.matcher.gallery({name: member.template for name, member in self._members.items()}),
+            lockdowns,
+        )
+
+    def _save(self, members: Mapping[str, _Member]) -> None:
+        with suppress(StoreError), self._store.database.writing() as connection:  # a cache can go unsaved
+            current = _revisions(connection)
+            rows = [
+                {
+                    "person": name,
+                    "matcher": self._matcher_mark,
+                    "revision": member.revision,
+                    "sealed": self._vault.seal(label(templates, name), encode_array(member.template)),
+                }
+                for name, member in members.items()
+                if current.get(name) == member.revision
+            ]
+            if rows:
+                stale = templates.delete().where(templates.c.person == sa.bindparam("name"))
+                connection.execute(stale, [{"name": row["person"]} for row in rows])
+                connection.execute(templates.insert(), rows)
+
+
+def _revisions(connection: sa.Connection) -> dict[str, str]:
+    return {row.name: row.revision for row in connection.execute(sa.select(people.c.name, people.c.revision))}
+
+
+def _mark(matcher: Matcher) -> str:
+    """Tell matchers apart by what they make of a fixed enrolment, so that no version needs raising by hand."""
+    frames = tuple(Frame(np.sinc(np.linspace(0, 9 + n / 9, SLOTS)), 0.8 + n / 99) for n in range(8))
+    stump = Tree(np.array([(1, 2, 1, 9.5, 0), (-1, -1, 0, 0, 3), (-1, -1, 0, 0, -0.1)], NODE))
+    return hashlib.sha256(encode_array(matcher.template([Enrolment(frames, stump, 1.0, "")]))).hexdigest()[
+        :16
+    ]

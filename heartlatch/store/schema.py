@@ -1,0 +1,93 @@
+"""The tables as they are today. A change here needs a migration, and `VERSION` must name it."""
+
+import sqlalchemy as sa
+
+VERSION = "0001"
+
+metadata = sa.MetaData()
+
+
+def _owner(*, primary_key: bool = False) -> sa.Column[str]:
+    link = sa.ForeignKey("people.name", ondelete="CASCADE", onupdate="CASCADE")
+    return sa.Column(
+        "person", sa.String, link, primary_key=primary_key, nullable=False, index=not primary_key
+    )
+
+
+# One row. Every writer updates it first, which makes writers take turns on any database.
+head = sa.Table(
+    "head",
+    metadata,
+    sa.Column("revision", sa.String, nullable=False),  # changes with any person or site-wide note
+)
+
+people = sa.Table(
+    "people",
+    metadata,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("badge", sa.String, unique=True),
+    sa.Column("revision", sa.String, nullable=False),  # changes with the person or their enrolments
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+)
+
+# An index over the sealed profiles, for searching. No door reads it.
+memberships = sa.Table(
+    "memberships",
+    metadata,
+    _owner(primary_key=True),
+    sa.Column("name", sa.String, primary_key=True, index=True),
+)
+
+enrolments = sa.Table(
+    "enrolments",
+    metadata,
+    sa.Column("id", sa.String, primary_key=True),
+    _owner(),
+    sa.Column("created", sa.String, nullable=False),
+    sa.Column("sensor", sa.String, nullable=False),
+    sa.Column("beats", sa.Integer, nullable=False),
+    sa.Column("adapted", sa.Boolean, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+)
+
+# What a matcher has derived from a person's enrolments. Any row may be lost.
+templates = sa.Table(
+    "templates",
+    metadata,
+    _owner(primary_key=True),
+    sa.Column("matcher", sa.String, nullable=False),
+    sa.Column("revision", sa.String, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+)
+
+# The replay guard's memory of signals that were heard before.
+traces = sa.Table(
+    "traces",
+    metadata,
+    sa.Column("id", sa.String, primary_key=True),
+    _owner(),
+    sa.Column("created", sa.String, nullable=False),
+    sa.Column("enrolled", sa.Boolean, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("host", sa.String, primary_key=True),
+    sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("time", sa.String, nullable=False, index=True),
+    sa.Column("event_type", sa.String, nullable=False),
+    sa.Column("door", sa.String),
+    sa.Column("person", sa.String),
+    sa.Column("payload", sa.String, nullable=False),
+    sa.Column("mac", sa.LargeBinary, nullable=False),
+    *(sa.Index(f"ix_audit_{column}", column, "time") for column in ("event_type", "door", "person")),
+)
+
+notes = sa.Table(
+    "notes",
+    metadata,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+)
