@@ -1,8 +1,11 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.rig import Daemon, Mosquitto, Subscriber, enrol_alice_and_bob
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -16,3 +19,41 @@ def data():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop(f"No recordings in {folder}: set HEARTLATCH_DATA (see docs/development.md).")
     return folder
+
+
+@pytest.fixture
+def stack():
+    """Ends whatever a test has started."""
+    with ExitStack() as started:
+        yield started
+
+
+@pytest.fixture
+def broker(tmp_path, stack):
+    return stack.enter_context(Mosquitto(tmp_path)).start()
+
+
+@pytest.fixture
+def subscriber(broker, stack):
+    return stack.enter_context(Subscriber(broker))
+
+
+@pytest.fixture
+def state(tmp_path):
+    """A state folder in which alice (badge 1001, staff) and bob (badge 1002) are enrolled."""
+    enrol_alice_and_bob(tmp_path / "state")
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def start(tmp_path, stack):
+    """Starts the daemon on a configuration, and fails the test if it logs a traceback."""
+    daemons = []
+
+    def started(toml, env=None):
+        daemons.append(stack.enter_context(Daemon(tmp_path, toml, env)))
+        return daemons[-1].start()
+
+    yield started
+    for daemon in daemons:
+        assert "Traceback" not in daemon.log, daemon.log

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
+
+# Each program that the tests run, and the Debian package that has it.
+PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl git:git
+MISSING = $(foreach p,$(PROGRAMS),$(shell PATH="$(PATH)" command -v $(firstword $(subst :, ,$p)) >/dev/null \
+	|| echo $(lastword $(subst :, ,$p))))
+
+.PHONY: demo test lint programs bench
+
+demo: .venv/has-demo
+	$(BIN)/heartlatch demo
+
+test: lint programs
+	$(BIN)/pytest -n 4
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+programs:
+	$(if $(strip $(MISSING)),$(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qy --no-install-recommends $(MISSING))
+
+bench: .venv/has-dev .venv/has-research programs
+	$(BIN)/python -m benchmarks.budgets
+
+.venv/has-%: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,86 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from heartlatch.access.attempts import LIMIT_S, Attempts
+from heartlatch.ecg.frames import Frame
+from heartlatch.ecg.quality import Flaw
+from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker
+from heartlatch.models.matcher import Verdict
+from tests.rig import ALICE, BOB
+
+
+def after(count):
+    """A judge that is content with so many frames."""
+
+    def judge(frames, *, final):
+        return Verdict("match", "x") if len(frames) >= count else Verdict("poor_signal") if final else None
+
+    return judge
+
+
+def beats(start, stop, flaw=None):
+    """One a second; each frame's `rr` tells when it began."""
+    return [Beat(second + 1.2, second, Frame(np.zeros(220), second), flaw) for second in range(start, stop)]
+
+
+def summary(decisions):
+    return [
+        (decision.verdict.reason, len(decision.frames), round(decision.seconds, 6)) for decision in decisions
+    ]
+
+
+def test_it_decides_as_soon_as_it_can_and_once():
+    assert summary(Attempts(after(3)).follow([Contact(1, 0), *beats(0, 40), Release(42)], 42)) == [
+        ("match", 3, 3.2)
+    ]
+
+
+def test_it_gives_up_at_the_limit_and_says_what_was_wrong():
+    (decision,) = Attempts(after(3)).follow([Contact(1, 0), *beats(0, 20, Flaw.HUM), *beats(20, 30)], 32)
+    assert (decision.seconds, decision.verdict.detail) == (LIMIT_S, Flaw.HUM.advice)
+
+
+def test_beats_before_a_release_do_not_count():
+    signs = [Contact(1, 0), *beats(0, 2), Release(3), Contact(5, 4), *beats(4, 6), Release(7)]
+    assert summary(Attempts(after(3)).follow(signs, 7)) == [("poor_signal", 2, 3)] * 2
+
+
+def test_beats_before_a_gap_do_not_count_even_if_they_are_reported_after_it():
+    attempts = Attempts(after(3))
+    attempts.follow([Contact(1, 0), *beats(0, 2)], 2.5)
+    attempts.gap(2.5)
+    (decision,) = attempts.follow(beats(2, 9), 10)
+    assert [frame.rr for frame in decision.frames] == [3, 4, 5]
+
+
+def test_a_badge_starts_an_attempt_on_a_worn_sensor():
+    attempts = Attempts(after(3))
+    attempts.follow([Contact(1, 0), *beats(0, 50)], 50.5)
+    attempts.restart(50.5, touching=True)
+    assert summary(attempts.follow(beats(50, 60), 61)) == [("match", 3, 3.7)]
+
+
+@given(st.lists(st.integers(0, 25), max_size=6), st.integers(1, 20))
+def test_every_touch_ends_in_exactly_one_decision_within_the_limit(lengths, needed):
+    signs = []
+    for number, length in enumerate(lengths):
+        start = 30 * number
+        signs += [Contact(start + 1, start), *beats(start, start + length), Release(start + length + 2)]
+    decisions = Attempts(after(needed)).follow(signs, 999)
+    assert [decision.verdict.reason == "match" for decision in decisions] == [
+        needed <= min(n, 14) for n in lengths
+    ]
+    assert all(decision.seconds <= LIMIT_S for decision in decisions)
+
+
+def test_decisions_do_not_depend_on_the_blocks():
+    samples = np.concatenate([ALICE.record(8).samples, [np.nan] * 9, BOB.record(20).samples])
+
+    def decisions(size):
+        tracker, attempts = Tracker(250), Attempts(after(12))
+        blocks = np.split(samples, range(size, len(samples), size))
+        return summary(d for block in blocks for d in attempts.follow(tracker.push(block), tracker.seconds))
+
+    assert [reason for reason, *_ in decisions(len(samples))] == ["poor_signal", "match"]
+    assert decisions(1) == decisions(25) == decisions(777) == decisions(len(samples))

@@ -1,0 +1,150 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from heartlatch.daemon.config import Config
+from heartlatch.simulator import SyntheticPerson
+from tests.rig import ALICE, BOB, HEARTLATCH, STRANGER, cli, lines, outcomes
+
+
+@pytest.fixture
+def save(tmp_path):
+    def saved(name, samples):
+        (file := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(
+            file, np.column_stack([np.arange(len(samples)) / 250, samples]), "%.5f", ",", header="time,ecg"
+        )
+        return file
+
+    return saved
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, heartlatch.cli; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {"numpy", "pydantic", "sqlalchemy", "asyncio", "rich"} & set(loaded)
+
+
+def test_init_writes_a_configuration_that_loads_and_never_overwrites(tmp_path):
+    assert cli("init", cwd=tmp_path).returncode == 0
+    assert Config.load(tmp_path / "heartlatch.toml").doors["front"].mode == "verify"
+    assert cli("init", cwd=tmp_path).returncode == 2
+    assert cli("people", "--json", cwd=tmp_path).stdout == ""
+    assert (tmp_path / "state/store.db").exists()
+
+
+@pytest.mark.parametrize("matcher", [(), ("--matcher", "rrif")])
+def test_check_gives_a_line_and_an_exit_status_and_changes_nothing(state, save, matcher):
+    alice, stranger = save("a.csv", ALICE.record(visit=1).samples), save("s.csv", STRANGER.record().samples)
+    before, common = (state / "store.db").read_bytes(), ("--state", state, "--json", *matcher)
+    granted = cli("check", alice, "--scores", *common)
+    (line,) = lines(granted)
+    assert (granted.returncode, line["recording"], line["person"], line["reason"]) == (
+        0,
+        str(alice),
+        "alice",
+        "match",
+    )
+    assert line["scores"]["alice"] > line["scores"]["bob"]
+    claimed = cli("check", alice, stranger, "--claim", "alice", "--claim", "bob", *common)
+    assert (claimed.returncode, outcomes(lines(claimed))) == (
+        1,
+        ["alice", "no_match", "no_match", "no_match"],
+    )
+    assert [line["claim"] for line in lines(claimed)] == ["alice", "bob"] * 2
+    assert (state / "store.db").read_bytes() == before
+
+
+def test_check_reports_bad_input_and_goes_on(state, save):
+    done = cli("check", "missing", save("flat.csv", np.zeros(4000)), "--state", state, "--json")
+    assert (done.returncode, outcomes(lines(done))) == (2, ["poor_signal"])
+    assert "flat" in lines(done)[0]["detail"]
+    assert "missing: there is no such file" in done.stderr
+    assert "Nobody called 'zed'" in cli("check", "missing", "--claim", "zed", "--state", state).stderr
+
+
+def test_enroll_from_a_folder_reports_those_it_could_not_and_goes_on(tmp_path, save):
+    save("people/Ann Ö/one.csv", ALICE.record(15).samples)
+    save("people/brief/one.csv", BOB.record(4).samples)
+    save("people/noisy/one.csv", np.random.default_rng(0).normal(size=5000))
+    save("people/twin/one.csv", ALICE.record(15, visit=1).samples)
+    done = cli("enroll", "--from", tmp_path / "people", "--state", tmp_path / "new/state", "--json")
+    assert done.returncode == 2
+    assert [line["person"] for line in lines(done) if "error" not in line] == ["Ann Ö", "twin"]
+    assert "brief was not enrolled" in done.stderr
+    assert "Record at least 15 s" in done.stderr
+    assert "twin is too close to Ann Ö" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["", "a\nb", "\x1b[2J", "Everyone", "x" * 65])
+def test_a_bad_name_is_refused(tmp_path, save, name):
+    done = cli("enroll", name, save("a.csv", ALICE.record().samples), "--state", tmp_path / "state")
+    assert (done.returncode, "name:" in done.stderr, "\x1b" in done.stderr) == (2, True, False)
+
+
+def test_people_are_listed_changed_and_erased(state, save):
+    file = save("c.csv", SyntheticPerson(2).record().samples)
+    assert cli("enroll", "[red]c", file, "--badge", "1:1", "--group", "a", "--state", state).returncode == 0
+    cli(
+        "people", "--state", state, "set", "bob", "--badge", "", "--valid-until", "2030-01-31", "--group", "b"
+    )
+    cli("people", "erase", "alice", "--state", state)
+    carol, bob = lines(cli("people", "list", "--state", state, "--json"))
+    assert (carol["name"], carol["badge"], carol["groups"]) == ("[red]c", "65537", ["a"])
+    assert (bob["badge"], bob["valid_until"], bob["groups"]) == (None, "2030-01-31", ["b"])
+    assert "[red]c  65537" in cli("people", "--state", state).stdout
+    assert cli("people", "set", "bob", "--valid-from", "soon", "--state", state).returncode == 2
+
+
+def test_beats_lists_and_draws_the_peaks(tmp_path, save):
+    samples = ALICE.record().samples
+    (line,) = lines(cli("beats", save("$a^.csv", samples), "--json", "--plot", tmp_path / "beats.png"))
+    assert len(line["peaks"]) > 12
+    assert samples[line["peaks"]].min() > 0.7 * samples.max()
+    assert (tmp_path / "beats.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.usefixtures("state")
+def test_simulate_plays_files_and_synthetic_people_as_either_sensor(start, broker, save):
+    daemon = start(
+        broker.toml
+        + 'sensors.a = { serial = "a.pty", rate = 512.5 }\n'
+        + 'sensors.b = { mqtt = "b", rate = 250, trust_broker = true }\n'
+        + "".join(
+            f'doors.{name} = {{ sensor = "{name}", mode = "identify", allow = ["everyone"] }}\n'
+            for name in "ab"
+        )
+    )
+    first, second = (save(f"{visit}.csv", ALICE.record(visit=visit).samples) for visit in (1, 2))
+    played = cli(
+        "simulate",
+        first,
+        "--synthetic",
+        1,
+        "--sensor",
+        "a",
+        "--config",
+        daemon.config,
+        "--speed",
+        0,
+        "--seed",
+        5,
+    )
+    assert played.returncode == 0
+    assert cli("simulate", second, "--mqtt", "b", "--port", broker.port, "--speed", 50).returncode == 0
+    assert outcomes(daemon.events(3)) == ["alice", "bob", "alice"]
+
+
+def test_simulate_names_its_pty_and_stops_on_an_interrupt():
+    with subprocess.Popen(
+        [HEARTLATCH, "simulate", "--synthetic", "1", "--json"], stdout=subprocess.PIPE
+    ) as playing:
+        with open(json.loads(playing.stdout.readline())["address"]) as port:  # noqa: PTH123
+            assert abs(float(port.readline())) < 2
+        playing.send_signal(2)
+    assert playing.returncode == 130

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from sklearn.tree import DecisionTreeRegressor
+
+from heartlatch.access.playback import hear
+from heartlatch.ecg.frames import SLOTS, Frame
+from heartlatch.errors import EnrolmentError
+from heartlatch.models.enrolment import MAX_FRAMES, enrol, standardised
+from heartlatch.models.matcher import Question, Verdict
+from heartlatch.models.rrif import RrifMatcher
+from heartlatch.models.tree import Tree
+from tests.rig import ALICE, BOB, STRANGER, enrolment_of
+
+
+def frames_of(person, gain=1, seconds=15):
+    return hear(gain * person.record(seconds, visit=1).samples, 250).frames
+
+
+def gallery(matcher=None, **people):
+    matcher = matcher or RrifMatcher()
+    return matcher.gallery(
+        {name: matcher.template([enrolment_of(person)]) for name, person in people.items()}
+    )
+
+
+def test_the_plain_arrays_predict_as_scikit_learn_does():
+    random = np.random.default_rng(0)
+    features, targets, unseen = random.random((500, 2)), random.random(500), random.random((200, 2))
+    theirs = DecisionTreeRegressor(min_samples_leaf=4, random_state=0).fit(features, targets)
+    assert np.allclose(Tree.fit(features, targets).predict(unseen), theirs.predict(unseen))
+
+
+def test_the_limit_is_three_deviations_above_the_mean_training_error():
+    enrolment = enrolment_of(ALICE)
+    errors = np.mean((standardised(enrolment.frames) - enrolment.reference) ** 2, axis=1)
+    assert enrolment.limit == pytest.approx(errors.mean() + 3 * errors.std())
+
+
+def test_enrolment_refuses_too_little_and_noise_and_caps_too_much():
+    with pytest.raises(EnrolmentError, match="at least 15 s"):
+        enrol(frames_of(ALICE)[:4], "file")
+    with pytest.raises(EnrolmentError):
+        enrol([Frame(slots, 0.8) for slots in np.random.default_rng(0).normal(size=(40, SLOTS))], "file")
+    assert len(enrol(frames_of(ALICE, seconds=200), "file").frames) == MAX_FRAMES
+
+
+@pytest.mark.parametrize("gain", [1, 1e-3, -400])
+def test_the_vote_names_a_member_in_any_unit_and_leaves_a_stranger_unknown(gain):
+    both = gallery(alice=ALICE, bob=BOB)
+    assert both.judge(frames_of(BOB, gain), Question(), final=True) == Verdict("match", "bob")
+    assert both.judge(frames_of(BOB, gain), Question("alice"), final=True) == Verdict("no_match")
+    assert both.judge(frames_of(STRANGER, gain), Question(), final=True) == Verdict("no_match")
+    assert gallery().judge(frames_of(BOB, gain), Question(), final=True) == Verdict("no_match")
+
+
+@pytest.mark.parametrize(("votes", "reason"), [(13, "poor_signal"), (14, "match")])
+def test_a_share_of_052_or_less_is_rejected_for_quality(votes, reason):
+    frames = [*enrolment_of(ALICE).frames[:votes], *enrolment_of(BOB).frames[: 25 - votes]]
+    assert (
+        gallery(RrifMatcher(ucl=9), alice=ALICE, bob=BOB).judge(frames, Question(), final=True).reason
+        == reason
+    )
+
+
+def test_one_heart_under_two_names_is_flagged():
+    assert gallery(alice=ALICE, twin=ALICE, bob=BOB).lookalikes("twin") == ["alice"]

@@ -1,0 +1,213 @@
+"""Real parts for tests and benchmarks: the installed command, Mosquitto, the daemon and a subscriber."""
+
+import asyncio
+import getpass
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
+
+import paho.mqtt.client as mqtt
+
+from heartlatch.access.people import Person
+from heartlatch.access.playback import enrol_on, hear
+from heartlatch.simulator import BrokerSettings, SyntheticPerson, mqtt_sensor, pty_sensor
+from heartlatch.store import Store
+
+HEARTLATCH = Path(sys.executable).with_name("heartlatch")
+ROOT = Path(__file__).parents[1]
+ALICE, BOB, STRANGER = SyntheticPerson(0), SyntheticPerson(1), SyntheticPerson(4)
+
+
+def cli(*arguments, **options):
+    """Run the installed command. It must never end in a traceback."""
+    command = [HEARTLATCH, *map(str, arguments)]
+    done = subprocess.run(
+        command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=200, check=False, **options
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def lines(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def until(condition, seconds=30, what=None):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, what() if what else "timed out"
+        time.sleep(0.01)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@cache
+def enrolment_of(person):
+    recording = person.record(40)
+    return enrol_on([hear(recording.samples, recording.rate)], "file")
+
+
+def enrol_alice_and_bob(state):
+    with Store.open(state) as store:
+        store.people.enrol(Person(name="alice", badge="1001", groups=["staff"]), enrolment_of(ALICE), "test")
+        store.people.enrol(Person(name="bob", badge="1002"), enrolment_of(BOB), "test")
+
+
+def play(where, *recordings, rate=250, speed=40, faults=None, release=True):
+    """Play touches on a new pty at a path, or on a (broker, topic)."""
+
+    async def touches():
+        if isinstance(where, Path):
+            opening = pty_sensor(rate, link=where, speed=speed)
+        else:
+            opening = mqtt_sensor(where[1], rate, broker=where[0].settings, speed=speed)
+        async with opening as sensor:
+            for recording in recordings:
+                await (sensor.play if release else sensor.touch)(recording, faults)
+
+    asyncio.run(touches())
+
+
+class Process(AbstractContextManager):
+    """A program that can be stopped and started again, with its output in a log."""
+
+    def __init__(self, command, log, env=None):
+        self.command, self.log_file, self.env, self.process = command, log, env or {}, None
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    def start(self):
+        with self.log_file.open("w") as log:
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=os.environ | self.env)
+        until(lambda: self.ready() or self.process.poll() is not None, what=lambda: self.log)
+        assert self.process.poll() is None, self.log
+        return self
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(20)
+
+    def says(self, text, times=1):
+        until(lambda: self.log.count(text) >= times, what=lambda: self.log)
+
+    def __exit__(self, *_):
+        if self.process:
+            self.kill()
+
+
+class Mosquitto(Process):
+    def __init__(self, folder, settings="allow_anonymous true"):
+        self.port = free_port()
+        self.settings = BrokerSettings(port=self.port)
+        config = folder / "mosquitto.conf"
+        config.write_text(
+            f"user {getpass.getuser()}\nset_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{settings}\n"
+        )
+        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+        assert program, "Mosquitto is not installed: run `make test`."
+        super().__init__([program, "-c", config], folder / "mosquitto.log")
+
+    def ready(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    @property
+    def toml(self):
+        return f"mqtt.port = {self.port}\n"
+
+
+class Daemon(Process):
+    def __init__(self, folder, toml, env=None):
+        self.config, self.state = folder / "heartlatch.toml", folder / "state"
+        self.configure(toml)
+        super().__init__([HEARTLATCH, "run", "--json", "--config", self.config], folder / "daemon.log", env)
+
+    def configure(self, toml):
+        self.toml = toml
+        self.config.write_text(f'state = "state"\n{toml}')
+
+    def ready(self):
+        return "ready:" in self.log and ("mqtt." not in self.toml or "broker:" in self.log)
+
+    def events(self, count=0):
+        """What it has printed, once there are at least this many."""
+
+        def printed():
+            return [json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{")]
+
+        until(lambda: len(printed()) >= count, what=lambda: self.log)
+        return printed()
+
+
+class Subscriber(AbstractContextManager):
+    """Hears everything under a topic, as an integrator's program would, and can publish."""
+
+    def __init__(self, broker, topic="heartlatch/#", login=None, ca_file=None, session=""):
+        self.messages, self._subscribed = [], False
+        self._client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, session, clean_session=not session)
+        self._client.on_connect = lambda client, *_: client.subscribe(topic, 1)
+        self._client.on_subscribe = lambda *_: setattr(self, "_subscribed", True)
+        self._client.on_message = lambda _, __, message: self.messages.append(message)
+        self._client.reconnect_delay_set(0.01, 0.02)
+        if login:
+            self._client.username_pw_set(*login)
+        if ca_file:
+            self._client.tls_set(ca_file)
+        self._client.connect("127.0.0.1", broker.port)
+        self._client.loop_start()
+        until(lambda: self._subscribed)
+
+    def send(self, topic, payload, *, retain=False):
+        return self._client.publish(topic, payload, 1, retain)
+
+    def publish(self, topic, payload, *, retain=False):
+        """Send, and wait until the broker has it."""
+        self.send(topic, payload, retain=retain).wait_for_publish(10)
+
+    def on(self, ending, count=0):
+        """The messages whose topic ends so, once there are at least this many."""
+
+        def heard():
+            return [message for message in self.messages if message.topic.endswith(ending)]
+
+        until(lambda: len(heard()) >= count, what=lambda: [(m.topic, m.payload) for m in self.messages[-20:]])
+        return heard()
+
+    def json(self, ending, count=0):
+        return [json.loads(message.payload or "null") for message in self.on(ending, count)]
+
+    def sees(self, ending, **fields):
+        """Wait until the latest message on a topic has these fields."""
+        until(
+            lambda: fields.items() <= (self.json(ending, 1)[-1] or {}).items(), what=lambda: self.json(ending)
+        )
+
+    def __exit__(self, *_):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+
+def outcomes(events):
+    """Each event as its person if it is a grant, and otherwise as its reason."""
+    return [event["person"] if event["event_type"] == "grant" else event["reason"] for event in events]
