@@ -1,62 +1,142 @@
-"""R-peaks from a stream of samples."""
+"""R-peaks from a stream of samples, whether it comes 25 samples or a day at a time."""
+
+import math
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
+from heartlatch.ecg import candidates
+from heartlatch.ecg.alignment import Polarity, extremes
+from heartlatch.ecg.bands import TICKS_PER_HOP, Bands
+from heartlatch.ecg.candidates import CERTAIN, DISMISSED, GLANCE_WAIT, NOTHING, REVIEW_WAIT, SPAN, Tracks
+from heartlatch.ecg.networks import Networks, load
 from heartlatch.ecg.signal import Samples
 
-HOP_S = 0.2
-WINDOW_S = 2.5
-WAIT_S = 0.3
+REFRACTORY_TICKS = 20  # no heart beats twice in 200 ms
+HOPEFUL_ODDS = -1.5  # a candidate that glances worse seldom survives its review
+BATCH_HOPS = 1024  # hops worked on at once: enough to hide numpy's overhead, few enough to stay in cache
+
+_KEPT_TICKS = candidates.MEMORY + REVIEW_WAIT + GLANCE_WAIT + TICKS_PER_HOP
+_FLUSH_HOPS = math.ceil((REVIEW_WAIT + GLANCE_WAIT) / TICKS_PER_HOP) + 2
+
+
+class Peak(NamedTuple):
+    """An R-peak."""
+
+    position: float  # fractional sample number
+    sign: int  # 1 while R waves point up, -1 while they point down
+    opposite: float  # the position, should the sign turn out to be the other
+    height: float  # of the QRS from top to bottom, in the signal's unit
+    odds: float  # log-odds that this is a heartbeat
+
+    def facing(self, sign: int) -> float:
+        """The position under this polarity."""
+        return self.position if sign == self.sign else self.opposite
 
 
 class Detector:
-    """Finds R-peaks, looking back over a short window at each hop."""
+    """Finds R-peaks in a stream. How the stream is split into blocks makes no difference."""
 
-    def __init__(self, rate: float) -> None:
-        self.rate = rate
-        self.hop = round(HOP_S * rate)
-        self.recent = np.zeros(0)
-        self.count = 0
-        self.contrast = 0.0
-        self._pending = np.zeros(0)
-        t = np.arange(-int(0.06 * rate), int(0.06 * rate) + 1) / rate / 0.014
-        self._wavelet = (1 - t * t) * np.exp(-t * t / 2)
-        self._wavelet -= self._wavelet.mean()
+    def __init__(self, rate: float, networks: Networks | None = None) -> None:
+        self._bands = Bands(rate)
+        self.hop = self._bands.hop
+        self._networks = networks or load()
+        self._tracks = Tracks(np.zeros(_KEPT_TICKS), np.zeros(_KEPT_TICKS), np.full(_KEPT_TICKS, NOTHING))
+        self._envelope = np.zeros(SPAN - 1)
+        self._origin = -_KEPT_TICKS  # the tick with which the tracks start
+        self._queue: deque[tuple[int, float]] = deque()  # candidates in waiting: tick, log-odds
+        self._last_beat = -math.inf
+        self._polarity = Polarity()
+        self._count = 0
 
-    def push(self, block: Samples) -> list[tuple[float, float]]:
-        """The position and sign of each peak that this block settles."""
-        self._pending = np.concatenate([self._pending, block])
-        found = []
-        while len(self._pending) >= self.hop:
-            self.recent = np.concatenate([self.recent, self._pending[: self.hop]])
-            self.recent = self.recent[-int(WINDOW_S * self.rate) :]
-            self._pending = self._pending[self.hop :]
-            self.count += self.hop
-            found += self._scan()
-        return found
+    def push(self, block: Samples) -> list[Peak]:
+        """The peaks that these samples settle, in order."""
+        peaks = []
+        batch = BATCH_HOPS * self.hop
+        for start in range(0, len(block), batch):
+            peaks += self._advance(block[start : start + batch])
+        self._count += len(block)
+        return peaks
 
-    def _scan(self) -> list[tuple[float, float]]:
-        wait, reach = int(WAIT_S * self.rate), int(0.22 * self.rate)
-        if len(self.recent) < wait + self.hop + reach or np.isnan(self.recent).any():
-            self.contrast = 0.0
+    def flush(self) -> list[Peak]:
+        """The peaks still in waiting when the stream ends."""
+        last = self._count - 1
+        return [peak for peak in self.push(np.full(_FLUSH_HOPS * self.hop, np.nan)) if peak.position <= last]
+
+    def forget_polarity(self) -> None:
+        """The next beat may be another person's."""
+        self._polarity = Polarity()
+
+    @property
+    def envelope(self) -> Samples:
+        """The QRS envelope of the last five seconds, a value for each tick."""
+        return self._tracks.crest
+
+    def quiet_until(self) -> float:
+        """The position before which no more peaks are expected."""
+        hopeful = (tick for tick, odds in self._queue if odds > HOPEFUL_ODDS)
+        return self._bands.sample_at(next(hopeful, self._origin + _KEPT_TICKS - GLANCE_WAIT))
+
+    def _advance(self, block: Samples) -> list[Peak]:
+        slope, envelope = self._bands.push(block)
+        if not len(slope):
             return []
-        padded = np.pad(self.recent - self.recent[-1], len(self._wavelet) // 2, "edge")
-        wave = np.convolve(padded, self._wavelet, "valid")
-        size = np.abs(wave)
-        self.contrast = float(size.max() / (np.median(size) + 1e-300))
-        start = len(wave) - wait - self.hop
-        top = start + int(size[start : start + self.hop].argmax())
-        if size[top] <= 0.4 * size.max() or size[top] < size[top - reach : top + reach].max():
-            return []
-        sign = 1.0 if wave.max() >= -0.6 * wave.min() else -1.0
-        near = int(0.05 * self.rate)
-        top += int((sign * wave[top - near : top + near]).argmax()) - near
-        a, b, c = wave[top - 1 : top + 2]
-        shift = np.clip((a - c) / (2 * (a - 2 * b + c) or 1), -0.5, 0.5)
-        return [(float(self.count - len(wave) + top + shift), sign)]
+        envelope = np.concatenate((self._envelope, envelope))
+        tracks = Tracks(
+            np.concatenate((self._tracks.slope, slope)),
+            np.concatenate((self._tracks.crest, candidates.crests(envelope))),
+            np.concatenate((self._tracks.odds, np.full(len(slope), NOTHING))),
+        )
+        self._glance(tracks)
+        beats = self._settle(tracks) if self._queue else []
+        peaks = self._align(tracks, beats) if beats else []
+        self._envelope = envelope[1 - SPAN :].copy()
+        self._tracks = Tracks(*[track[-_KEPT_TICKS:].copy() for track in tracks])
+        self._origin += len(slope)
+        return peaks
+
+    def _glance(self, tracks: Tracks) -> None:
+        """Queue the new candidates that may be beats."""
+        ticks = candidates.find(tracks.crest, _KEPT_TICKS - GLANCE_WAIT, len(tracks.crest) - GLANCE_WAIT)
+        if len(ticks):
+            odds = self._networks.glance.odds(candidates.glance(tracks, ticks))
+            tracks.odds[ticks] = odds
+            pairs = zip(ticks.tolist(), odds.tolist(), strict=True)
+            self._queue.extend([(tick + self._origin, odds) for tick, odds in pairs if odds > DISMISSED])
+
+    def _settle(self, tracks: Tracks) -> list[tuple[int, float]]:
+        """Take the beats from the queue, up to the first doubt whose review is not yet due."""
+        due = self._origin + len(tracks.odds) - GLANCE_WAIT - REVIEW_WAIT
+        ready = []
+        while self._queue and (self._queue[0][0] < due or self._queue[0][1] >= CERTAIN):
+            ready.append(self._queue.popleft())
+        reviewed = {}
+        if doubts := [tick for tick, odds in ready if odds < CERTAIN]:
+            features = candidates.review(tracks, np.array(doubts) - self._origin)
+            reviewed = dict(zip(doubts, self._networks.review.odds(features).tolist(), strict=True))
+        beats = []
+        for tick, glanced in ready:
+            odds = reviewed.get(tick, glanced)
+            if odds > 0 and tick - self._last_beat >= REFRACTORY_TICKS:
+                self._last_beat = tick
+                beats.append((tick - self._origin, odds))
+        return beats
+
+    def _align(self, tracks: Tracks, beats: list[tuple[int, float]]) -> list[Peak]:
+        offsets, sizes = extremes(tracks.slope, np.array([tick for tick, _ in beats]))
+        polarity, step, zero = self._polarity, self._bands.step, self._bands.sample_at(self._origin)
+        peaks = []
+        for (tick, odds), (crest, trough), (rise, fall) in zip(
+            beats, offsets.tolist(), sizes.tolist(), strict=True
+        ):
+            chosen, other = polarity.choose(crest, trough, rise, fall)
+            if (position := zero + (tick + chosen) * step) >= 0:
+                peaks.append(Peak(position, polarity.sign, zero + (tick + other) * step, rise + fall, odds))
+        return peaks
 
 
-def find_peaks(samples: Samples, rate: float) -> Samples:
+def find_peaks(samples: Samples, rate: float, networks: Networks | None = None) -> Samples:
     """The R-peaks of a whole recording, as fractional sample numbers."""
-    tail = np.repeat(samples[-1:], int(0.5 * rate))
-    return np.array([peak for peak, _ in Detector(rate).push(np.concatenate([samples, tail]))])
+    detector = Detector(rate, networks)
+    return np.array([peak.position for peak in detector.push(samples) + detector.flush()])

@@ -1,6 +1,22 @@
 """Signal quality: why a signal is not a usable heartbeat."""
 
+import math
 from enum import StrEnum
+
+import numpy as np
+
+from heartlatch.ecg.bands import MAINS_HZ
+from heartlatch.ecg.frames import SLOTS, Frame
+from heartlatch.ecg.loops import LoopWatch
+from heartlatch.ecg.signal import Samples
+
+# Limits for one beat, as shares of its QRS height.
+NOISE_LIMIT = 0.15  # RMS of the fast wiggles between two QRS
+DRIFT_LIMIT = 0.8  # RMS of everything between two QRS; the tallest T waves reach half of it
+PULSE_SWING, PULSE_SWING_PER_NOISE = 0.003, 1.9  # that same RMS, when there is neither a T nor a P wave
+PULSE_SKEW, PULSE_SKEW_PER_NOISE = 0.01, 2.8  # RMS between a frame and its mirror image
+PULSE_NOISE = 0.02  # more noise than this could also be hiding a real heart's low waves
+PLATEAU_S = 0.025  # at the very top or bottom: no wave of a heart stays there so long
 
 
 class Flaw(StrEnum):
@@ -8,6 +24,7 @@ class Flaw(StrEnum):
 
     LEAD_OFF = "lead_off"
     FLAT = "flat"
+    TOO_SHORT = "too_short"
     NOISE = "noise"
     DRIFT = "drift"
     HUM = "hum"
@@ -24,6 +41,7 @@ class Flaw(StrEnum):
 _ADVICE = {
     Flaw.LEAD_OFF: "The sensor reported a lead off: touch both electrodes and keep touching them.",
     Flaw.FLAT: "The signal is a flat line: touch both electrodes, and check the sensor's wiring.",
+    Flaw.TOO_SHORT: "The touch was too short: keep both hands on the electrodes until the door answers.",
     Flaw.NOISE: "Noise hides the heartbeat: rest your arms, relax your grip and keep still.",
     Flaw.DRIFT: "The baseline drifts more than the heart beats: keep still and press evenly.",
     Flaw.HUM: "Mains hum hides the heartbeat: touch both electrodes, and move power cables away.",
@@ -31,3 +49,95 @@ _ADVICE = {
     Flaw.ARTIFICIAL: "The signal is a machine's waveform, not a heart's: turn off the sensor's test mode.",
     Flaw.LOOPED: "One beat repeats exactly, as no heart does: check what is connected to the sensor.",
 }
+
+_BETWEEN = slice(SLOTS // 4, SLOTS * 4 // 5)  # the slots clear of both QRS, at any heart rate
+_SLOW_TERMS = 12  # cosines that it takes to follow a T and a P wave
+
+
+def _cosines() -> Samples:
+    """An orthonormal basis for the slots between two QRS, slowest first, without the constant."""
+    count = _BETWEEN.stop - _BETWEEN.start
+    return np.cos(np.pi * np.outer(np.arange(1, count), np.arange(count) + 0.5) / count) * 2**0.5 / count
+
+
+_COSINES = _cosines()[:64]
+
+
+def _is_clipped(samples: Samples, rate: float) -> bool:
+    """Whether samples pile up at either extreme, as they do on a rail but not on a quiet baseline."""
+    ordered = np.sort(samples)
+    plateau = max(3, round(PLATEAU_S * rate))
+    margin = (ordered[-1] - ordered[0]) / 10
+    for extreme, inner in (ordered[0], ordered[plateau]), (ordered[-1], ordered[-1 - plateau]):
+        if extreme == inner:
+            distance = np.abs(samples - extreme)
+            if np.count_nonzero(distance == 0) > 0.6 * np.count_nonzero(distance < margin):
+                return True
+    return False
+
+
+def _has_two_levels(samples: Samples) -> bool:
+    """Whether the signal only ever jumps between a top and a bottom."""
+    bottom, lower, upper, top = np.histogram(samples, 4)[0]
+    return bool(lower + upper < min(bottom, top) / 3)
+
+
+def _is_mirrored(frame: Frame, height: float, noise: float) -> bool:
+    """Whether a frame reads the same backwards, as the stretch between two plain pulses does."""
+    skew = np.sqrt(np.mean((frame.slots[1:] - frame.slots[:0:-1]) ** 2)) / height
+    return bool(skew < PULSE_SKEW + PULSE_SKEW_PER_NOISE * noise)
+
+
+class Inspector:
+    """Judges the beats of one touch, in order."""
+
+    def __init__(self, rate: float) -> None:
+        self._rate = rate
+        self._loop = LoopWatch()
+
+    def inspect(self, samples: Samples, frame: Frame, height: float) -> Flaw | None:
+        """The flaw of a frame, given the raw samples behind it and the height of its QRS."""
+        terms = _COSINES.dot(frame.slots[_BETWEEN]) / height
+        slow, fast = terms[:_SLOW_TERMS], terms[_SLOW_TERMS:]
+        swing, noise = math.sqrt(terms.dot(terms)), math.sqrt(fast.dot(fast))
+        looped = self._loop.repeats(frame, height, slow, fast)
+        waveless = swing < PULSE_SWING + PULSE_SWING_PER_NOISE * noise
+        if waveless and (_is_mirrored(frame, height, noise) or _has_two_levels(samples)):
+            return Flaw.ARTIFICIAL if noise < PULSE_NOISE else Flaw.NOISE
+        if _is_clipped(samples, self._rate):
+            return Flaw.ARTIFICIAL if _has_two_levels(samples) else Flaw.CLIPPING
+        if noise > NOISE_LIMIT:
+            return Flaw.NOISE
+        if swing > DRIFT_LIMIT:
+            return Flaw.DRIFT
+        return Flaw.LOOPED if looped else None
+
+
+def _is_periodic(samples: Samples) -> bool:
+    """Whether the signal repeats itself after some lag of up to half its length."""
+    wave, count = samples - samples.mean(), len(samples)
+    half = count // 2
+    products = np.fft.irfft(np.fft.rfft(wave, 2 * count) * np.fft.rfft(wave[:half], 2 * count).conj())[:half]
+    energy = np.cumsum(wave**2)
+    likeness = products / np.sqrt((energy[half : 2 * half] - energy[:half]) * energy[half] + 1e-300)
+    unlike = np.flatnonzero(likeness < 0.2)
+    return len(unlike) > 0 and bool(likeness[unlike[0] :].max() > 0.9)
+
+
+def diagnose(samples: Samples, rate: float) -> Flaw:
+    """What most fills a few seconds of signal in which no heart could be followed."""
+    if np.ptp(samples[-int(0.75 * rate) :]) == 0 and np.mean(samples == samples[-1]) > 0.15:
+        return Flaw.FLAT
+    if len(samples) < rate / 2:
+        return Flaw.TOO_SHORT
+    samples = (samples - samples[0]) / np.ptp(samples)
+    power = np.abs(np.fft.rfft((samples - samples.mean()) * np.hanning(len(samples)))) ** 2
+    hertz = np.fft.rfftfreq(len(samples), 1 / rate)
+    aliases = [abs(mains - rate * round(mains / rate)) for mains in MAINS_HZ]
+    if power[np.abs(hertz[:, None] - aliases).min(axis=1) < 2].sum() > 0.5 * power.sum():
+        return Flaw.HUM
+    if _is_periodic(samples):
+        return Flaw.ARTIFICIAL
+    if _is_clipped(samples, rate):
+        return Flaw.CLIPPING
+    return Flaw.DRIFT if power[hertz < 1].sum() > 0.9 * power.sum() else Flaw.NOISE

@@ -1,0 +1,77 @@
+"""Which wave of a QRS is its R, and where exactly that wave tops.
+
+A sensor cannot know which hand is on which electrode, so "up" is defined by the QRS itself: of its two
+opposite waves the earlier is the R, unless the later is far larger. That follows anatomy, in which a Q
+is small and an S may well outgrow its R, and so few people sit near the boundary.
+"""
+
+import math
+
+import numpy as np
+
+from heartlatch.ecg.candidates import GLANCE_WAIT, Ticks
+from heartlatch.ecg.signal import Samples
+
+SEARCH_TICKS = 6  # to each side of the candidate
+EARLIER_BONUS = math.log(3)  # a later wave must be this many times larger to be the R
+LOYALTY = 0.3  # the mean vote must cross zero by this much to turn a settled polarity over
+MEMORY_BEATS = 12
+ECTOPIC_RATIO = math.log(6)  # a beat this lopsided the other way has no R of its own to align on
+
+_AROUND = np.arange(-12, GLANCE_WAIT + 1)
+_BASELINE = (-7, -5)  # the PR segment: after the QRS, a tall T wave would lift the level
+_STEP = 0.25  # ticks between the points at which the wave is rebuilt
+_FINE = np.arange(-SEARCH_TICKS - _STEP, SEARCH_TICKS + 2 * _STEP, _STEP)
+
+
+def _rebuilding() -> Samples:
+    """From the slopes around a candidate to the wave less its baseline, first upright and then inverted."""
+    grid = np.arange(_AROUND[0], _AROUND[-1], _STEP)
+    lag = grid + _STEP / 2 - _AROUND[:, None]
+    between = np.sinc(lag) * np.exp(-0.5 * (lag / 3) ** 2)
+    between /= between.sum(axis=0)
+    wave = np.cumsum(between * _STEP, axis=1)
+    baseline = wave[:, (grid >= _BASELINE[0]) & (grid <= _BASELINE[1])].mean(axis=1, keepdims=True)
+    wave = wave[:, np.searchsorted(grid + _STEP, _FINE)] - baseline
+    return np.hstack([wave, -wave])
+
+
+_REBUILD = _rebuilding()
+_NEIGHBOURS = np.arange(3)[:, None]
+
+
+def extremes(slope: Samples, ticks: Ticks) -> tuple[Samples, Samples]:
+    """Each QRS's highest and lowest wave, a pair a row: ticks from the candidate, and sizes."""
+    waves = slope.take(ticks[:, None] + _AROUND).dot(_REBUILD).reshape(-1, len(_FINE))
+    top = waves[:, 1:-1].argmax(axis=1)
+    left, middle, right = waves[np.arange(len(waves)), top + _NEIGHBOURS]
+    # The parabola's vertex; on the edge of the search, where the wave still rises, half a step at most.
+    shift = (right - left) / (np.abs(middle - left) + np.abs(middle - right) + 1e-300)
+    offsets = _FINE[top + 1] + shift * (_STEP / 2)
+    return offsets.reshape(-1, 2), middle.reshape(-1, 2)
+
+
+class Polarity:
+    """Which way the R wave points, by a running vote of the latest beats."""
+
+    def __init__(self) -> None:
+        self.sign = 0
+        self._votes = 0.0
+        self._weight = 0.0
+
+    def choose(self, crest: float, trough: float, rise: float, fall: float) -> tuple[float, float]:
+        """Count a beat's vote. Returns where its R lies, and where it would under the other polarity."""
+        floor = (abs(rise) + abs(fall)) / 50 + 1e-300
+        lopsided = math.log((rise if rise > floor else floor) / (fall if fall > floor else floor))
+        vote = lopsided + (EARLIER_BONUS if crest < trough else -EARLIER_BONUS)
+        self._votes += (math.tanh(vote) - self._votes) / MEMORY_BEATS
+        self._weight += (1 - self._weight) / MEMORY_BEATS
+        if self._votes * self.sign <= -LOYALTY * self._weight**2 or not self.sign:
+            self.sign = 1 if self._votes > 0 else -1
+        if abs(crest) > SEARCH_TICKS:  # still rising where the search ends: a flank, not a wave
+            crest = trough = trough if abs(trough) <= SEARCH_TICKS else 0
+        elif abs(trough) > SEARCH_TICKS:
+            trough = crest
+        elif abs(lopsided) > ECTOPIC_RATIO:
+            crest = trough = crest if lopsided > 0 else trough
+        return (crest, trough) if self.sign > 0 else (trough, crest)

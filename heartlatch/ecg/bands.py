@@ -1,0 +1,79 @@
+"""The detector's front end: any sensor rate in, a slope and a QRS envelope out at about 100 Hz.
+
+Work is done a hop at a time. A hop is a whole number of samples, and always yields 20 ticks, so one
+matrix filters and resamples it. The filters are finite: a swing is forgotten 50 ms after it ends.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heartlatch.ecg.signal import Samples
+
+HOP_S = 0.2  # longer hops cost less and answer later
+TICKS_PER_HOP = 20
+MAINS_HZ = (50, 60)
+REACH_S = 0.05  # of every filter, to each side
+SMOOTHING_S = 0.008  # Gaussian width for the slope: passes the QRS, and little that could alias
+QRS_WIDTH_S = 0.018  # Gaussian width of the wavelet behind the envelope
+QRS_HZ = 8.0  # and its pitch: low enough for a wide ectopic beat, above T waves and most motion
+
+
+def windows(values: Samples, length: int, step: int = 1) -> Samples:
+    """Overlapping rows of a contiguous array: `sliding_window_view` at a tenth of the cost."""
+    rows = (len(values) - length) // step + 1
+    return np.ndarray((rows, length), values.dtype, values, 0, (step * values.itemsize, values.itemsize))
+
+
+def _filters(lag: Samples) -> tuple[Samples, NDArray[np.complex128]]:
+    """Taps for the slope and the wavelet, on differences that lie `lag` seconds from the tick."""
+    near = np.abs(lag) <= REACH_S
+    taper = near * np.exp(-0.5 * (lag / QRS_WIDTH_S) ** 2)
+    hum = [wave(2 * np.pi * hertz * lag) for hertz in MAINS_HZ for wave in (np.cos, np.sin)]
+
+    def deaf(taps: Samples, unwanted: Samples) -> Samples:
+        shaped = unwanted * taper
+        return taps - np.linalg.lstsq(shaped @ unwanted.T, unwanted @ taps, rcond=1e-9)[0] @ shaped
+
+    slope = deaf(near * np.exp(-0.5 * (lag / SMOOTHING_S) ** 2), np.array(hum))
+    hum_and_drift = np.array([*hum, np.ones_like(lag)])
+    even, odd = (deaf(taper * wave(2 * np.pi * QRS_HZ * lag), hum_and_drift) for wave in (np.cos, np.sin))
+    return slope / slope.sum(), (even + 1j * odd) * 2 / taper.sum()
+
+
+@lru_cache(maxsize=32)
+def _matrix(rate: float, hop: int, reach: int) -> Samples:
+    """From a hop's differences to its 20 slopes, then its 20 complex wavelet values."""
+    times = np.arange(hop + 2 * reach) + 0.5 - reach
+    ticks = np.arange(1, TICKS_PER_HOP + 1) * hop / TICKS_PER_HOP
+    slopes, wavelets = zip(*(_filters((times - tick) / rate) for tick in ticks), strict=True)
+    pairs = np.stack(wavelets, axis=1).view(np.float64)
+    return np.hstack([np.stack(slopes, axis=1), pairs]) * (hop / TICKS_PER_HOP)
+
+
+class Bands:
+    """Filters a stream. It works on differences, so an offset is nothing and a lead-off is a flat line."""
+
+    def __init__(self, rate: float) -> None:
+        self.hop = round(HOP_S * rate)
+        self.step = self.hop / TICKS_PER_HOP  # samples in a tick
+        self._reach = math.ceil(REACH_S * rate)
+        self._matrix = _matrix(rate, self.hop, self._reach)
+        self._waiting = np.full(2 * self._reach + 1, np.nan)
+
+    def sample_at(self, tick: float) -> float:
+        """The sample number of a tick."""
+        return (tick + 1) * self.step - self._reach - 1
+
+    def push(self, block: Samples) -> tuple[Samples, Samples]:
+        """The slope and the envelope at each tick of the hops that this block completes."""
+        samples = np.concatenate((self._waiting, block))
+        hops = (len(samples) - 2 * self._reach - 1) // self.hop
+        self._waiting = samples[hops * self.hop :].copy()
+        steps = samples[1:] - samples[:-1]
+        if math.isnan(steps.dot(steps)):
+            steps[np.isnan(steps)] = 0
+        bands = windows(steps, len(self._matrix), self.hop).dot(self._matrix)
+        return bands[:, :TICKS_PER_HOP].ravel(), np.abs(bands[:, TICKS_PER_HOP:].view(np.complex128)).ravel()
