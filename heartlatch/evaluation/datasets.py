@@ -1,13 +1,23 @@
 """Who is in each public data set, and which recordings belong to which visit."""
 
+import re
+from itertools import groupby
 from pathlib import Path
 
 from heartlatch.drivers.recordings import recordings_in
 from heartlatch.errors import RecordingError
 
 HEARTPRINT_RATE_HZ = 250.0
-SAME_PERSON = (("153", "159"), ("157", "162"), ("201", "202"))
-"""Heartprint pairs that match as closely as one person does, and MIT-BIH's two records of one man."""
+HEARTPRINT_DOUBLES = (("153", "159"), ("157", "162"))
+"""Pairs that match as closely as one person does. The data set lists them as different people."""
+SAME_PERSON = (
+    *HEARTPRINT_DOUBLES,
+    ("201", "202"),
+    ("sele0121", "sele0122"),
+    ("sele0124", "sele0126"),
+    ("sele0129", "sele0133"),
+)
+"""Those, and the records that MIT-BIH and European ST-T took twice from one person."""
 
 
 def folders_of_people(root: Path) -> dict[str, list[Path]]:
@@ -17,6 +27,12 @@ def folders_of_people(root: Path) -> dict[str, list[Path]]:
     return {folder.name: recordings_in(folder) for folder in sorted(root.glob("[!.]*/"))}
 
 
+def visits(folder: Path) -> list[list[Path]]:
+    """One person's recordings, in order of name: each subfolder is a visit, and so is each loose recording."""
+    recordings = sorted(recordings_in(folder), key=_natural)
+    return [list(visit) for _, visit in groupby(recordings, lambda path: path.relative_to(folder).parts[0])]
+
+
 def heartprint(root: Path, visit: str) -> dict[str, list[Path]]:
     """Each person's recordings at visit "1", "2", "3R" or "3L"."""
     return folders_of_people(root / f"Session-{visit}")
@@ -24,14 +40,16 @@ def heartprint(root: Path, visit: str) -> dict[str, list[Path]]:
 
 def ecg_id(root: Path) -> dict[str, list[Path]]:
     """Each person's records, in the order they were taken."""
-    return {
-        person: sorted(records, key=lambda record: (len(record.stem), record.stem))
-        for person, records in folders_of_people(root).items()
-        if records
-    }
+    people = folders_of_people(root)
+    return {person: sorted(records, key=_natural) for person, records in people.items() if records}
 
 
 def long_records(root: Path) -> dict[str, Path]:
     """The one record of each person in MIT-BIH or European ST-T."""
     repeats = {second for _, second in SAME_PERSON}
     return {header.stem: header for header in sorted(root.glob("*.hea")) if header.stem not in repeats}
+
+
+def _natural(path: Path) -> list[str]:
+    """A sort key by which visit 2 comes before visit 10."""
+    return [re.sub(r"\d+", lambda number: number[0].zfill(20), part) for part in path.parts]
