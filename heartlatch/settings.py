@@ -1,13 +1,24 @@
 """What all settings share: strict keys, paths relative to their file, and errors in plain words."""
 
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from heartlatch.errors import ConfigError
+
+_MIN_KEY_BYTES = 16
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -15,6 +26,31 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
 
 
 File = Annotated[Path, AfterValidator(_beside_config)]
+
+
+@dataclass(frozen=True, slots=True)
+class Secret:
+    """A key, as read from its file."""
+
+    secret: bytes = field(repr=False)
+
+
+def _key(path: object, info: ValidationInfo) -> Secret:
+    file = _beside_config(Path(str(path)), info)
+    try:
+        key = bytes.fromhex(file.read_text())
+    except OSError as error:
+        raise ValueError(f"cannot read {file}: {error.strerror}") from error
+    except ValueError:
+        key = b""
+    if len(key) < _MIN_KEY_BYTES or not any(key):
+        raise ValueError(
+            f"{file} must hold 32 or more random hexadecimal digits; `openssl rand -hex 16` makes them"
+        )
+    return Secret(key)
+
+
+Key = Annotated[Secret, PlainValidator(_key)]
 
 
 class Settings(BaseModel):

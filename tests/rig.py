@@ -4,11 +4,14 @@ import asyncio
 import getpass
 import json
 import os
+import pty
+import select
 import shutil
 import socket
 import subprocess
 import sys
 import time
+import tty
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
@@ -23,6 +26,19 @@ from heartlatch.store import Store
 HEARTLATCH = Path(sys.executable).with_name("heartlatch")
 ROOT = Path(__file__).parents[1]
 ALICE, BOB, STRANGER = SyntheticPerson(0), SyntheticPerson(1), SyntheticPerson(4)
+FRONT = """
+sensors.front = { serial = "front.pty", rate = 250 }
+doors.front.sensor = "front"
+doors.front.mode = "identify"
+doors.front.allow = ["everyone"]
+"""
+LAB = """
+sensors.lab = { mqtt = "ecg/lab", rate = 250, trust_broker = true }
+doors.lab.sensor = "lab"
+doors.lab.mode = "identify"
+doors.lab.allow = ["everyone"]
+"""
+BADGE_LAB = LAB.replace("identify", "verify")
 
 
 def cli(*arguments, **options):
@@ -206,6 +222,43 @@ class Subscriber(AbstractContextManager):
     def __exit__(self, *_):
         self._client.disconnect()
         self._client.loop_stop()
+
+
+class Wire(AbstractContextManager):
+    """The device's end of a serial port that has a name."""
+
+    def __init__(self, link):
+        self._link, self._heard = link, b""
+        self._device, self._host = pty.openpty()
+        tty.setraw(self._host)
+        link.symlink_to(os.ttyname(self._host))
+
+    def write(self, data):
+        with open(self._device, "wb", closefd=False) as stream:
+            return stream.write(data)
+
+    def read(self, most=4096):
+        return os.read(self._device, most) if select.select([self._device], [], [], 0)[0] else b""
+
+    def flush(self):
+        self.read()
+
+    def hears(self, ending):
+        """Everything that has come, once it ends so."""
+
+        def heard():
+            self._heard += self.read()
+            return self._heard.endswith(ending)
+
+        until(heard, what=lambda: self._heard.hex(" "))
+        everything, self._heard = self._heard, b""
+        return everything
+
+    def __exit__(self, *_):
+        if self._link.is_symlink():
+            self._link.unlink()
+            os.close(self._device)
+            os.close(self._host)
 
 
 def outcomes(events):

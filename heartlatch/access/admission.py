@@ -9,6 +9,8 @@ from heartlatch.access.people import Person
 from heartlatch.access.rules import Calendar, Policy, refusal
 from heartlatch.models.matcher import Question, Verdict
 
+_BARRIERS = {"lockdown", "locked_out"}
+_BROKEN_OFF = {"poor_signal", "timeout", "interrupted"}
 _LOOKS_THAT_COUNT = 3  # a matcher could have granted by then, so breaking off must not be a free try
 
 
@@ -63,7 +65,7 @@ class Admission:
             return self._event("match", decision, person.name, now)
         reason = "no_match" if reason == "match" else reason
         if reason in {"no_match", "replay"} or (
-            reason == "poor_signal" and decision.looks >= _LOOKS_THAT_COUNT
+            reason in _BROKEN_OFF and decision.looks >= _LOOKS_THAT_COUNT
         ):
             for subject in self._subjects(claim):
                 self.lockouts.fail(subject, now)
@@ -74,7 +76,7 @@ class Admission:
         return subjects if self.policy.lockout else []
 
     def _event(self, reason: str, decision: Decision, name: str | None, now: Moment) -> Event:
-        unconfirmed = reason in {"no_match", "poor_signal", "replay"}
+        unconfirmed = reason in _BARRIERS or name != decision.verdict.person
         return Event(
             "grant" if reason == "match" else "deny",
             reason,

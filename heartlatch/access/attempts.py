@@ -43,7 +43,10 @@ class _Attempt:
 
 
 class Attempts:
-    """One sensor's attempts. Time is the tracker's, in seconds of signal."""
+    """One sensor's attempts. Time is the tracker's, in seconds of signal.
+
+    If the judge raises, nothing has changed, and the same sign may be given again.
+    """
 
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
@@ -101,7 +104,7 @@ class Attempts:
         if beat.flaw:
             attempt.flaws[beat.flaw] += 1
             return []
+        verdict = self._judge([*attempt.frames, beat.frame], final=False)
         attempt.frames.append(beat.frame)
         attempt.looks += 1
-        verdict = self._judge(attempt.frames, final=False)
         return self.conclude(beat.at, verdict) if verdict else []

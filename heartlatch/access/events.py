@@ -35,7 +35,7 @@ class Event:
     door: str | None = None
     sensor: str | None = None
     person: str | None = None
-    claim: str | None = None  # whose badge came before a heartbeat that was denied
+    claim: str | None = None  # whose badge it was, where no heartbeat has confirmed that
     beats: int | None = None
     seconds: float | None = None
     detail: str | None = None

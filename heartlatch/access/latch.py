@@ -36,11 +36,13 @@ class Latch:
         self.unlocked, self._relocks = True, now.tick + self.policy.unlock_seconds
         return True
 
-    def lock_down(self, *, on: bool, now: Moment) -> None:
-        """Start or end a lockdown."""
+    def lock_down(self, *, on: bool, now: Moment) -> list[Event]:
+        """Start or end a lockdown. The exit button and an operator can still unlock."""
         self.lockdown = on
-        if on:
-            self._lock(now)
+        if not on:
+            return self.all_clear("lockdown", now)
+        self._lock(now)
+        return self.alarm("lockdown", now)
 
     def contact(self, *, is_open: bool, now: Moment) -> list[Event]:
         """The door contact's reading. The first one is taken as it is found, with no alarm."""

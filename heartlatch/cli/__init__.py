@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from heartlatch.cli import beats, check, demo, enroll, people, service, simulate
+from heartlatch.cli import (
+    audit,
+    backup,
+    beats,
+    check,
+    demo,
+    doors,
+    enroll,
+    evaluate,
+    people,
+    service,
+    simulate,
+)
 from heartlatch.cli.output import BAD_INPUT, complain
 from heartlatch.errors import HeartlatchError
 
@@ -23,11 +35,15 @@ for command in (
     service.run,
     enroll.enroll,
     check.check,
+    evaluate.evaluate,
     beats.beats,
     simulate.simulate,
+    backup.backup,
+    backup.restore,
 ):
     app.command()(command)
-app.add_typer(people.app, name="people")
+for name, group in {"people": people.app, "doors": doors.app, "audit": audit.app}.items():
+    app.add_typer(group, name=name)
 
 
 def main() -> None:

@@ -86,10 +86,9 @@ def _from_files(
         try:
             person = Person.parse({"name": name, **profile})
             recordings = (read(path, rate, channel) for path in paths)
-            enrolment = enrol_on(
-                (hear(recording.samples, recording.rate) for recording in recordings), "file"
-            )
-            store.people.enrol(person, enrolment, user_name(), replace=replace)
+            sittings = [hear(recording.samples, recording.rate) for recording in recordings]
+            enrolment, heard = enrol_on(sittings, "file"), [frame for one in sittings for frame in one.frames]
+            store.people.enrol(person, enrolment, user_name(), replace=replace, heard=heard)
         except HeartlatchError as error:
             outcomes.append({"person": name, "error": str(error)})
         else:

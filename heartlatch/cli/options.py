@@ -1,10 +1,12 @@
 """The options that several commands share."""
 
 import sys
+from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from heartlatch.errors import ConfigError
 
@@ -60,6 +62,17 @@ def open_store(state: Path | None, config: Path | None) -> "Store":
     from heartlatch.store import Store
 
     return Store.open(state_folder(state, config))
+
+
+class ListByDefault(TyperGroup):
+    """A group that runs `list` when no command is named, and takes options before the name too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:  # noqa: ANN401
+        """Put the command first."""
+        for place, (before, word) in enumerate(pairwise(["", *args])):
+            if word in self.commands and (before == "--json" or not before.startswith("-") or "=" in before):
+                return super().parse_args(ctx, [word, *args[:place], *args[place + 1 :]])
+        return super().parse_args(ctx, args if {"-h", "--help"} & set(args) else ["list", *args])
 
 
 def confirm(question: str, *, yes: bool) -> None:

@@ -8,27 +8,12 @@ from heartlatch.actors import user_name
 from heartlatch.cli import options
 from heartlatch.cli.output import result, table
 
-app = typer.Typer(help="List, change, suspend and erase people.")
+app = typer.Typer(cls=options.ListByDefault, help="List, change, suspend and erase people.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Day = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="This day counts too.")]
 
 _COLUMNS = ("name", "badge", "groups", "suspended", "valid_from", "valid_until", "enrolments")
-
-
-@app.callback(invoke_without_command=True)
-def _alone(
-    context: typer.Context,
-    state: options.State = None,
-    config: options.ConfigFile = None,
-    as_json: options.Json = False,
-) -> None:
-    if context.invoked_subcommand:  # the options may stand on either side of it
-        context.default_map = {
-            context.invoked_subcommand: {"state": state, "config": config, "as_json": as_json}
-        }
-    else:
-        list_("", state, config, as_json)
 
 
 @app.command("list")

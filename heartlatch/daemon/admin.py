@@ -1,5 +1,6 @@
 """The admin API, on a Unix socket that only the state's owner can reach."""
 
+import asyncio
 import json
 import socket
 import struct
@@ -10,6 +11,7 @@ from typing import TypeVar
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from heartlatch.access.events import admin_act
 from heartlatch.actors import user_name
 from heartlatch.daemon import enrolling
 from heartlatch.daemon.address import SOCKET_FILE, socket_address
@@ -27,13 +29,42 @@ routes = web.RouteTableDef()
 @routes.get("/api/doors")
 async def _doors(request: web.Request) -> web.Response:
     wiring = request.app[WIRING]
-    now = wiring.host.clock.now()
     return web.json_response(
         [
-            {"door": name, "mode": door.settings.mode, "sensor": door.sensor.name} | door.state(now)
+            {"door": name, "mode": door.settings.mode, "sensor": door.sensor.name} | door.state()
             for name, door in sorted(wiring.doors.items())
         ]
     )
+
+
+@routes.post("/api/doors/{door}/unlock")
+async def _unlock(request: web.Request) -> web.Response:
+    event = await _named(request, "door", request.app[WIRING].doors).lock.unlock(request[ACTOR])
+    return web.json_response(event.payload())
+
+
+@routes.put("/api/lockdown")
+@routes.delete("/api/lockdown")
+@routes.put("/api/doors/{door}/lockdown")
+@routes.delete("/api/doors/{door}/lockdown")
+async def _lockdown(request: web.Request) -> web.Response:
+    wiring = request.app[WIRING]
+    door = _named(request, "door", wiring.doors).name if request.match_info else "*"
+    doors = await asyncio.to_thread(
+        wiring.host.store.lock_down, door, request[ACTOR], on=request.method == "PUT"
+    )
+    await asyncio.to_thread(wiring.host.roster.refresh)
+    wiring.tick(wiring.host.clock.now())
+    return web.json_response({"lockdowns": doors})
+
+
+@routes.post("/api/clock/trust")
+async def _trust_clock(request: web.Request) -> web.Response:
+    host, event = request.app[WIRING].host, admin_act("trust_clock", request[ACTOR])
+    await asyncio.to_thread(host.store.audit.record, [event])
+    host.clock.vouch()
+    host.save_clock()
+    return web.json_response(event.payload())
 
 
 @routes.get("/api/sensors")

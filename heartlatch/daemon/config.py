@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from heartlatch.access.rules import Calendar, Policy
 from heartlatch.access.schedule import Span
-from heartlatch.drivers.broker import BrokerSettings
+from heartlatch.drivers.broker import BrokerSettings, Topic
+from heartlatch.drivers.door.hardware import Hardware
+from heartlatch.drivers.door.lcus import LcusRelay
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import ConfigError
 from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName
@@ -31,10 +33,14 @@ def _id(text: str) -> str:
 Id = Annotated[str, AfterValidator(_id)]
 
 
-class DoorSettings(Policy):
+class DoorSettings(Policy, Hardware):
     """A `[doors.<id>]` table."""
 
-    mqtt_unlock: bool = True
+
+class HomeAssistant(Settings):
+    """The `[home_assistant]` table, which turns discovery on."""
+
+    prefix: Topic = "homeassistant"
 
 
 class Config(Settings):
@@ -49,6 +55,7 @@ class Config(Settings):
     )
     audit_days: int | None = Field(None, ge=1, le=36500)
     mqtt: BrokerSettings | None = None
+    home_assistant: HomeAssistant | None = None
     sensors: dict[Id, SensorSettings] = Field(default_factory=dict)
     doors: dict[Id, DoorSettings] = Field(default_factory=dict)
 
@@ -71,6 +78,11 @@ class Config(Settings):
             raise ConfigError(f"{file}: {error}") from error
 
     @property
+    def status_topic(self) -> str:
+        """Where the daemon says whether it is online."""
+        return f"{(self.mqtt or BrokerSettings()).prefix}/status"
+
+    @property
     def calendar(self) -> Calendar:
         """What the rules need to know about time."""
         return Calendar(self.timezone, self.holidays, self.schedules)
@@ -81,13 +93,26 @@ class Config(Settings):
             _require(f"doors.{name}.sensor", door.sensor, "sensors", self.sensors)
             for schedule in filter(None, (allowance.schedule for allowance in door.allow)):
                 _require(f"doors.{name}.allow", schedule, "schedules", self.schedules)
-            if door.mode == "verify" and not self.mqtt:
-                raise ValueError(f'doors.{name}: no badge can reach it; add [mqtt], or set mode = "identify"')
-        topics = [sensor.mqtt for sensor in self.sensors.values() if sensor.mqtt]
-        if topics and not self.mqtt:
-            raise ValueError(f"the topic {topics[0]} needs an [mqtt] table")
+            if door.mode == "verify" and not (self.mqtt or door.readers):
+                raise ValueError(
+                    f'doors.{name}: no badge can reach it; add [mqtt] or readers, or set mode = "identify"'
+                )
+            if door.mode == "identify" and door.readers:
+                raise ValueError(f'doors.{name}: its readers would be ignored; set mode = "verify"')
+        devices = [device for door in self.doors.values() for device in door.devices]
+        topics = [*_values(self.sensors.values(), "mqtt"), *_values(devices, "topic")]
+        if (topics or self.home_assistant) and not self.mqtt:
+            raise ValueError(
+                f"{f'the topic {topics[0]}' if topics else 'home_assistant'} needs an [mqtt] table"
+            )
+        relays = [device for device in devices if isinstance(device, LcusRelay)]
+        others = [
+            device for device in (*self.sensors.values(), *devices) if not isinstance(device, LcusRelay)
+        ]
         _once("topic", topics)
-        _once("port", (sensor.serial.resolve() for sensor in self.sensors.values() if sensor.serial))
+        _once("port", map(Path.resolve, [*_values(others, "serial"), *{relay.serial for relay in relays}]))
+        _once("relay", (f"{relay.channel} on {relay.serial}" for relay in relays))
+        _once("GPIO line", _values(devices, "line"))
         _once("sensor", (door.sensor for door in self.doors.values()))
         return self
 
@@ -103,3 +128,7 @@ def _once(kind: str, names: Iterable[object]) -> None:
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise ValueError(f"the {kind} {name} is used twice; each use needs its own")
+
+
+def _values(tables: Iterable[Settings], key: str) -> list[Any]:
+    return [value for table in tables if (value := getattr(table, key, None))]

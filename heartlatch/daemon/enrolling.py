@@ -91,7 +91,7 @@ async def enrol_live(
         sensor.borrower = None
     enrolment, name = await fit_apart(take.frames, sensor.name), request.person.name
     await asyncio.to_thread(
-        host.store.people.enrol, request.person, enrolment, actor, replace=request.replace
+        host.store.people.enrol, request.person, enrolment, actor, replace=request.replace, heard=take.frames
     )
     snapshot = await asyncio.to_thread(host.roster.refresh)
     yield {"person": name, "beats": len(enrolment.frames), "lookalikes": snapshot.gallery.lookalikes(name)}

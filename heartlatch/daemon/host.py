@@ -7,6 +7,7 @@ from datetime import timedelta
 from heartlatch.access.lockout import Lockouts
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.journal import Journal
+from heartlatch.daemon.memory import Memory
 from heartlatch.daemon.publisher import PUBLISHED, Publisher
 from heartlatch.models.choice import MatcherName
 from heartlatch.store import Store
@@ -24,6 +25,7 @@ class Host:
         store.examine()
         self.store = store
         self.roster = Roster(store, matcher.build())
+        self.memory = Memory(store, self.roster)
         self.journal = Journal(store.audit)
         self.publisher = Publisher(store, self.journal, store.notes.get(PUBLISHED))
         self.clock = Clock(store.notes.get("clock"))

@@ -40,13 +40,13 @@ class _AsJson(logging.Formatter):
 
 @contextmanager
 def logging_to_stderr(*, events_to_stdout: bool) -> Iterator[None]:
-    """Write the log from a thread of its own and, if asked, each event as a JSON line too."""
+    """Write the log from a thread of its own and, if asked, each door's events as JSON lines too."""
     lines = logging.StreamHandler()
     clock = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
     lines.setFormatter(logging.Formatter(f"{clock}%(levelname)s %(message)s"))
     events = logging.StreamHandler(sys.stdout)
     events.setFormatter(_AsJson())
-    events.addFilter(logging.Filter(_events.name))
+    events.addFilter(lambda record: bool(getattr(record, "payload", {}).get("door")))
     backlog: queue.Queue[logging.LogRecord] = queue.Queue(_BACKLOG)
     logging.basicConfig(format="%(message)s", handlers=[_Lossy(backlog)], force=True)
     logging.getLogger("heartlatch").setLevel(logging.INFO)

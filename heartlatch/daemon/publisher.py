@@ -11,7 +11,7 @@ from heartlatch.access.events import Event
 from heartlatch.daemon.journal import Journal
 from heartlatch.daemon.tasks import first_to_end
 from heartlatch.drivers.broker import BrokerSettings, Connection, Handler, connect
-from heartlatch.drivers.outputs import Unlock
+from heartlatch.drivers.door.output import Unlock
 from heartlatch.errors import LinkError, StoreError
 from heartlatch.store import Store
 
@@ -61,9 +61,8 @@ class Publisher:
         elif not follow and self._published is not None:
             self._mark(None)
 
-    async def run(self, settings: BrokerSettings, handlers: Mapping[str, Handler]) -> None:
+    async def run(self, settings: BrokerSettings, status: str, handlers: Mapping[str, Handler]) -> None:
         """Serve one connection until it fails or is cancelled."""
-        status = f"{self.prefix}/status"
         async with connect(settings, will=(status, "offline")) as connection:
             try:
                 await connection.subscribe(handlers)

@@ -1,23 +1,24 @@
 """The daemon's life: start, tick, reload, stop."""
 
 import asyncio
-import fcntl
 import logging
 import signal
 import time
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import IO
 
+from heartlatch.access.events import admin_act
 from heartlatch.daemon import systemd
 from heartlatch.daemon.admin import admin_socket
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.tasks import Tasks
 from heartlatch.daemon.wiring import Wiring
-from heartlatch.errors import ConfigError, HeartlatchError, StoreError
-from heartlatch.store import Store
+from heartlatch.errors import ConfigError, HeartlatchError
+from heartlatch.extras import require
+from heartlatch.store import Store, daemon_lock
 
+_LIBRARIES = {"gpio": "gpiod", "osdp": "osdp"}  # by device type, which is also the extra's name
 _TICK_S = 0.2
 _HUNG_S = 15.0  # longer than any wait for the store's lock
 
@@ -32,7 +33,7 @@ async def serve(file: Path) -> None:
     config = _load(file)
     async with AsyncExitStack() as stack:
         store = stack.enter_context(Store.open(config.state))
-        _claim(stack.enter_context((config.state / "daemon.lock").open("w")), config.state)
+        stack.enter_context(daemon_lock(config.state))
         host, tasks = Host(store, config.matcher), Tasks()
         wiring = Wiring(host, config)
         stack.push_async_callback(tasks.stop)
@@ -42,6 +43,8 @@ async def serve(file: Path) -> None:
         tasks.supervise("store", host.follow_store)
         tasks.supervise("clock", lambda: _tick(wiring))
         await wiring.apply(config)
+        tasks.supervise("replay guard", host.memory.run_saving)
+        tasks.supervise("adaptation", host.memory.run_learning)
         tasks.supervise("chores", host.do_chores)
         _ready(wiring)
         while await signals.get() == signal.SIGHUP:
@@ -62,14 +65,10 @@ def _load(file: Path) -> Config:
         raise ConfigError(f"{file} has no sensor. Add a [sensors.<id>] table.")
     if config.mqtt:
         config.mqtt.credentials()
+    for device in (device for door in config.doors.values() for device in door.devices):
+        if (kind := getattr(device, "type", "")) in _LIBRARIES:
+            require(kind, _LIBRARIES[kind])
     return config
-
-
-def _claim(lock: IO[str], state: Path) -> None:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        raise StoreError(f"Another daemon is running on {state}. Stop it first.") from error
 
 
 def _ready(wiring: Wiring) -> None:
@@ -86,10 +85,11 @@ async def _reload(file: Path, wiring: Wiring) -> None:
         for key in ("state", "matcher"):
             if getattr(config, key) != getattr(wiring.config, key):
                 raise ConfigError(f"A new {key} needs a restart.")
-    except HeartlatchError as error:
+        await wiring.apply(config)
+    except (HeartlatchError, OSError) as error:
         log.error("reload refused, so the old configuration stays: %s", error)  # noqa: TRY400
     else:
-        await wiring.apply(config)
+        wiring.host.journal.record(admin_act("reload", "signal"), lambda _: None)
         log.info("reloaded %s", file)
     _ready(wiring)
 

@@ -6,15 +6,17 @@ from functools import partial
 
 from heartlatch.access.events import Moment
 from heartlatch.daemon.config import Config
+from heartlatch.daemon.devices import build_door, door_topics
 from heartlatch.daemon.door import Door
+from heartlatch.daemon.home_assistant import discovery
 from heartlatch.daemon.host import Host
-from heartlatch.daemon.publisher import UnlockTopic
 from heartlatch.daemon.sensor import Sensor
 from heartlatch.daemon.tasks import Tasks
 from heartlatch.drivers.broker import Handler
+from heartlatch.drivers.door.relays import note_relays
+from heartlatch.errors import StoreError
 
 _PORTS_S = 1.0  # how long "ready" waits for the ports to open
-_MAX_BADGE_BYTES = 64
 
 
 class Wiring:
@@ -32,30 +34,23 @@ class Wiring:
     async def apply(self, config: Config) -> None:
         """Stop what has gone or changed, then start what is new."""
         old, publisher = self.config, self.host.publisher
-        changed = {name for name, sensor in old.sensors.items() if sensor != config.sensors.get(name)}
-        for name, settings in old.doors.items():
-            if settings != config.doors.get(name) or settings.sensor in changed or old.mqtt != config.mqtt:
-                await (door := self.doors.pop(name)).close()
-                publisher.retain(door.topic, None)
-        for name in changed:
-            await self._ports.pop(name).stop()
-            publisher.retain(self.sensors.pop(name).topic, None)
-        if config.mqtt != old.mqtt:
-            await self._broker.stop()
+        await self._retire(config)
         self.config, self.host.audit_days = config, config.audit_days
         publisher.prefix = config.mqtt.prefix if config.mqtt else publisher.prefix
         await publisher.follow_from_now(follow=bool(config.mqtt))
+        for topic, entity in (dict.fromkeys(discovery(old)) | discovery(config)).items():
+            publisher.retain(topic, entity)
         for name in config.sensors.keys() - self.sensors.keys():
             self._add_sensor(name)
-        for name in config.doors.keys() - self.doors.keys():
-            self._add_door(name)
-        for door in self.doors.values():
-            door.admission.calendar = config.calendar
+        for name, door in config.doors.items():
+            if name not in self.doors:
+                self.doors[name] = build_door(name, config, self.sensors[door.sensor], self.host)
+            self.doors[name].admission.calendar = config.calendar
         with suppress(TimeoutError):
             async with asyncio.timeout(_PORTS_S):
-                for sensor in self.sensors.values():
-                    if sensor.settings.serial:
-                        await sensor.tried.wait()
+                await asyncio.gather(
+                    *(one.tried.wait() for one in self.sensors.values() if one.settings.serial)
+                )
         await self._subscribe(reconnect=config.mqtt != old.mqtt)
 
     def tick(self, now: Moment) -> None:
@@ -74,6 +69,23 @@ class Wiring:
         await self.host.journal.flush()
         await self._broker.stop()
         await self.host.journal.flush()
+        with suppress(StoreError):
+            await self.host.memory.save()
+
+    async def _retire(self, new: Config) -> None:
+        old, publisher = self.config, self.host.publisher
+        outputs = [output for door in new.doors.values() for output in door.outputs]
+        await asyncio.to_thread(note_relays, new.state, outputs)  # first: if this fails, nothing has changed
+        changed = {name for name, sensor in old.sensors.items() if sensor != new.sensors.get(name)}
+        for name, settings in old.doors.items():
+            if settings != new.doors.get(name) or settings.sensor in changed or old.mqtt != new.mqtt:
+                await (door := self.doors.pop(name)).close()
+                publisher.retain(door.topic, None)
+        for name in changed:
+            await self._ports.pop(name).stop()
+            publisher.retain(self.sensors.pop(name).topic, None)
+        if new.mqtt != old.mqtt:
+            await self._broker.stop()
 
     def _add_sensor(self, name: str) -> None:
         sensor = self.sensors[name] = Sensor(name, self.config.sensors[name], self.host.publisher)
@@ -81,34 +93,23 @@ class Wiring:
         if sensor.settings.serial:
             self._ports[name].supervise(f"sensor {name}", sensor.read_port)
 
-    def _add_door(self, name: str) -> None:
-        settings = self.config.doors[name]
-        door = self.doors[name] = Door(
-            name, settings, self.config.calendar, self.sensors[settings.sensor], self.host
-        )
-        if self.config.mqtt and settings.mqtt_unlock:
-            door.outputs = {"mqtt": UnlockTopic(self.host.publisher)}
-
     async def _subscribe(self, *, reconnect: bool) -> None:
         publisher = self.host.publisher
         handlers: dict[str, Handler] = {}
         for sensor in self.sensors.values():
             if sensor.settings.mqtt:
                 handlers[sensor.settings.mqtt] = sensor.on_message
-        for name, door in self.doors.items():
-            if door.settings.mode == "verify":
-                handlers[f"{publisher.prefix}/door/{name}/badge"] = partial(self._on_badge, door)
+        for door in self.doors.values():
+            handlers |= door_topics(door, publisher)
         reconnect |= handlers.keys() != self._handlers.keys()
         self._handlers = handlers
         if self.config.mqtt and reconnect:
             await self._broker.stop()
             routes = {topic: partial(self._route, topic) for topic in handlers}
-            self._broker.supervise("broker", partial(publisher.run, self.config.mqtt, routes))
+            self._broker.supervise(
+                "broker", partial(publisher.run, self.config.mqtt, self.config.status_topic, routes)
+            )
 
     def _route(self, topic: str, payload: bytes, retained: bool) -> None:  # noqa: FBT001
         if handler := self._handlers.get(topic):
             handler(payload, retained)
-
-    def _on_badge(self, door: Door, payload: bytes, retained: bool) -> None:  # noqa: FBT001
-        if payload and not retained and self.host.publisher.fresh:
-            door.badge(payload[:_MAX_BADGE_BYTES].decode(errors="replace").strip().strip('"'))

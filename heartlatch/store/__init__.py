@@ -15,9 +15,10 @@ from heartlatch.access.events import admin_act
 from heartlatch.errors import StoreError
 from heartlatch.store import schema
 from heartlatch.store.audit import Audit
-from heartlatch.store.database import Database, sqlite_engine
+from heartlatch.store.database import Database, label, sqlite_engine
 from heartlatch.store.notes import Notes
-from heartlatch.store.people import People, label
+from heartlatch.store.people import People
+from heartlatch.store.traces import Traces
 from heartlatch.store.vault import KEY_BYTES, Vault
 
 DATABASE_FILE = "store.db"
@@ -36,7 +37,8 @@ class Store:
         if not (host := self.notes.get("host")):  # which also proves the key
             raise StoreError(f"The store {database.name} is damaged. Run `heartlatch restore`.")
         self.audit = Audit(database, self.notes, host)
-        self.people = People(database, self.audit)
+        self.traces = Traces(database)
+        self.people = People(database, self.audit, self.traces)
 
     @classmethod
     def open(cls, state: Path) -> Self:
@@ -56,6 +58,19 @@ class Store:
                 if private.exists() and private.stat().st_mode & 0o007:
                     private.chmod(0o600)
             return cls(Database(sqlite_engine(file), Vault.from_file(key), str(file)))
+
+    def lock_down(self, door: str, actor: str, *, on: bool) -> list[str]:
+        """Start or end the lockdown of a door, or of "*": all of them. Returns the lockdowns now in force."""
+        with self.database.writing(revise=True) as connection:
+            doors = set(self.notes.read(connection, "lockdowns") or ())
+            if not on and door != "*" and "*" in doors:
+                raise StoreError("Every door is in lockdown. End that first.")
+            doors = doors | {door} if on else doors - (doors if door == "*" else {door})
+            self.notes.write(connection, "lockdowns", sorted(doors))
+            self.audit.append(
+                connection, admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)
+            )
+        return sorted(doors)
 
     def examine(self) -> None:
         """Read every page and every enrolment, and raise if any is damaged."""
@@ -92,6 +107,17 @@ def state_folder(state: Path) -> Iterator[None]:
             f"Cannot use {error.filename or state} for the state: {error.strerror}. "
             "Run as the user who owns it, or choose another folder with --state."
         ) from error
+
+
+@contextmanager
+def daemon_lock(state: Path) -> Iterator[None]:
+    """What a daemon holds for as long as it runs."""
+    with open(os.open(state / "daemon.lock", os.O_CREAT, 0o600)) as lock:  # noqa: PTH123
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise StoreError(f"Another daemon is running on {state}. Stop it first.") from error
+        yield
 
 
 def _draft(file: Path) -> Path:

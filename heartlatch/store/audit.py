@@ -74,6 +74,11 @@ class Audit:
         with self._database.reading() as connection:
             return self.chain(connection, self.host).last
 
+    def count(self) -> int:
+        """How many records there are."""
+        with self._database.reading() as connection:
+            return connection.execute(sa.select(sa.func.count()).select_from(audit)).scalar_one()
+
     def after(self, number: int, limit: int) -> list[tuple[int, str | None, str]]:
         """This host's next records, each as its number, its door and its JSON."""
         query = sa.select(audit.c.number, audit.c.door, audit.c.payload).order_by(audit.c.number).limit(limit)

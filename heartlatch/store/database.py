@@ -42,6 +42,11 @@ def new_revision() -> str:
     return uuid4().hex
 
 
+def label(table: sa.Table, name: str) -> str:
+    """What a person's sealed row is bound to."""
+    return f"{table.name} of {name}"
+
+
 class Database:
     """An engine, and the key to what it holds."""
 

@@ -1,6 +1,6 @@
 """People and their enrolments. Every change is one transaction, with its audit record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,14 +11,18 @@ import sqlalchemy as sa
 
 from heartlatch.access.events import admin_act, timestamp
 from heartlatch.access.people import Person
+from heartlatch.access.replay import trace
+from heartlatch.ecg.frames import Frame
 from heartlatch.errors import NoSuchPersonError, StoreError
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.store.audit import Audit
 from heartlatch.store.codec import decode_enrolment, encode_enrolment
-from heartlatch.store.database import Database, new_revision
+from heartlatch.store.database import Database, label, new_revision
 from heartlatch.store.schema import enrolments, memberships, people, templates, traces
+from heartlatch.store.traces import Traces
 
 MAX_ENROLMENTS = 10  # of one person, made by an operator
+_MAX_HEARD = 1000  # frames of a sitting that the replay guard remembers
 MAX_ADAPTED = 3  # and learned at a door; a new one replaces the oldest
 
 
@@ -46,15 +50,11 @@ class Listing:
         return self.person.model_dump(mode="json") | {"enrolments": entries}
 
 
-def label(table: sa.Table, name: str) -> str:
-    """What a person's sealed row is bound to."""
-    return f"{table.name} of {name}"
-
-
 class People:
     """Everyone who is enrolled. `actor` says who makes a change, for the audit trail."""
 
-    def __init__(self, database: Database, audit: Audit) -> None:
+    def __init__(self, database: Database, audit: Audit, traces: Traces) -> None:
+        self._traces = traces
         self._database, self._vault, self._audit = database, database.vault, audit
 
     def search(self, text: str = "", limit: int | None = None, offset: int = 0) -> list[Listing]:
@@ -88,8 +88,19 @@ class People:
         """A person from their row."""
         return Person.model_validate_json(self._vault.unseal(label(people, name), sealed))
 
-    def enrol(self, person: Person, enrolment: Enrolment, actor: str, *, replace: bool = False) -> None:
-        """Add an enrolment, and the person if they are new. Of a known person, only the fields given change."""
+    def enrol(
+        self,
+        person: Person,
+        enrolment: Enrolment,
+        actor: str,
+        *,
+        replace: bool = False,
+        heard: Sequence[Frame] = (),
+    ) -> None:
+        """Add an enrolment, and the person if they are new. Of a known person, only the fields given change.
+
+        `heard` is every frame of the sitting, for the replay guard, if the enrolment has not kept them all.
+        """
         name = person.name
         with self._changing("enrol", name, actor, erases=replace) as connection:
             try:
@@ -106,6 +117,7 @@ class People:
                     )
             self._write(connection, person)
             self._add(connection, name, enrolment)
+            self._traces.add(connection, name, trace((heard or enrolment.frames)[:_MAX_HEARD]), enrolled=True)
 
     def adapt(self, name: str, enrolment: Enrolment, actor: str) -> None:
         """Add an enrolment that a door has learned."""

@@ -18,10 +18,9 @@ from heartlatch.models.matcher import Gallery, Matcher, Template
 from heartlatch.models.tree import NODE, Tree
 from heartlatch.store import Store
 from heartlatch.store.codec import decode_array, encode_array
-from heartlatch.store.people import label
+from heartlatch.store.database import label
+from heartlatch.store.mirror import batches, revisions
 from heartlatch.store.schema import people, templates
-
-_BATCH = 500  # names in one query
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +61,7 @@ class Roster:
     def _load(self, revision: str) -> Snapshot:
         derived: dict[str, _Member] = {}
         with self._store.database.reading() as connection:
-            current = _revisions(connection)
+            current = revisions(connection)
             members = {
                 name: member for name, member in self._members.items() if current.get(name) == member.revision
             }
@@ -73,8 +72,8 @@ class Roster:
                 & (templates.c.matcher == self._matcher_mark)
             )
             query = sa.select(people.c.name, people.c.sealed, templates.c.sealed).outerjoin(templates, cached)
-            for start in range(0, len(changed), _BATCH):
-                batch = query.where(people.c.name.in_(changed[start : start + _BATCH]))
+            for names in batches(changed):
+                batch = query.where(people.c.name.in_(names))
                 for name, profile, sealed in connection.execute(batch).all():
                     person = self._store.people.unseal(name, profile)
                     if sealed:
@@ -98,7 +97,7 @@ class Roster:
 
     def _save(self, members: Mapping[str, _Member]) -> None:
         with suppress(StoreError), self._store.database.writing() as connection:  # a cache can go unsaved
-            current = _revisions(connection)
+            current = revisions(connection)
             rows = [
                 {
                     "person": name,
@@ -113,10 +112,6 @@ class Roster:
                 stale = templates.delete().where(templates.c.person == sa.bindparam("name"))
                 connection.execute(stale, [{"name": row["person"]} for row in rows])
                 connection.execute(templates.insert(), rows)
-
-
-def _revisions(connection: sa.Connection) -> dict[str, str]:
-    return {row.name: row.revision for row in connection.execute(sa.select(people.c.name, people.c.revision))}
 
 
 def _mark(matcher: Matcher) -> str:

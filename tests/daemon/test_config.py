@@ -39,6 +39,19 @@ def test_paths_start_from_the_file(tmp_path):
         (SENSOR + DOOR.replace('"everyone"', '{ who = "x", schedule = "y" }'), "no 'y' in \\[schedules\\]"),
         (SENSOR + DOOR.replace("identify", "verify"), "no badge can reach it"),
         (SENSOR + DOOR + DOOR.replace(".d ", ".e "), "sensor a is used twice"),
+        (
+            SENSOR + DOOR.replace("]", '], outputs = [{ type = "lcus", serial = "port" }]'),
+            "port .* is used twice",
+        ),
+        (
+            SENSOR + DOOR.replace("]", '], outputs = [{ type = "gpio", line = "A" }]'),
+            "active_low: this key is",
+        ),
+        (
+            SENSOR + DOOR.replace("]", '], outputs = [{ type = "osdp", serial = "b", key_file = "c.toml" }]'),
+            "hexadec",
+        ),
+        (SENSOR + DOOR.replace("]", '], exit_button = { type = "mqtt", topic = "x" }'), "trust_broker"),
         (SENSOR + 'timezone = "Mars/Olympus"', "timezone"),
         (SENSOR + 'schedules.day = ["weekdays 9-5"]', "schedules.day.0: write hours like"),
         (SENSOR + 'mqtt.password = "hunter2"', "did you mean 'password_file'"),

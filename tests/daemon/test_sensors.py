@@ -1,38 +1,21 @@
 import asyncio
-import os
-import pty
 import random
 import signal
 import time
-import tty
 
 import pytest
 
 from heartlatch.drivers.formats.array import encode_array
 from heartlatch.drivers.formats.text import encode_text
 from heartlatch.simulator import Faults, pty_sensor
-from tests.rig import ALICE, BOB, STRANGER, outcomes, play, until
-
-FRONT = """
-sensors.front = { serial = "front.pty", rate = 250 }
-doors.front = { sensor = "front", mode = "identify", allow = ["everyone"] }
-"""
-LAB = """
-sensors.lab = { mqtt = "ecg/lab", rate = 250, trust_broker = true }
-doors.lab = { sensor = "lab", mode = "identify", allow = ["everyone"] }
-"""
+from tests.rig import ALICE, BOB, FRONT, LAB, STRANGER, Wire, outcomes, play, until
 
 pytestmark = pytest.mark.usefixtures("state")
 
 
 @pytest.fixture
 def board(tmp_path, stack):
-    """The far end of the port, for writing raw bytes."""
-    board, host = pty.openpty()
-    tty.setraw(host)
-    (tmp_path / "front.pty").symlink_to(os.ttyname(host))
-    stack.callback(os.close, host)
-    return stack.enter_context(os.fdopen(board, "wb"))
+    return stack.enter_context(Wire(tmp_path / "front.pty"))
 
 
 def test_it_runs_without_a_broker_and_a_replugged_sensor_heals(start, tmp_path):
@@ -60,7 +43,6 @@ def test_boot_noise_and_binary_junk_are_dropped_and_counted(start, broker, subsc
         b"ets Jun  8 2016 00:22:57\r\nrst:0x1\r\n" + random.Random(0).randbytes(300_000) + b"7" * 99_999
     )
     board.write(encode_text(512 + 300 * ALICE.record(visit=1).samples))
-    board.flush()
     assert outcomes(daemon.events(1)) == ["alice"]
     until(lambda: subscriber.json("sensor/front/state", 1)[-1]["dropped"] > 1000)
 
@@ -133,7 +115,6 @@ def test_a_signal_held_up_in_the_port_opens_nothing_late(start, board):
     daemon = start(FRONT)
     daemon.signal(signal.SIGSTOP)
     board.write(encode_text((300 * ALICE.record(10, visit=1).samples).round()))
-    board.flush()
     time.sleep(3)
     daemon.signal(signal.SIGCONT)
     daemon.says("arrived late")

@@ -11,16 +11,21 @@ from datetime import datetime
 import pytest
 
 from heartlatch.simulator import SyntheticPerson
-from tests.rig import ALICE, BOB, HEARTLATCH, ROOT, Mosquitto, Subscriber, cli, lines, outcomes, play, until
-
-FRONT = """
-sensors.front = { serial = "front.pty", rate = 250 }
-doors.front = { sensor = "front", mode = "identify", allow = ["everyone"] }
-"""
-LAB = """
-sensors.lab = { mqtt = "ecg/lab", rate = 250, trust_broker = true }
-doors.lab = { sensor = "lab", mode = "identify", allow = ["everyone"] }
-"""
+from tests.rig import (
+    ALICE,
+    BOB,
+    FRONT,
+    HEARTLATCH,
+    LAB,
+    ROOT,
+    Mosquitto,
+    Subscriber,
+    cli,
+    lines,
+    outcomes,
+    play,
+    until,
+)
 
 pytestmark = pytest.mark.usefixtures("state")
 

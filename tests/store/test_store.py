@@ -61,7 +61,7 @@ def test_erasing_leaves_none_of_the_bytes_even_with_the_store_open_elsewhere(sto
     Roster(store, RrifMatcher())
     blobs = [
         blob
-        for table in ("enrolments", "templates")
+        for table in ("enrolments", "templates", "traces")
         for (blob,) in sql(state, f"SELECT sealed FROM {table} WHERE person = 'alice'")
     ]
     pieces = [blob[start : start + 24] for blob in blobs for start in range(0, len(blob) - 24, 400)]

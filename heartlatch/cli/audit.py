@@ -1,0 +1,107 @@
+"""`heartlatch audit`."""
+
+import sys
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from heartlatch.actors import user_name
+from heartlatch.cli import options
+from heartlatch.cli.output import DENIED, complain, result, table, tracked
+
+app = typer.Typer(cls=options.ListByDefault, help="Query, export, verify and prune the audit trail.")
+
+Kind = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="grant, deny, alarm, admin, ...")]
+DoorId = Annotated[str | None, typer.Option("--door", metavar="ID")]
+Who = Annotated[str | None, typer.Option("--person", metavar="NAME")]
+Time = Annotated[
+    datetime | None,
+    typer.Option(
+        metavar="TIME", parser=datetime.fromisoformat, help="ISO 8601; local time unless it has a zone."
+    ),
+]
+
+
+class Format(StrEnum):
+    """How to export."""
+
+    CSV = "csv"
+    JSON = "json"
+
+
+@app.command("list")
+def list_(
+    kind: Kind = None,
+    door: DoorId = None,
+    person: Who = None,
+    since: Time = None,
+    until: Time = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**6, help="Show the latest so many.")] = 50,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show the latest records, oldest first."""
+    from heartlatch.store.audit import Search
+
+    with options.open_store(state, config) as store:
+        events = store.audit.latest(Search(kind, door, person, since, until), limit)
+    table(
+        events[::-1],
+        ("time", "event_type", "door", "person", "claim", "reason", "actor", "detail"),
+        as_json=as_json,
+    )
+
+
+@app.command()
+def export(
+    form: Annotated[Format, typer.Option("--format")] = Format.CSV,
+    kind: Kind = None,
+    door: DoorId = None,
+    person: Who = None,
+    since: Time = None,
+    until: Time = None,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print every matching record, as CSV that is safe in a spreadsheet or as JSON lines."""
+    from heartlatch.store.audit import Search
+    from heartlatch.store.export import as_csv, as_json_lines
+
+    write = as_json_lines if as_json or form is Format.JSON else as_csv
+    with options.open_store(state, config) as store:
+        sys.stdout.writelines(write(store.audit.export(Search(kind, door, person, since, until))))
+
+
+@app.command()
+def verify(
+    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """Check that no record was changed or removed. Exit status 1 if one was."""
+    from heartlatch.store.audit import BrokenChainError
+
+    with options.open_store(state, config) as store:
+        try:
+            count = sum(1 for _ in tracked(store.audit.verify(), "records", store.audit.count()))
+        except BrokenChainError as error:
+            complain(error)
+            raise typer.Exit(DENIED) from error
+    result({"verified": count}, f"All {count} records are as they were written.", as_json=as_json)
+
+
+@app.command()
+def prune(
+    days: Annotated[int, typer.Option(min=1, max=36500, help="Keep this many days.")],
+    yes: options.Yes = False,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Remove old records. What is left still verifies."""
+    options.confirm(f"Remove the records older than {days} days for good?", yes=yes)
+    with options.open_store(state, config) as store:
+        count = store.audit.prune(datetime.now(UTC) - timedelta(days), user_name())
+    result({"pruned": count}, f"Removed {count} records.", as_json=as_json)

@@ -1,0 +1,93 @@
+"""`heartlatch doors`."""
+
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from heartlatch.actors import user_name
+from heartlatch.cli import options
+from heartlatch.cli.output import BAD_INPUT, complain, result, table
+from heartlatch.errors import HeartlatchError
+
+app = typer.Typer(cls=options.ListByDefault, help="See, unlock and lock down doors.")
+
+DoorOrAll = Annotated[str, typer.Argument(metavar="[DOOR]", help="Default: every door.", show_default=False)]
+
+
+@app.command("list")
+def list_(
+    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """Show the running daemon's doors."""
+    from heartlatch.cli.client import call
+
+    doors = call(options.state_folder(state, config), "GET", "doors")
+    table(doors, ("door", "mode", "prompt", "lock", "open", "alarms"), as_json=as_json)
+
+
+@app.command()
+def unlock(
+    door: Annotated[str, typer.Argument(metavar="DOOR")],
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Unlock a door for its usual time."""
+    from heartlatch.cli.client import call
+
+    event = call(options.state_folder(state, config), "POST", f"doors/{quote(door, safe='')}/unlock")
+    result(event, f"Unlocked {door}.", as_json=as_json)
+
+
+@app.command()
+def lockdown(
+    door: DoorOrAll = "*",
+    end: Annotated[bool, typer.Option("--end", help="End it instead.")] = False,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Admit nobody until further notice. It outlasts a restart."""
+    from heartlatch.cli.client import call
+
+    if door == "*":
+        with options.open_store(state, config) as store:
+            doors = store.lock_down(door, user_name(), on=not end)
+    else:  # through the daemon, which knows if the name is mistyped
+        path = f"doors/{quote(door, safe='')}/lockdown"
+        doors = call(options.state_folder(state, config), "DELETE" if end else "PUT", path)["lockdowns"]
+    text = f"In lockdown: {'every door' if '*' in doors else ', '.join(doors) or 'no door'}."
+    result({"lockdowns": doors}, text, as_json=as_json)
+
+
+@app.command("trust-clock")
+def trust_clock(
+    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """Tell the daemon that this machine's time is right, after denies for `clock`."""
+    from heartlatch.cli.client import call
+
+    answer = call(options.state_folder(state, config), "POST", "clock/trust")
+    result(answer, f"Trusting that it is {answer['time']}.", as_json=as_json)
+
+
+@app.command()
+def relock(
+    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """Switch off the relays of a daemon that has ended. systemd runs this after every stop."""
+    import asyncio
+
+    from heartlatch.drivers.door.relays import noted_relays
+
+    failed = False
+    for relay in noted_relays(options.state_folder(state, config)):
+        try:
+            asyncio.run(relay.reset())
+        except HeartlatchError as error:
+            complain(error)
+            failed = True
+        else:
+            result(relay.model_dump(mode="json"), f"Switched off: {relay}", as_json=as_json)
+    raise typer.Exit(BAD_INPUT if failed else 0)

@@ -1,0 +1,107 @@
+"""What a host keeps of touches: their traces for the replay guard, and now and then a new enrolment."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from heartlatch.access.events import timestamp
+from heartlatch.access.replay import Trace, trace
+from heartlatch.daemon.fitter import fit_apart
+from heartlatch.ecg.frames import Frame
+from heartlatch.errors import EnrolmentError, NoSuchPersonError
+from heartlatch.models.adaptation import learnable
+from heartlatch.models.matcher import Question
+from heartlatch.store import Store
+from heartlatch.store.roster import Roster
+
+MAX_TOUCH_FRAMES = 120  # after which a worn sensor is no longer remembered
+_ATTEMPT_FRAMES = 20
+_SAVE_S = 1.0
+_MAX_UNSAVED = 10_000
+_LEARN_EVERY = timedelta(hours=20)  # once a day, for someone who keeps regular hours
+_MAX_LESSONS = 20  # waiting; anyone past these is learned from on another day
+_LENIENT = Question(false_accept=0.05)
+
+
+@dataclass(slots=True, eq=False)
+class Touch:
+    """The frames from a contact or a badge to a release, and whose they turned out to be."""
+
+    sensor: str
+    frames: list[Frame] = field(default_factory=list)
+    person: str | None = None
+    ended: bool = False
+
+
+class Memory:
+    """A touch is known to every door from its decision on, and is saved soon after it ends."""
+
+    def __init__(self, store: Store, roster: Roster) -> None:
+        self._store, self._roster = store, roster
+        self._unsaved: dict[Touch, None] = {}
+        self._lessons: asyncio.Queue[Touch] = asyncio.Queue(_MAX_LESSONS)
+
+    async def recall(self, name: str) -> Trace:
+        """Every beat remembered of a person."""
+        recent = [trace(touch.frames) for touch in self._unsaved if touch.person == name and touch.frames]
+        known = await asyncio.to_thread(self._store.traces.of, name) + recent
+        return np.concatenate(known) if known else np.empty((0, 0), np.float32)
+
+    def keep(self, touch: Touch) -> None:
+        """Remember a touch, with whatever frames it goes on to get."""
+        if len(self._unsaved) < _MAX_UNSAVED:
+            self._unsaved[touch] = None
+
+    def learn(self, touch: Touch) -> None:
+        """Offer a finished touch that a badge has confirmed."""
+        with suppress(asyncio.QueueFull):
+            self._lessons.put_nowait(touch)
+
+    async def run_saving(self) -> None:
+        """Save finished touches, many to a commit."""
+        while True:
+            await asyncio.sleep(_SAVE_S)
+            await self.save()
+
+    async def save(self) -> None:
+        """Save the touches that have ended."""
+        if ended := [touch for touch in self._unsaved if touch.ended]:
+            await asyncio.to_thread(self._write, ended)
+            for touch in ended:
+                self._unsaved.pop(touch, None)
+
+    async def run_learning(self) -> None:
+        """Turn touches into enrolments, one at a time."""
+        while True:
+            touch = await self._lessons.get()
+            frames, name = touch.frames[:_ATTEMPT_FRAMES], touch.person or ""
+            with suppress(EnrolmentError, NoSuchPersonError):
+                if await asyncio.to_thread(self._due, name, frames):
+                    enrolment = replace(await fit_apart(frames, touch.sensor), adapted=True)
+                    await asyncio.to_thread(
+                        self._store.people.adapt, name, enrolment, f"sensor {touch.sensor}"
+                    )
+
+    def _write(self, touches: list[Touch]) -> None:
+        traces = [
+            (name, trace(touch.frames)) for touch in touches if touch.frames and (name := self._whose(touch))
+        ]
+        for start in range(0, len(traces), 20):  # briefly each time, since grants wait for the same lock
+            with self._store.database.writing() as connection:
+                for name, heard in traces[start : start + 20]:
+                    self._store.traces.add(connection, name, heard)
+
+    def _whose(self, touch: Touch) -> str | None:
+        """A denied touch is remembered too if it might pass for someone, on another day or with their badge."""
+        if touch.person:
+            return touch.person
+        verdict = self._roster.snapshot.gallery.judge(touch.frames[:_ATTEMPT_FRAMES], _LENIENT, final=True)
+        return verdict.person if verdict else None
+
+    def _due(self, name: str, frames: list[Frame]) -> bool:
+        if self._store.people.get(name).entries[-1].created > timestamp(datetime.now(UTC) - _LEARN_EVERY):
+            return False
+        return learnable(self._roster.matcher, self._store.people.enrolments(name), frames)

@@ -1,0 +1,59 @@
+"""Everything that can be wired to one door."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from heartlatch.drivers.broker import Topic
+from heartlatch.drivers.door.gpio import GpioRelay, GpioSwitch
+from heartlatch.drivers.door.keypad import SerialReader
+from heartlatch.drivers.door.lcus import LcusRelay
+from heartlatch.drivers.door.osdp import OsdpOutput, OsdpReader
+from heartlatch.drivers.door.webhook import Webhook
+from heartlatch.settings import Settings
+
+_ON = {b"on", b"1", b"true", b"open", b"pressed"}
+_OFF = {b"off", b"0", b"false", b"closed", b"released"}
+
+
+class MqttSwitch(Settings):
+    """A switch that reports to a topic: on for an open door or a pressed button, and then off again."""
+
+    type: Literal["mqtt"]
+    topic: Topic
+    trust_broker: bool = False
+
+    @staticmethod
+    def reading(payload: bytes) -> bool | None:
+        """Whether a message says on or off, if it says either."""
+        word = payload[:32].strip().lower()
+        return word in _ON if word in _ON | _OFF else None
+
+
+Switch = Annotated[GpioSwitch | MqttSwitch, Field(discriminator="type")]
+
+
+class Hardware(Settings):
+    """The keys of a `[doors.<id>]` table that name devices."""
+
+    mqtt_unlock: bool = True
+    outputs: tuple[
+        Annotated[GpioRelay | LcusRelay | OsdpOutput | Webhook, Field(discriminator="type")], ...
+    ] = ()
+    readers: tuple[Annotated[SerialReader | OsdpReader, Field(discriminator="type")], ...] = ()
+    contact: Switch | None = None
+    exit_button: Switch | None = None
+
+    @property
+    def devices(self) -> list[Settings]:
+        """All of them."""
+        return [*self.outputs, *self.readers, *filter(None, (self.contact, self.exit_button))]
+
+    @model_validator(mode="after")
+    def _trusted_button(self) -> Self:
+        if isinstance(self.exit_button, MqttSwitch) and not self.exit_button.trust_broker:
+            raise ValueError(
+                "whoever can publish to exit_button's topic can open the door; "
+                "restrict that in the broker's ACL, then set trust_broker = true in it"
+            )
+        return self

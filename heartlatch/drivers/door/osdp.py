@@ -1,0 +1,177 @@
+"""OSDP, both ways: as a reader on an access panel's bus, and as the panel for a badge reader.
+
+The secure channel is enforced. libosdp is stepped from the event loop and not by its own thread, so that a
+deadline is always checked before the step that could send.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, cast
+
+from pydantic import Field, field_validator
+
+from heartlatch.drivers.door import wiegand
+from heartlatch.drivers.door.keypad import Keypad
+from heartlatch.drivers.door.output import Unlock
+from heartlatch.drivers.port import Port, open_port
+from heartlatch.errors import LinkError
+from heartlatch.settings import File, Key, Secret, Settings
+
+if TYPE_CHECKING:
+    import osdp
+
+_STEP_S = 0.02
+_MAX_BYTES = 4096
+_KEY_BYTES = 16
+
+
+@dataclass(slots=True)
+class _Bus:
+    """A port, as the channel that libosdp wants."""
+
+    port: Port
+    received: bytes = b""
+
+    async def listen(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STEP_S):
+                self.received = (self.received + await self.port.read())[-_MAX_BYTES:]
+
+    def read(self, max_bytes: int) -> bytes:
+        data, self.received = self.received[:max_bytes], self.received[max_bytes:]
+        return data
+
+    def write(self, data: bytes) -> int:
+        with suppress(LinkError):  # the next `listen` reports it
+            self.port.write(data)
+        return len(data)
+
+    def flush(self) -> None:
+        self.received = b""
+
+
+class _Link(Settings):
+    type: Literal["osdp"]
+    serial: File
+    key_file: Key
+    address: int = Field(0, ge=0, le=126)
+    baud: Literal[9600, 19200, 38400, 57600, 115200, 230400] = 9600
+
+    @field_validator("key_file")
+    @classmethod
+    def _aes_128(cls, key: Secret) -> Secret:
+        if len(key.secret) != _KEY_BYTES:
+            raise ValueError(f"an OSDP key has {2 * _KEY_BYTES} hexadecimal digits")
+        return key
+
+    @asynccontextmanager
+    async def _open(self) -> AsyncIterator[tuple[_Bus, "osdp.PDInfo"]]:
+        import osdp
+
+        async with open_port(self.serial, self.baud) as port:
+            bus, flags = _Bus(port), [osdp.LibFlag.EnforceSecure]
+            channel = cast("osdp.Channel", bus)
+            yield (
+                bus,
+                osdp.PDInfo(self.address, channel, self.key_file.secret, flags=flags, baud_rate=self.baud),
+            )
+
+
+@dataclass(slots=True)
+class _Session:
+    """This end of a panel's bus, and the one credential that may be on its way."""
+
+    reader: "osdp.PeripheralDevice"
+    deadline: float = math.inf
+    sent: asyncio.Future[bool] | None = None
+
+    def finish(self, *, sent: bool) -> None:
+        if self.sent and not self.sent.done():
+            self.sent.set_result(sent)
+        if sent:
+            self.deadline = math.inf
+
+
+_sessions: dict[Path, _Session] = {}
+
+
+class OsdpOutput(_Link):
+    """Hands a person's badge number to a panel, which then decides."""
+
+    bits: wiegand.Bits = 26
+
+    async def run(self) -> None:
+        """Answer the panel. If a credential misses its deadline, the session goes, and the credential with it."""
+        import osdp
+
+        async with self._open() as (bus, info):
+            abilities = osdp.PDCapabilities(
+                [(osdp.Capability.LEDControl, 1, 1), (osdp.Capability.AudibleControl, 1, 1)]
+            )
+            reader = osdp.PeripheralDevice(info, abilities, osdp.LogLevel.Emergency)
+            session = _sessions[self.serial] = _Session(reader)
+            reader.set_event_completion_handler(
+                lambda _, status: session.finish(sent=status is osdp.CompletionStatus.Ok)
+            )
+            try:
+                while time.monotonic() < session.deadline:
+                    reader.ctx.refresh()
+                    reader.command_queue.queue.clear()  # it would grow for ever
+                    await bus.listen()
+            finally:
+                del _sessions[self.serial]
+                session.finish(sent=False)
+                reader.flush_events()
+
+    async def unlock(self, command: Unlock) -> str | None:
+        """Report the badge as if it had been read. An exit request has none, and is the panel's own affair."""
+        import osdp
+
+        if not command.person:
+            return None
+        if not (command.badge and command.badge.isdigit() and int(command.badge) < 2 ** (self.bits - 2)):
+            raise LinkError(f"{command.person} has no badge number that fits Wiegand {self.bits}.")
+        session = _sessions.get(self.serial)
+        if not session or not session.reader.is_sc_active() or session.deadline < math.inf:
+            raise LinkError(
+                f"The panel on {self.serial} has no secure channel. Check its wiring, address and key."
+            )
+        session.sent, session.deadline = asyncio.Future(), command.deadline
+        session.reader.submit_event(
+            osdp.events.CardRead(data=wiegand.encode(int(command.badge), self.bits), bits=self.bits)
+        )
+        if not await session.sent:
+            raise LinkError(
+                f"The panel on {self.serial} did not take the credential in time, so it was withdrawn."
+            )
+        return "credential_sent"
+
+    async def lock(self) -> None:
+        """The panel times the lock."""
+
+
+class OsdpReader(_Link):
+    """A badge reader or keypad."""
+
+    async def watch(self, badge: Callable[[str], None]) -> None:
+        """Poll the reader, and pass on each number."""
+        import osdp
+
+        keypad = Keypad()
+        async with self._open() as (bus, info):
+            panel = osdp.ControlPanel([info], osdp.LogLevel.Emergency)
+            while True:
+                panel.ctx.refresh()
+                match panel.get_event(self.address, timeout=0):
+                    case osdp.events.CardRead(data=data, bits=bits):
+                        if (number := wiegand.decode(data, bits or 8 * len(data))) is not None:
+                            badge(str(number))
+                    case osdp.events.KeyPress(data=keys):
+                        for text in keypad.press(keys, time.monotonic()):
+                            badge(text)
+                await bus.listen()

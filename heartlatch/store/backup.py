@@ -1,0 +1,99 @@
+"""Backups, made and restored while the daemon runs."""
+
+import os
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from heartlatch.access.events import admin_act
+from heartlatch.errors import StoreError
+from heartlatch.store import DATABASE_FILE, KEY_FILE, Store, daemon_lock, state_folder
+from heartlatch.store.mirror import mirror_people
+
+
+def back_up(store: Store, file: Path, actor: str) -> None:
+    """Copy the store as it is at one instant. The copy stays sealed, and does not hold the key."""
+    if os.path.lexists(file):
+        raise StoreError(f"{file} already exists. Give a new name.")
+    store.audit.record([admin_act("backup", actor)])
+    with TemporaryDirectory(dir=file.parent) as folder, store.database.reading() as connection:
+        (draft := Path(folder) / DATABASE_FILE).touch(0o600)
+        connection.exec_driver_sql("COMMIT")  # VACUUM makes its own transaction
+        connection.exec_driver_sql("VACUUM INTO ?", (str(draft),))
+        with draft.open() as written:
+            os.fsync(written)
+        draft.rename(file)
+
+
+def restore(state: Path, file: Path, key_file: Path | None, actor: str) -> str:
+    """Bring back a backup, and say what was done.
+
+    A sound store gets the backup's people and keeps its own audit trail. Any other is moved aside, not deleted.
+    """
+    if not (key_file or (state / KEY_FILE).exists()):
+        raise StoreError(f"{state} has no key. Give the one that the backup was made with, as --key-file.")
+    with state_folder(state):
+        scratch = TemporaryDirectory(dir=state)
+    with scratch as name:
+        copy = Path(name)  # opening may migrate it, and a backup is never changed
+        shutil.copyfile(file, copy / DATABASE_FILE)
+        shutil.copyfile(key_file or state / KEY_FILE, copy / KEY_FILE)
+        try:
+            with Store.open(copy) as backup:
+                backup.examine()
+                if _sound(state):
+                    return _restore_people(backup, state, actor)
+                backup.audit.record([admin_act("restore", actor, detail="the whole store")], revise=True)
+        except StoreError as error:
+            raise StoreError(
+                f"Nothing was restored. {error}".replace(str(copy / DATABASE_FILE), str(file))
+            ) from error
+        return _replace(state, copy, new_key=bool(key_file))
+
+
+def _sound(state: Path) -> bool:
+    if not (state / DATABASE_FILE).exists():
+        return False
+    try:
+        with Store.open(state) as store:
+            store.examine()
+    except StoreError:
+        return False
+    return True
+
+
+def _restore_people(backup: Store, state: Path, actor: str) -> str:
+    with Store.open(state) as store:
+        if store.database.vault.sign(b"") != backup.database.vault.sign(b""):
+            raise StoreError(f"{state} holds another store, with another key. Restore into an empty folder.")
+        back_up(store, aside := _aside(state, "before-restore").with_suffix(".db"), actor)
+        with backup.database.reading() as source, store.database.writing(revise=True) as target:
+            count = mirror_people(source, target)
+            store.notes.write(target, "calibration", backup.notes.read(source, "calibration"))
+            store.audit.append(target, admin_act("restore", actor, detail=f"{count} people"))
+        store.database.scrub()
+    return f"Restored {count} people. The store as it was is in {aside}: delete that when you are content."
+
+
+def _replace(state: Path, copy: Path, *, new_key: bool) -> str:
+    with daemon_lock(state), state_folder(state):
+        names = [
+            DATABASE_FILE,
+            f"{DATABASE_FILE}-wal",
+            f"{DATABASE_FILE}-shm",
+            *([KEY_FILE] if new_key else []),
+        ]
+        old, aside = [name for name in names if os.path.lexists(state / name)], _aside(state, "damaged")
+        for name in old:
+            aside.mkdir(0o700, exist_ok=True)
+            (state / name).rename(aside / name)
+        for name in (*([KEY_FILE] if new_key else []), DATABASE_FILE):
+            (copy / name).rename(state / name)
+    return "Restored the whole store." + (
+        f" What was there is in {aside}: delete that when you are content." if old else ""
+    )
+
+
+def _aside(state: Path, why: str) -> Path:
+    return state / f"{why}-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"

@@ -1,0 +1,45 @@
+"""Audit records as lines of text."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from heartlatch.access.events import Payload
+
+COLUMNS = (
+    "time",
+    "event_type",
+    "reason",
+    "door",
+    "sensor",
+    "person",
+    "claim",
+    "actor",
+    "detail",
+    "beats",
+    "seconds",
+    "id",
+)
+_FORMULA = re.compile(
+    r'(^|[;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])'
+)  # some spreadsheets split at ; too
+
+
+class _Echo:
+    def write(self, line: str) -> str:
+        return line
+
+
+def as_csv(events: Iterable[Payload]) -> Iterator[str]:
+    """CSV in which no cell is a formula: one that could be is given a leading apostrophe."""
+    writer = csv.writer(_Echo())
+    yield writer.writerow(COLUMNS)
+    for event in events:
+        cells = map(event.get, COLUMNS)
+        yield writer.writerow(_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell for cell in cells)
+
+
+def as_json_lines(events: Iterable[Payload]) -> Iterator[str]:
+    """One object a line."""
+    return (f"{json.dumps(event)}\n" for event in events)

@@ -1,0 +1,50 @@
+"""The replay guard's memory: a trace of the beats that each person has been heard to make."""
+
+from datetime import UTC, datetime
+from uuid import uuid4
+
+import numpy as np
+import sqlalchemy as sa
+
+from heartlatch.access.replay import Trace
+from heartlatch.store.codec import decode_array, encode_array
+from heartlatch.store.database import Database, label
+from heartlatch.store.schema import people, traces
+
+_ROW_FRAMES = 256  # touches are packed into rows, so that a recall reads few
+_KEPT_ROWS = 20  # from doors, and as many again from enrolments, which door traffic never pushes out
+
+
+class Traces:
+    """They go when their person is erased."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._vault = database, database.vault
+
+    def of(self, name: str) -> list[Trace]:
+        """Everything remembered of a person."""
+        with self._database.reading() as connection:
+            rows = connection.scalars(sa.select(traces.c.sealed).where(traces.c.person == name))
+            return [decode_array(self._vault.unseal(label(traces, name), sealed)) for sealed in rows]
+
+    def add(self, connection: sa.Connection, name: str, trace: Trace, *, enrolled: bool = False) -> None:
+        """Remember more, and forget the oldest. Someone who has been erased meanwhile is passed over."""
+        if not connection.scalar(sa.select(people.c.name).where(people.c.name == name)):
+            return
+        theirs = (
+            sa.select(traces.c.id).filter_by(person=name, enrolled=enrolled).order_by(traces.c.created.desc())
+        )
+        obsolete = list(connection.scalars(theirs.offset(_KEPT_ROWS)))
+        if latest := connection.execute(theirs.add_columns(traces.c.sealed).limit(1)).first():
+            earlier = decode_array(self._vault.unseal(label(traces, name), latest.sealed))
+            if len(earlier) < _ROW_FRAMES:
+                trace, obsolete = np.concatenate([earlier, trace]), [*obsolete, latest.id]
+        connection.execute(traces.delete().where(traces.c.id.in_(obsolete)))
+        sealed = self._vault.seal(label(traces, name), encode_array(trace))
+        row = {
+            "id": uuid4().hex,
+            "person": name,
+            "created": datetime.now(UTC).isoformat(),
+            "enrolled": enrolled,
+        }
+        connection.execute(traces.insert(), row | {"sealed": sealed})

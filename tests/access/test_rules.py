@@ -1,0 +1,169 @@
+from datetime import UTC, date, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from heartlatch.access.admission import Admission
+from heartlatch.access.attempts import Decision
+from heartlatch.access.events import Moment
+from heartlatch.access.lockout import FORGET_S, Lockouts, Subject
+from heartlatch.access.people import Person, badge_number
+from heartlatch.access.rules import Calendar, Policy, refusal
+from heartlatch.access.schedule import Span
+from heartlatch.daemon.clock import Clock
+from heartlatch.models.matcher import Verdict
+
+CALENDAR = Calendar(
+    ZoneInfo("Europe/Berlin"),
+    frozenset([date(2027, 5, 6)]),
+    {"day": [Span.parse("Mon-Fri 8:00-18:00")], "night": [Span.parse("sat-sun, holiday 22:00-03:00")]},
+)
+POLICY = Policy.parse(
+    {
+        "sensor": "s",
+        "allow": ["ann", {"who": "staff", "schedule": "day"}, {"who": "guards", "schedule": "night"}],
+    }
+)
+ANN, BOB = Person(name="ann"), Person(name="bob")
+STAFF, GUARD = BOB.changed({"groups": ["staff"]}), BOB.changed({"groups": ["guards"]})
+
+
+def at(tick):
+    return Moment(tick, datetime.fromtimestamp(1_800_000_000 + tick, UTC))
+
+
+@pytest.mark.parametrize(
+    ("person", "utc", "reason"),
+    [
+        (ANN, "2027-01-03T03:00", None),
+        (BOB, "2027-01-04T12:00", "not_allowed"),
+        (ANN.changed({"suspended": True}), "2027-01-04T12:00", "suspended"),
+        (STAFF, "2027-03-26T06:59", "schedule"),  # 07:59 in winter
+        (STAFF, "2027-03-26T07:00", None),
+        (STAFF, "2027-03-29T06:00", None),  # 08:00 in summer
+        (STAFF, "2027-03-29T16:00", "schedule"),
+        (STAFF, "2027-05-06T10:00", "schedule"),  # a holiday
+        (GUARD, "2027-05-07T00:30", None),  # the night that began on it
+        (GUARD, "2027-03-28T00:59", None),  # 01:59, before the clocks jump
+        (GUARD, "2027-03-28T01:00", "schedule"),  # 03:00, a minute later
+        (GUARD, "2027-10-31T01:30", None),  # 02:30, for the second time
+        (GUARD, "2027-01-02T01:00", "schedule"),  # Friday's night
+        (ANN.changed({"valid_until": "2027-01-04"}), "2027-01-04T22:59", None),
+        (ANN.changed({"valid_until": "2027-01-04"}), "2027-01-04T23:00", "expired"),
+        (ANN.changed({"valid_from": "2027-01-05"}), "2027-01-04T22:59", "not_yet_valid"),
+    ],
+)
+def test_rules_go_by_the_site_s_own_clock(person, utc, reason):
+    assert refusal(person, POLICY, CALENDAR, Moment(0, datetime.fromisoformat(f"{utc}Z"))) == reason
+
+
+def test_a_doubtful_clock_keeps_out_only_those_who_depend_on_it():
+    now = Moment(0, datetime.fromisoformat("2027-01-04T12:00Z"), trusted=False)
+    people = ANN, STAFF, ANN.changed({"valid_until": "2030-01-01"})
+    assert [refusal(person, POLICY, CALENDAR, now) for person in people] == [None, "clock", "clock"]
+
+
+def test_a_clock_that_has_gone_back_or_was_never_set_is_doubted(monkeypatch, tmp_path):
+    monkeypatch.setattr("heartlatch.daemon.clock._TIMESYNC", service := tmp_path / "timesync")
+    monkeypatch.setattr("heartlatch.daemon.clock._BATTERY_CLOCK", tmp_path / "none")
+    now = datetime.now(UTC).timestamp()
+    assert [Clock(latest).now().trusted for latest in (now - 9999, now + 9999)] == [True, False]
+    service.mkdir()
+    clock = Clock(now + 9999)
+    assert not Clock(now - 9999).now().trusted
+    (service / "synchronized").touch()
+    clock.check()
+    assert clock.now().trusted
+
+
+@pytest.mark.parametrize(
+    ("text", "number"), [(" 0042", "42"), ("123:45678", "8106606"), ("04:a2:ff", "04:A2:FF")]
+)
+def test_a_badge_has_one_spelling(text, number):
+    assert badge_number(text) == number
+
+
+def door(name="front", lockouts=None, mode="verify"):
+    return Admission(
+        name,
+        Policy.parse({"sensor": "s", "allow": ["everyone"], "mode": mode}),
+        CALENDAR,
+        lockouts or Lockouts(),
+    )
+
+
+def attempt(admission, tick, verdict, holder=ANN, looks=9):
+    if admission.policy.mode == "verify" and (denial := admission.badge(holder, at(tick))):
+        return denial
+    return admission.decide(Decision(verdict, looks=looks), ANN if verdict.person else None, at(tick))
+
+
+MATCH, MISS = Verdict("match", "ann"), Verdict("no_match")
+
+
+def test_a_verify_door_grants_only_the_holder_of_the_badge():
+    assert attempt(door(), 0, MATCH).event_type == "grant"
+    denial = attempt(door(), 0, MATCH, holder=BOB)
+    assert (denial.reason, denial.person, denial.claim) == ("no_match", None, "bob")
+    assert door().decide(Decision(MATCH), ANN, at(0)).event_type == "deny"
+    assert attempt(door(), 0, MATCH, holder=None).reason == "unknown_badge"
+
+
+def test_five_failures_start_a_delay_that_tells_nothing_and_does_not_grow_by_trying():
+    front = door(mode="identify")
+    assert [attempt(front, 0, MISS).reason for _ in range(6)] == ["no_match"] * 5 + ["locked_out"]
+    assert {
+        (event.reason, event.person) for event in (attempt(front, 19, MATCH), attempt(front, 19, MISS))
+    } == {("locked_out", None)}
+    assert attempt(front, 20, MATCH).event_type == "grant"
+    assert attempt(front, 20, MISS).reason == attempt(front, 20, MISS).reason == "no_match"
+
+
+def test_breaking_off_counts_but_a_brief_touch_does_not():
+    brief, broken = door(), door()
+    for _ in range(5):
+        attempt(brief, 0, Verdict("poor_signal"), looks=2)
+        attempt(broken, 0, Verdict("interrupted"), looks=3)
+    assert (attempt(brief, 1, MATCH).reason, attempt(broken, 1, MATCH).reason) == ("match", "locked_out")
+
+
+def test_a_person_s_delay_follows_them_and_grows_while_the_door_s_stays_short():
+    lockouts = Lockouts()
+    front, back, tick, delays = door("front", lockouts), door("back", lockouts), 0, []
+    for _ in range(12):
+        assert attempt(front, tick, MISS).reason == "no_match"
+        delays.append(
+            [
+                lockouts.remaining(subject, at(tick))
+                for subject in (Subject("person", "ann"), Subject("door", "front"))
+            ]
+        )
+        tick += delays[-1][0]
+    assert delays[3:] == [
+        [0, 0],
+        [20, 20],
+        [40, 40],
+        [80, 80],
+        [160, 120],
+        [320, 120],
+        [640, 120],
+        [900, 120],
+        [900, 120],
+    ]
+    assert attempt(back, tick - 1, MATCH).reason == "locked_out"
+    assert front.badge(BOB, at(tick - 700)) is None
+    assert (
+        attempt(back, tick + FORGET_S, MISS).reason
+        == attempt(back, tick + FORGET_S, MISS).reason
+        == "no_match"
+    )
+
+
+@pytest.mark.parametrize(("wall_step", "left"), [(5, 15), (-(10**8), 20), (60, -40)])
+def test_a_delay_survives_a_restart_whatever_the_clock_does(wall_step, left):
+    before, after, front = Lockouts(), Lockouts(), Subject("door", "a/b")
+    for _ in range(5):
+        before.fail(front, at(500))
+    rebooted = Moment(3, at(500 + wall_step).wall)
+    after.restore(before.saved(at(501)), rebooted)
+    assert after.remaining(front, rebooted) == left

@@ -1,0 +1,124 @@
+import asyncio
+import os
+from contextlib import AbstractContextManager
+from itertools import groupby
+from types import SimpleNamespace
+
+import pytest
+from gpiod.line import Bias, Value
+from hypothesis import given
+from hypothesis import strategies as st
+
+from heartlatch.drivers.door import lcus, wiegand
+from heartlatch.drivers.door.gpio import GpioRelay, GpioSwitch
+from heartlatch.drivers.door.keypad import Keypad
+from heartlatch.errors import LinkError
+
+
+@pytest.mark.parametrize(
+    ("bits", "facility", "card", "frame"),
+    [(26, 1, 1, "80800080"), (26, 123, 45678, "bdd93740"), (34, 123, 45678, "003dd93700")],
+)
+def test_wiegand_vectors(bits, facility, card, frame):
+    assert wiegand.encode(facility << 16 | card, bits).hex() == frame
+    assert wiegand.decode(bytes.fromhex(frame), bits) == facility << 16 | card
+
+
+@given(st.integers(0, 2**24 - 1), st.sampled_from([26, 34]), st.integers(0, 25))
+def test_wiegand_refuses_any_flipped_bit(number, bits, position):
+    frame = bytearray(wiegand.encode(number, bits))
+    frame[position // 8] ^= 0x80 >> position % 8
+    assert wiegand.decode(frame, bits) is None
+
+
+def test_lcus_vectors():
+    assert (lcus.command(1, on=True).hex(), lcus.command(2, on=False).hex()) == ("a00101a2", "a00200a2")
+
+
+def test_a_keypad_clears_and_forgets():
+    keypad = Keypad()
+    assert keypad.press(b"99\x7f12\r\n\x02AB\x037", 0) == ["12", "AB"]
+    assert keypad.press(b"34#", 11) == ["34"]
+
+
+class Kernel(AbstractContextManager):
+    """Stands in for a chip and for a request of its lines, as no GPIO exists here. It keeps the pin's level."""
+
+    def __init__(self):
+        self.levels, self.held, self.edges = [1], False, 0
+        self.fd, self.interrupt = os.pipe()
+
+    def get_info(self):
+        return SimpleNamespace(num_lines=2)
+
+    def get_line_info(self, offset):
+        return SimpleNamespace(name=["GPIO4", "GPIO17"][offset])
+
+    def request_lines(self, config, consumer):
+        (self.settings,) = config.values()
+        if self.settings.bias != Bias.PULL_UP:
+            self.set_value("GPIO17", self.settings.output_value)
+        return self
+
+    def set_value(self, line, value):
+        self.levels.append(value.value ^ self.settings.active_low)
+
+    def get_value(self, line):
+        return Value(self.levels[-1] ^ self.settings.active_low)
+
+    def pull(self, level):
+        self.levels.append(level)
+        self.edges += os.write(self.interrupt, b".")
+
+    def wait_edge_events(self, timeout):
+        return self.edges > 0
+
+    def read_edge_events(self):
+        self.edges -= len(os.read(self.fd, 99))
+
+    def __exit__(self, *_):
+        pass
+
+
+@pytest.fixture
+def kernel(monkeypatch, tmp_path):
+    (tmp_path / "gpiochip4").touch()
+    kernel = Kernel()
+    monkeypatch.setattr("heartlatch.drivers.door.gpio._DEVICES", tmp_path)
+    monkeypatch.setattr("gpiod.Chip", lambda _: kernel)
+    return kernel
+
+
+@pytest.mark.parametrize(("active_low", "levels"), [(False, [0, 1, 0, 0]), (True, [1, 0, 1, 1])])
+def test_a_gpio_relay_is_off_at_start_at_stop_and_on_reset(kernel, active_low, levels):
+    relay = GpioRelay(type="gpio", line="GPIO17", active_low=active_low)
+
+    async def stopped_in_mid_pulse():
+        running = asyncio.create_task(relay.run())
+        await asyncio.sleep(0)
+        await relay.unlock(None)
+        running.cancel()
+        await asyncio.wait([running])
+        with pytest.raises(LinkError, match="cannot be driven"):
+            await relay.unlock(None)
+        await relay.reset()
+
+    asyncio.run(stopped_in_mid_pulse())
+    assert kernel.levels[1:] == levels
+    with pytest.raises(LinkError, match="no GPIO line called GPIO9"):
+        asyncio.run(relay.model_copy(update={"line": "GPIO9"}).reset())
+
+
+def test_a_gpio_switch_reports_its_level_and_replays_no_old_press(kernel):
+    readings = []
+
+    async def pressed():
+        watching = asyncio.create_task(GpioSwitch(type="gpio", line="GPIO4").watch(readings.append))
+        for levels in ([], [0], [1], [0, 1], []):
+            for level in levels:
+                kernel.pull(level)
+            await asyncio.sleep(0.05)
+        watching.cancel()
+
+    asyncio.run(pressed())
+    assert [closed for closed, _ in groupby(readings)] == [False, True, False]
