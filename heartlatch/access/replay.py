@@ -1,6 +1,12 @@
-"""The replay guard: a heart never repeats itself, and a recording always does."""
+"""The replay guard: a heart never repeats itself, and a recording always does.
 
-from collections.abc import Sequence
+Two witnesses say that a frame was seen before: its RR interval is that of a remembered frame, and its
+outline is much nearer to that frame's than to any other beat's. Either happens by chance among thousands
+of frames, so the evidence, in nats, is summed along runs of frames that come in the same order.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,25 +16,98 @@ from heartlatch.ecg.frames import SLOTS, Frame
 Trace = NDArray[np.float32]
 """One row a frame: its RR interval in seconds, then its outline."""
 
-_PARTS = 20
-_RR_TOLERANCE_S = 0.002
-_LIKENESS = 0.9
+# Traces are stored, and those made with other values here would no longer match.
+_BINS = 12  # in each of two stretches, so that a row takes 100 bytes
+_BIN_S = 0.028  # long enough to average noise away, and to look the same at 100 Hz
+_QRS_S = 0.03  # left out on either side of an R-peak, where resampling changes the shape
+
+_RR_ERROR_S = 0.0003  # what resampling or light noise does to an interval
+_RR_REACH_S = 0.004  # intervals further apart belong to different beats
+_RR_STEP_S = (
+    0.0005,
+    0.015,
+)  # from a paced heart to a lively one; ectopic beats jump further, but to a pattern
+
+# Outlines are compared by squared distance.
+_LEAST_CHANGE = 1e-4  # even the cleanest beats differ by more
+_CROWD = 2.0  # the nearest of many beats is about this much nearer than an ordinary one
+_NEARNESS = (-1.0, 4.0)  # limits on the log of a ratio of distances, so that no one frame decides
+_NEARNESS_NATS = 2.0  # far fewer than 24 bins suggest, since the bins move together
+
+_SKIP_NATS = 3.0  # as if one frame in twenty went missing
+_LOOK_BACK = 3  # rows, so that a run survives the two frames that one bad R-peak spoils
+
+# Log odds of a replay. Real visits pass 0 about once in a hundred, and have not been seen to reach 6.
+_SUSPECT, _LIKELY, _SURE = 0.0, 8.0, 14.0
 
 
 def trace(frames: Sequence[Frame]) -> Trace:
-    """What is remembered of these frames."""
-    slots = np.array([frame.slots for frame in frames]).reshape(-1, SLOTS)
-    outlines = (slots / slots.std(axis=1, keepdims=True)).reshape(-1, _PARTS, SLOTS // _PARTS).mean(axis=2)
-    return np.column_stack([[frame.rr for frame in frames], outlines]).astype(np.float32)
+    """What is remembered of one touch or one sitting."""
+    rows = [(frame.rr, *_outline(frame)) for frame in frames]
+    return np.array(rows, np.float32).reshape(-1, 1 + 2 * _BINS)
 
 
-def replayed(frames: Sequence[Frame], seen: Trace, *, final: bool) -> bool | None:  # noqa: ARG001
-    """Whether these frames were seen before, or None to wait for another beat."""
-    now = trace(frames[-3:])
-    if len(seen) < len(now) or len(now) < 2:
+def replayed(frames: Sequence[Frame], seen: Trace, *, final: bool) -> bool | None:
+    """Whether an attempt repeats any of the traces joined in `seen`, or None to wait for another beat."""
+    if not len(seen):
         return False
-    runs = np.lib.stride_tricks.sliding_window_view(seen, len(now), axis=0).transpose(0, 2, 1)
-    runs = runs[(np.abs(runs[:, :, 0] - now[:, 0]) < _RR_TOLERANCE_S).all(axis=1)]
-    ours, theirs = np.diff(now[:, 1:], axis=0), np.diff(runs[:, :, 1:], axis=1)
-    sizes = np.sqrt((ours**2).sum() * (theirs**2).sum(axis=(1, 2)))
-    return bool(((ours * theirs).sum(axis=(1, 2)) > _LIKENESS * sizes).any())
+    if len(frames) < 2:
+        return False if final else None
+    chance = math.log(len(seen))  # a run could start at any row
+    odds = [nats - chance for nats in _best_runs(trace(frames), seen)]
+    if max(odds) >= _SURE:
+        return True
+    if final:
+        return odds[-1] >= _LIKELY
+    return None if odds[-1] >= _SUSPECT else False
+
+
+def _outline(frame: Frame) -> NDArray[np.float64]:
+    """The mean level in each bin after the first QRS and before the second, free of unit and wander.
+
+    Bins are fixed in time. Slots stretch with the RR interval, and would only repeat what it says.
+    """
+    starts = np.array([[_QRS_S], [frame.rr - _QRS_S - _BINS * _BIN_S]])
+    edges = (starts + _BIN_S * np.arange(_BINS + 1)) * SLOTS / frame.rr
+    levels = np.diff(np.interp(edges, np.arange(SLOTS), frame.slots.cumsum())) / np.diff(edges)
+    return np.ravel((levels - levels.mean(axis=1, keepdims=True)) / (frame.slots.std() or 1.0))
+
+
+def _best_runs(attempt: Trace, seen: Trace) -> Iterator[float]:
+    """After each frame, the evidence of the best run that is still going: a local alignment."""
+    runs = np.zeros(len(seen) + _LOOK_BACK, np.float32)  # by their last row; a look before row 0 finds zeros
+    for rows, nats in _twins(attempt, seen):
+        skipping = np.max([runs[rows - back] for back in range(2, _LOOK_BACK + 1)], axis=0) - _SKIP_NATS
+        extended = np.maximum(runs[rows - 1], skipping) + nats
+        runs = np.maximum(runs - _SKIP_NATS, 0)
+        runs[rows] = np.maximum(runs[rows], extended)
+        yield float(runs.max())
+
+
+def _twins(attempt: Trace, seen: Trace) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
+    """For each frame, the rows that could be the same beat, and the evidence that they are."""
+    intervals = np.ascontiguousarray(seen[:, 0])
+    step = np.median(np.abs(np.diff(attempt[:, 0]))).clip(*_RR_STEP_S)
+    siblings = _distances(attempt, attempt)
+    np.fill_diagonal(siblings, np.inf)
+    for rr, sibling, distances in zip(
+        attempt[:, 0], siblings.min(axis=1), _distances(attempt, seen), strict=True
+    ):
+        near = np.abs(intervals - rr) < _RR_REACH_S
+        rows = np.flatnonzero(near)
+        errors = (intervals[rows] - rr) / _RR_ERROR_S
+        timing = math.log(step / _RR_ERROR_S) - 1.5 * np.log1p(errors**2 / 2)  # Student's t, for its tails
+
+        # The rival is surely another beat, however many copies of this one are remembered.
+        rival = min(sibling, _CROWD * np.where(near, np.inf, distances).min())
+        nearness = np.log(max(rival, _LEAST_CHANGE) / distances[rows]).clip(*_NEARNESS)
+        yield rows, timing + _NEARNESS_NATS * nearness
+
+
+def _distances(ours: Trace, theirs: Trace) -> NDArray[np.float32]:
+    """The squared distance from each of our outlines to each of theirs, never quite zero."""
+    left, right = ours[:, 1:], theirs[:, 1:]
+    distances: NDArray[np.float32] = -2 * left @ right.T
+    distances += np.einsum("ij,ij->i", left, left)[:, None]
+    distances += np.einsum("ij,ij->i", right, right)
+    return distances.clip(min=np.finfo(np.float32).eps, out=distances)
