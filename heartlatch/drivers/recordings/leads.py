@@ -2,26 +2,43 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from heartlatch.errors import RecordingError
 
 # In order of preference: a door sees lead I, and "filtered" copies have lost some of the heartbeat.
-_PREFERRED = (r"(e[ck]g[ _-]?)?(lead[ _-]?)?(ml)?i(\s*[(\[].*)?", r"(?!.*filt).*e[ck]g.*")
+_PREFERRED = (r"(e[ck]g[ _-]?)?(lead[ _-]?)?(ml)?i([ _]*[(\[].*|_[mu]v)?", r"(?!.*filt).*e[ck]g.*")
+_OTHER_LEAD = r"(ml|d)?(i{1,3}|\d)|av[rlf]|(m?v|cm|cc|cs|ml)\d"
 
 
-def pick_lead(names: Sequence[str], channel: str | None, *, all_ecg: bool = False) -> int:
-    """The index of the wanted channel, or else of lead I or the ECG. `all_ecg` lets the first one serve."""
-    folded = [name.strip().casefold() for name in names]
-    listing = ", ".join(f"{number} ({name})" if name else str(number) for number, name in enumerate(names))
-    if channel is not None:
-        for labels in ([str(number) for number in range(len(names))], folded):
-            if channel.casefold() in labels:
-                return labels.index(channel.casefold())
-        raise RecordingError(f"it has no channel {channel!r}. Pick one of {listing} with --channel.")
-    for pattern in _PREFERRED:
-        for number, name in enumerate(folded):
-            if re.fullmatch(pattern, name):
-                return number
-    if len(names) == 1 or all_ecg:
-        return 0
-    raise RecordingError(f"it has several channels. Pick one of {listing} with --channel.")
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """Which channels to read: the one with this name or number, every one, or else lead I or the ECG."""
+
+    channel: str | None = None
+    every: bool = False
+
+    def among(self, names: Sequence[str], *, clinical: bool = False) -> list[int]:
+        """Their indices. In a `clinical` file a name such as V1 is surely a lead, and may serve."""
+        if not names:
+            raise RecordingError("it holds no signal.")
+        if self.every:
+            return list(range(len(names)))
+        folded = [name.strip().casefold() for name in names]
+        if self.channel is None:
+            patterns = [*_PREFERRED, *[_OTHER_LEAD] * clinical, *[r"(?s).*"] * (len(names) == 1)]
+            problem = "it has several channels"
+        else:
+            if self.channel in map(str, range(len(names))):
+                return [int(self.channel)]
+            wanted = re.escape(self.channel.casefold())
+            patterns = [wanted, rf"(.*\W)?{wanted}(\W.*)?"]
+            problem = f"it has no channel {self.channel!r}"
+        for pattern in patterns:
+            for number, name in enumerate(folded):
+                if re.fullmatch(pattern, name):
+                    return [number]
+        listing = ", ".join(
+            f"{number} ({name})" if name else str(number) for number, name in enumerate(names)
+        )
+        raise RecordingError(f"{problem}. Pick one of {listing} with --channel.")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from heartlatch.drivers.recordings.leads import pick_lead
+from heartlatch.drivers.recordings.leads import Choice
+from heartlatch.drivers.recordings.recording import Recording
 from heartlatch.drivers.recordings.table import read_table
 from heartlatch.ecg.signal import MAX_RATE_HZ, MIN_RATE_HZ, Samples
 from heartlatch.errors import RecordingError
@@ -18,7 +19,7 @@ _PAUSE_STEPS = 50  # a step of the clock this many times the usual one is a hole
 _HEARTPRINT_LINES, _HEARTPRINT_SAMPLES = 7500, 3747
 
 
-def read_text(file: Path, channel: str | None) -> tuple[Samples, float | None]:
+def read_text(file: Path, rate: float | None, choice: Choice) -> list[Recording]:
     """The samples of one column, and their rate if the file states it or has a time column."""
     table = read_table(file)
     clocks = [
@@ -27,15 +28,20 @@ def read_text(file: Path, channel: str | None) -> tuple[Samples, float | None]:
     leads = [number for number in range(len(table.columns)) if number not in clocks]
     if not leads:
         raise RecordingError("every column only counts upward, so none is an ECG.")
-    lead = leads[pick_lead([table.names[number] for number in leads], channel)]
-    samples = _without_padding(table.columns[lead]).copy()
     rates = [float(stated.replace(",", ".")) for stated in _STATED_RATE.findall(table.preamble)]
+    holes = np.zeros(len(table.columns[0]), bool)
     for clock in clocks:
-        steps = np.diff(table.columns[clock])[: len(samples) - 1]
+        steps = np.diff(table.columns[clock])
         pauses = steps > _PAUSE_STEPS * np.nanmedian(steps[steps > 0])
-        samples[1:][pauses] = np.nan
+        holes[1:] |= pauses
         rates += _rates(float(np.nanmean(steps[~pauses])), table.names[clock])
-    return samples, rates[0] if rates else None
+    if (rate := rates[0] if rates else rate) is None:
+        raise RecordingError("it does not state its sampling rate. Give it with --rate HZ.")
+    chosen = [leads[number] for number in choice.among([table.names[number] for number in leads])]
+    return [
+        Recording(_without_padding(np.where(holes, np.nan, table.columns[n])), rate, table.names[n])
+        for n in chosen
+    ]
 
 
 def _runs(column: Samples) -> bool:
