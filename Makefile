@@ -4,7 +4,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
 
 # Each program that the tests run, and the Debian package that has it.
-PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl git:git
+PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl git:git pg_ctlcluster:postgresql
 MISSING = $(foreach p,$(PROGRAMS),$(shell PATH="$(PATH)" command -v $(firstword $(subst :, ,$p)) >/dev/null \
 	|| echo $(lastword $(subst :, ,$p))))
 

@@ -1,5 +1,6 @@
 """What all settings share: strict keys, paths relative to their file, and errors in plain words."""
 
+import re
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -26,6 +27,15 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
 
 
 File = Annotated[Path, AfterValidator(_beside_config)]
+
+
+def _id(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
+        raise ValueError("an id goes into topics, so it has up to 64 letters, digits, - and _")
+    return text
+
+
+Id = Annotated[str, AfterValidator(_id)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,11 @@ import os
 import pty
 import select
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import tty
 from contextlib import AbstractContextManager
@@ -151,6 +153,63 @@ class Mosquitto(Process):
     @property
     def toml(self):
         return f"mqtt.port = {self.port}\n"
+
+
+class Postgres(Process):
+    """A server of its own on loopback. It will not run as root, so root runs it as nobody."""
+
+    def __init__(self):
+        programs = (
+            max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+            or Path(shutil.which("initdb")).parent
+        )
+        self._folder, self.port = Path(tempfile.mkdtemp()), free_port()
+        self.url = f"postgresql://heartlatch@127.0.0.1:{self.port}/postgres"
+        user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
+        if user:
+            os.chown(self._folder, 65534, 65534)
+        data = self._folder / "data"
+        initdb = [
+            *user,
+            programs / "initdb",
+            "--no-sync",
+            "-A",
+            "trust",
+            "-U",
+            "heartlatch",
+            "-E",
+            "UTF8",
+            data,
+        ]
+        subprocess.run(initdb, check=True, capture_output=True, cwd="/")
+        command = [
+            *user,
+            programs / "postgres",
+            "-D",
+            data,
+            "-p",
+            str(self.port),
+            "-h",
+            "127.0.0.1",
+            "-k",
+            "",
+        ]
+        super().__init__(command, self._folder / "log")
+
+    def ready(self):
+        return "ready to accept connections" in self.log
+
+    def kill(self):
+        """As a power cut would."""
+        self.signal(signal.SIGQUIT)
+        self.process.wait()
+
+    def toml(self, name, key_file):
+        return f'site.database = "{self.url}"\nsite.key_file = "{key_file}"\nsite.name = "{name}"\n'
+
+    def __exit__(self, *_):
+        super().__exit__()
+        shutil.rmtree(self._folder)
 
 
 class Daemon(Process):

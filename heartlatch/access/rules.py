@@ -1,17 +1,17 @@
 """Who may pass a door, and when."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import date
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from heartlatch.access.events import Moment
 from heartlatch.access.people import EVERYONE, Person
 from heartlatch.access.schedule import Span, within
 from heartlatch.settings import Settings
+
+_Span = Annotated[Span, PlainValidator(Span.parse), PlainSerializer(lambda span: span.text)]
 
 
 class Allowance(Settings):
@@ -38,13 +38,12 @@ class Policy(Settings):
     adapt: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Calendar:
-    """The site's time zone (None for the host's), holidays and named schedules."""
+class Calendar(Settings):
+    """The site's time zone (by default the host's), its holidays and its named schedules."""
 
-    zone: ZoneInfo | None = None
+    timezone: ZoneInfo | None = None
     holidays: frozenset[date] = frozenset()
-    schedules: Mapping[str, Sequence[Span]] = field(default_factory=dict)
+    schedules: dict[str, tuple[_Span, ...]] = Field(default_factory=dict)
 
 
 def refusal(person: Person, policy: Policy, calendar: Calendar, now: Moment) -> str | None:
@@ -52,8 +51,8 @@ def refusal(person: Person, policy: Policy, calendar: Calendar, now: Moment) -> 
     names = {EVERYONE, person.name, *person.groups}
     schedules = [allowance.schedule for allowance in policy.allow if allowance.who in names]
     dated = person.valid_from or person.valid_until
-    local = now.wall.astimezone(calendar.zone)
-    spans = [span for schedule in schedules if schedule for span in calendar.schedules[schedule]]
+    local = now.wall.astimezone(calendar.timezone)
+    spans = [span for schedule in schedules if schedule for span in calendar.schedules.get(schedule, ())]
     obstacles = {
         "suspended": person.suspended,
         "not_allowed": not schedules,

@@ -18,6 +18,7 @@ _SPAN = re.compile(rf"({_DAYS}(?:, ?{_DAYS})*) +({_CLOCK}) ?- ?({_CLOCK}|24:00)"
 class Span:
     """Hours such as "mon-fri 08:00-18:00". One that ends past midnight belongs to the day it starts on."""
 
+    text: str
     days: frozenset[str]
     start: timedelta
     end: timedelta
@@ -33,7 +34,7 @@ class Span:
         if start == end:
             raise ValueError('these hours start when they end; a whole day is "00:00-24:00"')
         days = frozenset(day for run in parts[1].split(",") for day in _days(run.strip()))
-        return cls(days, start, end if end > start else end + timedelta(days=1))
+        return cls(parts[0], days, start, end if end > start else end + timedelta(days=1))
 
 
 def _days(run: str) -> Sequence[str]:

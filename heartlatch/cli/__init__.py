@@ -17,6 +17,7 @@ from heartlatch.cli import (
     people,
     service,
     simulate,
+    site,
 )
 from heartlatch.cli.output import BAD_INPUT, complain
 from heartlatch.errors import HeartlatchError
@@ -42,7 +43,7 @@ for command in (
     backup.restore,
 ):
     app.command()(command)
-for name, group in {"people": people.app, "doors": doors.app, "audit": audit.app}.items():
+for name, group in {"people": people.app, "doors": doors.app, "audit": audit.app, "site": site.app}.items():
     app.add_typer(group, name=name)
 
 

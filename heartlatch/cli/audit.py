@@ -1,15 +1,20 @@
 """`heartlatch audit`."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from heartlatch.actors import user_name
 from heartlatch.cli import options
 from heartlatch.cli.output import DENIED, complain, result, table, tracked
+
+if TYPE_CHECKING:
+    from heartlatch.store.audit import Audit
 
 app = typer.Typer(cls=options.ListByDefault, help="Query, export, verify and prune the audit trail.")
 
@@ -22,6 +27,9 @@ Time = Annotated[
         metavar="TIME", parser=datetime.fromisoformat, help="ISO 8601; local time unless it has a zone."
     ),
 ]
+
+
+Local = Annotated[bool, typer.Option("--local", help="In a site: this host's own records, not the site's.")]
 
 
 class Format(StrEnum):
@@ -39,6 +47,7 @@ def list_(
     since: Time = None,
     until: Time = None,
     limit: Annotated[int, typer.Option(min=1, max=10**6, help="Show the latest so many.")] = 50,
+    local: Local = False,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
@@ -46,8 +55,8 @@ def list_(
     """Show the latest records, oldest first."""
     from heartlatch.store.audit import Search
 
-    with options.open_store(state, config) as store:
-        events = store.audit.latest(Search(kind, door, person, since, until), limit)
+    with _trail(state, config, local) as trail:
+        events = trail.latest(Search(kind, door, person, since, until), limit)
     table(
         events[::-1],
         ("time", "event_type", "door", "person", "claim", "reason", "actor", "detail"),
@@ -63,6 +72,7 @@ def export(
     person: Who = None,
     since: Time = None,
     until: Time = None,
+    local: Local = False,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
@@ -72,20 +82,23 @@ def export(
     from heartlatch.store.export import as_csv, as_json_lines
 
     write = as_json_lines if as_json or form is Format.JSON else as_csv
-    with options.open_store(state, config) as store:
-        sys.stdout.writelines(write(store.audit.export(Search(kind, door, person, since, until))))
+    with _trail(state, config, local) as trail:
+        sys.stdout.writelines(write(trail.export(Search(kind, door, person, since, until))))
 
 
 @app.command()
 def verify(
-    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+    local: Local = False,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
 ) -> None:
     """Check that no record was changed or removed. Exit status 1 if one was."""
-    from heartlatch.store.audit import BrokenChainError
+    from heartlatch.store.chains import BrokenChainError
 
-    with options.open_store(state, config) as store:
+    with _trail(state, config, local) as trail:
         try:
-            count = sum(1 for _ in tracked(store.audit.verify(), "records", store.audit.count()))
+            count = sum(1 for _ in tracked(trail.verify(), "records", trail.count()))
         except BrokenChainError as error:
             complain(error)
             raise typer.Exit(DENIED) from error
@@ -96,12 +109,19 @@ def verify(
 def prune(
     days: Annotated[int, typer.Option(min=1, max=36500, help="Keep this many days.")],
     yes: options.Yes = False,
+    local: Local = False,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
     """Remove old records. What is left still verifies."""
     options.confirm(f"Remove the records older than {days} days for good?", yes=yes)
-    with options.open_store(state, config) as store:
-        count = store.audit.prune(datetime.now(UTC) - timedelta(days), user_name())
+    with _trail(state, config, local) as trail:
+        count = trail.prune(datetime.now(UTC) - timedelta(days), user_name())
     result({"pruned": count}, f"Removed {count} records.", as_json=as_json)
+
+
+@contextmanager
+def _trail(state: options.State, config: options.ConfigFile, local: bool) -> Iterator["Audit"]:
+    with options.open_store(state, config) as store:
+        yield (store if local else store.primary).audit

@@ -93,6 +93,7 @@ def _from_files(
             outcomes.append({"person": name, "error": str(error)})
         else:
             outcomes.append({"person": person.name, "beats": len(enrolment.frames)})
+    store.catch_up()
     gallery = roster.refresh().gallery
     return [
         done if "error" in done else done | {"lookalikes": gallery.lookalikes(done["person"])}

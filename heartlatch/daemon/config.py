@@ -1,36 +1,24 @@
 """The configuration file."""
 
-import re
 import tomllib
 from collections import Counter
 from collections.abc import Collection, Iterable
-from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Self
-from zoneinfo import ZoneInfo
+from typing import Any, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import Field, model_validator
 
 from heartlatch.access.rules import Calendar, Policy
-from heartlatch.access.schedule import Span
 from heartlatch.drivers.broker import BrokerSettings, Topic
 from heartlatch.drivers.door.hardware import Hardware
 from heartlatch.drivers.door.lcus import LcusRelay
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import ConfigError
 from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName
-from heartlatch.settings import File, Settings
+from heartlatch.settings import File, Id, Settings
+from heartlatch.store.postgres import SiteSettings
 
 MAX_BYTES = 4 * 2**20  # some ten thousand doors
-
-
-def _id(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
-        raise ValueError("an id goes into topics, so it has up to 64 letters, digits, - and _")
-    return text
-
-
-Id = Annotated[str, AfterValidator(_id)]
 
 
 class DoorSettings(Policy, Hardware):
@@ -43,18 +31,14 @@ class HomeAssistant(Settings):
     prefix: Topic = "homeassistant"
 
 
-class Config(Settings):
+class Config(Calendar):
     """The whole file."""
 
     state: File
     matcher: MatcherName = DEFAULT_MATCHER
-    timezone: ZoneInfo | None = None
-    holidays: frozenset[date] = frozenset()
-    schedules: dict[str, tuple[Annotated[Span, PlainValidator(Span.parse)], ...]] = Field(
-        default_factory=dict
-    )
     audit_days: int | None = Field(None, ge=1, le=36500)
     mqtt: BrokerSettings | None = None
+    site: SiteSettings | None = None
     home_assistant: HomeAssistant | None = None
     sensors: dict[Id, SensorSettings] = Field(default_factory=dict)
     doors: dict[Id, DoorSettings] = Field(default_factory=dict)
@@ -80,18 +64,19 @@ class Config(Settings):
     @property
     def status_topic(self) -> str:
         """Where the daemon says whether it is online."""
-        return f"{(self.mqtt or BrokerSettings()).prefix}/status"
+        host = f"/host/{self.site.name}" if self.site else ""
+        return f"{(self.mqtt or BrokerSettings()).prefix}{host}/status"
 
     @property
     def calendar(self) -> Calendar:
         """What the rules need to know about time."""
-        return Calendar(self.timezone, self.holidays, self.schedules)
+        return Calendar.parse(self.model_dump(include=set(Calendar.model_fields)))
 
     @model_validator(mode="after")
     def _wired(self) -> Self:
         for name, door in self.doors.items():
             _require(f"doors.{name}.sensor", door.sensor, "sensors", self.sensors)
-            for schedule in filter(None, (allowance.schedule for allowance in door.allow)):
+            for schedule in () if self.site else _values(door.allow, "schedule"):  # a site has its own
                 _require(f"doors.{name}.allow", schedule, "schedules", self.schedules)
             if door.mode == "verify" and not (self.mqtt or door.readers):
                 raise ValueError(

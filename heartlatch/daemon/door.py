@@ -10,7 +10,6 @@ from heartlatch.access.attempts import LIMIT_S, Attempts, Decision, Sign
 from heartlatch.access.events import Moment
 from heartlatch.access.latch import Latch
 from heartlatch.access.people import badge_number
-from heartlatch.access.rules import Calendar
 from heartlatch.daemon.config import DoorSettings
 from heartlatch.daemon.guard import Guard, NotRecalledError
 from heartlatch.daemon.host import Host
@@ -34,7 +33,7 @@ class Door:
         self, name: str, settings: DoorSettings, sensor: Sensor, outputs: Mapping[str, Output], host: Host
     ) -> None:
         self.name, self.settings, self.sensor = name, settings, sensor
-        self.admission = Admission(name, settings, Calendar(), host.lockouts)
+        self.admission = Admission(name, settings, host.calendar, host.lockouts)
         self.lock = Lock(Latch(name, settings), outputs, host, self._publish)
         self.topic = f"{host.publisher.prefix}/door/{name}/state"
         self._host = host
@@ -101,6 +100,7 @@ class Door:
 
     def tick(self, now: Moment) -> None:
         """Let time pass, and take up a lockdown."""
+        self.admission.calendar = self._host.calendar
         lockdown = not self._host.roster.snapshot.lockdowns.isdisjoint(("*", self.name))
         if lockdown != self.admission.lockdown:
             self.admission.lockdown = lockdown
@@ -138,6 +138,9 @@ class Door:
         assert self._guard  # noqa: S101
         try:
             await self._guard.recall(name)
+        except Exception:
+            self.abort("error")
+            raise
         finally:
             self._waiting_since = None
         if self._host.clock.now().tick - since > _RECALL_S:
@@ -179,7 +182,9 @@ class Door:
         if not (question := self.admission.question):
             return Verdict("no_badge") if final else None
         if not (snapshot := self._host.snapshot):
-            return Verdict("store_error")
+            return Verdict(
+                "store_error", detail="The list of people is out of date. Check the store or the site."
+            )
         verdict = snapshot.gallery.judge(frames, question, final=final)
         return self._guard.vet(verdict, frames, final=final) if self._guard else verdict
 

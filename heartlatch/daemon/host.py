@@ -5,10 +5,13 @@ import time
 from datetime import timedelta
 
 from heartlatch.access.lockout import Lockouts
+from heartlatch.access.rules import Calendar
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.journal import Journal
 from heartlatch.daemon.memory import Memory
 from heartlatch.daemon.publisher import PUBLISHED, Publisher
+from heartlatch.daemon.tasks import abandonable
+from heartlatch.daemon.uplink import Uplink
 from heartlatch.models.choice import MatcherName
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster, Snapshot
@@ -25,10 +28,12 @@ class Host:
         store.examine()
         self.store = store
         self.roster = Roster(store, matcher.build())
-        self.memory = Memory(store, self.roster)
         self.journal = Journal(store.audit)
         self.publisher = Publisher(store, self.journal, store.notes.get(PUBLISHED))
         self.clock = Clock(store.notes.get("clock"))
+        self.uplink = Uplink(store, store.site, self.clock.now()) if store.site else None
+        self.memory = Memory(store, self.roster, self.uplink)
+        self.configured_calendar = Calendar()
         self.lockouts = Lockouts()
         self.lockouts.restore(store.notes.get("lockouts") or {}, self.clock.now())
         self.audit_days: int | None = None
@@ -37,7 +42,13 @@ class Host:
     @property
     def snapshot(self) -> Snapshot | None:
         """The people and lockdowns, or None if they may be out of date."""
-        return self.roster.snapshot if time.monotonic() - self._refreshed < _STALE_S else None
+        current = time.monotonic() - self._refreshed < _STALE_S and (not self.uplink or self.uplink.current)
+        return self.roster.snapshot if current else None
+
+    @property
+    def calendar(self) -> Calendar:
+        """The site's, or else the configuration's."""
+        return self.roster.snapshot.calendar or self.configured_calendar
 
     def save_lockouts(self) -> None:
         """Have the failure counts saved with the next event."""
@@ -63,9 +74,7 @@ class Host:
             self.save_clock()
             now = self.clock.now()
             if self.audit_days and now.trusted:
-                await asyncio.to_thread(
-                    self.store.audit.prune, now.wall - timedelta(self.audit_days), "retention"
-                )
+                await abandonable(self.store.audit.prune, now.wall - timedelta(self.audit_days), "retention")
             await asyncio.sleep(_CHORES_S)
 
     def _look(self) -> None:

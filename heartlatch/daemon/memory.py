@@ -10,6 +10,8 @@ import numpy as np
 from heartlatch.access.events import timestamp
 from heartlatch.access.replay import Trace, trace
 from heartlatch.daemon.fitter import fit_apart
+from heartlatch.daemon.tasks import abandonable
+from heartlatch.daemon.uplink import Uplink
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import EnrolmentError, NoSuchPersonError
 from heartlatch.models.adaptation import learnable
@@ -39,8 +41,8 @@ class Touch:
 class Memory:
     """A touch is known to every door from its decision on, and is saved soon after it ends."""
 
-    def __init__(self, store: Store, roster: Roster) -> None:
-        self._store, self._roster = store, roster
+    def __init__(self, store: Store, roster: Roster, uplink: Uplink | None) -> None:
+        self._store, self._roster, self._uplink = store, roster, uplink
         self._unsaved: dict[Touch, None] = {}
         self._lessons: asyncio.Queue[Touch] = asyncio.Queue(_MAX_LESSONS)
 
@@ -81,18 +83,15 @@ class Memory:
             with suppress(EnrolmentError, NoSuchPersonError):
                 if await asyncio.to_thread(self._due, name, frames):
                     enrolment = replace(await fit_apart(frames, touch.sensor), adapted=True)
-                    await asyncio.to_thread(
-                        self._store.people.adapt, name, enrolment, f"sensor {touch.sensor}"
-                    )
+                    await abandonable(self._store.people.adapt, name, enrolment, f"sensor {touch.sensor}")
 
     def _write(self, touches: list[Touch]) -> None:
         traces = [
             (name, trace(touch.frames)) for touch in touches if touch.frames and (name := self._whose(touch))
         ]
-        for start in range(0, len(traces), 20):  # briefly each time, since grants wait for the same lock
-            with self._store.database.writing() as connection:
-                for name, heard in traces[start : start + 20]:
-                    self._store.traces.add(connection, name, heard)
+        self._store.traces.add_touches(traces)
+        if self._uplink:
+            self._uplink.touches.extend(traces)
 
     def _whose(self, touch: Touch) -> str | None:
         """A denied touch is remembered too if it might pass for someone, on another day or with their badge."""
@@ -102,6 +101,6 @@ class Memory:
         return verdict.person if verdict else None
 
     def _due(self, name: str, frames: list[Frame]) -> bool:
-        if self._store.people.get(name).entries[-1].created > timestamp(datetime.now(UTC) - _LEARN_EVERY):
+        if self._store.own_people.get(name).entries[-1].created > timestamp(datetime.now(UTC) - _LEARN_EVERY):
             return False
-        return learnable(self._roster.matcher, self._store.people.enrolments(name), frames)
+        return learnable(self._roster.matcher, self._store.own_people.enrolments(name), frames)

@@ -17,6 +17,7 @@ from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError, HeartlatchError
 from heartlatch.extras import require
 from heartlatch.store import Store, daemon_lock
+from heartlatch.store.joining import confirm_membership
 
 _LIBRARIES = {"gpio": "gpiod", "osdp": "osdp"}  # by device type, which is also the extra's name
 _TICK_S = 0.2
@@ -32,8 +33,9 @@ async def serve(file: Path) -> None:
         asyncio.get_running_loop().add_signal_handler(number, _enqueue, signals, number)
     config = _load(file)
     async with AsyncExitStack() as stack:
-        store = stack.enter_context(Store.open(config.state))
+        store = stack.enter_context(Store.open(config.state, config.site))
         stack.enter_context(daemon_lock(config.state))
+        confirm_membership(store, config.site)
         host, tasks = Host(store, config.matcher), Tasks()
         wiring = Wiring(host, config)
         stack.push_async_callback(tasks.stop)
@@ -45,6 +47,9 @@ async def serve(file: Path) -> None:
         await wiring.apply(config)
         tasks.supervise("replay guard", host.memory.run_saving)
         tasks.supervise("adaptation", host.memory.run_learning)
+        if host.uplink:
+            tasks.supervise("site", host.uplink.run_pulling)
+            tasks.supervise("site audit", host.uplink.run_pushing)
         tasks.supervise("chores", host.do_chores)
         _ready(wiring)
         while await signals.get() == signal.SIGHUP:
@@ -82,7 +87,7 @@ async def _reload(file: Path, wiring: Wiring) -> None:
     systemd.notify_reloading()
     try:
         config = await asyncio.to_thread(_load, file)
-        for key in ("state", "matcher"):
+        for key in ("state", "matcher", "site"):
             if getattr(config, key) != getattr(wiring.config, key):
                 raise ConfigError(f"A new {key} needs a restart.")
         await wiring.apply(config)

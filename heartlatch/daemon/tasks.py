@@ -2,14 +2,18 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from heartlatch.errors import HeartlatchError
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.1, 1.0
 _HEALTHY_S = 5.0  # a job that lasted this long had recovered, so its next failure is news
+
+_Result = TypeVar("_Result")
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +69,21 @@ def _report(name: str, error: BaseException) -> None:
         log.warning("%s: %s", name, error)
     else:
         log.error("%s: unexpected failure", name, exc_info=error)
+
+
+async def abandonable(work: Callable[..., _Result], *arguments: object) -> _Result:
+    """Wait for work that may hang, in a thread that neither uses up the doors' own nor delays the exit."""
+    outcome: Future[_Result] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(*arguments))
+        except Exception as error:  # noqa: BLE001
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 async def first_to_end(*jobs: Coroutine[Any, Any, None]) -> None:

@@ -14,6 +14,8 @@ from heartlatch.daemon.sensor import Sensor
 from heartlatch.daemon.tasks import Tasks
 from heartlatch.drivers.broker import Handler
 from heartlatch.drivers.door.relays import note_relays
+from heartlatch.drivers.formats.signed import Challenges
+from heartlatch.drivers.links import keep_challenging
 from heartlatch.errors import StoreError
 
 _PORTS_S = 1.0  # how long "ready" waits for the ports to open
@@ -29,12 +31,16 @@ class Wiring:
         self.doors: dict[str, Door] = {}
         self._ports: dict[str, Tasks] = {}
         self._broker = Tasks()
+        self._challenges, self._challenger = Challenges(), Tasks()
         self._handlers: dict[str, Handler] = {}
 
     async def apply(self, config: Config) -> None:
         """Stop what has gone or changed, then start what is new."""
         old, publisher = self.config, self.host.publisher
+        if self.host.uplink:
+            await self.host.uplink.claim(config)
         await self._retire(config)
+        self.host.configured_calendar = config.calendar
         self.config, self.host.audit_days = config, config.audit_days
         publisher.prefix = config.mqtt.prefix if config.mqtt else publisher.prefix
         await publisher.follow_from_now(follow=bool(config.mqtt))
@@ -45,13 +51,13 @@ class Wiring:
         for name, door in config.doors.items():
             if name not in self.doors:
                 self.doors[name] = build_door(name, config, self.sensors[door.sensor], self.host)
-            self.doors[name].admission.calendar = config.calendar
         with suppress(TimeoutError):
             async with asyncio.timeout(_PORTS_S):
                 await asyncio.gather(
                     *(one.tried.wait() for one in self.sensors.values() if one.settings.serial)
                 )
         await self._subscribe(reconnect=config.mqtt != old.mqtt)
+        await self._challenge()
 
     def tick(self, now: Moment) -> None:
         """Let time pass for everything."""
@@ -64,8 +70,8 @@ class Wiring:
         """Lock every door, get the last events out, and go offline."""
         for door in self.doors.values():
             await door.close()
-        for port in self._ports.values():
-            await port.stop()
+        for tasks in (*self._ports.values(), self._challenger):
+            await tasks.stop()
         await self.host.journal.flush()
         await self._broker.stop()
         await self.host.journal.flush()
@@ -88,7 +94,8 @@ class Wiring:
             await self._broker.stop()
 
     def _add_sensor(self, name: str) -> None:
-        sensor = self.sensors[name] = Sensor(name, self.config.sensors[name], self.host.publisher)
+        settings = self.config.sensors[name]
+        sensor = self.sensors[name] = Sensor(name, settings, self.host.publisher, self._challenges)
         self._ports[name] = Tasks()
         if sensor.settings.serial:
             self._ports[name].supervise(f"sensor {name}", sensor.read_port)
@@ -109,6 +116,13 @@ class Wiring:
             self._broker.supervise(
                 "broker", partial(publisher.run, self.config.mqtt, self.config.status_topic, routes)
             )
+
+    async def _challenge(self) -> None:
+        publisher = self.host.publisher
+        await self._challenger.stop()
+        if any(sensor.key_file for sensor in self.config.sensors.values()):
+            job = partial(keep_challenging, self._challenges, publisher.prefix, publisher.send_now)
+            self._challenger.supervise("challenges", job)
 
     def _route(self, topic: str, payload: bytes, retained: bool) -> None:  # noqa: FBT001
         if handler := self._handlers.get(topic):

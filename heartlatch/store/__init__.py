@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,38 +10,45 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from heartlatch.access.events import admin_act
 from heartlatch.errors import StoreError
 from heartlatch.store import schema
-from heartlatch.store.audit import Audit
 from heartlatch.store.database import Database, label, sqlite_engine
-from heartlatch.store.notes import Notes
 from heartlatch.store.people import People
-from heartlatch.store.traces import Traces
-from heartlatch.store.vault import KEY_BYTES, Vault
+from heartlatch.store.postgres import SiteSettings
+from heartlatch.store.records import Records, found, identify
+from heartlatch.store.site import Site
+from heartlatch.store.vault import Vault, write_key
 
 DATABASE_FILE = "store.db"
 KEY_FILE = "store.key"
 
 
-class Store:
-    """An open store. Any thread may use it."""
+class Store(Records):
+    """A host's open store, which any thread may use. In a site it is a copy, and changes go to the site."""
 
-    def __init__(self, database: Database) -> None:
-        if not database.version():
-            raise StoreError(f"The store {database.name} is empty or damaged. Run `heartlatch restore`.")
-        database.migrate()
-        self.database = database
-        self.notes = Notes(database)
-        if not (host := self.notes.get("host")):  # which also proves the key
-            raise StoreError(f"The store {database.name} is damaged. Run `heartlatch restore`.")
-        self.audit = Audit(database, self.notes, host)
-        self.traces = Traces(database)
-        self.people = People(database, self.audit, self.traces)
+    def __init__(self, database: Database, site: SiteSettings | None = None) -> None:
+        super().__init__(database, identify(database))
+        joined = self.notes.get("site")
+        self.site = (
+            Site(site or SiteSettings.parse(joined["settings"]), joined["identity"], self) if joined else None
+        )
+
+    @property
+    def primary(self) -> Records:
+        """Where people are changed, and where the whole audit trail is."""
+        return self.site or self
+
+    @property
+    def people(self) -> People:
+        """Everyone who is enrolled."""
+        return self.primary.own_people
 
     @classmethod
-    def open(cls, state: Path) -> Self:
-        """Open the store in a state folder, making both if there is no trace of an earlier one."""
+    def open(cls, state: Path, site: SiteSettings | None = None) -> Self:
+        """Open the store in a state folder, making both if there is no trace of an earlier one.
+
+        A host in a site remembers how to reach it; `site` is for settings that may have changed since.
+        """
         file, key = state / DATABASE_FILE, state / KEY_FILE
         with state_folder(state):
             if not file.exists():
@@ -57,20 +63,34 @@ class Store:
             for private in (key, file):  # a copy may have come back readable by all
                 if private.exists() and private.stat().st_mode & 0o007:
                     private.chmod(0o600)
-            return cls(Database(sqlite_engine(file), Vault.from_file(key), str(file)))
+            return cls(Database(sqlite_engine(file), Vault.from_file(key), str(file)), site)
+
+    def catch_up(self) -> None:
+        """In a site, bring this copy up to date now."""
+        if self.site:
+            self.site.pull()
+
+    def lockdowns(self) -> list[str]:
+        """The doors in lockdown; "*" is all of them."""
+        return sorted(
+            {door for note in ("lockdowns", "site lockdowns") for door in self.notes.get(note) or ()}
+        )
 
     def lock_down(self, door: str, actor: str, *, on: bool) -> list[str]:
-        """Start or end the lockdown of a door, or of "*": all of them. Returns the lockdowns now in force."""
-        with self.database.writing(revise=True) as connection:
-            doors = set(self.notes.read(connection, "lockdowns") or ())
-            if not on and door != "*" and "*" in doors:
-                raise StoreError("Every door is in lockdown. End that first.")
-            doors = doors | {door} if on else doors - (doors if door == "*" else {door})
-            self.notes.write(connection, "lockdowns", sorted(doors))
-            self.audit.append(
-                connection, admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)
-            )
-        return sorted(doors)
+        """Start or end the lockdown of a door of this host, or of "*": every door of every host."""
+        if not on and door != "*" and "*" in self.lockdowns():
+            raise StoreError("Every door is in lockdown. End that first.")
+        if door != "*" or not (self.site and on):
+            self.switch_lockdown("lockdowns", door, actor, on=on)
+        if self.site and door == "*":
+            try:
+                self.site.switch_lockdown("site lockdowns", door, actor, on=on)
+            except StoreError as error:
+                if on:
+                    self.switch_lockdown("lockdowns", door, actor, on=on)
+                raise StoreError(f"Only this host has been told. {error}") from error
+            self.catch_up()
+        return self.lockdowns()
 
     def examine(self) -> None:
         """Read every page and every enrolment, and raise if any is damaged."""
@@ -87,7 +107,8 @@ class Store:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.database.engine.dispose()
+        for records in {self, self.primary}:
+            records.database.engine.dispose()
 
 
 @contextmanager
@@ -126,16 +147,11 @@ def _draft(file: Path) -> Path:
 
 def _create(file: Path, key: Path) -> None:
     """Build the store under other names, so that a crash leaves either none or a whole one."""
-    for leftover in file.parent.glob(f"{_draft(file).name}*"):
-        leftover.unlink()
-    _draft(key).touch(0o600)
-    with _draft(key).open("w") as draft:
-        print(secrets.token_hex(KEY_BYTES), file=draft, flush=True)
-        os.fsync(draft)
+    for leftover in (*file.parent.glob(f"{_draft(file).name}*"), _draft(key)):
+        leftover.unlink(missing_ok=True)
+    write_key(_draft(key))
     _draft(file).touch(0o600)
     database = Database(sqlite_engine(_draft(file)), Vault.from_file(_draft(key)), str(file))
-    database.migrate()
-    host, notes = f"{socket.gethostname()}-{secrets.token_hex(4)}", Notes(database)
-    Audit(database, notes, host).record([admin_act("create", host)], {"host": host})
+    found(database, socket.gethostname())
     database.engine.dispose()
     _draft(file).rename(file)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ from heartlatch.access.events import admin_act
 from heartlatch.errors import StoreError
 from heartlatch.store import DATABASE_FILE, KEY_FILE, Store, daemon_lock, state_folder
 from heartlatch.store.mirror import mirror_people
+from heartlatch.store.records import found
 
 
 def back_up(store: Store, file: Path, actor: str) -> None:
@@ -44,7 +46,13 @@ def restore(state: Path, file: Path, key_file: Path | None, actor: str) -> str:
                 backup.examine()
                 if _sound(state):
                     return _restore_people(backup, state, actor)
-                backup.audit.record([admin_act("restore", actor, detail="the whole store")], revise=True)
+                # The old chain went on after the backup was made, so this life starts one of its own.
+                found(
+                    backup.database,
+                    socket.gethostname(),
+                    admin_act("restore", actor, detail="the whole store"),
+                )
+                backup.notes.put("published", None)
         except StoreError as error:
             raise StoreError(
                 f"Nothing was restored. {error}".replace(str(copy / DATABASE_FILE), str(file))
@@ -68,11 +76,10 @@ def _restore_people(backup: Store, state: Path, actor: str) -> str:
         if store.database.vault.sign(b"") != backup.database.vault.sign(b""):
             raise StoreError(f"{state} holds another store, with another key. Restore into an empty folder.")
         back_up(store, aside := _aside(state, "before-restore").with_suffix(".db"), actor)
-        with backup.database.reading() as source, store.database.writing(revise=True) as target:
-            count = mirror_people(source, target)
-            store.notes.write(target, "calibration", backup.notes.read(source, "calibration"))
-            store.audit.append(target, admin_act("restore", actor, detail=f"{count} people"))
-        store.database.scrub()
+        store.primary.audit.record(
+            [admin_act("restore", actor)], {"calibration": backup.notes.get("calibration")}, revise=True
+        )
+        count = mirror_people(backup.database, store.primary.database)
     return f"Restored {count} people. The store as it was is in {aside}: delete that when you are content."
 
 

@@ -2,17 +2,19 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from heartlatch.errors import StoreError
 from heartlatch.store import schema
 from heartlatch.store.vault import Vault
 
+_TAKE_TURN = schema.head.update().values(revision=schema.head.c.revision)
 _BUSY_S = 10.0
 _PRAGMAS = (
     "journal_mode = WAL",  # readers never hold up a door's audit record
@@ -52,26 +54,20 @@ class Database:
 
     def __init__(self, engine: sa.Engine, vault: Vault, name: str) -> None:
         self.engine, self.vault, self.name = engine, vault, name
+        self._local = engine.dialect.name == "sqlite"
+        self._snapshots = (
+            engine if self._local else engine.execution_options(isolation_level="REPEATABLE READ")
+        )
 
-    @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
+    def reading(self) -> AbstractContextManager[sa.Connection]:
         """A transaction that sees one state of the store."""
-        try:
-            with self.engine.begin() as connection:
-                yield connection
-        except DBAPIError as error:
-            cause = str(error.orig).splitlines()[0]
-            raise StoreError(
-                f"The store {self.name} cannot be used: {cause}. "
-                "Check the disk and its permissions; if the store is damaged, run `heartlatch restore`."
-            ) from error
+        return self._transaction(self._snapshots)
 
     @contextmanager
     def writing(self, *, revise: bool = False) -> Iterator[sa.Connection]:
         """A transaction with no other writer beside it. `revise` tells running daemons to look again."""
-        with self.reading() as connection:
-            revision = new_revision() if revise else schema.head.c.revision
-            connection.execute(schema.head.update().values(revision=revision))
+        with self._transaction(self.engine) as connection:
+            connection.execute(schema.head.update().values(revision=new_revision()) if revise else _TAKE_TURN)
             yield connection
 
     def revision(self) -> str:
@@ -101,7 +97,7 @@ class Database:
 
     def scrub(self) -> None:
         """Empty SQLite's log, which still holds the pages that a deletion has overwritten."""
-        if self.engine.dialect.name != "sqlite":
+        if not self._local:
             return
         with self.reading() as connection:
             connection.exec_driver_sql("COMMIT")  # a checkpoint cannot run inside a transaction
@@ -110,3 +106,15 @@ class Database:
                     "The deletion took effect, but another program is reading the store, so the old bytes "
                     "stay in its log. Close that program and repeat the command."
                 )
+
+    @contextmanager
+    def _transaction(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+        try:
+            with engine.begin() as connection:
+                yield connection
+        except (DBAPIError, PoolTimeoutError) as error:
+            cause = str(getattr(error, "orig", "it does not answer")).splitlines()[0]
+            advice = "Check the disk and its permissions; if the store is damaged, run `heartlatch restore`."
+            raise StoreError(
+                f"The store {self.name} cannot be used: {cause}. {advice if self._local else 'Check the server.'}"
+            ) from error

@@ -117,7 +117,7 @@ class People:
                     )
             self._write(connection, person)
             self._add(connection, name, enrolment)
-            self._traces.add(connection, name, trace((heard or enrolment.frames)[:_MAX_HEARD]), enrolled=True)
+            self._traces.add(connection, name, trace((heard or enrolment.frames)[:_MAX_HEARD]), "enrolment")
 
     def adapt(self, name: str, enrolment: Enrolment, actor: str) -> None:
         """Add an enrolment that a door has learned."""

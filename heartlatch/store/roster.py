@@ -11,6 +11,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from heartlatch.access.people import Person
+from heartlatch.access.rules import Calendar
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import StoreError
 from heartlatch.models.enrolment import Enrolment
@@ -32,6 +33,7 @@ class Snapshot:
     badges: Mapping[str, Person]
     gallery: Gallery
     lockdowns: frozenset[str]  # doors, or "*" for all
+    calendar: Calendar | None  # a site's
 
 
 class _Member(NamedTuple):
@@ -75,14 +77,15 @@ class Roster:
             for names in batches(changed):
                 batch = query.where(people.c.name.in_(names))
                 for name, profile, sealed in connection.execute(batch).all():
-                    person = self._store.people.unseal(name, profile)
+                    person = self._store.own_people.unseal(name, profile)
                     if sealed:
                         template = decode_array(self._vault.unseal(label(templates, name), sealed))
                         members[name] = _Member(current[name], person, template)
                     else:
-                        template = self.matcher.template(self._store.people.read_enrolments(connection, name))
+                        template = self.matcher.template(
+                            self._store.own_people.read_enrolments(connection, name)
+                        )
                         derived[name] = _Member(current[name], person, template)
-            lockdowns = frozenset(self._store.notes.read(connection, "lockdowns") or ())
         if derived and self._caching:
             self._save(derived)
         self._members = dict(sorted((members | derived).items()))
@@ -92,7 +95,8 @@ class Roster:
             everyone,
             {person.badge: person for person in everyone.values() if person.badge},
             self.matcher.gallery({name: member.template for name, member in self._members.items()}),
-            lockdowns,
+            frozenset(self._store.lockdowns()),
+            Calendar.parse(calendar) if (calendar := self._store.notes.get("calendar")) else None,
         )
 
     def _save(self, members: Mapping[str, _Member]) -> None:

@@ -66,8 +66,8 @@ traces = sa.Table(
     metadata,
     sa.Column("id", sa.String, primary_key=True),
     _owner(),
-    sa.Column("created", sa.String, nullable=False),
-    sa.Column("enrolled", sa.Boolean, nullable=False),
+    sa.Column("serial", sa.BigInteger, nullable=False, index=True),  # rises with every row that is written
+    sa.Column("source", sa.String, nullable=False),  # "enrolment", "door", or "site" for any host's doors
     sa.Column("sealed", sa.LargeBinary, nullable=False),
 )
 

@@ -1,6 +1,7 @@
 """The replay guard's memory: a trace of the beats that each person has been heard to make."""
 
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from typing import Literal
 from uuid import uuid4
 
 import numpy as np
@@ -12,7 +13,8 @@ from heartlatch.store.database import Database, label
 from heartlatch.store.schema import people, traces
 
 _ROW_FRAMES = 256  # touches are packed into rows, so that a recall reads few
-_KEPT_ROWS = 20  # from doors, and as many again from enrolments, which door traffic never pushes out
+_KEPT_ROWS = 20  # from each source, so that door traffic never pushes out an enrolment
+_TURN = 10  # touches saved in one turn at the lock that grants also wait for
 
 
 class Traces:
@@ -27,13 +29,21 @@ class Traces:
             rows = connection.scalars(sa.select(traces.c.sealed).where(traces.c.person == name))
             return [decode_array(self._vault.unseal(label(traces, name), sealed)) for sealed in rows]
 
-    def add(self, connection: sa.Connection, name: str, trace: Trace, *, enrolled: bool = False) -> None:
+    def add_touches(self, touches: Sequence[tuple[str, Trace]]) -> None:
+        """Remember what doors have heard."""
+        for start in range(0, len(touches), _TURN):
+            with self._database.writing() as connection:
+                for name, trace in touches[start : start + _TURN]:
+                    self.add(connection, name, trace, "door")
+
+    def add(
+        self, connection: sa.Connection, name: str, trace: Trace, source: Literal["enrolment", "door"]
+    ) -> None:
         """Remember more, and forget the oldest. Someone who has been erased meanwhile is passed over."""
         if not connection.scalar(sa.select(people.c.name).where(people.c.name == name)):
             return
-        theirs = (
-            sa.select(traces.c.id).filter_by(person=name, enrolled=enrolled).order_by(traces.c.created.desc())
-        )
+        serial = (connection.scalar(sa.select(sa.func.max(traces.c.serial))) or 0) + 1
+        theirs = sa.select(traces.c.id).filter_by(person=name, source=source).order_by(traces.c.serial.desc())
         obsolete = list(connection.scalars(theirs.offset(_KEPT_ROWS)))
         if latest := connection.execute(theirs.add_columns(traces.c.sealed).limit(1)).first():
             earlier = decode_array(self._vault.unseal(label(traces, name), latest.sealed))
@@ -41,10 +51,5 @@ class Traces:
                 trace, obsolete = np.concatenate([earlier, trace]), [*obsolete, latest.id]
         connection.execute(traces.delete().where(traces.c.id.in_(obsolete)))
         sealed = self._vault.seal(label(traces, name), encode_array(trace))
-        row = {
-            "id": uuid4().hex,
-            "person": name,
-            "created": datetime.now(UTC).isoformat(),
-            "enrolled": enrolled,
-        }
-        connection.execute(traces.insert(), row | {"sealed": sealed})
+        row = {"id": uuid4().hex, "person": name, "serial": serial, "source": source, "sealed": sealed}
+        connection.execute(traces.insert(), row)

@@ -2,6 +2,7 @@
 
 import hmac
 import os
+import secrets
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,13 @@ from heartlatch.errors import StoreError
 
 KEY_BYTES = 32
 _NONCE_BYTES = 12
+
+
+def write_key(file: Path) -> None:
+    """Make a new key file that only its owner can read."""
+    with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as stream:  # noqa: PTH123
+        print(secrets.token_hex(KEY_BYTES), file=stream, flush=True)
+        os.fsync(stream)
 
 
 class Vault:

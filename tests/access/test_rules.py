@@ -1,5 +1,4 @@
-from datetime import UTC, date, datetime
-from zoneinfo import ZoneInfo
+from datetime import UTC, datetime
 
 import pytest
 
@@ -9,14 +8,15 @@ from heartlatch.access.events import Moment
 from heartlatch.access.lockout import FORGET_S, Lockouts, Subject
 from heartlatch.access.people import Person, badge_number
 from heartlatch.access.rules import Calendar, Policy, refusal
-from heartlatch.access.schedule import Span
 from heartlatch.daemon.clock import Clock
 from heartlatch.models.matcher import Verdict
 
-CALENDAR = Calendar(
-    ZoneInfo("Europe/Berlin"),
-    frozenset([date(2027, 5, 6)]),
-    {"day": [Span.parse("Mon-Fri 8:00-18:00")], "night": [Span.parse("sat-sun, holiday 22:00-03:00")]},
+CALENDAR = Calendar.parse(
+    {
+        "timezone": "Europe/Berlin",
+        "holidays": ["2027-05-06"],
+        "schedules": {"day": ["Mon-Fri 8:00-18:00"], "night": ["sat-sun, holiday 22:00-03:00"]},
+    }
 )
 POLICY = Policy.parse(
     {

@@ -62,4 +62,4 @@ def test_verify_finds_any_tampering(trail, tampering):
 def test_what_retention_leaves_still_verifies(trail):
     with Store.open(trail) as store:
         assert store.audit.prune(NOW + timedelta(1.5), "test") == 4
-        assert list(store.audit.verify()) == [5, 6, 7]
+        assert [number for number, _ in store.audit.verify()] == [5, 6, 7]

@@ -30,8 +30,8 @@ def upgrade() -> None:
     )
     sealed("enrolments", *text("id", "person", "created", "sensor"), beats, adapted, key("id"), owner())
     sealed("templates", *text("person", "matcher", "revision"), key("person"), owner())
-    enrolled = sa.Column("enrolled", sa.Boolean, nullable=False)
-    sealed("traces", *text("id", "person", "created"), enrolled, key("id"), owner())
+    serial = sa.Column("serial", sa.BigInteger, nullable=False, index=True)
+    sealed("traces", *text("id", "person", "source"), serial, key("id"), owner())
     op.create_table(
         "audit",
         *text("host", "time", "event_type", "payload"),

@@ -1,0 +1,101 @@
+"""`heartlatch site`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from heartlatch.actors import user_name
+from heartlatch.cli import options
+from heartlatch.cli.output import remark, result, table
+from heartlatch.errors import ConfigError, StoreError
+
+if TYPE_CHECKING:
+    from heartlatch.store.site import Site
+
+app = typer.Typer(
+    cls=options.ListByDefault, help="Share people, rules and the audit trail among several hosts."
+)
+
+
+@app.command()
+def join(config: options.ConfigFile = None, as_json: options.Json = False) -> None:
+    """Move this host's store into the site that [site] names, making the site if it is new."""
+    from heartlatch.daemon.config import Config
+    from heartlatch.store import Store, daemon_lock, joining
+
+    loaded = Config.load(options.config_file(config))
+    if not (settings := loaded.site):
+        raise ConfigError("The configuration has no [site] table. Add one with database, key_file and name.")
+    remark("Copying people and audit records to the site.")
+    with Store.open(loaded.state) as store, daemon_lock(loaded.state):
+        moved = joining.join(store, settings, loaded.calendar, user_name())
+    text = f"Joined, with {moved} people. Every host needs {settings.key_file}, and so does every backup of the site."
+    result({"joined": settings.name, "people": moved}, text, as_json=as_json)
+
+
+@app.command()
+def leave(
+    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """Stand alone again, with this host's copy of the people."""
+    from heartlatch.store import Store, daemon_lock, joining
+
+    folder = options.state_folder(state, config)
+    with Store.open(folder) as store, daemon_lock(folder):
+        joining.leave(store, user_name())
+    result({"left": True}, "Left the site. Remove [site] from the configuration.", as_json=as_json)
+
+
+@app.command("list")
+def list_(
+    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """List the site's hosts."""
+    with _site(state, config) as site:
+        hosts = site.notes.get("hosts") or {}
+    table(
+        [{"host": name, "has": has} for name, has in sorted(hosts.items())], ("host", "has"), as_json=as_json
+    )
+
+
+@app.command()
+def forget(
+    host: Annotated[str, typer.Argument(metavar="HOST")],
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Free the door and sensor ids of a host that is gone."""
+    with _site(state, config) as site:
+        site.claim(None, host)
+    result({"forgotten": host}, f"Forgot {host}.", as_json=as_json)
+
+
+@app.command("publish-rules")
+def publish_rules(config: options.ConfigFile = None, as_json: options.Json = False) -> None:
+    """Make this configuration's time zone, holidays and schedules those of every host."""
+    from heartlatch.access.events import admin_act
+    from heartlatch.daemon.config import Config
+
+    loaded = Config.load(options.config_file(config))
+    calendar = loaded.calendar.model_dump(mode="json")
+    with _site(loaded.state, None) as site:
+        site.audit.record([admin_act("publish_rules", user_name())], {"calendar": calendar}, revise=True)
+    result(
+        calendar,
+        f"Published {len(loaded.schedules)} schedules and {len(loaded.holidays)} holidays.",
+        as_json=as_json,
+    )
+
+
+@contextmanager
+def _site(state: Path | None, config: Path | None) -> Iterator["Site"]:
+    with options.open_store(state, config) as store:
+        if not store.site:
+            raise StoreError(
+                "This host is in no site. Add [site] to its configuration, then: heartlatch site join"
+            )
+        yield store.site
