@@ -13,8 +13,10 @@ import numpy as np
 from heartlatch.access.attempts import Sign
 from heartlatch.daemon.publisher import Publisher
 from heartlatch.drivers.formats import Drop
+from heartlatch.drivers.formats.signed import Challenges
+from heartlatch.drivers.links import stream
 from heartlatch.drivers.port import open_port
-from heartlatch.drivers.sensors import SensorSettings
+from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.tracker import Beat, Contact, Tracker
 
@@ -23,9 +25,9 @@ _STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buf
 _DRAIN_S = 0.5  # and this is how long it takes to get rid of it
 _ABSENT_S = 5.0  # an MQTT sensor counts as connected for this long after a message
 _METER_S = 10.0
-_RATE_TOLERANCE = 0.02
 
 Tap = Callable[[Samples, list[Sign]], None]
+"""Sees each block and its signs. A gap comes as one NaN, and silence as an empty block."""
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +48,9 @@ class Listener(Protocol):
 class Sensor:
     """One sensor, whether it is on a port or on a topic."""
 
-    def __init__(self, name: str, settings: SensorSettings, publisher: Publisher) -> None:
+    def __init__(
+        self, name: str, settings: SensorSettings, publisher: Publisher, challenges: Challenges
+    ) -> None:
         self.name, self.settings = name, settings
         self.tracker = Tracker(settings.rate)
         self.door: Listener | None = None
@@ -55,9 +59,11 @@ class Sensor:
         self.connected = self.contact = False
         self.measured_rate: float | None = None
         self.dropped: Counter[str] = Counter()
+        self.lost = 0  # samples, as far as the format tells
         self.tried = asyncio.Event()  # set once the port has been opened, or has failed to open
         self._publisher = publisher
-        self._decoder = settings.decoder()
+        self._decoder = settings.codec()
+        self._verifier = settings.verifier(challenges, time.monotonic())
         self._ticked, self._heard, self._deaf_until = time.monotonic(), -math.inf, 0.0
         self._flowing = False
         self._meter: tuple[float, int] | None = None  # since when, and how many samples
@@ -76,8 +82,9 @@ class Sensor:
             "connected": self.connected,
             "contact": self.contact,
             "rate": rate,
-            "rate_ok": None if rate is None else abs(rate / self.settings.rate - 1) <= _RATE_TOLERANCE,
+            "rate_ok": None if rate is None else not rate_advice(rate, self.settings.rate),
             "dropped": self.dropped.total(),
+            "lost": self.lost,
         }
 
     def publish(self) -> None:
@@ -89,13 +96,12 @@ class Sensor:
         """Read the serial port until it goes away."""
         assert self.settings.serial  # noqa: S101
         try:
-            async with open_port(self.settings.serial, self.settings.baud) as port:
+            async with open_port(self.settings.serial, self.settings.port_baud) as port:
                 log.info("sensor %s: reading %s", self.name, self.settings.serial)
                 self.connected = True
                 self.publish()
                 self.tried.set()
-                while True:
-                    self._receive(await port.read())
+                await stream(port, self._decoder, self._receive)
         finally:
             self.tried.set()
             self.connected = False
@@ -107,11 +113,14 @@ class Sensor:
             self._drop(Drop("a retained message", gap=False))
         elif not self._publisher.fresh:
             self._shed()
-        else:
-            if not self.connected:
-                self.connected = True
-                self.publish()
+        elif not self._verifier:
             self._receive(payload)
+        else:
+            for part in self._verifier.open(payload, time.monotonic()):
+                if isinstance(part, Drop):
+                    self._drop(part)
+                else:
+                    self._receive(part)
 
     def tick(self, now: float) -> None:
         """Notice silence, which no arriving byte can announce."""
@@ -132,11 +141,15 @@ class Sensor:
     def _listener(self) -> Listener | None:
         return self.borrower or self.door
 
-    def _receive(self, data: bytes) -> None:
-        now = time.monotonic()
+    def _receive(self, data: bytes) -> bool:
+        """Take bytes from the link, and say whether they held samples."""
+        now, sampled = time.monotonic(), False
+        if not self.connected:
+            self.connected = True
+            self.publish()
         if now - self._ticked > _STALL_S or now < self._deaf_until:
             self._shed()
-            return
+            return True
         if self._flowing and now - self._heard > SILENCE_S:
             self._fall_silent()
         try:
@@ -144,6 +157,7 @@ class Sensor:
                 if isinstance(piece, Drop):
                     self._drop(piece)
                 else:
+                    sampled = True
                     self._measure(piece, now)
                     self._pass_on(piece, self.tracker.push(piece))
         except Exception:
@@ -152,6 +166,7 @@ class Sensor:
             if self._listener:
                 self._listener.abort("error")
         self._heard, self._flowing = now, True
+        return sampled
 
     def _pass_on(self, samples: Samples, signs: list[Sign]) -> None:
         for sign in signs:
@@ -167,9 +182,12 @@ class Sensor:
         count = self.dropped[drop.cause] = self.dropped[drop.cause] + 1
         if math.log10(count).is_integer():
             log.warning("sensor %s: dropped %s (%d so far)", self.name, drop.cause, count)
+        self.lost += drop.lost
         if drop.gap:
             self._meter = None
             self.tracker.gap()
+            for tap in self.taps:
+                tap(np.full(1, np.nan), [])
             if self._listener:
                 self._listener.gap(self.tracker.seconds)
 
@@ -178,10 +196,10 @@ class Sensor:
         if self._listener:
             self._listener.abort("overload")
         self._drop(Drop("samples that arrived late"))
-        self._decoder = self.settings.decoder()
+        self._decoder = self.settings.codec()
 
     def _fall_silent(self) -> None:
-        self._flowing, self._meter, self._decoder = False, None, self.settings.decoder()
+        self._flowing, self._meter, self._decoder = False, None, self.settings.codec()
         self._pass_on(np.empty(0), self.tracker.release())
         self.publish()
 
@@ -194,6 +212,5 @@ class Sensor:
         if now - since >= _METER_S:
             was_ok = self.state()["rate_ok"]
             self.measured_rate, self._meter = round(count / (now - since), 1), (now, 0)
-            if was_ok is not False and not self.state()["rate_ok"]:
-                message = "sensor %s: sends %g samples a second, but its rate is set to %g; correct that"
-                log.warning(message, self.name, self.measured_rate, self.settings.rate)
+            if was_ok is not False and (advice := rate_advice(self.measured_rate, self.settings.rate)):
+                log.warning("sensor %s: %s", self.name, advice)

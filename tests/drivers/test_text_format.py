@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heartlatch.drivers.formats import Drop
-from heartlatch.drivers.formats.text import TextDecoder, encode_text
+from heartlatch.drivers.formats.text import Text, encode_text
 
 
 def decoded(data, size=None):
     """Samples as numbers, a lead-off as "!", and each drop as "gap" or "drop"."""
-    decoder, size, seen = TextDecoder(), size or len(data) or 1, []
+    decoder, size, seen = Text(), size or len(data) or 1, []
     for start in range(0, len(data), size):
         for piece in decoder.decode(data[start : start + size]):
             if isinstance(piece, Drop):

@@ -1,24 +1,58 @@
 """Sensors' wire formats. Each has a decoder and an encoder, and does no I/O."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar
+
+import numpy as np
 
 from heartlatch.ecg.signal import Samples
+
+GAP_SAMPLES = 4  # a beat survives the loss of fewer
+
+Channel = int | str | None
+"""One of the signals that a sensor sends, by number from 0 or by name; None is the usual one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Drop:
-    """Input that was thrown away. The cause never quotes it, since it may be health data."""
+    """Input that was thrown away, or never came. The cause never quotes it, since it may be health data."""
 
     cause: str
     gap: bool = True  # whether enough signal went with it to spoil a beat
+    lost: int = 0  # samples, where the format tells
 
 
 Piece = Samples | Drop
 
 
-class Decoder(Protocol):
-    """Turns one connection's bytes into samples. It never raises, and its memory is bounded."""
+class Codec(ABC):
+    """Both directions of one connection. Decoding never raises, and its memory is bounded."""
 
+    baud: ClassVar[int] = 115200
+    rate: float = 250.0  # the usual one
+    limits: tuple[int, int] | None = None  # of a sample, if the format carries whole numbers only
+    start: tuple[bytes, ...] = ()  # the commands without which the board stays silent
+    stop: tuple[bytes, ...] = ()
+
+    @abstractmethod
     def decode(self, data: bytes) -> list[Piece]:
-        """Take the next bytes from a port, or the next message from a broker."""
+        """Take the next bytes from a port, however they are split, or the next message from a broker."""
+
+    @abstractmethod
+    def encode(self, samples: Samples) -> bytes:
+        """What the sensor would send next. NaN is a lead-off, or a flat line where the format has none."""
+
+
+def gathered(items: Iterable[float | Drop]) -> list[Piece]:
+    """Single samples and drops, with each run of samples as one block."""
+    pieces: list[Piece] = []
+    run: list[float] = []
+    for item in items:
+        if isinstance(item, Drop):
+            pieces += [np.array(run, np.float64), item] if run else [item]
+            run = []
+        else:
+            run.append(item)
+    return [*pieces, np.array(run, np.float64)] if run else pieces

@@ -1,0 +1,69 @@
+"""Putting numbered or timed messages back in order."""
+
+from collections import deque
+from typing import NamedTuple
+
+from heartlatch.drivers.formats import GAP_SAMPLES, Drop, Piece
+from heartlatch.ecg.signal import Samples
+
+_HELD_MESSAGES, _HELD_SAMPLES = 3, 150  # wait for a missing message; two of Polar's bursts fit
+_REMEMBERED = 128  # messages whose duplicates are known; fewer than an 8-bit counter tells apart
+_WRAPS = {2**8 - 1, 2**16 - 1, 2**32 - 1}  # the last value of a counter
+_JITTER_SAMPLES = 3  # of a time that is taken as the message is sent
+
+
+class _Batch(NamedTuple):
+    position: float
+    samples: Samples
+
+
+class Order:
+    """A position is a time in ticks, or with no `ticks_per_sample` a number that counts messages.
+
+    A message that does not follow the last one is held back for a few more. If those do not close the hole,
+    because it was lost or the sensor's count has jumped, there is a gap and the earliest of them is next.
+    """
+
+    def __init__(self, ticks_per_sample: float | None) -> None:
+        self._ticks = ticks_per_sample
+        self._last: _Batch | None = None
+        self._held: list[_Batch] = []
+        self._seen: deque[tuple[float, int]] = deque(maxlen=_REMEMBERED)
+
+    def take(self, position: float, samples: Samples) -> list[Piece]:
+        """Whatever is next in order, now that this message has come."""
+        if (identity := (position, hash(samples.tobytes()))) in self._seen:
+            return [Drop("a duplicate message", gap=False)]
+        self._seen.append(identity)
+        self._held = sorted([*self._held, _Batch(position, samples)], key=lambda batch: batch.position)
+        pieces: list[Piece] = []
+        while self._held:
+            missing = [self._missing_before(batch) for batch in self._held]
+            if 0 in missing:
+                index = missing.index(0)
+            elif len(self._held) > _HELD_MESSAGES or sum(len(b.samples) for b in self._held) > _HELD_SAMPLES:
+                index, lost = next(((n, lost) for n, lost in enumerate(missing) if lost), (0, None))
+                pieces.append(
+                    Drop("missing messages", gap=(lost or GAP_SAMPLES) >= GAP_SAMPLES, lost=lost or 0)
+                )
+            else:
+                break
+            self._last = self._held.pop(index)
+            pieces.append(self._last.samples)
+            if self._last.position not in _WRAPS:
+                pieces += [Drop("a message that came too late", gap=False)] * index
+                del self._held[:index]
+        return pieces
+
+    def _missing_before(self, batch: _Batch) -> int | None:
+        """How many samples lie between the last message and this one; None if this one is earlier."""
+        if not (last := self._last):
+            return 0
+        step, size = batch.position - last.position, max(len(batch.samples), len(last.samples))
+        if self._ticks is None:
+            step += (last.position + 1) * (
+                step < 0 and last.position in _WRAPS and batch.position < _REMEMBERED
+            )
+            return round(max(step - 1, 0) * size) if step >= 0 else None
+        missing = step / self._ticks - size
+        return None if step < 0 else round(missing) * (missing > max(size / 2, _JITTER_SAMPLES))

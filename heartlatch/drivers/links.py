@@ -1,0 +1,58 @@
+"""What a host must say to keep sensors sending: start commands on a port, challenges on a broker."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+
+from heartlatch.drivers.formats import Codec
+from heartlatch.drivers.formats.signed import CHALLENGE_EVERY_S, Challenges
+from heartlatch.drivers.port import Port
+from heartlatch.errors import LinkError
+
+_COMMAND_S = 0.1  # that a board gets for each command
+_FIRST_WAIT_S = 0.3  # for a board that is still sending from before
+_RESTART_S = 1.5  # without a sample: the board was booting, or has been reset
+
+
+async def command(port: Port, commands: Iterable[bytes]) -> None:
+    """Send commands, slowly enough for a board."""
+    for one in commands:
+        port.write(one)
+        await asyncio.sleep(_COMMAND_S)
+
+
+async def stream(port: Port, codec: Codec, receive: Callable[[bytes], bool]) -> None:
+    """Hand a port's bytes to `receive`, which says whether they held samples, until the port goes away.
+
+    The board is started only while no samples come, since on some any byte ends the stream.
+    """
+    loop, patience = asyncio.get_running_loop(), _FIRST_WAIT_S
+    try:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience if codec.start else None) as timer:
+                    while True:
+                        if receive(await port.read()) and codec.start:
+                            timer.reschedule(loop.time() + _RESTART_S)
+            await command(port, codec.start)
+            patience = _RESTART_S
+    finally:
+        with suppress(LinkError):
+            for one in codec.stop:
+                port.write(one)
+
+
+def challenge_topic(prefix: str) -> str:
+    """Where signing sensors listen."""
+    return f"{prefix}/challenge"
+
+
+async def keep_challenging(
+    challenges: Challenges, prefix: str, publish: Callable[[str, str], Awaitable[None]]
+) -> None:
+    """Issue challenges until cancelled, whenever the broker is there."""
+    while True:
+        with suppress(LinkError):
+            await publish(challenge_topic(prefix), challenges.issue(time.monotonic()))
+        await asyncio.sleep(CHALLENGE_EVERY_S)
