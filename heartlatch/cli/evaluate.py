@@ -1,0 +1,108 @@
+"""`heartlatch evaluate`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from heartlatch.cli import options
+from heartlatch.cli.output import remark, result, table, tracked
+from heartlatch.errors import HeartlatchError
+from heartlatch.extras import require
+
+if TYPE_CHECKING:
+    from heartlatch.evaluation.findings import Outcome
+
+Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: one for each core.")]
+
+
+def evaluate(
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DIR",
+            help="A subfolder for each person, whose first recording or visit subfolder enrols them; "
+            "or Heartprint, ECG-ID, or a folder that holds the public data sets.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where results.json and report.html go.")] = Path(
+        "evaluation"
+    ),
+    models: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Cross-validation models, to measure public data on unseen people."),
+    ] = None,
+    rate: options.Rate = None,
+    channel: options.Channel = None,
+    jobs: Jobs = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure error rates on recordings, through the same path as a door."""
+    from heartlatch.evaluation.folds import Folds
+    from heartlatch.evaluation.protocols import protocols_in
+    from heartlatch.evaluation.study import Study
+    from heartlatch.evaluation.workers import Workers
+
+    protocols = protocols_in(folder, rate, channel)
+    study = Study(Workers(jobs, tracked), Folds.load(models) if models else None)
+    out.mkdir(parents=True, exist_ok=True)
+    outcomes = []
+    for protocol in protocols:
+        remark(f"Measuring: {protocol.title} ({len(protocol.people)} people)")
+        outcomes.append(study.measure(protocol))
+        _show(outcomes[-1], as_json=as_json)
+    _write(outcomes, out)
+
+
+def _payload(outcome: "Outcome") -> dict[str, Any]:
+    from heartlatch.evaluation.targets import rows
+
+    targets = {
+        row.key: {"target": row.target, "measured": row.ours.value, "met": row.met}
+        for row in rows(outcome)
+        if row.target is not None
+    }
+    return asdict(outcome) | {"targets": targets}
+
+
+def _show(outcome: "Outcome", *, as_json: bool) -> None:
+    from heartlatch.evaluation.findings import OURS
+    from heartlatch.evaluation.targets import rows
+
+    for error in outcome.unreadable:
+        remark(f"warning: counted as a failure: {error}")
+    for note in outcome.notes:
+        remark(f"note: {note}")
+    if as_json:
+        result(_payload(outcome), "", as_json=True)
+        return
+    lines = [
+        {
+            outcome.title: row.measure.label,
+            OURS: row.measure.write(row.ours.value),
+            "interval": row.measure.write_interval(row.ours) or None,
+            **{name: found and row.measure.write(found.value) for name, found in row.baselines.items()},
+            "target": row.wanted and f"{row.wanted} {'met' if row.met else 'MISSED'}",
+        }
+        for row in rows(outcome)
+    ]
+    table(lines, [column for column in lines[0] if any(line[column] for line in lines)], as_json=False)
+
+
+def _write(outcomes: Sequence["Outcome"], out: Path) -> None:
+    results, report = out / "results.json", out / "report.html"
+    results.write_text(json.dumps({"protocols": list(map(_payload, outcomes))}) + "\n")
+    remark(f"Wrote {results}")
+    try:
+        for module in ("matplotlib", "jinja2"):
+            require("plot", module)
+    except HeartlatchError as error:
+        remark(f"warning: no HTML report. {error}")
+    else:
+        from heartlatch.evaluation.report import render
+
+        report.write_text(render(outcomes), "utf-8", "replace")
+        remark(f"Wrote {report}")

@@ -1,0 +1,158 @@
+"""The report's charts, as SVG elements. They hold no text that a user wrote."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
+from scipy.special import ndtr, ndtri
+
+from heartlatch.access.attempts import LIMIT_S
+from heartlatch.evaluation.findings import BIOSPPY, OURS, RRIF, Doors, Information, Outcome, PaperExperiments
+from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT
+
+NAMES = {OURS: "heartlatch", RRIF: "rrif", BIOSPPY: "BioSPPy"}
+_COLOURS = {OURS: "#b3203f", RRIF: "#2b6ca3", BIOSPPY: "#b07d12"}
+_INK, _GREY, _RULE = "#1f2430", "#8a90a0", "#e6e8ee"
+_DET_TICKS = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8)
+_PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
+_PERCENT = FuncFormatter(lambda value, _: f"{100 * value:g} %")
+
+
+def draw(outcome: Outcome) -> dict[str, str]:
+    """Every chart that an outcome has the figures for, by name."""
+    with mpl.rc_context(
+        {
+            "svg.fonttype": "none",
+            "svg.hashsalt": "heartlatch",
+            "font.size": 9,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.edgecolor": _GREY,
+            "axes.grid": True,
+            "axes.axisbelow": True,
+            "grid.color": _RULE,
+            "legend.frameon": False,
+            "text.color": _INK,
+            "xtick.major.size": 0,
+            "ytick.major.size": 0,
+            "lines.linewidth": 1.8,
+            "lines.markersize": 4,
+        }
+    ):
+        charts = {"det": _det(outcome), "scores": _scores(outcome)}
+        if doors := {name: found.doors for name, found in outcome.methods.items() if found.doors}:
+            charts |= {"waits": _waits(doors), "open_set": _open_set(doors)}
+        if outcome.paper:
+            charts |= {"sweep": _sweep(outcome.paper), "information": _information(outcome.paper.information)}
+        return {name: _svg(figure) for name, figure in charts.items()}
+
+
+def _canvas(rows: int = 1, columns: int = 1, *, width: float = 5.0) -> tuple[Figure, Sequence[Axes]]:
+    figure = Figure((width, 3.5 if columns == 1 else 2.7), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def _det(outcome: Outcome) -> Figure:
+    figure, (axes,) = _canvas()
+    for name, found in outcome.methods.items():
+        fmr, fnmr = (np.clip(rates, 1e-6, 1 - 1e-6) for rates in (found.scores.fmr, found.scores.fnmr))
+        axes.plot(fmr, fnmr, color=_COLOURS[name], label=NAMES[name])
+        if eer := found.figures["eer"]:
+            axes.plot(eer.value, eer.value, "o", color=_COLOURS[name], markersize=6)
+    axes.plot([1e-4, 0.9], [1e-4, 0.9], ":", color=_GREY, linewidth=1)
+    axes.set(xlim=(5e-4, 0.6), ylim=(2e-3, 0.9), xlabel="false match rate", ylabel="false non-match rate")
+    axes.set_xscale("function", functions=(ndtri, ndtr))
+    axes.set_yscale("function", functions=(ndtri, ndtr))
+    for axis, ticks in ((axes.xaxis, _DET_TICKS[:-1]), (axes.yaxis, _DET_TICKS[1:])):
+        axis.set_ticks(ticks)
+        axis.set_major_formatter(_PERCENT)
+    axes.legend(loc="upper right")
+    return figure
+
+
+def _scores(outcome: Outcome) -> Figure:
+    figure, panels = _canvas(len(outcome.methods))
+    for axes, (name, found) in zip(panels, outcome.methods.items(), strict=True):
+        scores = found.scores
+        for shares, colour in ((scores.impostor, _GREY), (scores.genuine, _COLOURS[name])):
+            axes.stairs(shares, scores.edges, fill=True, color=colour, alpha=0.35)
+            axes.stairs(shares, scores.edges, color=colour, linewidth=1.2)
+        axes.set(yticks=[], ylabel=NAMES[name])
+        axes.spines["left"].set_visible(False)
+    panels[-1].set_xlabel("score (higher is closer)")
+    return figure
+
+
+def _waits(doors: Mapping[str, Doors]) -> Figure:
+    figure, (axes,) = _canvas()
+    for name, door in doors.items():
+        count = len(door.admitted_after)
+        admitted = np.append(np.arange(count + 1), count) / (count + sum(door.refusals.values()))
+        seconds = [0, *door.admitted_after, LIMIT_S]
+        axes.step(seconds, admitted, where="post", color=_COLOURS[name], label=NAMES[name])
+    axes.set(xlim=(0, LIMIT_S), ylim=(0, 1.02), xlabel="seconds of signal", ylabel="members admitted")
+    axes.yaxis.set_major_formatter(_PERCENT)
+    axes.legend(loc="upper left")
+    return figure
+
+
+def _open_set(doors: Mapping[str, Doors]) -> Figure:
+    figure, (members, strangers) = _canvas(2)
+    for axes, key in ((members, "alone_admitted"), (strangers, "alone_false_accept")):
+        for name, door in doors.items():
+            found = {size: one for size, figures in door.by_size.items() if (one := figures[key])}
+            ends = np.reshape([one.interval or (one.value,) * 2 for one in found.values()], (-1, 2))
+            values = [one.value for one in found.values()]
+            axes.plot(list(found), values, "o-", color=_COLOURS[name], label=NAMES[name], clip_on=False)
+            axes.fill_between(list(found), *ends.T, color=_COLOURS[name], alpha=0.12, linewidth=0)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 5, 10)))
+    strangers.set_yscale("symlog", linthresh=IDENTIFY_FALSE_ACCEPT)
+    for axes in (members, strangers):
+        axes.yaxis.set_major_formatter(_PERCENT)
+    members.set(ylim=(0, 1), ylabel="members admitted")
+    strangers.axhline(IDENTIFY_FALSE_ACCEPT, color=_INK, linestyle=":", linewidth=1, label="stated rate")
+    strangers.set(
+        ylim=(0, max(0.1, strangers.get_ylim()[1])), xlabel="people enrolled", ylabel="strangers granted"
+    )
+    figure.legend(*strangers.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure
+
+
+def _sweep(paper: PaperExperiments) -> Figure:
+    figure, panels = _canvas(1, 3, width=10.2)
+    ucls = [point.ucl for point in paper.sweep]
+    curves = {
+        "accuracy": "Figure 5: accuracy",
+        "accepted": "Figure 6: samples accepted",
+        "op": "Figure 7: OP",
+    }
+    for axes, (field, title) in zip(panels, curves.items(), strict=True):
+        axes.plot(ucls, [getattr(point, field) for point in paper.sweep], "o-", color=_COLOURS[RRIF])
+        axes.axvline(paper.best.ucl, color=_INK, linestyle=":", linewidth=1)
+        axes.set(xscale="log", xlabel="UCL, as a share of a beat's power")
+        axes.set_title(title, loc="left", fontsize=10)
+        axes.xaxis.set(major_formatter=_PLAIN, minor_locator=NullLocator())
+        axes.yaxis.set_major_formatter(_PLAIN if field == "op" else PercentFormatter(1, 0, " %"))
+    return figure
+
+
+def _information(information: Information) -> Figure:
+    figure, (beat, bits) = _canvas(2)
+    beat.plot(information.mean_beat, color=_GREY)
+    beat.set(ylabel="mean beat", yticks=[], xticklabels=[], xmargin=0)
+    bits.plot(information.slots, color=_COLOURS[RRIF])
+    bits.set(ylabel="bits about the person", xlabel="slot, from one R-peak to the next", xmargin=0)
+    return figure
+
+
+def _svg(figure: Figure) -> str:
+    """Only the drawing: the page gives it its size and its font."""
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    _, box, drawing = re.split(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', text.getvalue())
+    return f'<svg {box} role="img">{re.sub(r"font-family:[^;]*;", "", drawing)}'

@@ -1,0 +1,97 @@
+"""What doors with their default settings do: after a badge, and with ECG alone."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from heartlatch.access.attempts import LIMIT_S
+from heartlatch.evaluation.cohort import Attempt, Cohort, Trial, attempts_of
+from heartlatch.evaluation.findings import Doors, Figures, Mistake
+from heartlatch.evaluation.metrics import Estimate, median, share
+from heartlatch.evaluation.workers import Workers
+
+STOLEN_BADGES = 60  # each person tries at most so many, which keeps the work linear on a large site
+GALLERY_SIZES = (1, 5, 10, 20, 30, 40, 100, 300, 1000)
+HEADLINE_SIZE = 20  # a small office
+DRAWS = 9  # galleries of each size from each cohort
+
+
+def assess_doors(
+    cohorts: Sequence[Cohort], doubles: Sequence[tuple[str, str]], workers: Workers
+) -> tuple[Figures, Doors]:
+    """Send every probe to both kinds of door. `doubles` are pairs of names that may be one person."""
+    badged = attempts_of([t for cohort in cohorts for t in _badge_trials(cohort)], "badge + ECG", workers)
+    members = [attempt for attempt in badged if attempt.member]
+    waits = [attempt.seconds if attempt.admitted else LIMIT_S for attempt in members]
+    figures: Figures = {
+        "badge_admitted": share_of(members, lambda attempt: attempt.admitted),
+        "badge_seconds": median(waits, [attempt.person for attempt in members]),
+        "badge_false_accept": false_accepts(badged),
+    }
+    alone = {
+        size: attempts_of(trials, f"ECG alone, {size} enrolled", workers)
+        for size in GALLERY_SIZES
+        if (trials := [trial for cohort in cohorts for trial in _open_set_trials(cohort, size)])
+    }
+    by_size = {size: _open_set_figures(attempts) for size, attempts in alone.items()}
+    enrolled = max(size for size in alone if size <= HEADLINE_SIZE)
+    figures |= by_size[enrolled]
+    if doubles:
+        pairs = [set(pair) for pair in doubles]
+        others = [attempt for attempt in alone[enrolled] if {attempt.person, attempt.granted_as} not in pairs]
+        figures["alone_false_accept_without_doubles"] = false_accepts(others)
+    mistakes = Counter((a.person, a.granted_as) for a in alone[enrolled] if a.granted_as and not a.admitted)
+    return figures, Doors(
+        sorted(round(attempt.seconds, 2) for attempt in members if attempt.admitted),
+        dict(Counter(attempt.reason for attempt in members if not attempt.admitted)),
+        enrolled,
+        by_size,
+        [Mistake(person, other, count) for (person, other), count in mistakes.most_common()],
+    )
+
+
+def share_of(attempts: Sequence[Attempt], test: Callable[[Attempt], bool]) -> Estimate | None:
+    """The share of attempts that pass a test."""
+    people, claims = [a.person for a in attempts], [a.claim or a.person for a in attempts]
+    return share(list(map(test, attempts)), people, claims)
+
+
+def false_accepts(attempts: Sequence[Attempt]) -> Estimate | None:
+    """The share of strangers' attempts that were granted. One with nothing to compare proves nothing."""
+    strangers = [attempt for attempt in attempts if attempt.compared and not attempt.member]
+    return share_of(strangers, lambda attempt: attempt.granted_as is not None)
+
+
+def _open_set_figures(attempts: Sequence[Attempt]) -> Figures:
+    members = [attempt for attempt in attempts if attempt.member]
+    return {
+        "alone_admitted": share_of(members, lambda attempt: attempt.admitted),
+        "alone_wrong_name": share_of(members, lambda a: a.granted_as is not None and not a.admitted),
+        "alone_false_accept": false_accepts(attempts),
+    }
+
+
+def _badge_trials(cohort: Cohort) -> Iterator[Trial]:
+    """Each person with their own badge, and then with other people's."""
+    ring = _shuffled(cohort)
+    for place, name in enumerate(ring):
+        if cohort.probes[name]:
+            yield cohort.trial(ring, [name], claims=_around(ring, place, 1 + STOLEN_BADGES))
+
+
+def _open_set_trials(cohort: Cohort, size: int) -> Iterator[Trial]:
+    """Everyone at doors that know only some. The galleries are spaced evenly, so that all get their turn."""
+    ring = _shuffled(cohort)
+    if size < len(ring):
+        for place in sorted({draw * len(ring) // DRAWS for draw in range(DRAWS)}):
+            yield cohort.trial(_around(ring, place, size), ring)
+
+
+def _shuffled(cohort: Cohort) -> list[str]:
+    names = cohort.names
+    return [names[index] for index in np.random.default_rng(0).permutation(len(names))]
+
+
+def _around(ring: Sequence[str], place: int, count: int) -> list[str]:
+    return [*ring[place:], *ring[:place]][:count]

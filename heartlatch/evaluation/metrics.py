@@ -1,0 +1,80 @@
+"""Error rates, and intervals bootstrapped over people."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+RESAMPLES = 1000
+CONFIDENCE = 0.95
+
+Numbers = NDArray[np.float64]
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A measured figure. It has no interval if every resample agrees, as when nothing was counted."""
+
+    value: float
+    interval: tuple[float, float] | None = None
+    count: int | None = None
+    of: int | None = None
+
+
+def estimate(
+    statistic: Callable[[Numbers], float], people: Sequence[str], claims: Sequence[str] | None = None
+) -> Estimate:
+    """A statistic of trials, which takes a weight for each, with its interval.
+
+    One person's trials are alike, so people are drawn, not trials. A trial weighs as often as its person
+    was drawn, times as often as the other person whom it claims to be.
+    """
+    names, indices = np.unique([people, people if claims is None else claims], return_inverse=True)
+    person, claim = indices.reshape(2, -1)
+    draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
+    with np.errstate(invalid="ignore"):  # a draw from few people may leave no trial of some kind
+        values = [statistic(drawn[person] * np.where(person == claim, 1.0, drawn[claim])) for drawn in draws]
+    low, high = np.nanquantile(values, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+    return Estimate(float(statistic(np.ones(len(person)))), (low, high) if low < high else None)
+
+
+def share(hits: ArrayLike, people: Sequence[str], claims: Sequence[str] | None = None) -> Estimate | None:
+    """The share of trials that are hits, if there are any trials."""
+    if not people:
+        return None
+    hit = np.asarray(hits, bool)
+    found = estimate(lambda weights: weights[hit].sum() / weights.sum(), people, claims)
+    return replace(found, count=int(hit.sum()), of=len(hit))
+
+
+def median(values: ArrayLike, people: Sequence[str]) -> Estimate:
+    """The median of trials' values."""
+    return estimate(lambda weights: float(np.median(np.repeat(values, weights.astype(int)))), people)
+
+
+class Tradeoff:
+    """Both error rates at every threshold. A score of minus infinity is a failure, which none accepts."""
+
+    def __init__(self, scores: ArrayLike, genuine: ArrayLike) -> None:
+        self._genuine = np.asarray(genuine, bool)
+        self._levels, self._level = np.unique(np.asarray(scores, float), return_inverse=True)
+
+    def rates(self, weights: Numbers | float = 1.0) -> tuple[Numbers, Numbers]:
+        """FMR and FNMR, from the threshold that accepts every score to the one that accepts none."""
+        impostors, genuine = (
+            np.append(0, np.bincount(self._level, weights * kind).cumsum())
+            for kind in (~self._genuine, self._genuine)
+        )
+        first = int(np.isneginf(self._levels[0]))
+        return 1 - impostors[first:] / impostors[-1], genuine[first:] / genuine[-1]
+
+    def eer(self, weights: Numbers | float = 1.0) -> float:
+        """The equal error rate, interpolated between the two thresholds that straddle it."""
+        fmr, fnmr = self.rates(weights)
+        return float(np.interp(0, fnmr - fmr, fnmr)) if np.isfinite(fmr[0] + fnmr[0]) else np.nan
+
+    def fnmr_at(self, limit: float, weights: Numbers | float = 1.0) -> float:
+        """The least FNMR of any threshold whose FMR is within the limit."""
+        fmr, fnmr = self.rates(weights)
+        return float(fnmr[np.argmax(fmr.round(12) <= limit)]) if np.isfinite(fmr[0]) else np.nan

@@ -1,0 +1,84 @@
+"""The security check of Kim, Yeun and Yoo (2019): its confusion matrix, OP, and the sweep of the UCL."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from heartlatch.evaluation.cohort import Attempt, Cohort, Trial, attempts_of
+from heartlatch.evaluation.doors import false_accepts, share_of
+from heartlatch.evaluation.findings import Figures, SweepPoint
+from heartlatch.evaluation.protocols import PAPER_PROBE_STARTS_S
+from heartlatch.evaluation.workers import Workers
+from heartlatch.models.rrif import RrifMatcher
+
+ENROLLED, UNKNOWN = 60, 10
+DRAWS = 12  # the paper drew its people once; more draws leave less to luck
+UCLS = tuple(np.geomspace(0.005, 1, 24).round(4).tolist())  # of a beat's power, where the paper's are in mV²
+
+ANSWERS = ("right_name", "wrong_name", "unknown", "rejected")
+
+
+def split(people: int) -> tuple[int, int]:
+    """How many are enrolled and how many unknown: the paper's numbers, or its ratio of fewer people."""
+    unknown = min(UNKNOWN, max(1, people * UNKNOWN // (ENROLLED + UNKNOWN)))
+    return min(ENROLLED, people - unknown), unknown
+
+
+def security_check(cohorts: Sequence[Cohort], workers: Workers) -> list[Attempt]:
+    """One probe from each of the enrolled and the unknown, for several draws of who is which."""
+    return attempts_of([trial for cohort in cohorts for trial in _trials(cohort)], "security check", workers)
+
+
+def paper_figures(attempts: Sequence[Attempt]) -> Figures:
+    """OP is the share accepted times their accuracy, and so the share of all samples answered rightly."""
+    return {
+        "op": share_of(attempts, _is_right),
+        "accepted": share_of(attempts, _is_accepted),
+        "accuracy": share_of(list(filter(_is_accepted, attempts)), _is_right),
+        "unknown_admitted": false_accepts(attempts),
+    }
+
+
+def confusion(attempts: Sequence[Attempt]) -> dict[str, dict[str, int]]:
+    """How known and unknown people's samples were answered."""
+    counts = Counter((attempt.member, _answer(attempt)) for attempt in attempts)
+    truths = {"known": True, "unknown": False}
+    return {truth: {answer: counts[known, answer] for answer in ANSWERS} for truth, known in truths.items()}
+
+
+def sweep(cohorts: Sequence[Cohort], workers: Workers) -> list[SweepPoint]:
+    """Figures 5 to 7: the check again for each UCL. The cohorts must hold the published method's templates."""
+    settings = [(ucl, cohorts) for ucl in UCLS]
+    return workers.map("UCL sweep", _sweep_point, settings)
+
+
+def _sweep_point(setting: tuple[float, Sequence[Cohort]]) -> SweepPoint:
+    ucl, cohorts = setting
+    attempts = security_check([replace(cohort, matcher=RrifMatcher(ucl)) for cohort in cohorts], Workers(1))
+    accepted, right = sum(map(_is_accepted, attempts)), sum(map(_is_right, attempts))
+    accuracy = right / accepted if accepted else None
+    return SweepPoint(ucl, accuracy, accepted / len(attempts), right / len(attempts), confusion(attempts))
+
+
+def _trials(cohort: Cohort) -> Iterator[Trial]:
+    enrolled, unknown = split(len(cohort.names))
+    for draw in range(DRAWS):
+        drawn = np.random.default_rng(draw).permutation(cohort.names).tolist()[: enrolled + unknown]
+        probe = draw % len(PAPER_PROBE_STARTS_S)
+        yield cohort.trial(drawn[:enrolled], drawn, which=slice(probe, probe + 1))
+
+
+def _answer(attempt: Attempt) -> str:
+    if attempt.granted_as:
+        return "right_name" if attempt.admitted else "wrong_name"
+    return "rejected" if attempt.reason == "poor_signal" else "unknown"
+
+
+def _is_accepted(attempt: Attempt) -> bool:
+    return _answer(attempt) != "rejected"
+
+
+def _is_right(attempt: Attempt) -> bool:
+    return _answer(attempt) == ("right_name" if attempt.member else "unknown")

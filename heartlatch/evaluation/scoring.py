@@ -1,0 +1,61 @@
+"""How well scores tell people apart, whatever the threshold."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from heartlatch.errors import HeartlatchError
+from heartlatch.evaluation.findings import Findings, Scores
+from heartlatch.evaluation.metrics import Numbers, Tradeoff, estimate, share
+
+_BINS = 50
+
+Scored = tuple[str, Mapping[str, float] | None]
+"""Whose a probe is, and its score against everyone in the gallery; None if nothing could be acquired."""
+
+
+def assess_scores(probes: Sequence[Scored], people: Sequence[str], enrolled: Collection[str]) -> Findings:
+    """A failure to enrol or to acquire counts as a false non-match, and never as a stranger kept out."""
+    trials = [
+        (person, claim, score)
+        for person, scores in probes
+        for claim, score in {person: -np.inf, **(scores or {})}.items()
+    ]
+    if all(person == claim for person, claim, _ in trials):
+        raise HeartlatchError(
+            "No probe could be compared with another person. Give each person a second recording of 15 s, "
+            "and see what is found in them with `heartlatch beats --plot`."
+        )
+    persons, claims, values = zip(*trials, strict=True)
+    genuine = np.equal(persons, claims)
+    tradeoff, owners = Tradeoff(values, genuine), [person for person, _ in probes]
+    figures = {
+        "eer": estimate(tradeoff.eer, persons, claims),
+        "fnmr_at_fmr_1_in_100": estimate(partial(tradeoff.fnmr_at, 1e-2), persons, claims),
+        "fnmr_at_fmr_1_in_1000": estimate(partial(tradeoff.fnmr_at, 1e-3), persons, claims),
+        "rank_1": share([_is_first(person, scores or {}) for person, scores in probes], owners),
+        "failure_to_enrol": share([name not in enrolled for name in people], people),
+        "failure_to_acquire": share([scores is None for _, scores in probes], owners),
+    }
+    return Findings(figures, _curves(tradeoff, np.array(values)[genuine], np.array(values)[~genuine]))
+
+
+def _is_first(person: str, scores: Mapping[str, float]) -> bool:
+    return person in scores and all(scores[person] > scores[other] for other in scores if other != person)
+
+
+def _curves(tradeoff: Tradeoff, genuine: Numbers, impostor: Numbers) -> Scores:
+    fmr, fnmr = tradeoff.rates()
+    rises = np.diff(fnmr) > 0
+    corners = np.append(rises, values=True) | np.append(arr=True, values=rises)
+    scored = np.concatenate([genuine[np.isfinite(genuine)], impostor])
+    edges = np.histogram_bin_edges(scored[scored >= np.quantile(scored, 0.01, method="lower")], _BINS)
+
+    def shares(scores: Numbers) -> list[float]:
+        counts, _ = np.histogram(np.maximum(scores[np.isfinite(scores)], edges[0]), edges)
+        return [count / len(scores) for count in counts.tolist()]
+
+    return Scores(
+        fmr[corners].tolist(), fnmr[corners].tolist(), edges.tolist(), shares(genuine), shares(impostor)
+    )

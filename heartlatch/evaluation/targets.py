@@ -1,0 +1,116 @@
+"""What each figure is called, what it should reach, and how it is written."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from heartlatch.evaluation.findings import OURS, Figures, Outcome
+from heartlatch.evaluation.metrics import Estimate
+from heartlatch.evaluation.protocols import ECG_ID, HEARTPRINT_2, HEARTPRINT_3R, PAPER
+from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT, VERIFY_FALSE_ACCEPT
+
+
+class Measure(NamedTuple):
+    """A kind of figure."""
+
+    label: str
+    more_is_better: bool = False
+    unit: str = "%"
+
+    def write(self, value: float) -> str:
+        """A value with its unit, and enough digits to tell it from its target."""
+        if self.unit != "%":
+            return f"{value:.1f} {self.unit}" if self.unit else f"{value:.3f}"
+        return f"{100 * value:.{2 if 0 < value < 0.015 else 1}f} %"
+
+    def write_interval(self, found: Estimate) -> str:
+        """Both ends of an interval, if there is one."""
+        if not found.interval:
+            return ""
+        low, high = map(self.write, found.interval)
+        return f"{low.split()[0]} to {high}"
+
+
+MEASURES = {
+    "eer": Measure("Equal error rate"),
+    "fnmr_at_fmr_1_in_100": Measure("FNMR at FMR 1 %"),
+    "fnmr_at_fmr_1_in_1000": Measure("FNMR at FMR 0.1 %"),
+    "rank_1": Measure("Rank-1", more_is_better=True),
+    "failure_to_enrol": Measure("Failure to enrol"),
+    "failure_to_acquire": Measure("Failure to acquire"),
+    "badge_admitted": Measure("Badge + ECG: admitted at the first attempt", more_is_better=True),
+    "badge_seconds": Measure("Badge + ECG: median time to admit", unit="s"),
+    "badge_false_accept": Measure("Badge + ECG: strangers granted"),
+    "alone_admitted": Measure("ECG alone, {enrolled} enrolled: admitted", more_is_better=True),
+    "alone_wrong_name": Measure("ECG alone, {enrolled} enrolled: admitted under a wrong name"),
+    "alone_false_accept": Measure("ECG alone, {enrolled} enrolled: strangers granted"),
+    "alone_false_accept_without_doubles": Measure("The same, but for the doubtful pairs"),
+    "op": Measure("Overall performance (OP)", more_is_better=True, unit=""),
+    "accepted": Measure("Samples accepted for quality", more_is_better=True),
+    "accuracy": Measure("Accuracy on those", more_is_better=True),
+    "unknown_admitted": Measure("Unknown people admitted"),
+}
+
+TARGETS = {
+    HEARTPRINT_2: {
+        "eer": 0.035,
+        "fnmr_at_fmr_1_in_100": 0.08,
+        "rank_1": 0.9,
+        "badge_admitted": 0.9,
+        "badge_seconds": 5.0,
+        "badge_false_accept": VERIFY_FALSE_ACCEPT,
+        "alone_wrong_name": IDENTIFY_FALSE_ACCEPT,
+        "alone_false_accept": IDENTIFY_FALSE_ACCEPT,
+        "alone_false_accept_without_doubles": IDENTIFY_FALSE_ACCEPT,
+    },
+    HEARTPRINT_3R: {"eer": 0.025},
+    ECG_ID: {"eer": 0.02},
+    PAPER: {"op": 0.97, "unknown_admitted": 0.0},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One figure of a protocol: ours, the baselines' and the target."""
+
+    key: str
+    measure: Measure
+    ours: Estimate
+    baselines: Figures  # by method
+    target: float | None
+
+    @property
+    def met(self) -> bool | None:
+        """Whether our figure, not its interval, reaches the target."""
+        if self.target is None:
+            return None
+        return (
+            self.ours.value >= self.target if self.measure.more_is_better else self.ours.value <= self.target
+        )
+
+    @property
+    def wanted(self) -> str:
+        """The target in words."""
+        if self.target is None:
+            return ""
+        if not self.target:
+            return "none"
+        sign = "≥" if self.measure.more_is_better else "≤"
+        return (
+            f"{sign} {self.target * (100 if self.measure.unit == '%' else 1):g} {self.measure.unit}".strip()
+        )
+
+
+def rows(outcome: Outcome) -> list[Row]:
+    """Every figure that was measured on a protocol."""
+    ours, targets = outcome.methods[OURS], TARGETS.get(outcome.protocol, {})
+    return [
+        Row(
+            key,
+            measure._replace(label=measure.label.format(enrolled=ours.doors and ours.doors.enrolled)),
+            found,
+            {name: method.figures.get(key) for name, method in outcome.methods.items() if name != OURS},
+            targets.get(key),
+        )
+        for key, measure in MEASURES.items()
+        if (found := ours.figures.get(key))
+    ]

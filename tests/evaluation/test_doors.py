@@ -1,0 +1,87 @@
+"""The counting of attempts, with a matcher whose every answer is known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from heartlatch.access.playback import Sitting
+from heartlatch.ecg.frames import SLOTS, Frame
+from heartlatch.ecg.tracker import Beat, Contact, Release
+from heartlatch.evaluation import paper
+from heartlatch.evaluation.cohort import Attempt, Cohort
+from heartlatch.evaluation.doors import assess_doors
+from heartlatch.evaluation.findings import Mistake
+from heartlatch.evaluation.workers import Workers
+from heartlatch.models.matcher import Verdict
+
+SILENCE = Sitting([], 15, None)
+
+
+@dataclass
+class ByNumber:
+    """A heart is a number, and matches whoever is enrolled with the same."""
+
+    templates: dict | None = None
+
+    def gallery(self, templates):
+        return ByNumber(templates)
+
+    def judge(self, frames, question, *, final):
+        names = [question.claim] if question.claim else self.templates
+        same = [name for name in names if self.templates[name] == frames[0].slots[0]]
+        return Verdict("match", same[0]) if same else Verdict("no_match")
+
+
+def touch(heart, seconds=2):
+    beat = Beat(seconds, 1, Frame(np.full(SLOTS, heart), 1), None)
+    return Sitting([Contact(1, 0), beat, Release(15)], 15, None)
+
+
+def counts(figures):
+    return {key: (figure.count, figure.of) for key, figure in figures.items()}
+
+
+def test_both_doors_count_every_attempt():
+    templates = {"a": 1, "twin": 1, "b": 2, "unenrolled": None}
+    probes = {
+        "a": [touch(1, 2)],
+        "twin": [touch(1, 3)],
+        "b": [touch(2, 4), SILENCE],
+        "unenrolled": [touch(3)],
+    }
+    figures, doors = assess_doors([Cohort(ByNumber(), templates, probes)], [("a", "twin")], Workers(1))
+    assert figures.pop("badge_seconds").value == 4  # of 2, 3, 4 and two denials
+    assert counts(figures) == {
+        "badge_admitted": (3, 5),
+        "badge_false_accept": (2, 9),  # three people try two badges, and the unenrolled one three
+        "alone_admitted": (3, 5),
+        "alone_wrong_name": (0, 5),
+        "alone_false_accept": (2, 12),  # four touches at the three doors that do not know them
+        "alone_false_accept_without_doubles": (0, 10),
+    }
+    assert (doors.admitted_after, doors.refusals) == ([2, 3, 4], {"poor_signal": 1, "not_enrolled": 1})
+    assert set(doors.mistakes) == {Mistake("a", "twin", 1), Mistake("twin", "a", 1)}
+
+
+def test_the_papers_table_iii_gives_its_overall_performance():
+    def samples(count, member, reason, granted_as=None):
+        return [Attempt("p", None, member, reason, granted_as, compared=True)] * count
+
+    known = samples(79, True, "match", "p") + samples(1, True, "no_match") + samples(8, True, "poor_signal")
+    attempts = known + samples(3, False, "match", "q") + samples(9, False, "no_match")
+    assert counts(paper.paper_figures(attempts)) == {
+        "op": (88, 100),
+        "accepted": (92, 100),
+        "accuracy": (88, 92),
+        "unknown_admitted": (3, 12),
+    }
+    assert paper.confusion(attempts) == {
+        "known": {"right_name": 79, "wrong_name": 0, "unknown": 1, "rejected": 8},
+        "unknown": {"right_name": 0, "wrong_name": 3, "unknown": 9, "rejected": 0},
+    }
+
+
+@pytest.mark.parametrize(("people", "split"), [(77, (60, 10)), (70, (60, 10)), (35, (30, 5)), (2, (1, 1))])
+def test_the_check_keeps_the_papers_ratio_of_known_to_unknown(people, split):
+    assert paper.split(people) == split

@@ -1,0 +1,100 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from heartlatch.evaluation import study
+from heartlatch.evaluation.protocols import protocols_in
+from heartlatch.evaluation.regression import bits
+from heartlatch.evaluation.report import render
+from heartlatch.evaluation.workers import Workers
+from tests.rig import cli, lines
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.links += [value for name, value in attrs if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, record):
+    """Three people with a good probe each; one also has two bad ones, and a fourth cannot enrol."""
+    folder = tmp_path_factory.mktemp("evaluate")
+    for name, seed in {"alice": 0, "bob": 1, "carol": 4, MARKUP: 5}.items():
+        record(folder / "people" / name / "1.txt", None if name == MARKUP else seed)
+        record(folder / "people" / name / "2.txt", seed, visit=1)
+    record(folder / "people/bob/3.txt")
+    (folder / "people/bob/4.txt").touch()
+    done = cli("evaluate", "people", "--rate", 250, "--jobs", 2, "--out", "out", "--json", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return done, folder / "out"
+
+
+def test_a_folder_of_people_is_measured_and_its_failures_are_counted(run):
+    done, out = run
+    (outcome,) = lines(done)
+    assert json.loads((out / "results.json").read_text()) == {"protocols": [outcome]}
+    assert (outcome["people"], outcome["probes"], outcome["may_have_trained_on"]) == (4, 6, False)
+    assert list(outcome["not_enrolled"]) == [MARKUP]
+    assert "4.txt" in outcome["unreadable"][0]
+    assert "4.txt" in done.stderr
+    for method in outcome["methods"].values():
+        counts = {key: (found["count"], found["of"]) for key, found in method["figures"].items()}
+        assert counts["failure_to_enrol"] == (1, 4)
+        assert counts["failure_to_acquire"] == (2, 6)
+        assert counts["rank_1"] == (3, 6)
+    assert outcome["methods"]["heartlatch"]["doors"]["refusals"] == {"poor_signal": 2, "not_enrolled": 1}
+
+
+def test_the_report_stands_alone_and_names_stay_text(run):
+    page = Page((run[1] / "report.html").read_text())
+    assert MARKUP in page.text
+    assert page.tags.count("svg") == 4
+    assert not {"img", "script", "link"} & set(page.tags)
+    assert all(link.startswith("#") for link in page.links)
+
+
+def test_bad_input_names_its_cause(run, tmp_path):
+    for arguments, cause in {
+        (tmp_path / "nowhere",): "is not a folder",
+        (tmp_path,): "fewer than two people",
+        (run[1].parent / "people", "--jobs", 1): "--rate",
+    }.items():
+        done = cli("evaluate", *arguments, cwd=tmp_path)
+        assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_the_papers_experiments_run_and_the_shipped_model_owns_up_to_public_data(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(study, "find_spec", lambda _: None)
+    (tmp_path / "mitdb").mkdir()
+    for file in (data / "mitdb").glob("10[013].*"):
+        (tmp_path / "mitdb" / file.name).symlink_to(file)
+    outcome = study.Study(Workers(1)).measure(*protocols_in(tmp_path))
+    sweep, best = outcome.paper.sweep, outcome.paper.best
+    assert (
+        sweep[0].op < best.op > sweep[-1].op
+    )  # too tight a limit knows nobody, and too loose a one everybody
+    assert best.op == pytest.approx(best.accepted * best.accuracy)
+    tree, svm = outcome.paper.regressions
+    assert tree.rmse_mv < svm.rmse_mv < 0.5
+    assert next(iter(outcome.paper.information.inputs)) == "slot"
+    assert outcome.may_have_trained_on
+    text = Page(render([outcome])).text
+    for expected in ("Not a claim of accuracy", "biosppy is not installed", "Table III", "Figure 7"):
+        assert expected in text
+
+
+def test_mutual_information_is_in_bits():
+    assert bits([0, 0, 1, 1], [5, 5, 7, 7]) == pytest.approx(1)
+    assert bits([0, 0, 1, 1], [5, 7, 5, 7]) == pytest.approx(0)
