@@ -4,11 +4,11 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
 
 # Each program that the tests run, and the Debian package that has it.
-PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl git:git pg_ctlcluster:postgresql
+PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl chromium:chromium git:git pg_ctlcluster:postgresql
 MISSING = $(foreach p,$(PROGRAMS),$(shell PATH="$(PATH)" command -v $(firstword $(subst :, ,$p)) >/dev/null \
 	|| echo $(lastword $(subst :, ,$p))))
 
-.PHONY: demo test lint programs bench
+.PHONY: demo test lint programs bench faults
 
 demo: .venv/has-demo
 	$(BIN)/heartlatch demo
@@ -28,6 +28,12 @@ programs:
 
 bench: .venv/has-dev .venv/has-research programs
 	$(BIN)/python -m benchmarks.budgets
+	$(BIN)/python -m benchmarks.capacity
+	$(BIN)/python -m benchmarks.commands
+
+faults: PROGRAMS += faketime:faketime
+faults: .venv/has-dev programs
+	$(BIN)/python -m benchmarks.faults
 
 .venv/has-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -43,6 +43,7 @@ class Secret:
     """A key, as read from its file."""
 
     secret: bytes = field(repr=False)
+    file: Path
 
 
 def _key(path: object, info: ValidationInfo) -> Secret:
@@ -57,7 +58,7 @@ def _key(path: object, info: ValidationInfo) -> Secret:
         raise ValueError(
             f"{file} must hold 32 or more random hexadecimal digits; `openssl rand -hex 16` makes them"
         )
-    return Secret(key)
+    return Secret(key, file)
 
 
 Key = Annotated[Secret, PlainValidator(_key)]

@@ -58,6 +58,10 @@ class Attempts:
         """Whether an attempt is waiting for its decision."""
         return self._attempt is not None
 
+    def progress(self, now: float) -> tuple[float, int]:
+        """The seconds that the open attempt has taken, and its usable beats."""
+        return (now - self._attempt.start, len(self._attempt.frames)) if self._attempt else (0.0, 0)
+
     def follow(self, signs: Iterable[Sign], now: float) -> list[Decision]:
         """Take what the tracker has found up to `now`."""
         decisions = []

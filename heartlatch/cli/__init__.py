@@ -10,11 +10,15 @@ from heartlatch.cli import (
     backup,
     beats,
     check,
+    console,
     demo,
+    doctor,
     doors,
     enroll,
     evaluate,
     people,
+    probe,
+    record,
     service,
     simulate,
     site,
@@ -33,18 +37,21 @@ app = typer.Typer(
 for command in (
     demo.demo,
     service.init,
+    probe.probe,
+    doctor.doctor,
     service.run,
     enroll.enroll,
     check.check,
     evaluate.evaluate,
     beats.beats,
     simulate.simulate,
+    record.record,
     backup.backup,
     backup.restore,
 ):
     app.command()(command)
-for name, group in {"people": people.app, "doors": doors.app, "audit": audit.app, "site": site.app}.items():
-    app.add_typer(group, name=name)
+for group in (people, doors, audit, console, site):
+    app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from heartlatch.access.rules import Calendar, Policy
+from heartlatch.daemon.console.settings import ConsoleSettings
 from heartlatch.drivers.broker import BrokerSettings, Topic
 from heartlatch.drivers.door.hardware import Hardware
 from heartlatch.drivers.door.lcus import LcusRelay
@@ -39,6 +40,7 @@ class Config(Calendar):
     audit_days: int | None = Field(None, ge=1, le=36500)
     mqtt: BrokerSettings | None = None
     site: SiteSettings | None = None
+    console: ConsoleSettings | None = None
     home_assistant: HomeAssistant | None = None
     sensors: dict[Id, SensorSettings] = Field(default_factory=dict)
     doors: dict[Id, DoorSettings] = Field(default_factory=dict)
@@ -62,10 +64,15 @@ class Config(Calendar):
             raise ConfigError(f"{file}: {error}") from error
 
     @property
+    def host_prefix(self) -> str:
+        """What the topics begin with that are about this daemon, and not about one of its doors."""
+        host = f"/host/{self.site.name}" if self.site else ""
+        return f"{(self.mqtt or BrokerSettings()).prefix}{host}"
+
+    @property
     def status_topic(self) -> str:
         """Where the daemon says whether it is online."""
-        host = f"/host/{self.site.name}" if self.site else ""
-        return f"{(self.mqtt or BrokerSettings()).prefix}{host}/status"
+        return f"{self.host_prefix}/status"
 
     @property
     def calendar(self) -> Calendar:

@@ -66,6 +66,11 @@ class Door:
             "alarms": sorted(latch.alarms),
         }
 
+    def progress(self) -> dict[str, float] | None:
+        """How far the open attempt has come, if there is one."""
+        seconds, beats = self._attempts.progress(self.sensor.tracker.seconds)
+        return {"seconds": round(seconds, 1), "of": LIMIT_S, "beats": beats} if self._attempts.open else None
+
     def follow(self, signs: list[Sign], now: float) -> None:
         """Take what the sensor's tracker has found."""
         for sign in signs:
@@ -198,6 +203,7 @@ class Door:
                 self._guard.decided(
                     verdict, lesson=claimed and event.event_type == "grant" and self.settings.adapt
                 )
+            self._host.denials.keep(event, decision)
             self._host.save_lockouts()
             self.lock.report([event], now)
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 from heartlatch.access.lockout import Lockouts
 from heartlatch.access.rules import Calendar
 from heartlatch.daemon.clock import Clock
+from heartlatch.daemon.denials import Denials
 from heartlatch.daemon.journal import Journal
 from heartlatch.daemon.memory import Memory
 from heartlatch.daemon.publisher import PUBLISHED, Publisher
@@ -34,6 +35,7 @@ class Host:
         self.uplink = Uplink(store, store.site, self.clock.now()) if store.site else None
         self.memory = Memory(store, self.roster, self.uplink)
         self.configured_calendar = Calendar()
+        self.denials = Denials()
         self.lockouts = Lockouts()
         self.lockouts.restore(store.notes.get("lockouts") or {}, self.clock.now())
         self.audit_days: int | None = None
@@ -64,6 +66,7 @@ class Host:
             try:
                 await asyncio.to_thread(self._look)
                 self._refreshed = time.monotonic()
+                self.denials.forget_all_but(self.roster.snapshot.people)
             finally:
                 self.polled = time.monotonic()
             await asyncio.sleep(_POLL_S)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from heartlatch.access.events import admin_act
 from heartlatch.daemon import systemd
-from heartlatch.daemon.admin import admin_socket
+from heartlatch.daemon.admin.local import admin_socket
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.tasks import Tasks
@@ -51,6 +51,10 @@ async def serve(file: Path) -> None:
             tasks.supervise("site", host.uplink.run_pulling)
             tasks.supervise("site audit", host.uplink.run_pushing)
         tasks.supervise("chores", host.do_chores)
+        if config.console:
+            from heartlatch.daemon.console.server import console
+
+            await stack.enter_async_context(console(wiring, config.console))
         _ready(wiring)
         while await signals.get() == signal.SIGHUP:
             await _reload(file, wiring)
@@ -87,7 +91,7 @@ async def _reload(file: Path, wiring: Wiring) -> None:
     systemd.notify_reloading()
     try:
         config = await asyncio.to_thread(_load, file)
-        for key in ("state", "matcher", "site"):
+        for key in ("state", "matcher", "site", "console"):
             if getattr(config, key) != getattr(wiring.config, key):
                 raise ConfigError(f"A new {key} needs a restart.")
         await wiring.apply(config)

@@ -59,6 +59,10 @@ class Wiring:
         await self._subscribe(reconnect=config.mqtt != old.mqtt)
         await self._challenge()
 
+    def door_of(self, sensor: Sensor) -> Door | None:
+        """The door that a sensor serves."""
+        return sensor.door if isinstance(sensor.door, Door) else None
+
     def tick(self, now: Moment) -> None:
         """Let time pass for everything."""
         for sensor in self.sensors.values():
@@ -121,7 +125,7 @@ class Wiring:
         publisher = self.host.publisher
         await self._challenger.stop()
         if any(sensor.key_file for sensor in self.config.sensors.values()):
-            job = partial(keep_challenging, self._challenges, publisher.prefix, publisher.send_now)
+            job = partial(keep_challenging, self._challenges, self.config.host_prefix, publisher.send_now)
             self._challenger.supervise("challenges", job)
 
     def _route(self, topic: str, payload: bytes, retained: bool) -> None:  # noqa: FBT001

@@ -1,12 +1,14 @@
 """MQTT connections. Everything that depends on aiomqtt is here."""
 
 import asyncio
+import logging
 import socket
 import ssl
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 import aiomqtt
 from pydantic import AfterValidator, Field, model_validator
@@ -15,9 +17,15 @@ from heartlatch.errors import ConfigError, LinkError
 from heartlatch.settings import File, Settings, read_secret
 
 MAX_LAG_S = 2.0  # a message that has taken longer than this is stale
+MUTE_S = 5.0
 _PROBE_S = 0.5
+_PATIENCE_S = 0.7  # with a slower answer than this, look for a flood
+_MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
+_FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
 _TIMEOUT_S = 5.0
 _REFUSED = 0x80
+
+log = logging.getLogger(__name__)
 
 
 def _topic(text: str) -> str:
@@ -78,11 +86,28 @@ class BrokerSettings(Settings):
         return password, context
 
 
+class _Inbox(asyncio.Queue[aiomqtt.Message]):
+    """Stands in for aiomqtt's incoming queue and holds nothing, so that no backlog grows in memory."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.handlers: dict[str, Handler] = {}
+        self.muted: set[str] = set()
+        self.load: defaultdict[str, int] = defaultdict(int)
+
+    def put_nowait(self, item: aiomqtt.Message) -> None:
+        topic = item.topic.value
+        if topic not in self.muted and (handler := self.handlers.get(topic)):
+            self.load[topic] += len(item.payload) + _MESSAGE_BYTES
+            handler(item.payload, item.retain)
+
+
 class Connection:
     """One connection. Nothing sent on it is ever sent again on a later one."""
 
-    def __init__(self, client: aiomqtt.Client, handlers: dict[str, Handler]) -> None:
-        self._client, self._handlers = client, handlers
+    def __init__(self, client: aiomqtt.Client, inbox: _Inbox) -> None:
+        self._client, self._inbox = client, inbox
+        self._muted: dict[str, float] = {}  # until when
         self._heard = time.monotonic()
 
     @property
@@ -94,7 +119,7 @@ class Connection:
         """Have each topic's messages handed over as they arrive, at most once."""
         if not handlers:
             return
-        self._handlers |= handlers
+        self._inbox.handlers |= handlers
         codes = await self._client.subscribe([(topic, 0) for topic in handlers])
         if refused := [
             t for t, code in zip(handlers, codes, strict=True) if getattr(code, "value", code) == _REFUSED
@@ -111,32 +136,58 @@ class Connection:
             raise LinkError(f"The broker did not take a message ({error}).") from error
 
     async def watch(self) -> None:
-        """Measure the lag until the connection fails, and then raise."""
+        """Measure the lag, and mute any topic that causes it, until the connection fails. Then raise."""
         lost = asyncio.ensure_future(anext(self._client.messages))  # handlers take all messages
         try:
             while not lost.done():
-                sent = time.monotonic()
-                await self._client.unsubscribe("heartlatch/ping")  # answered in turn, and needs no rights
-                self._heard = sent
+                await self._probe()
+                if due := [topic for topic, until in self._muted.items() if until < time.monotonic()]:
+                    await self._unmute(due)
                 await asyncio.wait([lost], timeout=_PROBE_S)
             lost.result()
         finally:
-            if not lost.cancel():
-                lost.exception()
+            _discard(lost)
+
+    async def _probe(self) -> None:
+        """Time a request that is answered in turn with the messages, and that needs no rights."""
+        sent = time.monotonic()
+        requests = [asyncio.ensure_future(self._client.unsubscribe("heartlatch/ping"))]
+        try:
+            while not requests[0].done():
+                self._inbox.load.clear()
+                await asyncio.wait(requests[:1], timeout=_PATIENCE_S)
+                if not requests[0].done() and (floods := self._mute_floods()):
+                    requests.append(asyncio.ensure_future(self._client.unsubscribe(floods)))
+            requests[0].result()
+            self._heard = sent
+        finally:
+            for request in requests:
+                _discard(request)
+
+    def _mute_floods(self) -> list[str]:
+        floods = [topic for topic, load in self._inbox.load.items() if load > _FLOOD_BYTES * _PATIENCE_S]
+        for topic in floods:
+            log.warning("broker: %s is flooding, so it is not read for %g s", topic, MUTE_S)
+            self._muted[topic] = time.monotonic() + MUTE_S
+            self._inbox.muted.add(topic)
+        return floods
+
+    async def _unmute(self, topics: list[str]) -> None:
+        for topic in topics:
+            del self._muted[topic]
+            self._inbox.muted.remove(topic)
+        await self._client.subscribe([(topic, 0) for topic in topics])
+
+
+def _discard(request: asyncio.Future[Any]) -> None:
+    if not request.cancel() and not request.cancelled():
+        request.exception()
 
 
 @asynccontextmanager
 async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None) -> AsyncIterator[Connection]:
     """Connect, with a clean session and a retained will. Any failure, then or later, is a `LinkError`."""
-    handlers: dict[str, Handler] = {}
-
-    class Dispatch(asyncio.Queue[aiomqtt.Message]):
-        """Stands in for the incoming queue and holds nothing, so that no backlog grows in memory."""
-
-        def put_nowait(self, item: aiomqtt.Message) -> None:
-            if handler := handlers.get(item.topic.value):
-                handler(item.payload, item.retain)
-
+    inbox = _Inbox()
     password, context = await asyncio.to_thread(settings.credentials)
     host, port = settings.address
     client = aiomqtt.Client(
@@ -146,7 +197,7 @@ async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None)
         password=password,
         tls_context=context,
         will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
-        queue_type=Dispatch,
+        queue_type=cast("type[_Inbox]", lambda **_: inbox),
         timeout=_TIMEOUT_S,
         keepalive=15,
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
@@ -154,6 +205,6 @@ async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None)
     client.pending_calls_threshold = 2**16
     try:
         async with client:
-            yield Connection(client, handlers)
+            yield Connection(client, inbox)
     except aiomqtt.MqttError as error:
         raise LinkError(f"No connection to the broker at {host}:{port} ({error}).") from error

@@ -36,6 +36,13 @@ class Port:
             return data
         raise ConnectionResetError
 
+    def set_baud(self, baud: int) -> None:
+        """Change speed without closing, which would reset many boards."""
+        try:
+            self._writer.get_extra_info("serial").baudrate = baud
+        except (ValueError, termios.error) as error:
+            raise LinkError(f"The port cannot do {baud} baud.") from error
+
     def write(self, data: bytes) -> None:
         """Send bytes."""
         if self._writer.is_closing():

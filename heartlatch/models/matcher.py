@@ -1,7 +1,7 @@
 """What every matcher is given, and what it answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -33,6 +33,9 @@ class Verdict:
     person: str | None = None
     detail: str | None = None  # what was wrong with a poor signal
     confident: bool = False  # far enough past the threshold to learn from
+    # For an operator's eyes only: in an event they would tell an impostor how close they came.
+    score: float | None = field(default=None, compare=False, repr=False)
+    threshold: float | None = field(default=None, compare=False, repr=False)  # that a match must reach
 
 
 class Gallery(Protocol):

@@ -73,6 +73,17 @@ class Audit:
         with self._database.reading() as connection:
             return [json.loads(payload) for payload in connection.scalars(query)]
 
+    def denials(self, limit: int) -> list[tuple[Payload, Payload | None]]:
+        """The latest denials, newest first, each with the next event at its door."""
+        later = audit.alias()
+        sequel = sa.select(later.c.payload).where(later.c.door == audit.c.door, later.c.time > audit.c.time)
+        query = _matching(Search("deny")).add_columns(
+            sequel.order_by(later.c.time).limit(1).scalar_subquery()
+        )
+        with self._database.reading() as connection:
+            rows = connection.execute(query.order_by(audit.c.time.desc()).limit(limit))
+            return [(json.loads(denial), json.loads(sequel or "null")) for denial, sequel in rows]
+
     def export(self, search: Search) -> Iterator[Payload]:
         """All matching records, oldest first."""
         query = _matching(search).order_by(audit.c.time, audit.c.number).execution_options(yield_per=1000)

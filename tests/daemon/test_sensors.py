@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from benchmarks.crowd import Hose, packet
+from heartlatch.drivers.broker import MUTE_S
 from heartlatch.drivers.formats.array import encode_array
 from heartlatch.drivers.formats.text import encode_text
 from heartlatch.simulator import Faults, pty_sensor
@@ -66,6 +68,23 @@ def test_bad_messages_are_dropped_and_harm_no_other_door(start, broker, subscrib
     play(tmp_path / "front.pty", BOB.record(visit=1))
     play((broker, "ecg/lab"), ALICE.record(visit=1))
     assert outcomes(daemon.events(2)) == ["bob", "alice"]
+
+
+def test_a_flooding_topic_is_muted_and_starves_no_other(start, broker):
+    daemon = start(broker.toml + LAB + LAB.replace("lab", "loud"))
+    with Hose(broker.port) as hose:
+        for _ in range(600):
+            if "flooding" not in daemon.log:
+                hose.send(packet("ecg/loud", b"[1, 2, 3]") * 1000)
+                time.sleep(0.01)
+        daemon.says("ecg/loud is flooding")
+        hose.send(packet("ecg/loud", b"[1, 2, 3]") * 500_000)
+        time.sleep(3)
+    play((broker, "ecg/lab"), ALICE.record(visit=1))
+    assert outcomes(daemon.events(1)) == ["alice"]
+    time.sleep(MUTE_S - 2)
+    play((broker, "ecg/loud"), BOB.record(visit=1))
+    assert outcomes(daemon.events(2)) == ["alice", "bob"]
 
 
 def test_retained_samples_open_nothing(start, broker, subscriber):

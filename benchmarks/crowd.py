@@ -1,0 +1,63 @@
+"""A crowd for the benchmarks: synthetic people in a store, and a cheap way to publish for many sensors."""
+
+import socket
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from heartlatch.access.people import Person
+from heartlatch.drivers.formats.array import encode_array
+from heartlatch.ecg.signal import Samples
+from heartlatch.models.choice import DEFAULT_MATCHER
+from heartlatch.simulator import SyntheticPerson
+from heartlatch.store import Store
+from heartlatch.store.roster import Roster
+from tests.rig import enrolment_of
+
+RATE_HZ = 250
+BLOCK = 25
+DISTINCT = 100  # hearts; a larger crowd repeats them under other names, which costs a store the same
+
+
+def enrol_crowd(state: Path, people: int) -> None:
+    """Enrol p0, p1, ... with badges 1, 2, ..., as `enroll --from` would leave them."""
+    with Store.open(state) as store:
+        for number in range(people):
+            person = Person(name=f"p{number}", badge=str(number + 1))
+            store.people.enrol(person, enrolment_of(SyntheticPerson(number % DISTINCT)), "benchmark")
+        Roster(store, DEFAULT_MATCHER.build())
+
+
+def counts(person: int, seconds: float, visit: int) -> Samples:
+    """A touch, as a 12-bit converter gives it."""
+    return (2048 + 900 * SyntheticPerson(person % DISTINCT).record(seconds, RATE_HZ, visit).samples).round()
+
+
+def packets(topic: str, samples: Samples) -> list[bytes]:
+    """The touch as MQTT packets, made in advance so that sending takes little from the machine."""
+    return [
+        packet(topic, encode_array(samples[start : start + BLOCK])) for start in range(0, len(samples), BLOCK)
+    ]
+
+
+def packet(topic: str, payload: bytes) -> bytes:
+    """An MQTT 3.1.1 PUBLISH at QoS 0."""
+    body = len(topic).to_bytes(2) + topic.encode() + payload
+    left, length = len(body), b""
+    while left > 127:
+        left, digit = divmod(left, 128)
+        length += bytes([digit | 128])
+    return b"\x30" + length + bytes([left]) + body
+
+
+class Hose(AbstractContextManager["Hose"]):
+    """A connection to the broker on loopback that only sends ready-made packets."""
+
+    def __init__(self, port: int) -> None:
+        self._socket = socket.create_connection(("127.0.0.1", port), timeout=30)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket.sendall(b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00")
+        self._socket.recv(4)
+        self.send = self._socket.sendall
+
+    def __exit__(self, *_: object) -> None:
+        self._socket.close()

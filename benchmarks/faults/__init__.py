@@ -1,0 +1,1 @@
+"""Seeded fault drills on real parts, all on loopback. Each ends by itself."""
