@@ -3,6 +3,7 @@
 import filecmp
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from heartlatch.drivers.recordings import Recording, read
@@ -67,20 +68,30 @@ def protocols_in(root: Path, rate: float | None = None, channel: str | None = No
     found += [_ecg_id(folder) for folder in (root, root / "ecg-id") if any(folder.glob("Person_*/rec_1.hea"))]
     if any((root / source).is_dir() for source in _PAPER_SOURCES):
         found.append(_paper(root))
-    return found or [own_people(root, rate, channel)]
+    return found or [_own_protocol(root, rate, channel)]
 
 
-def own_people(root: Path, rate: float | None, channel: str | None) -> Protocol:
-    """A folder with a subfolder for each person, whose first recording or visit enrols them."""
-    people = []
-    for name in datasets.folders_of_people(root):
-        first, *later = datasets.visits(root / name) or [[]]
-        probes = [path for visit in later for path in visit]
-        people.append(_participant(name, OWN, [first], probes, rate=rate, channel=channel))
+def own_visits(root: Path, rate: float | None, channel: str | None) -> list[Participant]:
+    """A folder with a subfolder for each person, with every visit as an enrolment and no probes."""
+    return [
+        _participant(name, OWN, visits, [], rate=rate, channel=channel) for name, visits in _own(root).items()
+    ]
+
+
+def _own(root: Path) -> dict[str, list[list[Path]]]:
+    people = {name: datasets.visits(root / name) or [[]] for name in datasets.folders_of_people(root)}
     if len(people) < 2:
         raise RecordingError(
             f"{root} holds fewer than two people. Put each person's recordings in a subfolder named after them."
         )
+    return people
+
+
+def _own_protocol(root: Path, rate: float | None, channel: str | None) -> Protocol:
+    people = [
+        _participant(name, OWN, [first], list(chain(*later)), rate=rate, channel=channel)
+        for name, (first, *later) in _own(root).items()
+    ]
     method = "Each person's first recording or first visit enrols them, and every later recording is a probe."
     return Protocol(OWN, "Your people", method, people)
 

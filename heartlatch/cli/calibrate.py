@@ -1,0 +1,86 @@
+"""`heartlatch calibrate`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from heartlatch.cli import options
+from heartlatch.cli.evaluate import Jobs
+from heartlatch.cli.output import remark, table, tracked
+from heartlatch.errors import HeartlatchError
+
+if TYPE_CHECKING:
+    from heartlatch.evaluation.workers import Workers
+    from heartlatch.models.calibration import Calibration
+    from heartlatch.models.enrolment import Enrolment
+    from heartlatch.store import Store
+
+NOTE = "calibration"
+
+
+def calibrate(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="A subfolder for each person. Default: those who are enrolled."),
+    ] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Go back to the shipped thresholds.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the change, and store nothing.")] = False,
+    rate: options.Rate = None,
+    channel: options.Channel = None,
+    jobs: Jobs = None,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Refit the thresholds on this site's own people and sensor. Running doors take them up at once."""
+    from heartlatch.access.events import admin_act
+    from heartlatch.actors import user_name
+    from heartlatch.evaluation.thresholds import changes, refit
+    from heartlatch.evaluation.workers import Workers
+
+    if reset and folder:
+        raise typer.BadParameter("give a folder or --reset, not both")
+    with options.open_store(state, config) as store:
+        names = [listing.person.name for listing in store.people.search()]
+        enrolled = {name: store.people.enrolments(name) for name in tracked(names, "enrolments")}
+        site = None
+        if not reset:
+            people = _from_folder(folder, rate, channel, Workers(jobs, tracked)) if folder else enrolled
+            site, doubles = refit(people)
+            if doubles:
+                remark(
+                    f"warning: too close to tell apart, which raises the thresholds: {', '.join(doubles)}."
+                )
+        rows = changes(_in_force(store), site, enrolled)
+        if not dry_run:
+            store.audit.record(
+                [admin_act("calibrate", user_name())], {NOTE: site and asdict(site)}, revise=True
+            )
+    table(rows, list(rows[0]), as_json=as_json)
+    source = f"fitted to {site.people} people" if site else "the shipped ones"
+    remark("Nothing was stored." if dry_run else f"The thresholds are now {source}.")
+
+
+def _in_force(store: "Store") -> "Calibration | None":
+    from heartlatch.models.calibration import Calibration
+
+    try:
+        return Calibration(**store.notes.get(NOTE))
+    except (TypeError, HeartlatchError):  # none, or a damaged one, which this command is there to replace
+        return None
+
+
+def _from_folder(
+    folder: Path, rate: float | None, channel: str | None, workers: "Workers"
+) -> Mapping[str, Sequence["Enrolment"]]:
+    from heartlatch.evaluation.cohort import hear_people
+    from heartlatch.evaluation.protocols import own_visits
+
+    heard = hear_people(own_visits(folder, rate, channel), workers)
+    for person in heard:
+        if trouble := " ".join(person.unreadable) or person.refusal:
+            remark(f"warning: a recording of {person.name} was left out. {trouble}")
+    return {person.name: person.enrolments for person in heard if person.enrolments}

@@ -1,0 +1,37 @@
+import pytest
+
+from heartlatch.models.calibration import MIN_PEOPLE, Calibration
+from heartlatch.store import Store
+from heartlatch.store.audit import Search
+from tests.rig import cli, lines
+
+
+def stored(state):
+    with Store.open(state) as store:
+        acts = [record["reason"] for record in store.audit.export(Search(event_type="admin"))]
+        return store.notes.get("calibration"), acts.count("calibrate")
+
+
+def test_too_few_people_are_refused_and_nothing_changes(state):
+    done = cli("calibrate", "--state", state)
+    assert done.returncode == 2
+    assert f"needs {MIN_PEOPLE} people" in done.stderr
+    assert stored(state) == (None, 0)
+
+
+def test_a_site_calibration_is_stored_and_reset(state, tmp_path, record):
+    for seed in range(MIN_PEOPLE):
+        record(tmp_path / "people" / str(seed) / "1.txt", seed)
+    record(tmp_path / "people/flat/1.txt")
+    done = cli("calibrate", tmp_path / "people", "--rate", 250, "--jobs", 1, "--state", state, "--json")
+    assert done.returncode == 0, done.stderr
+    assert "flat was left out" in done.stderr
+    note, acts = stored(state)
+    assert (Calibration(**note).people, acts) == (MIN_PEOPLE, 1)
+    badge, alone = lines(done)
+    assert badge["after"] == pytest.approx(Calibration(**note).threshold(0.01), abs=0.005)
+    assert alone["after"] > badge["after"] != badge["before"]
+
+    back, _ = lines(cli("calibrate", "--reset", "--state", state, "--json"))
+    assert (back["before"], back["after"]) == (badge["after"], badge["before"])
+    assert stored(state) == (None, 2)
