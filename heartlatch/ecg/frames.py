@@ -1,5 +1,6 @@
 """RR-interval framing: one R-to-R stretch, cleaned and resampled to 220 slots."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,8 +9,17 @@ import numpy as np
 from heartlatch.ecg.signal import Samples
 
 SLOTS = 220
-BEFORE_S = 0.2  # signal needed before a frame's first R-peak
-AFTER_S = 0.1  # and after its second: less than the detector waits, so framing adds no delay
+BEFORE_S = 0.22  # signal needed before a frame's first R-peak
+AFTER_S = 0.11  # and after its second: less than the detector waits, so framing adds no delay
+
+_REACH_S = 0.095  # half the filter's length
+_PASS_HZ = 36.0  # the fine shape of the QRS, which tells people apart, reaches this far
+_STOP_HZ = 47.0
+_MAINS_HZ = (50.0, 60.0)  # hum that survives locks onto the R-peak, and then no averaging removes it
+_MAINS_SKIRT_HZ = 8.0  # the steepest that a filter of this length falls from passing to a deep null
+_FINE_RATE_HZ = 700.0  # from here up, straight lines between samples miss a QRS by under 0.5 %
+_BASELINE_MIDDLE_S = -0.075  # the PR segment, the quietest stretch next to an R-peak
+_BASELINE_S = _BASELINE_MIDDLE_S + np.linspace(-0.025, 0.025, 6)
 
 _PHASES = np.arange(SLOTS) / SLOTS
 
@@ -24,25 +34,36 @@ class Frame:
 
 @lru_cache(maxsize=32)
 def _low_pass(rate: float) -> Samples:
-    """A linear-phase filter that passes the ECG and stops 50 and 60 Hz, or their aliases."""
-    half = int(0.09 * rate)
-    mains = np.concatenate([np.linspace(hz - 0.5, hz + 0.5, 9) for hz in (50, 60)])
-    passed, stopped = np.linspace(0, 32, 65), np.arange(45, rate / 2, 0.5)
+    """A linear-phase filter that passes the ECG and stops 50 and 60 Hz, or their aliases.
+
+    It also raises a low rate: row j gives the signal j/rows of a sample after a window's centre.
+    """
+    reach, steps = int(_REACH_S * rate), math.ceil(_FINE_RATE_HZ / rate)
+    mains = np.concatenate([np.linspace(hz - 0.5, hz + 0.5, 5) for hz in _MAINS_HZ])
+    edge = min(_PASS_HZ, rate - max(_MAINS_HZ) - _MAINS_SKIRT_HZ)  # at 100 Hz, 60 Hz shows up as 40
+    passed, stopped = np.arange(0, edge, 0.5), np.arange(_STOP_HZ, rate / 2, 0.5)
     hertz = np.concatenate([passed, stopped, mains])
-    gain = np.arange(len(hertz)) < len(passed)
-    weight = np.where(np.arange(len(hertz)) >= len(hertz) - len(mains), 30, 1)
-    cosines = np.cos(2 * np.pi * np.outer(hertz, np.arange(half + 1)) / rate)
-    side = np.linalg.lstsq(cosines * weight[:, None], gain * weight)[0]
-    kernel: Samples = np.concatenate([side[:0:-1] / 2, side[:1], side[1:] / 2])
-    return kernel / kernel.sum()
+    weight = np.repeat([1.0, 1.0, 30.0], [len(passed), len(stopped), len(mains)])
+    weight[0] = 1e3  # an offset must come through evenly, or it would ripple
+    turns = 2j * np.pi * hertz[:, None] / rate
+    response = np.exp(turns * np.arange(-reach, reach + 1)) * weight[:, None]
+    wanted = np.exp(turns * np.arange(steps) / steps) * weight[:, None]
+    wanted[len(passed) :] = 0
+    adjoint = response.conj().T
+    return np.ascontiguousarray(np.linalg.solve((adjoint @ response).real, (adjoint @ wanted).real).T)
 
 
 def frame_between(signal: Samples, first: float, second: float, rate: float) -> Frame:
     """Frame the raw signal between two R-peaks, given as fractional indices into it."""
-    kernel = _low_pass(rate)
-    start, stop = int(first - BEFORE_S * rate) + 1, int(second + AFTER_S * rate)
-    clean = np.convolve(signal[start:stop], kernel, "valid")
-    index = np.arange(len(clean)) + (start + len(kernel) // 2)
-    slots = np.interp(first + (second - first) * _PHASES, index, clean)
-    before, after = np.interp([first - 0.07 * rate, second - 0.07 * rate], index, clean)
-    return Frame(slots - (before + (after - before) * _PHASES), (second - first) / rate)
+    kernels = _low_pass(rate)
+    steps, taps = kernels.shape
+    start, stop = int(first - BEFORE_S * rate) + 1, int(second + AFTER_S * rate) + 1
+    raw = signal[start:stop] - signal[start]
+    clean = np.array([np.correlate(raw, kernel) for kernel in kernels]).ravel("F")
+
+    quiet = _BASELINE_S * rate
+    wanted = np.concatenate([first + (second - first) * _PHASES, first + quiet, second + quiet])
+    values = np.interp((wanted - (start + taps // 2)) * steps, np.arange(len(clean)), clean)
+    before, after = values[SLOTS:].reshape(2, -1).sum(axis=1) / len(quiet)
+    rr = (second - first) / rate
+    return Frame(values[:SLOTS] - before - (after - before) * (_PHASES - _BASELINE_MIDDLE_S / rr), rr)

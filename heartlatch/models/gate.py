@@ -1,4 +1,8 @@
-"""The UCL gate: keep the frames that look like the rest, and leave out ectopic and corrupted ones."""
+"""The UCL gate: keep the frames that look like the rest, and leave out ectopic and corrupted ones.
+
+Heads and tails are judged apart and in real time. An irregular rhythm then costs nothing, and the normal
+beats are found even in bigeminy, where every frame holds half of an ectopic one.
+"""
 
 from collections.abc import Sequence
 
@@ -6,14 +10,52 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import Frame
+from heartlatch.models.halves import HEAD_S, TAIL_S, Halves, Wave
+
+SIGMAS = 3 * 1.4826  # the UCL is three standard deviations out, here estimated from the median deviation
+MIN_LIMIT_RATIO = 5.0  # times the median error: a few frames understate their spread
+MIN_LIMIT, MAX_LIMIT = 0.2, 1.0  # of the reference's power: a normal beat's worst, and no likeness at all
+FAINT_ERROR = 0.005  # errors below this are all worth the same
+ENOUGH_WHOLE = 6  # frames; with fewer, and most of them broken, the sound halves are needed too
+
+_HEAD, _TAIL = HEAD_S <= 0.36, TAIL_S >= -0.14  # further out, a short RR interval brings in the other beat
 
 
 def accepted(frames: Sequence[Frame]) -> NDArray[np.bool_]:
-    """Which frames lie under the upper control limit of their own errors."""
+    """Which frames lie under the upper control limit; if few do, which have a half that does."""
     if not frames:
         return np.zeros(0, bool)
-    slots = np.array([frame.slots for frame in frames])
-    slots -= slots.mean(axis=1, keepdims=True)
-    errors = np.mean((slots - np.median(slots, axis=0)) ** 2, axis=1)
-    centre = np.median(errors)
-    return np.asarray(errors <= centre + 3 * 1.4826 * np.median(np.abs(errors - centre)))
+    heads, tails = (weight > 0 for weight in weights(Halves.of(frames)))
+    whole = heads & tails
+    return whole if whole.sum() >= min(ENOUGH_WHOLE, len(whole) * 0.8) else heads | tails
+
+
+def weights(halves: Halves) -> tuple[Wave, Wave]:
+    """How far to trust each head and each tail: the less the larger its error, and not at all past the UCL.
+
+    An ectopic beat comes early and is followed by a pause. So the shorter frames start with a normal beat,
+    the longer ones end with one, and these set the reference and the limit.
+    """
+    by_length = np.argsort(halves.rr.round(4), kind="stable")
+    trusted = len(by_length) if len(by_length) < 5 else max(3, (len(by_length) + 1) // 2)
+    return (
+        _weights(halves.heads[:, _HEAD], by_length[:trusted]),
+        _weights(halves.tails[:, _TAIL], by_length[-trusted:]),
+    )
+
+
+def _weights(rows: Wave, trusted: NDArray[np.intp]) -> Wave:
+    rows = rows - rows.mean(axis=1, keepdims=True)
+    reference = _median(rows[trusted])
+    if not (power := reference @ reference) > 0:
+        return np.zeros(len(rows))
+    errors = np.square(rows - reference).sum(axis=1) / power
+    centre = _median(errors[trusted])
+    limit = max(centre + SIGMAS * _median(np.abs(errors[trusted] - centre)), MIN_LIMIT_RATIO * centre)
+    return np.asarray((errors <= min(max(limit, MIN_LIMIT), MAX_LIMIT)) / (errors + centre + FAINT_ERROR))
+
+
+def _median(values: Wave) -> Wave:
+    """Down the first axis, in a fraction of the time that numpy's takes on a few rows."""
+    ordered = np.sort(values, axis=0)
+    return np.asarray((ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2)

@@ -1,0 +1,88 @@
+"""The encoder: from a portrait's view to a point on a sphere, where one person's days lie close together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heartlatch.models.halves import Wave
+from heartlatch.models.portrait import TIMES_S
+
+Floats = NDArray[np.float32]
+
+NEIGHBOURS = 20  # the nearest 1 % of the cohort, about where a badge door's threshold lies
+RARITY_WEIGHT = 0.3  # more evens out false accepts between people, at a cost in rank-1
+RESOLUTION = 1e-3  # of cosine distance: two sittings are never closer, so a copy scores finitely
+
+_WAVES = [(start <= TIMES_S) & (end > TIMES_S) for start, end in ((-1, -0.06), (-0.1, 0.08), (0.04, 1))]
+_FAINT_POWER = 0.003  # of the beat's: a weaker wave is mostly noise, and is not magnified further
+
+
+def features(views: Wave | Floats) -> Floats:
+    """Each view, followed by its P, QRS and T each at one size: a wave's shape outlasts its height."""
+    waves = [views[:, :-1][:, wave] for wave in _WAVES]
+    waves = [wave - wave.mean(axis=1, keepdims=True) for wave in waves]
+    waves = [wave / np.sqrt(np.square(wave).mean(axis=1, keepdims=True) + _FAINT_POWER) / 3 for wave in waves]
+    return np.hstack([views, *waves], dtype=np.float32)
+
+
+def unit(rows: Floats) -> Floats:
+    """Each row at length one."""
+    return np.asarray(rows / np.sqrt(np.square(rows).sum(axis=-1, keepdims=True) + 1e-20))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Encoder:
+    """An ensemble of residual perceptrons beside one linear discriminant. `training/matcher.py` fits it."""
+
+    centre: Floats  # of the features
+    whitening: Floats
+    entry: Floats  # by member; here and below, a matrix's last row is its bias
+    inner: Floats  # by block, then member
+    outer: Floats
+    exit: Floats  # by member
+    discriminant: Floats
+    fusion: Floats  # from all their embeddings, side by side, to one
+    cohort: Floats  # embeddings of people who do not exist
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[np.floating]]) -> Self:
+        """The reverse of `arrays`."""
+        return cls(*(np.asarray(arrays[field.name], np.float32) for field in fields(cls)))
+
+    def arrays(self) -> dict[str, NDArray[np.float16]]:
+        """The weights by name, at the precision that is stored."""
+        return {field.name: getattr(self, field.name).astype(np.float16) for field in fields(self)}
+
+    def opinions(self, views: Wave | Floats) -> Floats:
+        """For each view, the embeddings of every member and of the discriminant, side by side."""
+        white = (features(views) - self.centre) @ self.whitening
+        state = _affine(white, self.entry)
+        for inner, outer in zip(self.inner, self.outer, strict=True):
+            state += _affine(np.maximum(_affine(unit(state), inner), 0), outer)
+        return np.hstack([*unit(_affine(state, self.exit)), unit(white @ self.discriminant)])
+
+    def embed(self, views: Wave | Floats) -> Floats:
+        """A unit vector for each view."""
+        return unit(self.opinions(views) @ self.fusion)
+
+    def signatures(self, embeddings: Floats) -> Floats:
+        """Each embedding followed by its rarity: to resemble an unusual heart is stronger evidence."""
+        nearest = np.partition(embeddings @ self.cohort.T, -NEIGHBOURS)[:, -NEIGHBOURS:]
+        return np.hstack([embeddings, -RARITY_WEIGHT * _closeness(nearest).mean(axis=1, keepdims=True)])
+
+
+def compare(ones: Floats, others: Floats) -> Floats:
+    """The score of each signature against each of the others."""
+    return _closeness(ones[:, :-1] @ others[:, :-1].T) + ones[:, -1:] + others[:, -1]
+
+
+def _closeness(cosines: Floats) -> Floats:
+    """On this scale the share of strangers who come closer falls exponentially, as a cap's area does."""
+    return np.asarray(-np.log(np.maximum(1 - cosines, 0) + RESOLUTION))
+
+
+def _affine(rows: Floats, matrices: Floats) -> Floats:
+    return rows @ matrices[:, :-1] + matrices[:, -1:]

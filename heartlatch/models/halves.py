@@ -1,0 +1,53 @@
+"""Frames on a real time axis.
+
+Stretching a frame to its RR interval distorts the QRS, which hardly changes with heart rate, so the stretch
+is undone before frames are compared. A frame holds halves of two beats: its head is the RS-T of the first,
+and its tail the P-QR of the second.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heartlatch.ecg.frames import SLOTS, Frame
+
+Wave = NDArray[np.float64]
+
+STEP_S = 0.004
+HEAD_S = np.arange(0, 150) * STEP_S  # from an R-peak to the end of a slow heart's T wave
+TAIL_S = np.arange(-80, 1) * STEP_S  # from before the P wave to the next R-peak
+
+_BEFORE_QRS_S, _AFTER_QRS_S = 0.08, 0.2  # a fast heart's half stops short of the other QRS
+
+
+class Halves(NamedTuple):
+    """A row for each frame."""
+
+    heads: Wave
+    tails: Wave
+    rr: Wave
+
+    @classmethod
+    def of(cls, frames: Sequence[Frame]) -> Self:
+        """Undo the stretch of one or more frames. They are scaled together, so the sensor's unit is gone."""
+        slots = np.array([frame.slots for frame in frames])
+        slots /= np.abs(slots).max() or 1
+        rr = np.array([frame.rr for frame in frames])[:, None]
+        heads = np.minimum(HEAD_S, rr - _BEFORE_QRS_S)
+        tails = np.maximum(rr + TAIL_S, np.minimum(_AFTER_QRS_S, rr / 2))
+        rows = between(slots, np.hstack([heads, tails]) * (SLOTS / rr))
+        return cls(rows[:, : len(HEAD_S)], rows[:, len(HEAD_S) :], rr[:, 0])
+
+
+def between(rows: Wave, places: Wave) -> Wave:
+    """Each row's values at its own fractional places, by cubic interpolation."""
+    length = rows.shape[1]
+    places = places.clip(0, length)
+    first = (places.astype(np.intp) - 1).clip(0, length - 4)
+    past = places - first
+    first += length * np.arange(len(rows))[:, None]
+    a, b, c, d = (rows.ravel()[offset:].take(first) for offset in range(4))
+    bend, twist = a - 2 * b + c, d - a + 3 * (b - c)
+    return np.asarray(a + past * (b - a + (past - 1) * (bend / 2 + (past - 2) * twist / 6)))

@@ -1,0 +1,124 @@
+"""The default matcher: a learned encoder, and thresholds that follow from a false-accept rate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cache
+from itertools import compress
+from pathlib import Path
+from typing import Self
+from zipfile import BadZipFile
+
+import numpy as np
+
+from heartlatch.ecg.frames import Frame
+from heartlatch.errors import HeartlatchError
+from heartlatch.models.calibration import Calibration
+from heartlatch.models.encoder import Encoder, Floats, unit
+from heartlatch.models.enrolment import Enrolment, standardised
+from heartlatch.models.gallery import LearnedGallery
+from heartlatch.models.matcher import Template
+from heartlatch.models.portrait import Portrait
+
+MODEL = Path(__file__).with_name("learned.npz")
+
+SAME_SHAPE = 0.5  # the cosine below which enrolments show another lead or polarity, not merely another day
+ATTEMPT_S = 15.0
+
+_SITE_PEOPLE = 300  # more add time to a calibration, and little certainty
+
+
+@dataclass(frozen=True, slots=True)
+class Strangers:
+    """What people scored against each other, for `Calibration.fit`."""
+
+    scores: list[float]
+    pairs: list[tuple[str, str]]
+    likeness: float
+
+
+class LearnedMatcher:
+    """Compares portraits through the encoder. Either part defaults to the shipped one."""
+
+    def __init__(self, encoder: Encoder | None = None, calibration: Calibration | None = None) -> None:
+        self.encoder = encoder or _shipped().encoder
+        self.calibration = calibration or _shipped().calibration
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a model file: an encoder with its calibration."""
+        try:
+            with np.load(path, allow_pickle=False) as arrays:
+                *scores, people = arrays["calibration"].tolist()
+                return cls(Encoder.from_arrays(arrays), Calibration(*scores, people=int(people)))
+        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise HeartlatchError(f"{path} is not a heartlatch model file: {error}") from error
+
+    def save(self, path: Path) -> None:
+        """Write what `load` reads."""
+        calibration = np.array(astuple(self.calibration))
+        np.savez(path, allow_pickle=False, calibration=calibration, **self.encoder.arrays())
+
+    def template(self, enrolments: Sequence[Enrolment]) -> Template:
+        """A signature for each shape that the person's enrolments show, which is nearly always one.
+
+        Enrolments of one shape are averaged, which cancels what belongs to a day.
+        """
+        portraits = filter(None, (Portrait.of(_within_limit(enrolment)) for enrolment in enrolments))
+        shapes: list[Floats] = []
+        for portrait in portraits:
+            [embedding] = self.encoder.embed(portrait.view()[None])
+            for shape in shapes:
+                if unit(shape) @ embedding > SAME_SHAPE:
+                    shape += embedding  # noqa: PLW2901
+                    break
+            else:
+                shapes.append(embedding)
+        size = self.encoder.cohort.shape[1]
+        return self.encoder.signatures(unit(np.array(shapes, np.float32).reshape(-1, size)))
+
+    def gallery(self, templates: Mapping[str, Template]) -> LearnedGallery:
+        """Gather people's templates, by name."""
+        return LearnedGallery(self.encoder, self.calibration, templates)
+
+    def calibrated(self, people: Mapping[str, Sequence[Enrolment]]) -> Calibration:
+        """A calibration from a site's own people, to be given to `LearnedMatcher(calibration=...)`.
+
+        The frames of each person's enrolments are replayed as attempts under everyone else's name. Nobody may
+        be there under two names. Fewer than `calibration.MIN_PEOPLE` raise a HeartlatchError. No site has
+        the pairs to see far into the tail, so its slope is never taken to be gentler than the present one.
+        """
+        chosen = sorted(people)[:: len(people) // _SITE_PEOPLE + 1]
+        templates = {name: self.template(people[name]) for name in chosen}
+        attempts = {name: [_one_attempt(one.frames) for one in people[name]] for name in chosen}
+        strangers = self.strangers(templates, attempts)
+        site = Calibration.fit(strangers.scores, strangers.pairs, strangers.likeness)
+        return replace(site, per_decade=max(site.per_decade, self.calibration.per_decade))
+
+    def strangers(
+        self, templates: Mapping[str, Template], attempts: Mapping[str, Sequence[Sequence[Frame]]]
+    ) -> Strangers:
+        """The best look of each attempt against everyone else."""
+        gallery = self.gallery(templates)
+        found = {
+            (visitor, name, number): score
+            for visitor, own in attempts.items()
+            for number, frames in enumerate(own)
+            for name, score in gallery.best_looks(frames).items()
+            if name != visitor
+        }
+        return Strangers(list(found.values()), [key[:2] for key in found], gallery.likeness)
+
+
+@cache
+def _shipped() -> LearnedMatcher:
+    return LearnedMatcher.load(MODEL)
+
+
+def _within_limit(enrolment: Enrolment) -> Sequence[Frame]:
+    """The frames that lie under the enrolment's UCL, measured from its tree's reference beat."""
+    errors = np.square(standardised(enrolment.frames) - enrolment.reference).mean(axis=1)
+    return list(compress(enrolment.frames, errors <= enrolment.limit)) or enrolment.frames
+
+
+def _one_attempt(frames: Sequence[Frame]) -> Sequence[Frame]:
+    return list(compress(frames, np.cumsum([frame.rr for frame in frames]) <= ATTEMPT_S))
