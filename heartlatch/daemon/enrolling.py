@@ -1,22 +1,29 @@
-"""Live enrolment: a sensor is borrowed from its door while one person holds it."""
+"""Live enrolment and its trial touch: a sensor is borrowed from its door while one person holds it."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from pydantic import Field
 
-from heartlatch.access.attempts import Sign
-from heartlatch.access.events import Payload
-from heartlatch.access.people import Person
+from heartlatch.access.attempts import LIMIT_S, Attempts, Decision, Sign
+from heartlatch.access.events import Payload, timestamp
+from heartlatch.access.people import Name, Person
+from heartlatch.daemon.denials import explain, references, shapes
+from heartlatch.daemon.door import Door
 from heartlatch.daemon.fitter import fit_apart
 from heartlatch.daemon.host import Host
+from heartlatch.daemon.memory import Touch
 from heartlatch.daemon.sensor import Sensor
+from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.tracker import Beat, Contact, Release
-from heartlatch.errors import EnrolmentError
+from heartlatch.errors import EnrolmentError, NoSuchPersonError
 from heartlatch.models.enrolment import ADVISED_S
+from heartlatch.models.matcher import Question, Verdict
 from heartlatch.settings import Settings
 
 _ENOUGH_S = 12.0  # of a 15 s touch: a shorter one is thrown away, since the next may be someone else's
@@ -24,18 +31,28 @@ _PATIENCE_S = 30.0
 _REPORT_S = 0.25
 
 
-class Request(Settings):
+class Sitting(Settings):
     """Whom to enrol, and for how long to record."""
 
     person: Person
     seconds: float = Field(ADVISED_S, ge=15, le=300)
     replace: bool = False
+    new: bool = False  # refuse a name that is taken, which would give that person a second heart
+    consented: bool = False  # they have just agreed, which is noted with the time and the operator
+    shapes: bool = False  # report the beats and their fitted reference
+
+
+class Trial(Settings):
+    """Who is to try a touch."""
+
+    person: Name
 
 
 @dataclass(slots=True)
 class Take:
     """The frames of one unbroken touch."""
 
+    person: str
     wanted: float
     frames: list[Frame] = field(default_factory=list)
     began: float | None = None
@@ -68,30 +85,126 @@ class Take:
             self.frames, self.began, self.seconds = [], None, 0.0
 
 
+class Rehearsal:
+    """The next attempt, judged as a door would judge it, with no event and no lock."""
+
+    def __init__(self, person: str, question: Question, host: Host) -> None:
+        self.person, self._question, self._roster = person, question, host.roster
+        self.attempts = Attempts(self._judge)
+        self.decisions: list[Decision] = []
+
+    def follow(self, signs: list[Sign], now: float) -> None:
+        """Take what the tracker has found."""
+        self.decisions += self.attempts.follow(signs, now)
+
+    def gap(self, now: float) -> None:
+        """Samples were lost."""
+        self.attempts.gap(now)
+
+    def abort(self, reason: str) -> None:  # noqa: ARG002
+        """Wait for another touch."""
+        self.attempts = Attempts(self._judge)
+
+    def _judge(self, frames: Sequence[Frame], *, final: bool) -> Verdict | None:
+        return self._roster.snapshot.gallery.judge(frames, self._question, final=final)
+
+
+def advice(sensor: Sensor) -> str | None:
+    """What to tell the person at a sensor, if anything is wrong."""
+    if not sensor.connected:
+        return f"Sensor {sensor.name} is not connected."
+    return (flaw := sensor.tracker.flaw) and flaw.advice
+
+
+def loan_of(sensor: Sensor) -> Payload | None:
+    """Why a sensor is away from its door, and who is holding it."""
+    if not isinstance(borrower := sensor.borrower, Take | Rehearsal):
+        return None
+    return {"for": "enrolment" if isinstance(borrower, Take) else "trial", "person": borrower.person}
+
+
 async def enrol_live(
-    host: Host, sensor: Sensor, request: Request, actor: str
+    host: Host, sensor: Sensor, sitting: Sitting, actor: str
 ) -> AsyncGenerator[Payload, None]:
     """Yield the progress, and last the result. Closing the iterator gives the sensor back to its door."""
+    person, take = sitting.person, Take(sitting.person.name, sitting.seconds)
+    if sitting.consented:
+        consent = f"Given in person at {timestamp(host.clock.now().wall)}, before {actor}"
+        person = Person.parse(person.model_dump(exclude_unset=True) | {"consent": consent})
+    _check_free(host, sitting)
+    with _borrowed(sensor, take):
+        deadline, shown = time.monotonic() + _PATIENCE_S, set[Frame]()
+        while not take.done:
+            if time.monotonic() > deadline + (0 if take.began is None else 2 * sitting.seconds):
+                raise EnrolmentError(f"Nobody held the sensor for 15 s. {advice(sensor) or 'Try again.'}")
+            fresh, shown = [frame for frame in take.frames if frame not in shown], set(take.frames)
+            step = _progress(sensor, take.seconds, take.wanted, len(take.frames))
+            yield {"progress": step | ({"shapes": shapes(fresh)} if sitting.shapes else {})}
+            await asyncio.sleep(_REPORT_S)
+    enrolment = await fit_apart(take.frames, sensor.name)
+    _check_free(host, sitting)
+    await abandonable(
+        partial(host.store.people.enrol, person, enrolment, actor, replace=sitting.replace, heard=take.frames)
+    )
+    await abandonable(host.store.catch_up)
+    snapshot = await abandonable(host.roster.refresh)
+    fitted = {"shapes": shapes(enrolment.frames), "references": references([enrolment])}
+    yield {
+        "person": person.name,
+        "beats": len(enrolment.frames),
+        "lookalikes": snapshot.gallery.lookalikes(person.name),
+    } | (fitted if sitting.shapes else {})
+
+
+async def try_live(host: Host, sensor: Sensor, name: str, door: Door | None) -> AsyncGenerator[Payload, None]:
+    """Yield the progress of one new touch, and last whether the sensor's door would have known the person."""
+    if name not in host.roster.snapshot.people:
+        raise NoSuchPersonError(name)
+    claim = None if door and door.settings.mode == "identify" else name
+    rehearsal = Rehearsal(name, Question(claim, door.settings.false_accept if door else None), host)
+    with _borrowed(sensor, rehearsal):
+        deadline = time.monotonic() + _PATIENCE_S
+        while not rehearsal.decisions:
+            if time.monotonic() > deadline + LIMIT_S * rehearsal.attempts.open:
+                raise EnrolmentError("No new touch came. Let go of the sensor, then hold it again.")
+            seconds, beats = rehearsal.attempts.progress(sensor.tracker.seconds)
+            yield {"progress": _progress(sensor, seconds, LIMIT_S, beats)}
+            await asyncio.sleep(_REPORT_S)
+    decision = rehearsal.decisions[0]
+    verdict = decision.verdict
+    host.memory.keep(Touch(sensor.name, list(decision.frames), verdict.person, ended=True))
+    yield {
+        "recognised": verdict.person == name,
+        "mistaken_for": None if verdict.person == name else verdict.person,
+        "reason": verdict.reason,
+        "detail": verdict.detail,
+        "beats": len(decision.frames),
+        "seconds": round(decision.seconds, 1),
+    } | await abandonable(explain, host.roster.snapshot.gallery, host.store, decision, name)
+
+
+@contextmanager
+def _borrowed(sensor: Sensor, borrower: Take | Rehearsal) -> Iterator[None]:
     if sensor.borrower:
         raise EnrolmentError(f"Someone else is being enrolled at sensor {sensor.name}. Wait for them.")
     if sensor.door:
         sensor.door.abort("enrolling")
-    take = sensor.borrower = Take(request.seconds)
-    deadline, advice = time.monotonic() + _PATIENCE_S, None
+    sensor.borrower = borrower
     try:
-        while not take.done:
-            flaw = sensor.tracker.flaw
-            advice = (flaw and flaw.advice) if sensor.connected else f"Sensor {sensor.name} is not connected."
-            if time.monotonic() > deadline + (0 if take.began is None else 2 * request.seconds):
-                raise EnrolmentError(f"Nobody held the sensor for 15 s. {advice or 'Try again.'}")
-            progress = {"seconds": round(take.seconds, 1), "of": take.wanted, "beats": len(take.frames)}
-            yield {"progress": progress | {"contact": sensor.contact, "advice": advice}}
-            await asyncio.sleep(_REPORT_S)
+        yield
     finally:
         sensor.borrower = None
-    enrolment, name = await fit_apart(take.frames, sensor.name), request.person.name
-    await asyncio.to_thread(
-        host.store.people.enrol, request.person, enrolment, actor, replace=request.replace, heard=take.frames
-    )
-    snapshot = await asyncio.to_thread(host.roster.refresh)
-    yield {"person": name, "beats": len(enrolment.frames), "lookalikes": snapshot.gallery.lookalikes(name)}
+
+
+def _check_free(host: Host, sitting: Sitting) -> None:
+    """Refuse a name or a badge that is someone else's, before the person sits through a recording."""
+    snapshot, person = host.roster.snapshot, sitting.person
+    if sitting.new and person.name in snapshot.people:
+        raise EnrolmentError(f"Someone called {person.name} is already enrolled. Choose another name.")
+    if (holder := snapshot.badges.get(person.badge or "")) and holder.name != person.name:
+        raise EnrolmentError(f"That badge belongs to {holder.name}. Take it from them first.")
+
+
+def _progress(sensor: Sensor, seconds: float, of: float, beats: int) -> Payload:
+    step = {"seconds": round(seconds, 1), "of": of, "beats": beats}
+    return step | {"contact": sensor.contact, "advice": advice(sensor)}

@@ -1,0 +1,34 @@
+"""The admin API. The command line reaches it on a Unix socket, and the console over HTTP."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.typedefs import Middleware
+
+from heartlatch.daemon.admin import audit, doors, people, sensors
+from heartlatch.daemon.admin.calls import WIRING, errors
+from heartlatch.daemon.wiring import Wiring
+
+MAX_BODY_BYTES = 64 * 1024
+_IDLE_S = 20.0  # a connection with no whole request for this long is closed
+
+
+def application(wiring: Wiring, *guards: Middleware) -> web.Application:
+    """The API, behind guards of which one must name the request's `ACTOR`."""
+    app = web.Application(middlewares=[errors, *guards], client_max_size=MAX_BODY_BYTES)
+    app[WIRING] = wiring
+    for part in (doors, sensors, people, audit):
+        app.add_routes(part.routes)
+    return app
+
+
+@asynccontextmanager
+async def running(app: web.Application) -> AsyncIterator[web.AppRunner]:
+    """An application that is ready for connections, and drops them at the end."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, keepalive_timeout=_IDLE_S)
+    await runner.setup()
+    try:
+        yield runner
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,68 @@
+"""What every call shares: its arguments, its errors, and its way to the store."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from heartlatch.access.events import Event, admin_act
+from heartlatch.daemon.tasks import abandonable
+from heartlatch.daemon.wiring import Wiring
+from heartlatch.errors import ConfigError, HeartlatchError, NotFoundError
+
+WIRING = web.AppKey("wiring", Wiring)
+ACTOR = web.RequestKey("actor", str)
+PAGE_ROWS, MAX_PAGE_ROWS = 50, 1000
+
+_Part = TypeVar("_Part")
+_turns = asyncio.Semaphore(3)  # so that the doors always find a free connection to the store
+
+
+async def apart(work: Callable[..., _Part], *arguments: object) -> _Part:
+    """Do slow work in a thread that no door waits for."""
+    async with _turns:
+        return await abandonable(work, *arguments)
+
+
+async def put_on_record(
+    request: web.Request, act: str, *, person: str | None = None, detail: str | None = None
+) -> Event:
+    """Audit something that the caller is about to do, or raise."""
+    event = admin_act(act, request[ACTOR], person=person, detail=detail)
+    await abandonable(request.app[WIRING].host.store.audit.record, [event])
+    return event
+
+
+def named(request: web.Request, kind: str, parts: Mapping[str, _Part]) -> _Part:
+    """The door or the sensor that the path names."""
+    if (name := request.match_info[kind]) not in parts:
+        raise NotFoundError(
+            f"There is no {kind} {name!r}. The daemon has: {', '.join(sorted(parts)) or 'none'}."
+        )
+    return parts[name]
+
+
+async def body(request: web.Request) -> dict[str, Any]:
+    """The request's JSON object."""
+    try:
+        fields = await request.json()
+    except (ValueError, LookupError, RecursionError, ConnectionError, web.RequestPayloadError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise ConfigError("The request's body is not a JSON object.")
+    return fields
+
+
+@web.middleware
+async def errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Answer every refusal as `{"error": ...}`."""
+    try:
+        return await handler(request)
+    except HeartlatchError as error:
+        status = 404 if isinstance(error, NotFoundError) else 400
+        return web.json_response({"error": str(error)}, status=status)
+    except web.HTTPClientError as error:
+        error.headers.pop("Content-Type", None)
+        return web.json_response({"error": error.text}, status=error.status, headers=error.headers)

@@ -1,0 +1,71 @@
+"""The beats of recent denials, which an operator may ask about. They are never written anywhere."""
+
+import asyncio
+from collections.abc import Container, Sequence
+
+from heartlatch.access.attempts import Decision
+from heartlatch.access.events import Event, Payload
+from heartlatch.ecg.frames import Frame
+from heartlatch.errors import NotFoundError
+from heartlatch.models.enrolment import Enrolment, standardised
+from heartlatch.models.matcher import Gallery
+from heartlatch.store import Store
+
+KEPT_S = 600
+MAX_KEPT = 100
+
+
+class Denials:
+    """Keeps nothing until it is `wanted`."""
+
+    def __init__(self) -> None:
+        self.wanted = False
+        self._kept: dict[str, tuple[Event, Decision]] = {}
+
+    def __contains__(self, event_id: str) -> bool:
+        return event_id in self._kept
+
+    def keep(self, event: Event, decision: Decision) -> None:
+        """Hold on to a decision for a while, if it is a denial with beats."""
+        if self.wanted and event.event_type == "deny" and decision.frames:
+            self._kept[event.id] = event, decision
+            asyncio.get_running_loop().call_later(KEPT_S, self._kept.pop, event.id, None)
+            if len(self._kept) > MAX_KEPT:
+                del self._kept[next(iter(self._kept))]
+
+    def get(self, event_id: str) -> tuple[Event, Decision]:
+        """A denial, by the id of its event."""
+        if event_id not in self._kept:
+            raise NotFoundError(
+                f"Its beats are gone: those of the last {MAX_KEPT} denials are kept for {KEPT_S // 60} minutes."
+            )
+        return self._kept[event_id]
+
+    def forget_all_but(self, enrolled: Container[str]) -> None:
+        """Let go of the beats of anyone who has been erased."""
+        for event, _ in list(self._kept.values()):
+            if (name := event.person or event.claim) and name not in enrolled:
+                del self._kept[event.id]
+
+
+def explain(gallery: Gallery, store: Store, decision: Decision, name: str | None) -> Payload:
+    """A decision's beats and score, beside the references of the person named or else of the closest one."""
+    scores = {} if name else gallery.scores(decision.frames)
+    compared = name or max(scores, key=scores.__getitem__, default=None)
+    return {
+        "score": decision.verdict.score,
+        "threshold": decision.verdict.threshold,
+        "compared_with": compared,
+        "shapes": shapes(decision.frames),
+        "references": references(store.own_people.enrolments(compared) if compared else []),
+    }
+
+
+def shapes(frames: Sequence[Frame]) -> list[list[float]]:
+    """Frames as JSON carries them, on the scale of a reference."""
+    return [row.round(2).tolist() for row in standardised(frames)]
+
+
+def references(enrolments: Sequence[Enrolment]) -> list[list[float]]:
+    """The same for each enrolment's fitted beat."""
+    return [enrolment.reference.astype(float).round(2).tolist() for enrolment in enrolments]
