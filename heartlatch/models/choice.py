@@ -10,13 +10,15 @@ if TYPE_CHECKING:
 class MatcherName(StrEnum):
     """A way to compare heartbeats."""
 
+    LEARNED = "learned"
     RRIF = "rrif"
 
     def build(self) -> "Matcher":
         """The matcher itself."""
+        from heartlatch.models.learned import LearnedMatcher
         from heartlatch.models.rrif import RrifMatcher
 
-        return RrifMatcher()
+        return RrifMatcher() if self is MatcherName.RRIF else LearnedMatcher()
 
 
-DEFAULT_MATCHER = MatcherName.RRIF
+DEFAULT_MATCHER = MatcherName.LEARNED

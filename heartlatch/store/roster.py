@@ -14,7 +14,9 @@ from heartlatch.access.people import Person
 from heartlatch.access.rules import Calendar
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import StoreError
+from heartlatch.models.calibration import Calibration
 from heartlatch.models.enrolment import Enrolment
+from heartlatch.models.learned import LearnedMatcher
 from heartlatch.models.matcher import Gallery, Matcher, Template
 from heartlatch.models.tree import NODE, Tree
 from heartlatch.store import Store
@@ -46,7 +48,7 @@ class Roster:
     """Follows a store. With `caching`, it saves the templates that it had to derive."""
 
     def __init__(self, store: Store, matcher: Matcher, *, caching: bool = True) -> None:
-        self.matcher = matcher
+        self.matcher = self._uncalibrated = matcher
         self._store, self._vault, self._caching = store, store.database.vault, caching
         self._matcher_mark = _mark(matcher)
         self._members: dict[str, _Member] = {}
@@ -89,6 +91,7 @@ class Roster:
         if derived and self._caching:
             self._save(derived)
         self._members = dict(sorted((members | derived).items()))
+        self.matcher = self._calibrated()
         everyone = {name: member.person for name, member in self._members.items()}
         return Snapshot(
             revision,
@@ -98,6 +101,13 @@ class Roster:
             frozenset(self._store.lockdowns()),
             Calendar.parse(calendar) if (calendar := self._store.notes.get("calendar")) else None,
         )
+
+    def _calibrated(self) -> Matcher:
+        """The matcher, with the site's own thresholds if it has any."""
+        note = self._store.notes.get("calibration")
+        if note and isinstance(self._uncalibrated, LearnedMatcher):
+            return LearnedMatcher(self._uncalibrated.encoder, Calibration(**note))
+        return self._uncalibrated
 
     def _save(self, members: Mapping[str, _Member]) -> None:
         with suppress(StoreError), self._store.database.writing() as connection:  # a cache can go unsaved

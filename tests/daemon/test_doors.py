@@ -1,12 +1,27 @@
 import resource
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
 from heartlatch.simulator import Faults, Recording
 from heartlatch.store import Store
-from tests.rig import ALICE, BADGE_LAB, BOB, LAB, STRANGER, Subscriber, cli, free_port, lines, outcomes, play
+from tests.rig import (
+    ALICE,
+    BADGE_LAB,
+    BOB,
+    LAB,
+    STRANGER,
+    Subscriber,
+    cli,
+    free_port,
+    lines,
+    outcomes,
+    play,
+    until,
+)
 
 BADGE = "heartlatch/door/lab/badge"
 SWITCHES = """
@@ -56,6 +71,30 @@ def test_a_worn_sensor_needs_only_a_new_badge_and_a_badge_runs_out(start, broker
     play((broker, "ecg/lab"), worn.excerpt(20))
     badge("1002")
     assert outcomes(daemon.events(3)) == ["no_badge", "alice", "timeout"]
+
+
+def test_only_a_confident_grant_after_a_badge_is_learned_from_and_once_a_day(start, broker, badge, state):
+    def adapted():
+        with Store.open(state) as store:
+            return {
+                name: sum(one.adapted for one in store.people.get(name).entries) for name in ("alice", "bob")
+            }
+
+    with closing(sqlite3.connect(state / "store.db")) as connection, connection:
+        connection.execute("UPDATE enrolments SET created = '2026-06-01T00:00:00.000Z'")
+    daemon = start(broker.toml + BADGE_LAB + LAB.replace("lab", "hall"))
+    play((broker, "ecg/hall"), BOB.record(visit=1))
+    for visit, (number, person) in enumerate([("1002", STRANGER), ("1001", ALICE)], 2):
+        badge(number)
+        play((broker, "ecg/lab"), person.record(visit=visit))
+        daemon.events(visit)
+    until(lambda: adapted()["alice"], 60)
+    time.sleep(2)
+    badge("1001")
+    play((broker, "ecg/lab"), ALICE.record(visit=4))
+    assert outcomes(daemon.events(4)) == ["bob", "no_match", "alice", "alice"]
+    time.sleep(3)
+    assert adapted() == {"alice": 1, "bob": 0}
 
 
 def test_a_replay_is_denied_at_any_door_and_after_a_restart(start, broker):
