@@ -12,17 +12,27 @@ from heartlatch.ecg.bands import Bands
 from heartlatch.ecg.candidates import CERTAIN, DISMISSED, NOTHING, Tracks
 from heartlatch.ecg.networks import WEIGHTS, Network, Networks
 from training import detector_corpus as corpus
+from training.detector_hearts import made_up
 from training.detector_scenes import Scene, Stage
 
 SEED = 220
-SCENES = {"mitdb": 12000, "ptbxl": 12000, "heartprint": 2500, "ecg-id": 700, "european": 1200, "nobody": 4500}
+SCENES = {
+    "mitdb": 12000,
+    "ptbxl": 12000,
+    "heartprint": 2500,
+    "ecg-id": 700,
+    "european": 1200,
+    "made up": 4000,
+    "nobody": 4500,
+}
 GLANCE_WIDTHS = (96, 48)
 REVIEW_WIDTHS = (128, 48)
 TAPES = 4
 GLANCE_TAPES = 3
 EPOCHS = 8
 BATCH = 1024
-SAME_QRS_TICKS = 10
+NEAR_TICKS = 10  # a candidate this close to a marked beat may stand for it
+FLANK_TICKS, FLANK_SHARE = 13, 0.6  # and so may one this close, where the clean QRS is still this strong
 PAUSE_TICKS = candidates.MEMORY + candidates.REVIEW_WAIT  # between scenes, so that none sees another
 NO_FOLD = -1
 
@@ -36,21 +46,28 @@ class Tape(NamedTuple):
     folds: np.ndarray
 
 
+def filtered(samples: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """The slope and the envelope, after a pause."""
+    bands = Bands(rate)
+    slope, envelope = bands.push(np.append(samples, np.full(2 * bands.hop, np.nan)))
+    return np.pad(slope, (PAUSE_TICKS, 20)), np.pad(envelope, (PAUSE_TICKS, 20))
+
+
 def label(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Slope, crest, candidates, and which of those are true: the highest near each marked beat."""
-    bands = Bands(scene.rate)
-    slope, envelope = bands.push(np.append(scene.samples, np.full(2 * bands.hop, np.nan)))
-    slope, envelope = (
-        np.pad(slope, (PAUSE_TICKS, 20)),
-        np.pad(envelope, (PAUSE_TICKS + candidates.SPAN - 1, 20)),
-    )
-    crest = candidates.crests(envelope)
+    """Slope, crest, candidates, and which are true: a beat's highest, and both flanks of a wide QRS."""
+    slope, envelope = filtered(scene.samples, scene.rate)
+    crest = candidates.crests(np.pad(envelope, (candidates.SPAN - 1, 0)))
     ticks = candidates.find(crest, PAUSE_TICKS, len(crest) - 20)
-    distance = np.abs(bands.sample_at(ticks - PAUSE_TICKS) - scene.beats[:, None])
-    heights = np.where(distance <= SAME_QRS_TICKS * scene.rate / 100, crest[ticks], 0)
+    ticks = ticks[crest[ticks] > np.finfo(np.float32).tiny]  # the tape is kept in single precision
     truth = np.zeros(len(ticks), bool)
-    if heights.size:
+    if len(ticks) and len(scene.beats):
+        bands, clean = Bands(scene.rate), filtered(scene.clean, scene.rate)[1]
+        beats = np.round((scene.beats[:, None] - bands.sample_at(0)) / bands.step).astype(int) + PAUSE_TICKS
+        distance = np.abs(ticks - beats)
+        heights = np.where(distance <= NEAR_TICKS, crest[ticks], 0)
         truth[heights.argmax(axis=1)[heights.any(axis=1)]] = True
+        tops = clean[beats + np.arange(-NEAR_TICKS, NEAR_TICKS + 1)].max(axis=1, keepdims=True)
+        truth |= ((distance <= FLANK_TICKS) & (clean[ticks] > FLANK_SHARE * tops)).any(axis=0)
     return slope.astype(np.float32), crest.astype(np.float32), ticks, truth
 
 
@@ -76,7 +93,9 @@ def fit(features: np.ndarray, truth: np.ndarray, widths: tuple[int, int], epochs
     """Train on standardised features, then fold the standardising into the first layer."""
     torch.manual_seed(SEED)
     mean, spread = features[::16].mean(axis=0), features[::16].std(axis=0) + 0.01
-    inputs, targets = torch.from_numpy((features - mean) / spread), torch.from_numpy(truth).float()
+    features -= mean  # in place: there are gigabytes of them
+    features /= spread
+    inputs, targets = torch.from_numpy(features), torch.from_numpy(truth).float()
     sizes = (features.shape[1], *widths, 1)
     linear = [torch.nn.Linear(*sizes[n : n + 2]) for n in range(3)]
     model = torch.nn.Sequential(linear[0], torch.nn.ReLU(), linear[1], torch.nn.ReLU(), linear[2])
@@ -123,7 +142,9 @@ def train(tapes: list[Tape], held_out: int) -> Networks:
 
 def gather(data: Path) -> dict[str, list[corpus.Recording]]:
     """Every labelled recording, by source."""
+    random = np.random.default_rng(SEED)
     return {
+        "made up": [made_up(random) for _ in range(2 * SCENES["made up"])],
         "mitdb": list(corpus.mitdb(data)),
         "ptbxl": list(corpus.ptbxl(data)),
         "heartprint": list(corpus.hands(data, "heartprint")),

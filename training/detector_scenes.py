@@ -12,9 +12,10 @@ LONGEST_S = 16
 
 
 class Scene(NamedTuple):
-    """Samples, the rate at which to play them, and the sample numbers of the beats."""
+    """Samples with and without their disturbances, the rate at which to play them, and the beats."""
 
     samples: np.ndarray
+    clean: np.ndarray
     rate: float
     beats: np.ndarray
 
@@ -70,13 +71,10 @@ class Stage:
         return 1 / (1 + distance**8)
 
     def _oscillation(self, times: np.ndarray) -> np.ndarray:
-        """A sine, a square wave, a train of pulses, or the unsteady swell of a tremor or flutter."""
-        kind = self.random.integers(5)
-        if kind < 3:
-            phase = times * self._between(0.5, 8) % 1
-            return [np.sin(2 * np.pi * phase), 1.0 * (phase < 0.5), 1.0 * (phase < self._between(0.01, 0.3))][
-                kind
-            ]
+        """A sine, a square wave, or the unsteady swell of a tremor or of ventricular flutter."""
+        if self._chance(0.4):
+            sine = np.sin(2 * np.pi * times * self._between(0.5, 8))
+            return sine if self._chance(0.5) else np.sign(sine)
         wander = np.interp(times, np.arange(0, 40, 0.5), self.random.normal(1, 0.12, 80))
         phase = 2 * np.pi * np.cumsum(wander) * times[1] * self._between(3, 7)
         overtones = (
@@ -148,7 +146,7 @@ class Stage:
         samples = np.where(
             lost, self._floating(times) * size, scene.samples + settling * size * self.random.normal()
         )
-        return Scene(samples, scene.rate, scene.beats[~lost[scene.beats]])
+        return Scene(samples, scene.clean, scene.rate, scene.beats[~lost[scene.beats]])
 
     def heart(self, recording: Recording) -> Scene:
         """A random stretch of this recording, faster or slower, reshaped and disturbed."""
@@ -156,17 +154,18 @@ class Stage:
         start = self.random.integers(len(recording.samples) - length)
         samples = recording.samples[start : start + length]
         beats = recording.beats[(recording.beats >= start) & (recording.beats < start + length)] - start
-        rate = recording.rate * self.random.choice([0.8, 0.9, 1, 1, 1, 1.1, 1.2, 1.4])
+        rate = recording.rate * self.random.choice([0.7, 0.8, 0.9, 1, 1, 1, 1, 1.1, 1.2, 1.4])
         times = np.arange(length) / rate
         reach = np.arange(-int(0.06 * rate), int(0.06 * rate))
         if self._chance(0.7):
             samples = self._other_lead(samples, beats, rate)
         sizes = np.ptp(samples.take(beats[:, None] + reach, mode="clip"), axis=1) if len(beats) else [1]
         samples = (samples - np.median(samples)) / (np.median(sizes) + 1e-3)
-        scene = Scene(self._disturbed(samples, times), rate, beats)
+        scene = Scene(self._disturbed(samples, times), samples, rate, beats)
         return self._interrupted(scene, times) if self._chance(0.2) else scene
 
     def nobody(self) -> Scene:
         """A scene with no heart in it."""
         rate = self.random.choice([100, 250, 250])
-        return Scene(self._floating(np.arange(LONGEST_S * rate) / rate), rate, np.zeros(0, int))
+        times = np.arange(LONGEST_S * rate) / rate
+        return Scene(self._floating(times), np.zeros(len(times)), rate, np.zeros(0, int))

@@ -12,7 +12,7 @@ import numpy as np
 from heartlatch.ecg.candidates import GLANCE_WAIT, Ticks
 from heartlatch.ecg.signal import Samples
 
-SEARCH_TICKS = 6  # to each side of the candidate
+EARLIEST, LATEST = -8, 6  # ticks from the candidate, which in a wide QRS may lie far down the flank
 EARLIER_BONUS = math.log(3)  # a later wave must be this many times larger to be the R
 LOYALTY = 0.3  # the mean vote must cross zero by this much to turn a settled polarity over
 MEMORY_BEATS = 12
@@ -21,7 +21,7 @@ ECTOPIC_RATIO = math.log(6)  # a beat this lopsided the other way has no R of it
 _AROUND = np.arange(-12, GLANCE_WAIT + 1)
 _BASELINE = (-7, -5)  # the PR segment: after the QRS, a tall T wave would lift the level
 _STEP = 0.25  # ticks between the points at which the wave is rebuilt
-_FINE = np.arange(-SEARCH_TICKS - _STEP, SEARCH_TICKS + 2 * _STEP, _STEP)
+_FINE = np.arange(EARLIEST - _STEP, LATEST + 2 * _STEP, _STEP)
 
 
 def _rebuilding() -> Samples:
@@ -62,15 +62,15 @@ class Polarity:
     def choose(self, crest: float, trough: float, rise: float, fall: float) -> tuple[float, float]:
         """Count a beat's vote. Returns where its R lies, and where it would under the other polarity."""
         floor = (abs(rise) + abs(fall)) / 50 + 1e-300
-        lopsided = math.log((rise if rise > floor else floor) / (fall if fall > floor else floor))
+        lopsided = math.log(max(rise, floor) / max(fall, floor))
         vote = lopsided + (EARLIER_BONUS if crest < trough else -EARLIER_BONUS)
         self._votes += (math.tanh(vote) - self._votes) / MEMORY_BEATS
         self._weight += (1 - self._weight) / MEMORY_BEATS
         if self._votes * self.sign <= -LOYALTY * self._weight**2 or not self.sign:
             self.sign = 1 if self._votes > 0 else -1
-        if abs(crest) > SEARCH_TICKS:  # still rising where the search ends: a flank, not a wave
-            crest = trough = trough if abs(trough) <= SEARCH_TICKS else 0
-        elif abs(trough) > SEARCH_TICKS:
+        if not EARLIEST <= crest <= LATEST:  # still rising where the search ends: a flank, not a wave
+            crest = trough = trough if EARLIEST <= trough <= LATEST else 0
+        elif not EARLIEST <= trough <= LATEST:
             trough = crest
         elif abs(lopsided) > ECTOPIC_RATIO:
             crest = trough = crest if lopsided > 0 else trough

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from heartlatch.ecg.signal import Samples
 
 HOP_S = 0.2  # longer hops cost less and answer later
-TICKS_PER_HOP = 20
+TICKS_PER_S = 100  # within 2.5 %, as a hop is rounded to whole samples
+TICKS_PER_HOP = round(HOP_S * TICKS_PER_S)
 MAINS_HZ = (50, 60)
 REACH_S = 0.05  # of every filter, to each side
 SMOOTHING_S = 0.008  # Gaussian width for the slope: passes the QRS, and little that could alias
@@ -21,7 +22,7 @@ QRS_WIDTH_S = 0.018  # Gaussian width of the wavelet behind the envelope
 QRS_HZ = 8.0  # and its pitch: low enough for a wide ectopic beat, above T waves and most motion
 
 
-def windows(values: Samples, length: int, step: int = 1) -> Samples:
+def _windows(values: Samples, length: int, step: int) -> Samples:
     """Overlapping rows of a contiguous array: `sliding_window_view` at a tenth of the cost."""
     rows = (len(values) - length) // step + 1
     return np.ndarray((rows, length), values.dtype, values, 0, (step * values.itemsize, values.itemsize))
@@ -29,13 +30,15 @@ def windows(values: Samples, length: int, step: int = 1) -> Samples:
 
 def _filters(lag: Samples) -> tuple[Samples, NDArray[np.complex128]]:
     """Taps for the slope and the wavelet, on differences that lie `lag` seconds from the tick."""
-    near = np.abs(lag) <= REACH_S
+    near = np.where(np.abs(lag) <= REACH_S, 1.0, 0.0)
     taper = near * np.exp(-0.5 * (lag / QRS_WIDTH_S) ** 2)
     hum = [wave(2 * np.pi * hertz * lag) for hertz in MAINS_HZ for wave in (np.cos, np.sin)]
 
     def deaf(taps: Samples, unwanted: Samples) -> Samples:
+        """The nearest taps that do not respond to any of these signals."""
         shaped = unwanted * taper
-        return taps - np.linalg.lstsq(shaped @ unwanted.T, unwanted @ taps, rcond=1e-9)[0] @ shaped
+        shares: Samples = np.linalg.lstsq(shaped @ unwanted.T, unwanted @ taps, rcond=1e-9)[0]
+        return taps - shares @ shaped
 
     slope = deaf(near * np.exp(-0.5 * (lag / SMOOTHING_S) ** 2), np.array(hum))
     hum_and_drift = np.array([*hum, np.ones_like(lag)])
@@ -50,7 +53,7 @@ def _matrix(rate: float, hop: int, reach: int) -> Samples:
     ticks = np.arange(1, TICKS_PER_HOP + 1) * hop / TICKS_PER_HOP
     slopes, wavelets = zip(*(_filters((times - tick) / rate) for tick in ticks), strict=True)
     pairs = np.stack(wavelets, axis=1).view(np.float64)
-    return np.hstack([np.stack(slopes, axis=1), pairs]) * (hop / TICKS_PER_HOP)
+    return np.hstack([np.stack(slopes, axis=1), pairs], dtype=np.float64) * (hop / TICKS_PER_HOP)
 
 
 class Bands:
@@ -75,5 +78,5 @@ class Bands:
         steps = samples[1:] - samples[:-1]
         if math.isnan(steps.dot(steps)):
             steps[np.isnan(steps)] = 0
-        bands = windows(steps, len(self._matrix), self.hop).dot(self._matrix)
+        bands = _windows(steps, len(self._matrix), self.hop).dot(self._matrix)
         return bands[:, :TICKS_PER_HOP].ravel(), np.abs(bands[:, TICKS_PER_HOP:].view(np.complex128)).ravel()

@@ -35,7 +35,7 @@ class Networks(NamedTuple):
 
     def save(self, path: Path) -> None:
         """Write the weights as plain arrays."""
-        arrays = {}
+        arrays: dict[str, Features] = {}
         for name, network in self._asdict().items():
             for depth, (matrix, bias) in enumerate(network.layers):
                 arrays |= {f"{name}_matrix{depth}": matrix, f"{name}_bias{depth}": bias}

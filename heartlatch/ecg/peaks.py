@@ -13,6 +13,7 @@ from heartlatch.ecg.candidates import CERTAIN, DISMISSED, GLANCE_WAIT, NOTHING, 
 from heartlatch.ecg.networks import Networks, load
 from heartlatch.ecg.signal import Samples
 
+WORST_DELAY_S = 1.35  # from an R-peak to its report: the filters, a review, a hop and the R's lead
 REFRACTORY_TICKS = 20  # no heart beats twice in 200 ms
 HOPEFUL_ODDS = -1.5  # a candidate that glances worse seldom survives its review
 BATCH_HOPS = 1024  # hops worked on at once: enough to hide numpy's overhead, few enough to stay in cache

@@ -14,7 +14,7 @@ from heartlatch.ecg.signal import Samples
 NOISE_LIMIT = 0.15  # RMS of the fast wiggles between two QRS
 DRIFT_LIMIT = 0.8  # RMS of everything between two QRS; the tallest T waves reach half of it
 PULSE_SWING, PULSE_SWING_PER_NOISE = 0.003, 1.9  # that same RMS, when there is neither a T nor a P wave
-PULSE_SKEW, PULSE_SKEW_PER_NOISE = 0.01, 2.8  # RMS between a frame and its mirror image
+PULSE_SKEW, PULSE_SKEW_PER_NOISE = 0.02, 3.0  # RMS between a frame and its mirror image
 PULSE_NOISE = 0.02  # more noise than this could also be hiding a real heart's low waves
 PLATEAU_S = 0.025  # at the very top or bottom: no wave of a heart stays there so long
 
@@ -76,16 +76,19 @@ def _is_clipped(samples: Samples, rate: float) -> bool:
     return False
 
 
-def _has_two_levels(samples: Samples) -> bool:
-    """Whether the signal only ever jumps between a top and a bottom."""
-    bottom, lower, upper, top = np.histogram(samples, 4)[0]
-    return bool(lower + upper < min(bottom, top) / 3)
+def _is_square(samples: Samples, rate: float) -> bool:
+    """Whether the signal jumps between a top and a bottom a few times, and dwells on each."""
+    low, high = samples.min(), samples.max()
+    top, bottom = samples > high - (high - low) / 4, samples < low + (high - low) / 4
+    tops, bottoms = int(np.count_nonzero(top)), int(np.count_nonzero(bottom))
+    dwell, between = min(tops, bottoms), len(samples) - tops - bottoms
+    return bool(dwell > max(5 * between, 2 * PLATEAU_S * rate) and 2 < np.count_nonzero(np.diff(top)) < 10)
 
 
 def _is_mirrored(frame: Frame, height: float, noise: float) -> bool:
     """Whether a frame reads the same backwards, as the stretch between two plain pulses does."""
     skew = np.sqrt(np.mean((frame.slots[1:] - frame.slots[:0:-1]) ** 2)) / height
-    return bool(skew < PULSE_SKEW + PULSE_SKEW_PER_NOISE * noise)
+    return bool(skew < math.hypot(PULSE_SKEW, PULSE_SKEW_PER_NOISE * noise))
 
 
 class Inspector:
@@ -101,11 +104,12 @@ class Inspector:
         slow, fast = terms[:_SLOW_TERMS], terms[_SLOW_TERMS:]
         swing, noise = math.sqrt(terms.dot(terms)), math.sqrt(fast.dot(fast))
         looped = self._loop.repeats(frame, height, slow, fast)
-        waveless = swing < PULSE_SWING + PULSE_SWING_PER_NOISE * noise
-        if waveless and (_is_mirrored(frame, height, noise) or _has_two_levels(samples)):
+        if _is_square(samples, self._rate):
+            return Flaw.ARTIFICIAL
+        if swing < PULSE_SWING + PULSE_SWING_PER_NOISE * noise and _is_mirrored(frame, height, noise):
             return Flaw.ARTIFICIAL if noise < PULSE_NOISE else Flaw.NOISE
         if _is_clipped(samples, self._rate):
-            return Flaw.ARTIFICIAL if _has_two_levels(samples) else Flaw.CLIPPING
+            return Flaw.CLIPPING
         if noise > NOISE_LIMIT:
             return Flaw.NOISE
         if swing > DRIFT_LIMIT:
@@ -126,10 +130,10 @@ def _is_periodic(samples: Samples) -> bool:
 
 def diagnose(samples: Samples, rate: float) -> Flaw:
     """What most fills a few seconds of signal in which no heart could be followed."""
-    if np.ptp(samples[-int(0.75 * rate) :]) == 0 and np.mean(samples == samples[-1]) > 0.15:
-        return Flaw.FLAT
     if len(samples) < rate / 2:
         return Flaw.TOO_SHORT
+    if np.ptp(samples[-int(0.75 * rate) :]) == 0:
+        return Flaw.ARTIFICIAL if _is_periodic(samples - samples[0]) else Flaw.FLAT
     samples = (samples - samples[0]) / np.ptp(samples)
     power = np.abs(np.fft.rfft((samples - samples.mean()) * np.hanning(len(samples)))) ** 2
     hertz = np.fft.rfftfreq(len(samples), 1 / rate)

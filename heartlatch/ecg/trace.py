@@ -11,7 +11,7 @@ class Trace:
     def __init__(self, length: int, block: int) -> None:
         self.end = 0
         self._length = length
-        self._buffer = np.empty(length + 2 * block)
+        self._buffer = np.empty(length + block)
         self._origin = 0  # the sample number of the buffer's first place
 
     @property

@@ -2,19 +2,19 @@
 
 import math
 from collections import Counter, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from heartlatch.ecg import contact
 from heartlatch.ecg.frames import AFTER_S, BEFORE_S, Frame, frame_between
-from heartlatch.ecg.peaks import Detector, Peak
+from heartlatch.ecg.peaks import WORST_DELAY_S, Detector, Peak
 from heartlatch.ecg.quality import Flaw, Inspector, diagnose
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.trace import Trace
 
-TRACE_S = 4.4  # three slow beats and the wait for the last one's review; 70 kB at the highest rate
+TRACE_S = contact.PATIENCE_S + BEFORE_S + WORST_DELAY_S  # the longest frame, reported as late as can be
 RECENT_BEATS = 8  # that `Tracker.flaw` speaks for
 
 
@@ -69,11 +69,14 @@ class Tracker:
     def _forget(self, before: float) -> None:
         """Whatever follows may be someone else."""
         self._fresh = before  # no frame reaches further back
-        self._peaks: list[Peak] = []  # not yet framed
+        self._peaks: deque[Peak] = deque()  # not yet the start of a frame
+        self._odds: deque[float] = deque(maxlen=contact.MOST_PEAKS)
+        self._held: list[tuple[Beat, int]] = []  # made before contact, each with its polarity
         self._inspector = Inspector(self.rate)
         self._flaws: deque[Flaw | None] = deque(maxlen=RECENT_BEATS)
-        self._deadline = math.inf  # for the next convincing beat
-        self._excused = False
+        self._deadline = math.inf  # for the next beat
+        self._heard = before  # the last clear beat
+        self._excused = False  # whether the deadline was already put off since then
         self._detector.forget_polarity()
 
     @property
@@ -89,19 +92,19 @@ class Tracker:
         if self._touching:
             flaws = Counter(flaw for flaw in self._flaws if flaw)
             return flaws.most_common(1)[0][0] if 2 * flaws.total() >= len(self._flaws) > 0 else None
-        if contact.is_dawning(self._peaks):
+        if contact.is_dawning(self._odds):
             return Flaw.TOO_SHORT
         return diagnose(self._trace.between(self._trace.start, self._trace.end), self.rate)
 
     def push(self, block: Samples) -> list[Event]:
         """Take the next samples, in which NaN is a lead-off."""
-        if not math.isnan(block.dot(block)):
+        if math.isfinite(block.dot(block)):
             return self._take(block)
         events: list[Event] = []
-        off = np.isnan(block)
+        off = ~np.isfinite(block)
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(off)) + 1).tolist(), len(block)]):
             if off[start]:
-                events += self.release()
+                events += self.release() if self._trace.end else []
                 self._start += stop - start
                 self._parting_flaw = Flaw.LEAD_OFF
             else:
@@ -112,18 +115,17 @@ class Tracker:
         """Samples were lost here: no frame may span this point, and none from before it is still to come."""
         self._fresh = self._trace.end
         self._peaks.clear()
+        self._held.clear()
         if self._touching:
             self._deadline += contact.GAP_ALLOWANCE_S * self.rate * (not self._excused)
             self._excused = True
 
     def release(self) -> list[Event]:
         """The input ended or fell silent: the last beats, and a Release if there was contact."""
-        trace = self._trace
-        if not trace.end:
-            return []
+        trace, hop = self._trace, self._detector.hop
         events: list[Event] = []
-        if self._touching or trace.end > contact.SHORTEST_S * self.rate:
-            rest = trace.between(trace.end - trace.end % self._detector.hop, trace.end)
+        if trace.end > contact.SHORTEST_S * self.rate:
+            rest = trace.between(trace.end - trace.end % hop, trace.end)
             events += self._follow(self._detector.push(rest) + self._detector.flush())
         self._parting_flaw = self.flaw
         events += self._let_go(trace.end)
@@ -157,19 +159,25 @@ class Tracker:
         events: list[Event] = []
         for peak in peaks:
             events += self._expire(peak.position)
-            if peak.odds > contact.CONVINCING_ODDS or self._deadline == math.inf:
-                self._deadline, self._excused = peak.position + contact.PATIENCE_S * self.rate, False
+            self._renew(peak)
             self._peaks.append(peak)
-            events += self._beats() if self._touching else self._greet()
-        if self._touching and len(self._peaks) > 1:  # a frame had to wait for its last samples
-            events += self._beats()
-        return events
+            self._odds.append(peak.odds)
+            events += self._frame()
+        return events + self._frame() if len(self._peaks) > 1 else events
+
+    def _renew(self, peak: Peak) -> None:
+        """Put off the deadline, by less for a peak that noise might have made."""
+        full = peak.position + contact.PATIENCE_S * self.rate
+        doubt = max(0, 1 - peak.odds / contact.CLEAR_ODDS)
+        self._deadline = full - doubt * max(0, full - self._deadline)
+        if not doubt:
+            self._heard, self._excused = peak.position, False
 
     def _expire(self, position: float) -> list[Event]:
-        """Let go if no convincing beat up to this position means that nobody is there."""
+        """Let go if the silence up to this position means that nobody is there."""
         if position > self._deadline and self._touching and not self._excused:
             self._excused = True
-            silence = (self._trace.end - self._deadline) / self.rate + contact.PATIENCE_S
+            silence = (self._trace.end - self._heard) / self.rate
             if contact.was_artefact(self._detector.envelope, silence):
                 self._deadline += contact.ARTEFACT_ALLOWANCE_S * self.rate
         return self._let_go(self._deadline - BEFORE_S * self.rate) if position > self._deadline else []
@@ -179,42 +187,43 @@ class Tracker:
         self._forget(before=max(position, self._fresh))
         return [Release(self.seconds)] if touching else []
 
-    def _greet(self) -> list[Event]:
-        """Declare contact if the peaks so far are a heart's, and hand over their beats."""
-        self._peaks = self._peaks[-contact.MOST_PEAKS :]
-        if not contact.is_convincing(self._peaks):
-            return []
-        inspector = Inspector(self.rate)
-        beats = [beat for pair in pairwise(self._peaks) if (beat := self._beat(*pair, inspector))]
-        if not contact.is_one_heart([beat.frame for beat in beats if beat.flaw is not Flaw.ARTIFICIAL]):
-            return []
-        self._touching, self._inspector = True, inspector
-        self._flaws.extend(beat.flaw for beat in beats)
-        self._peaks = self._peaks[-1 if self._is_framed(self._peaks[-1]) else -2 :]
-        return [Contact(self.seconds, beats[0].peak), *beats]
-
-    def _beats(self) -> list[Event]:
-        """A beat for each pair of peaks whose samples have all arrived."""
-        beats: list[Event] = []
-        while len(self._peaks) > 1 and self._is_framed(self._peaks[1]):
-            if beat := self._beat(self._peaks[0], self._peaks[1], self._inspector):
-                beats.append(beat)
+    def _frame(self) -> list[Event]:
+        """Make the beats whose samples have all arrived."""
+        events: list[Event] = []
+        peaks = self._peaks
+        while len(peaks) > 1 and peaks[1].position + AFTER_S * self.rate + 2 <= self._trace.end:
+            first, second = peaks.popleft(), peaks[0]
+            if beat := self._beat(first, second):
                 self._flaws.append(beat.flaw)
-            del self._peaks[0]
-        return beats
+                events += [beat] if self._touching else self._hold(beat, second.sign)
+        return events
 
-    def _is_framed(self, peak: Peak) -> bool:
-        return max(peak.position, peak.opposite) + AFTER_S * self.rate + 1 < self._trace.end
+    def _hold(self, beat: Beat, sign: int) -> list[Event]:
+        """Keep a beat until there is contact; then declare it, and hand over all that were kept."""
+        self._held = [pair for pair in self._held[2 - contact.MOST_PEAKS :] if pair[1] == sign] + [
+            (beat, sign)
+        ]
+        beats = [beat for beat, _ in self._held]
+        if not contact.is_heart(
+            self._odds, [beat.frame for beat in beats if beat.flaw is not Flaw.ARTIFICIAL]
+        ):
+            return []
+        self._touching, self._held = True, []
+        return [Contact(self.seconds, beats[0].peak), *(replace(beat, at=self.seconds) for beat in beats)]
 
-    def _beat(self, first: Peak, second: Peak, inspector: Inspector) -> Beat | None:
-        """The beat between two peaks, under the latest polarity; None if its samples are not all at hand."""
-        sign = self._peaks[-1].sign
-        left, right = first.facing(sign), second.facing(sign)
+    def _beat(self, first: Peak, second: Peak) -> Beat | None:
+        """The beat between two peaks, under the second's polarity; None if its samples are not all at hand."""
+        left, right = first.facing(second.sign), second.position
         start = math.floor(left - BEFORE_S * self.rate) - 1
-        if start < max(self._fresh, self._trace.start) or not self._is_framed(second):
+        stop = math.ceil(right + AFTER_S * self.rate) + 1
+        if start < max(self._fresh, self._trace.start):
             return None
-        samples = self._trace.between(start, math.ceil(right + AFTER_S * self.rate) + 1)
-        samples = samples - samples[0] if sign > 0 else samples[0] - samples
+        if right - left > contact.PATIENCE_S * self.rate:  # an excused silence, not one heartbeat
+            return None
+        samples = self._trace.between(start, stop)
+        samples = samples - samples[0] if second.sign > 0 else samples[0] - samples
         frame = frame_between(samples, left - start, right - start, self.rate)
-        flaw = inspector.inspect(samples, frame, first.height)
+        flaw = self._inspector.inspect(samples, frame, first.height)
+        if not flaw and min(first.odds, second.odds) < contact.DOUBTFUL_ODDS:
+            flaw = Flaw.NOISE
         return Beat(self.seconds, (self._start + left) / self.rate, frame, flaw)

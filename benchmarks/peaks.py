@@ -1,0 +1,116 @@
+"""R-peak errors and speed beside XQRS, sleepecg and NeuroKit2: `python -m benchmarks.peaks --folds DIR`.
+
+With `--folds`, every recording is scored by weights that never saw its person; `training.detector`
+writes them. Without it the shipped weights are scored, on recordings that they were trained on.
+"""
+
+import argparse
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import neurokit2
+import numpy as np
+import sleepecg
+from wfdb.processing import xqrs_detect
+
+from heartlatch.ecg.networks import WEIGHTS, load
+from heartlatch.ecg.peaks import find_peaks
+from training import detector_corpus as corpus
+from training.detector_corpus import Recording
+
+Detect = Callable[[Recording], np.ndarray]
+
+
+def neurokit(recording: Recording) -> np.ndarray:
+    """NeuroKit2's default cleaning and detector."""
+    clean = neurokit2.ecg_clean(recording.samples, recording.rate)
+    return np.asarray(neurokit2.ecg_findpeaks(clean, recording.rate)["ECG_R_Peaks"])
+
+
+PEERS: dict[str, Detect] = {
+    "XQRS": lambda recording: xqrs_detect(recording.samples, recording.rate, verbose=False),
+    "sleepecg": lambda recording: sleepecg.detect_heartbeats(recording.samples, recording.rate),
+    "NeuroKit2": neurokit,
+}
+
+
+def errors(found: np.ndarray, recording: Recording, tolerance_s: float) -> int:
+    """Missed plus false beats. Each beat pairs with at most one peak."""
+    tolerance, peaks = tolerance_s * recording.rate, np.round(found).tolist()
+    paired = place = 0
+    for beat in recording.beats.tolist():
+        while place < len(peaks) and peaks[place] < beat - tolerance:
+            place += 1
+        if place < len(peaks) and peaks[place] <= beat + tolerance:
+            paired += 1
+            place += 1
+    return len(peaks) + len(recording.beats) - 2 * paired
+
+
+def with_noise(recording: Recording, noise: np.ndarray, decibels: float) -> Recording:
+    """Mix in noise. The signal's power is that of a sine as tall as the median QRS, as in WFDB's `nst`."""
+    qrs = recording.samples.take(recording.beats[:, None] + np.arange(-18, 19), mode="clip")
+    power = np.median(np.ptp(qrs, axis=1)) ** 2 / 8
+    noise = np.resize(np.concatenate([noise, noise[::-1]]), len(recording.samples))
+    gain = np.sqrt(power / noise.var() / 10 ** (decibels / 10))
+    return replace(recording, samples=recording.samples + gain * noise)
+
+
+def row(title: str, cells: Iterable[object]) -> None:
+    """Print a line of a Markdown table."""
+    print("|", " | ".join(map(str, [title, *cells])), "|", flush=True)
+
+
+def compare(title: str, recordings: list[Recording], detectors: dict[str, Detect]) -> None:
+    """Print each detector's errors at 150 ms."""
+    counts = (sum(errors(detect(each), each, 0.15) for each in recordings) for detect in detectors.values())
+    row(f"{title}, {sum(len(each.beats) for each in recordings):,} beats", (f"{count:,}" for count in counts))
+
+
+def clean_figures(recordings: list[Recording], detectors: dict[str, Detect]) -> None:
+    """Print errors at both tolerances, and speed."""
+    found, speeds = [], []
+    for detect in detectors.values():
+        detect(recordings[0])
+        began = time.process_time()
+        found.append([detect(recording) for recording in recordings])
+        speeds.append(sum(len(each.samples) for each in recordings) / (time.process_time() - began))
+    row("Million samples a second", (f"{speed / 1e6:.0f}" for speed in speeds))
+    for tolerance in (0.15, 0.05):
+        counts = (
+            sum(errors(*pair, tolerance) for pair in zip(peaks, recordings, strict=True)) for peaks in found
+        )
+        row(f"MIT-BIH, {1000 * tolerance:.0f} ms", (f"{count:,}" for count in counts))
+
+
+def main() -> None:
+    """Print the table."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--folds", type=Path, help="the folder of weights for cross-validation")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")  # the peers warn of every noisy record
+
+    def ours(recording: Recording) -> np.ndarray:
+        weights = options.folds / f"{recording.fold}.npz" if options.folds else WEIGHTS
+        return find_peaks(recording.samples, recording.rate, load(weights))
+
+    detectors = {"heartlatch": ours, **PEERS}
+    row("", detectors)
+    row("---", ["---"] * len(detectors))
+    mitdb = list(corpus.mitdb(options.data))
+    clean_figures(mitdb, detectors)
+    for kind, channels in corpus.noises(options.data, held_out=True).items():
+        for decibels in (12, 6, 0):
+            noisy = [with_noise(recording, channels[0], decibels) for recording in mitdb]
+            compare(f"`{kind}` at {decibels} dB", noisy, detectors)
+    compare("PTB-XL, every 7th lead", list(corpus.ptbxl(options.data))[::7], detectors)
+    for source in ("heartprint", "ecg-id"):
+        compare(source, list(corpus.hands(options.data, source)), {"heartlatch": ours})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,160 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from heartlatch.ecg.frames import AFTER_S, BEFORE_S
+from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker
+from tests.ecg.signals import coloured, heart, only, record, split, track, usable
+
+
+def plain(events):
+    """Events in a form that compares by value."""
+    return [
+        (event.at, event.peak, event.frame.rr, event.frame.slots.tobytes(), event.flaw)
+        if isinstance(event, Beat)
+        else event
+        for event in events
+    ]
+
+
+def story(events):
+    return "".join(type(event).__name__[0] for event in events if not isinstance(event, Beat))
+
+
+@pytest.fixture(scope="module")
+def morning():
+    """Four touches, parted by a lead-off, floating electrodes and a flat line."""
+    breaks = [np.full(7, np.nan), coloured(1000, 0.5) / 3, np.zeros(300), np.zeros(0)]
+    return np.concatenate([part for n, pause in enumerate(breaks) for part in (heart(5, seed=n)[0], pause)])
+
+
+def test_a_touch_is_a_contact_then_every_beat_then_a_release():
+    samples, true = heart()
+    contact, *beats, release = track(samples)
+    assert contact == Contact(beats[0].at, beats[0].peak)
+    assert contact.at < 3
+    np.testing.assert_allclose([beat.peak for beat in usable(beats)], true[:-1], atol=0.002)
+    np.testing.assert_allclose([beat.frame.rr for beat in beats], np.diff(true), atol=0.001)
+    assert release == Release(12.0)
+
+
+@settings(max_examples=20)
+@given(st.lists(st.integers(1, 700), min_size=1, max_size=6))
+def test_block_sizes_change_no_bit_of_any_event(morning, sizes):
+    tracker = Tracker(250)
+    events = [event for block in split(morning, [*sizes, 0]) for event in tracker.push(block)]
+    assert plain(events + tracker.release()) == plain(track(morning))
+    assert story(events) == "CRCRCRC"
+    assert tracker.seconds == len(morning) / 250
+
+
+@settings(max_examples=20)
+@given(st.floats(-4, 4), st.floats(-1e4, 1e4), st.sampled_from([1, -1]))
+def test_frames_follow_the_gain_and_ignore_offset_and_swapped_hands(decades, offset, sign):
+    samples = heart(6)[0]
+    frames = [beat.frame.slots for beat in usable(track(sign * 10**decades * samples + offset))]
+    expected = [beat.frame.slots for beat in usable(track(samples))]
+    np.testing.assert_allclose(np.array(frames) / 10**decades, expected, atol=1e-5)
+    assert min(slots[0] for slots in expected) > 0.8
+
+
+@settings(max_examples=20)
+@given(st.floats(100, 2000))
+def test_any_rate_gives_every_beat(rate):
+    samples, true = heart(6, rate)
+    np.testing.assert_allclose([beat.peak for beat in usable(track(samples, rate))], true[:-1], atol=0.003)
+
+
+@pytest.mark.parametrize("rr", [0.4, 1.0, 1.6])
+def test_no_beat_is_lost_before_contact_at_any_heart_rate(rr):
+    samples, true = heart(rr=rr)
+    assert len(usable(track(samples))) == len(true) - 1
+
+
+def test_a_noisy_heart_makes_contact():
+    assert story(track(heart(noise=0.2)[0])) == "CR"
+
+
+@pytest.mark.parametrize("name", ["119", "201", "208", "217"], ids=["bigeminy", "AF", "ectopic", "paced"])
+def test_an_irregular_heart_holds_one_contact(data, name):
+    events = track(record(data / "mitdb" / name)[: 360 * 120], 360)
+    assert story(events) == "CR"
+    assert len(usable(events)) > 0.95 * len(only(Beat, events))
+
+
+def test_real_touches_make_one_prompt_contact_with_the_r_wave_up(data):
+    paths = sorted(data.glob("heartprint/Session-2/*/*.txt"))[::5]
+    touches = [track(np.loadtxt(path, max_rows=3747)) for path in paths]
+    assert np.mean([story(events) == "CR" for events in touches]) > 0.97
+    assert np.median([events[0].at for events in touches]) < 3
+    beats = [beat for events in touches for beat in only(Beat, events)]
+    assert len(usable(beats)) > 0.99 * len(beats)
+    assert np.mean([beat.frame.slots[0] > 0 for beat in beats]) > 0.995
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_lead_off_releases_at_once(bad):
+    tracker = Tracker(250)
+    tracker.push(heart(6)[0])
+    assert tracker.push(np.array([bad]))[-1] == Release(6.0)
+    assert tracker.push(np.array([bad])) == []
+
+
+@pytest.mark.parametrize(
+    ("after", "limit_s"),
+    [
+        (np.zeros(1000), 1.0),
+        (np.full(1000, 50.0), 1.0),
+        (coloured(1000, 0) / 20, 2.2),
+        (coloured(1000, 0.5), 2.2),
+    ],
+    ids=["flat", "rail", "hiss", "rumble"],
+)
+def test_letting_go_is_noticed_and_two_people_never_share_a_contact(after, limit_s):
+    events = track(np.concatenate([heart(6)[0], after, -heart(6, seed=1)[0]]))
+    assert story(events) == "CRCR"
+    assert only(Release, events)[0].at <= 6 + limit_s
+    assert only(Contact, events)[1].since > 10
+    assert all(beat.frame.slots[0] > 0.8 for beat in usable(events))
+
+
+@pytest.mark.parametrize("start", [1200, 1270, 1340])
+def test_a_brief_artefact_is_no_release(start):
+    samples = heart()[0]
+    samples[start : start + 220] += 5 * coloured(220, 0.5)
+    assert story(track(samples)) == "CR"
+
+
+@pytest.mark.parametrize("cut", [400, 1500, 1610])
+def test_no_frame_spans_a_gap_or_comes_from_before_it(cut):
+    samples, tracker = heart(16)[0], Tracker(250)
+    before = tracker.push(samples[:cut])
+    tracker.gap()
+    after = tracker.push(samples[cut + 130 :])
+    assert story(before + after) == "C"
+    assert len(usable(after)) > 6
+    assert min(beat.peak for beat in only(Beat, after)) > cut / 250 + BEFORE_S
+
+
+def test_release_flushes_the_last_beat_and_the_clock_goes_on():
+    samples, true = heart(6)
+    samples, tracker = samples[: int((true[-1] + AFTER_S + 0.02) * 250)], Tracker(250)
+    tracker.push(samples)
+    assert only(Beat, tracker.release())[-1].peak == pytest.approx(true[-2], abs=0.002)
+    assert tracker.release() == []
+    assert tracker.push(samples)[0].since == pytest.approx(len(samples) / 250 + true[0], abs=0.002)
+
+
+def test_a_sensor_holds_under_100_kb_however_long_it_runs():
+    samples = heart(20, 2000)[0]
+    track(samples, 2000)
+    tracemalloc.start()
+    tracker = Tracker(2000)
+    for _ in range(5):
+        tracker.push(samples)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 100_000
