@@ -1,81 +1,130 @@
 """Text as people save it, read into columns of numbers."""
 
 import csv
+import io
 import re
+from collections import Counter
 from dataclasses import dataclass
-from itertools import islice, pairwise
-from pathlib import Path
+from itertools import groupby, pairwise
 
 import numpy as np
 
+from heartlatch.drivers.recordings.cells import (
+    MISSING,
+    NUMBER,
+    TIME,
+    Cells,
+    numbers,
+    refuse_thousands,
+    seconds,
+)
 from heartlatch.ecg.signal import Samples
 from heartlatch.errors import RecordingError
 
-MAX_BYTES = 512 * 2**20  # a day at 500 Hz, with room to spare
-_HEAD_LINES = 2000  # what is looked at to learn the layout
-_NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?"
-_LEAD_OFF = r"!|nan"
-_CELL = re.compile(rf"{_NUMBER}|{_LEAD_OFF}", re.IGNORECASE)
+HEAD_LINES = 2000  # what is looked at to learn the layout
+MAX_COLUMNS = 256
+TIME_COLUMN = "time (s)"
+_MAX_LINE = 2**16  # characters
+_FOOTER_LINES = 10
 _SPACES = r"\s+"
+_CELL = re.compile(rf"{NUMBER}|{MISSING}", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[]?[muµμ]?V[)\]]?")
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A file's columns. A name is empty where there is no header; a missing value is NaN."""
+    """A file's columns of numbers and times. A name is empty where there is no header; a missing value is NaN."""
 
     preamble: str
     names: list[str]
     columns: list[Samples]
 
 
-def read_table(file: Path) -> Table:
-    """Read numbers in columns, under any title and header, whatever the separator and decimal mark."""
-    import pandas as pd
+def head_of(text: str) -> list[str]:
+    """The first lines."""
+    return [line[:_MAX_LINE].strip() for line in text.split("\n", HEAD_LINES)[:HEAD_LINES]]
 
-    if file.stat().st_size > MAX_BYTES:
-        raise RecordingError(f"it is larger than {MAX_BYTES >> 20} MiB. Split it, or convert it to WFDB.")
-    with file.open(encoding="utf-8-sig", errors="replace") as text:
-        head = [line.strip() for line in islice(iter(lambda: text.readline(2**16), ""), _HEAD_LINES)]
-    first = next((number for number, line in enumerate(head) if _is_row(line)), None)
+
+def read_table(text: str, *, one_column: bool = False) -> Table:
+    """Read columns between any title, header and footer, whatever the separator and the decimal mark."""
+    head = head_of(text)
+    shapes = [_shape(line) for line in head]
+    usual = Counter(shape for shape in shapes if "0" in shape).most_common(1)
+    row_shapes = {"0", *(shape for shape, count in usual if count > _FOOTER_LINES)}
+    first = next((n for n, shape in enumerate(shapes) if shape in row_shapes and head[n] != ",0"), None)
     if first is None:
         raise RecordingError(
-            "it holds no rows of numbers. Give a WFDB record, or UTF-8 text with a sample a line."
+            "it holds no rows of numbers. Give WFDB, EDF, or UTF-8 text with a sample a line."
         )
     preamble = [line for line in head[:first] if line.strip(",;")]
-    rows = [line for line in head[first:] if _is_row(line)]
-    separator = _separator(rows, preamble[-1] if preamble else "")
+    rows = [line for line, shape in zip(head[first:], shapes[first:], strict=True) if shape in row_shapes]
+    separator = ";" if one_column else _separator(rows, preamble[-1] if preamble else "")
     width = max(len(_split(row, separator)) for row in rows)
+    if width > MAX_COLUMNS:
+        raise RecordingError(
+            f"it has over {MAX_COLUMNS} columns. Save it with a sample a line, not along a row."
+        )
+    cells = _cells(_without_footer(text, row_shapes), separator, first, width)
+    header = [""] * width if one_column else _header(preamble, separator, max(cells.columns, default=0) + 1)
+    named = [found for number in cells.columns if (found := _column(header[number], cells[number]))]
+    return Table("\n".join(preamble), [name for name, _ in named], [column for _, column in named])
+
+
+def _shape(line: str) -> str:
+    """A line in outline: 0 for each run of numbers, t for one of times, and a for one of anything else."""
+    cells = [cell for cell in re.split(r"""[\s;,|"']+""", line.replace("\N{MINUS SIGN}", "-")) if cell]
+    kinds = ("0" if _CELL.fullmatch(cell) else "t" if re.search(TIME, cell) else "a" for cell in cells)
+    return "".join(kind for kind, _ in groupby(kinds))
+
+
+def _without_footer(text: str, row_shapes: set[str]) -> str:
+    """The text up to its last row."""
+    ending = text.rstrip().rsplit("\n", _FOOTER_LINES)
+    for footer, line in enumerate(reversed(ending[1:])):
+        if _shape(line[:_MAX_LINE]) in row_shapes:
+            return "\n".join(ending[: len(ending) - footer])
+    return text
+
+
+def _cells(text: str, separator: str, first: int, width: int) -> Cells:
+    import pandas as pd
+
+    body = re.sub(r"(?m)^# .*", "", text.split("\n", first)[-1])
     try:
         cells = pd.read_csv(
-            file, sep=separator, names=range(width), index_col=False, usecols=range(width), skiprows=first,
-            skip_blank_lines=False, skipinitialspace=True, keep_default_na=False, na_values=[""],
-            encoding="utf-8-sig", encoding_errors="replace", low_memory=False,
+            io.StringIO(body), sep=separator, names=range(width), index_col=False, usecols=range(width),
+            skip_blank_lines=False, skipinitialspace=True, keep_default_na=False, na_values=[""], low_memory=False,
         )  # fmt: skip
     except ValueError as error:
         raise RecordingError(f"its rows do not form a table ({str(error).strip()}).") from error
-    cells = cells.dropna(how="all").dropna(how="all", axis="columns")
-    columns = []
-    for column in (cells[number] for number in cells.columns):
-        if column.dtype.kind in "fiu":
-            columns.append(column.to_numpy(np.float64))
-            continue
-        words = column.str.strip().str.replace(",", ".")
-        numbers = pd.to_numeric(words, errors="coerce")
-        stray = words[numbers.isna() & words.notna() & ~words.str.fullmatch(f"{_LEAD_OFF}|", case=False)]
-        if len(stray):
-            line, word = first + stray.index[0] + 1, stray.iloc[0][:30]
-            raise RecordingError(
-                f"line {line} has {word!r} where a number belongs. Correct or delete that line."
-            )
-        columns.append(numbers.to_numpy(np.float64))
-    headers = (_split(line.lstrip("#% "), separator) for line in reversed(preamble))
-    header = next((names for names in headers if len(names) == width), [""] * width)
-    return Table("\n".join(preamble), [header[number] for number in cells.columns], columns)
+    cells.index += first + 1
+    return cells.dropna(how="all").dropna(how="all", axis="columns")
 
 
-def _is_row(line: str) -> bool:
-    cells = [cell for cell in re.split(r'[\s;,"]+', line) if cell]
-    return bool(cells) and all(_CELL.fullmatch(cell) for cell in cells)
+def _column(name: str, cells: Cells) -> tuple[str, Samples] | None:
+    if cells.dtype.kind in "fiu":
+        values = cells.to_numpy(np.float64)
+    elif (times := seconds(cells := cells.astype("string"))) is not None:
+        return TIME_COLUMN, times
+    elif (values := numbers(cells)) is None:
+        return None
+    refuse_thousands(values, cells.index)
+    return name, values
+
+
+def _header(preamble: list[str], separator: str, width: int) -> list[str]:
+    """The last line with a name for each column. A line of units under it is added to the names."""
+    units = [""] * width
+    for line in (line.lstrip("#% ").replace("'", "") for line in reversed(preamble)):
+        loosely = re.split(r"\s*[,;\t]\s*|\s{2,}" if re.search(r"[,;\t]|  ", line) else r" (?![(\[])", line)
+        for names in _split(line, separator), loosely:
+            if len(names) < width or (any(names[width:]) and separator == _SPACES):
+                continue
+            if any(units) or not any(_UNIT.fullmatch(name) for name in names):
+                return [f"{name} {unit}".strip() for name, unit in zip(names, units, strict=False)]
+            units = [f"({name.strip('()[]')})" for name in names]
+            break
+    return [unit.strip("()") for unit in units]
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -88,12 +137,13 @@ def _separator(rows: list[str], header: str) -> str:
     """The character between columns. Any comma that is left in a cell is a decimal mark."""
     bare = [re.sub(r'"[^"]*"', "0", row) for row in rows]
     text = "\n".join(bare)
-    for separator in ";\t":
-        if separator in text:
+    for separator in ";\t|":
+        if 2 * sum(separator in row for row in bare) > len(bare):
             return separator
-    if re.search(r"\d +[-+.\d]", text) or "," not in text:
+    timeless = re.sub(r"[\d/.-]+ \d+:\d\d[^,\n]*", "0", text)  # a space may stand between date and time
+    if "," not in text or re.search(r"\d +[-+.\d]", timeless):
         return _SPACES
-    if "." in text or '"' in rows[0] or any(row.count(",") > 1 for row in bare):
+    if "." in text or '"' in rows[0] or re.search(r",.*,|:|[a-z]{2}", re.sub(MISSING, "", text.lower())):
         return ","
     # One comma a row, as in "0,512": two whole numbers, or one number with a decimal comma.
     pairs = [row.split(",") for row in bare if "," in row]

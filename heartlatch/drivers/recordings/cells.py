@@ -1,0 +1,59 @@
+"""A column of text, as numbers or as times."""
+
+from typing import Any
+
+import numpy as np
+
+from heartlatch.ecg.signal import Samples
+from heartlatch.errors import RecordingError
+
+NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)*|[.,]\d+)(?:e[-+]?\d+)?"
+MISSING = r"!|nan|#?n/?a|null|none"
+TIME = r"(?<![\d:])(?:(\d\d?):)?(\d\d?):(\d\d)(?:[.,:](\d+))?"  # with or without hours, and never the date
+_DAY_S = 86400
+
+Cells = Any
+"""A pandas column of strings, indexed by line number."""
+
+
+def numbers(cells: Cells) -> Samples | None:
+    """The values, whichever the decimal mark, with NaN for missing ones; None if it is a column of words."""
+    import pandas as pd
+
+    words = cells.str.replace(r"\s|'", "", regex=True).str.replace("\N{MINUS SIGN}", "-")
+    for group, point in (",", "."), (".", ","):
+        if words.str.contains(rf"\d[{group}]\d{{3}}[{group}{point}]", na=False).any():  # as in 1,023.5
+            words = words.str.replace(group, "")
+            break
+    values = pd.to_numeric(words.str.replace(",", "."), errors="coerce")
+    stray = cells[values.isna() & ~words.str.fullmatch(f"{MISSING}|", case=False, na=True)]
+    if len(stray) > 20 * values.count():
+        return None
+    if len(stray):
+        raise RecordingError(
+            f"line {stray.index[0]} has {stray.iloc[0][:30]!r} where a number belongs. Correct or delete that line."
+        )
+    return np.asarray(values, np.float64)
+
+
+def seconds(cells: Cells) -> Samples | None:
+    """The times of day in seconds, running on past midnight; None unless most cells have one."""
+    if cells.head(100).str.contains(r"\d:\d\d", na=False).mean() < 0.5:
+        return None
+    parts = cells.str.extract(TIME)
+    hours, minutes, whole = parts[0].fillna("0").astype(float), parts[1].astype(float), parts[2].astype(float)
+    times = np.array(3600 * hours + 60 * minutes + whole + ("0." + parts[3].fillna("0")).astype(float))
+    known = ~np.isnan(times)
+    times[known] = np.unwrap(times[known], period=_DAY_S)
+    return times
+
+
+def refuse_thousands(column: Samples, lines: Cells) -> None:
+    """Stop at a column such as 987, 1,023, 996, in which only the large numbers seem to have decimals."""
+    size = np.abs(column)
+    broken = size % 1 > 0
+    if broken.any() and size[broken].min() >= 1 and size[broken].max() < 100 and np.nanmax(size) > 500:
+        raise RecordingError(
+            f"line {lines[broken.argmax()]} has {column[broken][0]:.3f} among whole numbers, which may be "
+            "thousands with a separator. Save it without thousands separators."
+        )
