@@ -5,11 +5,11 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from heartlatch.cli import options
+from heartlatch.cli import options, sources
 from heartlatch.cli.output import progress_bar, result
 
 if TYPE_CHECKING:
@@ -27,11 +27,27 @@ def simulate(
     ] = None,
     pty: Annotated[Path | None, typer.Option(metavar="LINK", help="Give the pty this name too.")] = None,
     mqtt: Annotated[str | None, typer.Option(metavar="TOPIC", help="Publish here, and make no pty.")] = None,
-    host: Annotated[str | None, typer.Option(help="The broker. Default: 127.0.0.1.")] = None,
-    port: Annotated[int | None, typer.Option(help="Its port. Default: 1883.")] = None,
+    host: sources.Host = None,
+    port: sources.Port = None,
+    wire_format: Annotated[
+        str | None,
+        typer.Option(
+            "--format", metavar="NAME", help="Speak this format, at its board's usual rate. Default: text."
+        ),
+    ] = None,
+    baud: Annotated[int | None, typer.Option(help="Be noise to a reader at any other baud.")] = None,
+    path: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Publish JSON objects, with the samples under this key.")
+    ] = None,
+    sequence: Annotated[str | None, typer.Option(metavar="KEY", help="Number them, under this key.")] = None,
+    key_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Sign each message with this key.")
+    ] = None,
     sensor: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="Be this sensor of the configuration: its link, rate and broker."),
+        typer.Option(
+            metavar="ID", help="Be this sensor of the configuration: its link, format, rate and key."
+        ),
     ] = None,
     speed: Annotated[float, typer.Option(min=0, help="Times real time; 0 is flat out.")] = 1.0,
     start: Annotated[
@@ -61,43 +77,40 @@ def simulate(
     import asyncio
     import secrets
 
-    from heartlatch.daemon.config import Config
-    from heartlatch.drivers.sensors import SensorSettings
-    from heartlatch.simulator import BrokerSettings, Faults, SyntheticPerson, mqtt_sensor, pty_sensor, read
+    from heartlatch import simulator
+    from heartlatch.drivers.sensors import usual_rate
 
     if not (recordings or synthetic) or sum(map(bool, (pty, mqtt, sensor))) > 1:
         raise typer.BadParameter(
             "give a RECORDING or --synthetic SEED, and at most one of --pty, --mqtt and --sensor"
         )
+    given = {"format": wire_format, "baud": baud, "path": path, "sequence": sequence, "key_file": key_file}
+    keys: dict[str, Any] = {key: value for key, value in given.items() if value}
+    if sensor and keys:
+        raise typer.BadParameter(
+            f"its {next(iter(keys))} comes from the configuration", param_hint="--sensor"
+        )
     seed = secrets.randbits(32) if seed is None else seed
-    touches = [(path, read(path, rate, channel).excerpt(start, seconds)) for path in recordings or ()]
-    site = Config.load(options.config_file(config)) if sensor or config else None
+    touches = [
+        (name, simulator.read(name, rate, channel).excerpt(start, seconds)) for name in recordings or ()
+    ]
+    site = sources.site_of(config, sensor)
+    broker = sources.broker_of(site, host, port)
     if site and sensor:
-        if not (settings := site.sensors.get(sensor)):
-            raise typer.BadParameter(
-                f"the configuration has: {', '.join(site.sensors)}", param_hint="--sensor"
-            )
+        settings = sources.sensor_of(site, sensor)
+        hertz, opening = settings.rate, simulator.configured_sensor(settings, broker=broker, speed=speed)
     else:
-        link = {"mqtt": mqtt, "trust_broker": True} if mqtt else {"serial": pty or "pty"}
-        settings = SensorSettings.parse(
-            {"rate": touches[0][1].rate if touches else rate or _SYNTHETIC_RATE_HZ, **link}
-        )
+        hertz = usual_rate(wire_format) or (touches[0][1].rate if touches else rate or _SYNTHETIC_RATE_HZ)
+        if mqtt:
+            opening = simulator.mqtt_sensor(mqtt, hertz, broker=broker, speed=speed, **keys)
+        else:
+            opening = simulator.pty_sensor(hertz, link=pty, speed=speed, **keys)
     for visit, person in enumerate(synthetic or (), seed):
-        touches.append(
-            (
-                f"synthetic {person}",
-                SyntheticPerson(person).record(seconds or _SYNTHETIC_S, settings.rate, visit),
-            )
-        )
+        recording = simulator.SyntheticPerson(person).record(seconds or _SYNTHETIC_S, hertz, visit)
+        touches.append((f"synthetic {person}", recording))
     if empty := [name for name, recording in touches if not len(recording.samples)]:
         raise typer.BadParameter(f"nothing is left of {empty[0]}", param_hint="--start or --seconds")
-    if settings.mqtt:
-        overrides = {key: value for key, value in {"host": host, "port": port}.items() if value}
-        broker = BrokerSettings.parse((site.mqtt.model_dump() if site and site.mqtt else {}) | overrides)
-        opening = mqtt_sensor(settings.mqtt, settings.rate, broker=broker, speed=speed)
-    else:
-        opening = pty_sensor(settings.rate, link=settings.serial if sensor else pty, speed=speed)
-    faults = Faults(noise=noise, hum=hum, dropouts=dropouts, lead_offs=lead_offs, seed=seed)
+    faults = simulator.Faults(noise=noise, hum=hum, dropouts=dropouts, lead_offs=lead_offs, seed=seed)
     asyncio.run(_play(opening, touches, faults, loop=loop, as_json=as_json))
 
 

@@ -43,9 +43,9 @@ _TICKS_PER_S = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _Path = Annotated[str, Field(pattern=r"^[^.]+(\.[^.]+){0,7}$", max_length=256)]
 
 
-def usual_rate(name: str) -> float:
-    """The rate at which sensors of a format usually send."""
-    return {**SERIAL_FORMATS, "polar": Polar}.get(name, Codec).rate
+def usual_rate(name: str | None) -> float | None:
+    """The rate at which the boards of a format usually send, if there is one."""
+    return Polar.rate if name == "polar" else SERIAL_FORMATS.get(name or "", Codec).rate
 
 
 def rate_advice(measured: float, configured: float) -> str | None:

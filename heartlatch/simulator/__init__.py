@@ -3,7 +3,7 @@
 from heartlatch.drivers.broker import BrokerSettings
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.simulator.faults import Faults
-from heartlatch.simulator.sensors import SimulatedSensor, mqtt_sensor, pty_sensor
+from heartlatch.simulator.sensors import SimulatedSensor, configured_sensor, mqtt_sensor, pty_sensor
 from heartlatch.simulator.synthetic import SyntheticPerson
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Recording",
     "SimulatedSensor",
     "SyntheticPerson",
+    "configured_sensor",
     "mqtt_sensor",
     "pty_sensor",
     "read",

@@ -1,42 +1,42 @@
 """Simulated sensors, which speak to the daemon exactly as real ones do."""
 
 import asyncio
-import fcntl
-import os
-import pty
-import select
-import struct
-import termios
-import tty
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from fractions import Fraction
+from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
 
-from heartlatch.drivers.broker import BrokerSettings, connect
-from heartlatch.drivers.formats.array import encode_array
-from heartlatch.drivers.formats.text import encode_text
+from heartlatch.drivers.broker import BrokerSettings, Connection, connect
+from heartlatch.drivers.formats.signed import CHALLENGE_BYTES, CHALLENGE_LIFE_S, sign
+from heartlatch.drivers.links import challenge_topic
 from heartlatch.drivers.recordings import Recording
+from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.ecg.signal import Samples
-from heartlatch.errors import LinkError
 from heartlatch.simulator.faults import Faults
+from heartlatch.simulator.terminal import Terminal
 
 BLOCK = 25  # samples in a message: as many as fit a small board's packet
-RELEASE_S = 1.0
-_POLL_S = 0.005
+POLAR_BLOCK = 73
+RELEASE_S = 1.2  # enough for a flat line to count as one
+_WAITED_S = 0.15  # a send that took this long was waiting for a listener, and there is nothing to catch up
+
+Send = Callable[[bytes], Awaitable[None]]
 
 
-@dataclass(slots=True)
 class SimulatedSensor:
     """Plays recordings at `rate`, `speed` times faster than life; a speed of 0 is as fast as they are taken."""
 
-    address: str  # the port or the topic to configure
-    rate: float
-    speed: float
-    _send: Callable[[Samples], Awaitable[None]]
+    def __init__(self, address: str, settings: SensorSettings, speed: float, send: Send) -> None:
+        self.address = address  # the port or the topic to configure
+        self.rate, self.speed = settings.rate, speed
+        self._codec, self._send = settings.codec(), send
+        self._block = POLAR_BLOCK if settings.format == "polar" else BLOCK
 
     async def play(
         self,
@@ -54,24 +54,31 @@ class SimulatedSensor:
         faults: Faults | None = None,
         progress: Callable[[float], None] | None = None,
     ) -> None:
-        """Play a recording, resampled to this sensor's rate, with no release after it."""
+        """Play a recording, at this sensor's rate and in its range, with no release after it."""
         samples, sent = (faults or Faults()).apply(resampled(recording, self.rate))
-        loop = asyncio.get_running_loop()
-        began = loop.time()
-        for start in range(0, len(samples), BLOCK):
-            stop = min(start + BLOCK, len(samples))
-            await asyncio.sleep(began + stop / self.rate / self.speed - loop.time() if self.speed else 0)
-            if len(block := samples[start:stop][sent[start:stop]]):
-                await self._send(block)
+        if self._codec.limits:
+            samples = fitted(samples, *self._codec.limits)
+        cuts = {*range(0, len(samples), self._block), *(np.flatnonzero(np.diff(sent)) + 1).tolist()}
+        began = time.monotonic()
+        for start, stop in pairwise([*sorted(cuts), len(samples)]):
+            await asyncio.sleep(began + stop / self.rate / self.speed - time.monotonic() if self.speed else 0)
+            data, due = (
+                self._codec.encode(samples[start:stop]),
+                time.monotonic(),
+            )  # counters run on in a dropout
+            if sent[start]:
+                await self._send(data)
+            if (waited := time.monotonic() - due) > _WAITED_S:
+                began += waited
             if progress:
                 progress((stop - start) / self.rate)
 
     async def release(self, seconds: float = RELEASE_S) -> None:
-        """Report a lead off for a while."""
-        blocks = max(1, round(seconds * self.rate / BLOCK))
+        """Report a lead off for a while, or send a flat line if the format cannot."""
+        blocks = max(1, math.ceil(seconds * self.rate / self._block))
         for _ in range(blocks):
-            await self._send(np.full(BLOCK, np.nan))
-            await asyncio.sleep(BLOCK / self.rate / self.speed if self.speed else 0)
+            await asyncio.sleep(self._block / self.rate / self.speed if self.speed else 0)
+            await self._send(self._codec.encode(np.full(self._block, np.nan)))
 
 
 def resampled(recording: Recording, rate: float) -> Recording:
@@ -83,83 +90,92 @@ def resampled(recording: Recording, rate: float) -> Recording:
     ratio = Fraction(rate / recording.rate).limit_denominator(1000)
     level = np.nanmedian(recording.samples)
     samples = resample_poly(recording.samples - level, ratio.numerator, ratio.denominator, padtype="edge")
-    return Recording(np.asarray(samples + level, np.float64), rate)
+    return replace(recording, samples=np.asarray(samples + level, np.float64), rate=rate)
 
 
-@asynccontextmanager
-async def mqtt_sensor(
-    topic: str, rate: float, *, broker: BrokerSettings | None = None, speed: float = 1.0
-) -> AsyncIterator[SimulatedSensor]:
-    """A sensor that publishes to a topic, by default on this machine's broker."""
-    async with connect(broker or BrokerSettings()) as connection:
-        yield SimulatedSensor(
-            topic, rate, speed, lambda block: connection.publish(topic, encode_array(block), 1)
-        )
+def fitted(samples: Samples, low: int, high: int) -> Samples:
+    """The signal over most of a converter's range, unless it is in that converter's counts already."""
+    known = samples[~np.isnan(samples)]
+    if np.array_equal(known, known.round().clip(low, high)):
+        return samples
+    share = (samples - known.min()) / (np.ptp(known) or 1)
+    return np.asarray(low + (high - low) * (0.1 + 0.8 * share))
 
 
-@asynccontextmanager
-async def pty_sensor(
-    rate: float, *, link: Path | None = None, speed: float = 1.0
-) -> AsyncIterator[SimulatedSensor]:
+def mqtt_sensor(
+    topic: str, rate: float, *, broker: BrokerSettings | None = None, speed: float = 1.0, **keys: object
+) -> AbstractAsyncContextManager[SimulatedSensor]:
+    """A sensor that publishes to a topic, by default on this machine's broker.
+
+    `keys` are those of a sensor's configuration, such as `format`, `path` and `key_file`.
+    """
+    settings = SensorSettings.parse({"mqtt": topic, "rate": rate, "trust_broker": True, **keys})
+    return configured_sensor(settings, broker=broker, speed=speed)
+
+
+def pty_sensor(
+    rate: float, *, link: Path | None = None, speed: float = 1.0, **keys: object
+) -> AbstractAsyncContextManager[SimulatedSensor]:
     """A sensor on a new pty, which waits for a reader before it sends. Leaving the block unplugs it.
 
-    `link` gives the pty a name that stays the same from one run to the next.
+    `link` gives the pty a name that stays the same from one run to the next. `keys` are those of a sensor's
+    configuration, such as `format`; with a `baud`, a reader at any other gets noise.
     """
+    settings = SensorSettings.parse({"serial": link or "pty", "rate": rate, **keys})
+    return _on_pty(settings, link, settings.baud, speed)
+
+
+def configured_sensor(
+    settings: SensorSettings, *, broker: BrokerSettings | None = None, speed: float = 1.0
+) -> AbstractAsyncContextManager[SimulatedSensor]:
+    """The sensor that a configuration describes."""
+    if settings.mqtt:
+        return _on_topic(settings, settings.mqtt, broker or BrokerSettings(), speed)
+    return _on_pty(settings, settings.serial, None, speed)
+
+
+@asynccontextmanager
+async def _on_pty(
+    settings: SensorSettings, link: Path | None, baud: int | None, speed: float
+) -> AsyncIterator[SimulatedSensor]:
     async with AsyncExitStack() as stack:
-        terminal = _Terminal()
+        terminal = Terminal(b"".join(settings.codec().start), baud)
         stack.push_async_callback(terminal.close)
         if link:
-            _link(link, terminal.path)
+            terminal.link(link)
             stack.callback(link.unlink, missing_ok=True)
-        yield SimulatedSensor(
-            str(link or terminal.path), rate, speed, lambda block: terminal.write(encode_text(block))
-        )
+        yield SimulatedSensor(str(link or terminal.path), settings, speed, terminal.write)
 
 
-def _link(link: Path, target: Path) -> None:
-    try:
-        if link.is_symlink() and link.readlink().parent == target.parent:
-            link.unlink()  # left by a simulator that was killed
-        link.symlink_to(target)
-    except OSError as error:
-        raise LinkError(f"Cannot make the link {link}: {error.strerror}. Choose another path.") from error
+@asynccontextmanager
+async def _on_topic(
+    settings: SensorSettings, topic: str, broker: BrokerSettings, speed: float
+) -> AsyncIterator[SimulatedSensor]:
+    async with connect(broker) as connection:
+        send: Send = lambda data: connection.publish(topic, data, 1)  # noqa: E731
+        if settings.key_file:
+            signer = _Signer(connection, settings.key_file.secret, topic)
+            await connection.subscribe({challenge_topic(broker.prefix): signer.on_challenge})
+            send = signer.send
+        yield SimulatedSensor(topic, settings, speed, send)
 
 
-class _Terminal:
-    """The board's end of a pty."""
+class _Signer:
+    """The sensor's end of a signed link. It waits while there is no fresh challenge."""
 
-    def __init__(self) -> None:
-        self._board, host = pty.openpty()
-        tty.setraw(host)
-        self.path = Path(os.ttyname(host))
-        os.close(host)
-        os.set_blocking(self._board, False)
-        self._poll = select.poll()
-        self._poll.register(self._board, select.POLLHUP)
-        self._greeted = False
+    def __init__(self, connection: Connection, key: bytes, topic: str) -> None:
+        self._connection, self._key, self._topic = connection, key, topic
+        self._challenge, self._heard, self._challenged = b"", -math.inf, asyncio.Event()
+        self._counters = count()
 
-    async def write(self, data: bytes) -> None:
-        while data:
-            if self._poll.poll(0):  # nobody has the port open
-                self._greeted = False
-                await asyncio.sleep(_POLL_S)
-            elif not self._greeted:
-                await asyncio.sleep(0.2)  # a reader empties the buffer as it opens the port
-                self._greeted = True
-            else:
-                try:
-                    data = data[os.write(self._board, data) :]
-                except BlockingIOError:
-                    await asyncio.sleep(_POLL_S)
+    def on_challenge(self, challenge: bytes, retained: bool) -> None:  # noqa: FBT001
+        if len(challenge) == CHALLENGE_BYTES and not retained:
+            self._challenge, self._heard = challenge, time.monotonic()
+            self._challenged.set()
 
-    async def close(self) -> None:
-        """Hang up, but give the reader a second to take what it has not yet read."""
-        host = os.open(self.path, os.O_RDONLY | os.O_NOCTTY)
-        try:
-            for _ in range(20):
-                await asyncio.sleep(0.05)
-                if not struct.unpack("i", fcntl.ioctl(host, termios.FIONREAD, bytes(4)))[0]:
-                    break
-        finally:
-            os.close(host)
-            os.close(self._board)
+    async def send(self, payload: bytes) -> None:
+        if time.monotonic() - self._heard > CHALLENGE_LIFE_S:
+            self._challenged.clear()
+            await self._challenged.wait()
+        message = sign(self._key, self._topic, self._challenge, next(self._counters), payload)
+        await self._connection.publish(self._topic, message, 1)

@@ -3,20 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from heartlatch.drivers.formats import Drop
 from heartlatch.drivers.formats.text import Text, encode_text
+from tests.drivers.decoding import pieces_of, told
 
 
-def decoded(data, size=None):
-    """Samples as numbers, a lead-off as "!", and each drop as "gap" or "drop"."""
-    decoder, size, seen = Text(), size or len(data) or 1, []
-    for start in range(0, len(data), size):
-        for piece in decoder.decode(data[start : start + size]):
-            if isinstance(piece, Drop):
-                seen.append("gap" if piece.gap else "drop")
-            else:
-                seen += ["!" if np.isnan(value) else value for value in piece]
-    return seen
+def decoded(data, size=None, channel=None):
+    return told(pieces_of(Text(channel), data, size))
 
 
 @pytest.mark.parametrize("size", [None, 1, 7])
@@ -48,3 +40,28 @@ def test_what_is_encoded_is_decoded(values, size):
 )
 def test_any_bytes_decode_alike_however_they_are_split(parts, size):
     assert decoded(b"".join(parts), size) == decoded(b"".join(parts))
+
+
+@pytest.mark.parametrize("size", [None, 1])
+@pytest.mark.parametrize(
+    ("line", "channel"),
+    [
+        ("ECG:%d", None),
+        ("raw:7,ecg: %d", None),
+        ("BPM:72\n>ecg:%d", None),
+        ("Label 1:%d\tLabel 2:9", "label 1"),
+        ("Label 1:9 Label 2:%d", "Label 2"),
+        ("Signal = %d", "signal"),
+        ("1000,%d,0", 1),
+        ("0.5 %d", 1),
+        ("%d;3;", 0),
+    ],
+)
+def test_columns_and_plotter_labels(line, channel, size):
+    data = "".join(f"{line % value}\r\n" for value in (1, 2, 3, 4)).encode()
+    assert decoded(data, size, channel) == [2, 3]
+
+
+def test_a_column_is_never_guessed_and_a_short_line_is_no_sample():
+    assert set(decoded(b"1,2\n" * 9)) == set(decoded(b"len:1184\n" * 30)) == {"drop", "gap"}
+    assert decoded(b"1,5,0\n2,6,0\n3,7,0\n8,0\n5,9,0\n6,10,0\n7,11,0\n", channel=1) == [6, "drop", 10]

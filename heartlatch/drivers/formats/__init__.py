@@ -31,7 +31,7 @@ class Codec(ABC):
     """Both directions of one connection. Decoding never raises, and its memory is bounded."""
 
     baud: ClassVar[int] = 115200
-    rate: float = 250.0  # the usual one
+    rate: float | None = None  # the usual one, if the format is a board's
     limits: tuple[int, int] | None = None  # of a sample, if the format carries whole numbers only
     start: tuple[bytes, ...] = ()  # the commands without which the board stays silent
     stop: tuple[bytes, ...] = ()

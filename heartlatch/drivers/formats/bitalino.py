@@ -30,7 +30,7 @@ class Bitalino(Framed):
     rate, limits, modulus = 1000.0, (0, 1023), 16
     stop = (_STOP,)
 
-    def __init__(self, channel: Channel = None, rate: float = rate) -> None:
+    def __init__(self, channel: Channel = None, rate: float = 1000.0) -> None:
         super().__init__()
         name = "A2" if channel is None else str(channel).upper()
         if name not in _INPUTS:

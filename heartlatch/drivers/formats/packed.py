@@ -51,7 +51,7 @@ class Polar(Codec):
     rate = 130.0
     limits: tuple[int, int] = -(2**23), 2**23 - 1
 
-    def __init__(self, rate: float = rate) -> None:
+    def __init__(self, rate: float) -> None:
         self._sample_ns = 1e9 / rate
         self._order = Order(self._sample_ns)
         self._sent = 0

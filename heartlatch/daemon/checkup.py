@@ -1,0 +1,170 @@
+"""Everything that a configuration depends on, examined. Each finding that is not sound names its fix."""
+
+import asyncio
+import grp
+import os
+import stat
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from heartlatch.actors import user_name
+from heartlatch.daemon.clock import Clock
+from heartlatch.daemon.config import Config
+from heartlatch.drivers.broker import BrokerSettings, connect
+from heartlatch.drivers.probe import capture_sensor
+from heartlatch.drivers.sensors import SensorSettings, rate_advice
+from heartlatch.errors import HeartlatchError
+from heartlatch.store import DATABASE_FILE, KEY_FILE, Store
+from heartlatch.store.roster import Roster
+
+_LISTEN_S = 5.0  # time for a board to boot, and then to be timed
+
+States = Mapping[str, Mapping[str, Any]]
+"""What the running daemon says of each sensor."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A problem keeps a door from working; a warning may."""
+
+    check: str
+    status: Literal["ok", "warning", "problem"]
+    detail: str
+
+
+def examine(config: Config, states: States | None) -> Iterator[Finding]:
+    """All findings. `states` is None if no daemon runs, and only then are sensors' ports opened."""
+    yield from _permissions(config)
+    yield from _store_and_clock(config)
+    if config.mqtt:
+        yield asyncio.run(_broker(config, config.mqtt))
+    for name, door in config.doors.items():
+        for port in filter(None, (getattr(device, "serial", None) for device in door.devices)):
+            yield _port_fault(f"door {name}", port) or Finding(f"door {name}", "ok", f"{port} can be used.")
+    yield from asyncio.run(_sensors(config, states))
+
+
+def _permissions(config: Config) -> Iterator[Finding]:
+    state, user = config.state, user_name()
+    nearest = next(folder for folder in (state, *state.parents) if os.path.lexists(folder))
+    if not os.path.isdir(nearest) or not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):  # noqa: PTH112
+        fix = "Run this as the daemon's user, or set state to a folder of yours."
+        yield Finding("permissions", "problem", f"{user} cannot keep the state in {nearest}. {fix}")
+        return
+    keys = [sensor.key_file.file for sensor in config.sensors.values() if sensor.key_file]
+    logins = [config.mqtt.password_file, config.mqtt.key_file] if config.mqtt else []
+    exposed = [
+        path
+        for path in dict.fromkeys(filter(None, [state, *keys, *logins]))
+        if path.exists() and path.stat().st_mode & stat.S_IRWXO
+    ]
+    for path in exposed:
+        yield Finding("permissions", "warning", f"Every user can get at {path}. Run: chmod o-rwx {path}")
+    if not exposed:
+        yield Finding("permissions", "ok", f"{user} can keep the state in {state}, and secrets are private.")
+
+
+def _store_and_clock(config: Config) -> Iterator[Finding]:
+    latest, enrol = None, "Nobody is enrolled yet. Run `heartlatch enroll`."
+    if not any(os.path.lexists(config.state / name) for name in (DATABASE_FILE, KEY_FILE)):
+        yield Finding("store", "warning", enrol)
+    else:
+        try:
+            with Store.open(config.state, config.site) as store:
+                latest = store.notes.get("clock")
+                store.examine()
+                records = sum(1 for _ in store.audit.verify())
+                people = len(Roster(store, config.matcher.build(), caching=False).snapshot.people)
+                if store.site:
+                    store.site.verify()
+        except HeartlatchError as error:
+            yield Finding("store", "problem", str(error))
+        else:
+            sound = Finding("store", "ok", f"It is sound; people: {people}, audit records: {records}.")
+            yield sound if people else Finding("store", "warning", enrol)
+    now = Clock(latest).now()
+    said = f"It is {now.wall:%Y-%m-%d %H:%M} UTC"
+    fix = "Run `timedatectl set-ntp true`, or `heartlatch doors trust-clock` if that time is right."
+    doubt = Finding("clock", "problem", f"{said}, by a clock that has gone back or was never set. {fix}")
+    yield Finding("clock", "ok", f"{said}.") if now.trusted else doubt
+
+
+async def _broker(config: Config, broker: BrokerSettings) -> Finding:
+    topics = [sensor.mqtt for sensor in config.sensors.values() if sensor.mqtt]
+    try:
+        async with connect(broker) as connection:
+            await connection.subscribe(dict.fromkeys(topics, lambda *_: None))
+    except HeartlatchError as error:
+        return Finding("broker", "problem", f"{error} Start the broker, or correct the [mqtt] table.")
+    return Finding("broker", "ok", "Connected to {}:{}.".format(*broker.address))
+
+
+def _port_fault(check: str, port: Path) -> Finding | None:
+    if not port.exists():
+        others = sorted(str(other) for other in Path("/dev").glob("tty[AU][CS][MB]*"))
+        fix = f"Plug it in, or set serial to one of {', '.join(others)}." if others else "Plug it in."
+        return Finding(check, "problem", f"{port} is not there. {fix}")
+    if not port.is_char_device():
+        return Finding(check, "problem", f"{port} is not a serial port. Correct serial.")
+    if not os.access(port, os.R_OK | os.W_OK):
+        groups = {group.gr_gid: group.gr_name for group in grp.getgrall()}
+        fix = f"Run `sudo usermod -aG {groups.get(port.stat().st_gid, 'dialout')} {user_name()}` and log in again."
+        return Finding(check, "problem", f"{user_name()} may not use {port}. {fix}")
+    return None
+
+
+async def _sensors(config: Config, states: States | None) -> list[Finding]:
+    async def examined(name: str, settings: SensorSettings) -> Finding:
+        check = f"sensor {name}"
+        if settings.serial and (fault := _port_fault(check, settings.serial)):
+            return fault
+        if states is not None:
+            return _as_reported(check, settings, states.get(name))
+        if settings.serial:
+            return await _as_heard(check, settings)
+        return Finding(check, "ok", f"To see what it sends, run `heartlatch probe {settings.mqtt}`.")
+
+    none = [Finding("sensors", "problem", "There is none. `heartlatch probe` prints a table to add.")]
+    return await asyncio.gather(*(examined(*sensor) for sensor in config.sensors.items())) or none
+
+
+def _as_reported(check: str, settings: SensorSettings, state: Mapping[str, Any] | None) -> Finding:
+    if not state:
+        return Finding(
+            check, "warning", "No word of it from the daemon. Reload that, and run this as its user."
+        )
+    if not state["connected"]:
+        return Finding(
+            check, "warning", "The running daemon does not hear it. Check its power, and see the log."
+        )
+    if state["dropped"] and not state["rate"]:
+        return Finding(
+            check, "warning", "The running daemon has dropped some of its input. The log says why."
+        )
+    return _by_rate(check, settings, state["rate"])
+
+
+async def _as_heard(check: str, settings: SensorSettings) -> Finding:
+    deadline, probe = time.monotonic() + _LISTEN_S, f"Run `heartlatch probe {settings.serial}`."
+    try:
+        capture = await capture_sensor(settings, BrokerSettings(), lambda _: time.monotonic() > deadline)
+    except HeartlatchError as error:
+        return Finding(check, "problem", str(error))
+    if capture.sound:
+        return _by_rate(check, settings, capture.rate)
+    if capture.dropped:
+        return Finding(
+            check, "problem", f"It does not speak {settings.format} at {settings.port_baud} baud. {probe}"
+        )
+    return Finding(check, "warning", f"It was silent for {_LISTEN_S:g} s. {probe}")
+
+
+def _by_rate(check: str, settings: SensorSettings, rate: float | None) -> Finding:
+    if rate is None:
+        return Finding(check, "ok", "It is connected. Hold both electrodes to have its rate measured too.")
+    if advice := rate_advice(rate, settings.rate):
+        return Finding(check, "problem", f"It {advice}.")
+    return Finding(check, "ok", f"It sends {rate:g} samples a second.")

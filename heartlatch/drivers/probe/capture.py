@@ -1,0 +1,142 @@
+"""A sensor's stream, read in one way, and what can be measured on it."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from heartlatch.access.playback import Sitting, hear
+from heartlatch.drivers.formats import Drop
+from heartlatch.drivers.sensors import SensorSettings, usual_rate
+from heartlatch.ecg.bands import MAINS_HZ
+from heartlatch.ecg.signal import MAX_RATE_HZ, MIN_RATE_HZ, Samples
+
+MAX_SAMPLES = 2_000_000  # a quarter of an hour at the highest rate
+_PAUSE_S = 1.5
+_TIMED_S = 1.5  # the least from which a rate can be told
+_POLL_S = 0.1
+_ROUND_RATES_HZ = (100, 125, 128, 130, 200, 250, 256, 360, 400, 500, 512, 1000, 2000)
+_ROUND_WITHIN = 0.005  # about as good as a cheap board's resonator
+_HUM_BAND_HZ = 1.0
+
+
+class Capture:
+    """The samples, with a NaN for each gap, and when they came."""
+
+    def __init__(self, settings: SensorSettings) -> None:
+        self.settings = settings
+        self.signed = False
+        self.count = self.lost = 0
+        self.dropped: Counter[str] = Counter()
+        self.codec = settings.codec()
+        self._blocks: list[Samples] = [np.empty(0)]
+        self._arrivals: list[tuple[float, int]] = []  # seconds since the last, and samples, while they flowed
+        self._last: float | None = None
+
+    @classmethod
+    def supposing(cls, **keys: object) -> Self:
+        """A capture under these settings, whose rate is yet to be measured."""
+        return cls(SensorSettings.parse({"rate": usual_rate(str(keys.get("format"))) or MIN_RATE_HZ, **keys}))
+
+    def receive(self, data: bytes, now: float | None = None) -> bool:
+        """Take bytes from the link, and say whether they held samples."""
+        now, before, whole = now or time.monotonic(), self.count, True
+        if self._last and now - self._last > _PAUSE_S:
+            self.note(Drop("a pause"))
+        for piece in self.codec.decode(data) if self.count < MAX_SAMPLES else ():
+            if isinstance(piece, Drop):
+                self.note(piece)
+                whole &= not piece.gap
+            else:
+                self._blocks.append(piece)
+                self.count += len(piece)
+                whole &= not np.isnan(piece).any()  # some boards report a lead off faster than they sample
+        if self.count > before:
+            if self._last and whole:
+                self._arrivals.append((now - self._last, self.count - before))
+            self._last = now if whole else None
+        return self.count > before
+
+    def note(self, drop: Drop) -> None:
+        """Count what was dropped, and mark a gap."""
+        self.dropped[drop.cause] += 1
+        self.lost += drop.lost
+        if drop.gap:
+            self._last = None
+            if self.count and not math.isnan(self._blocks[-1][-1]):
+                self._blocks.append(np.full(1, np.nan))
+
+    @property
+    def sound(self) -> bool:
+        """Whether the stream makes sense when it is read in this way."""
+        return self.count > 2 * self.dropped.total()
+
+    @property
+    def samples(self) -> Samples:
+        """All so far."""
+        self._blocks = [np.concatenate(self._blocks)]
+        return self._blocks[0]
+
+    @property
+    def rate(self) -> float | None:
+        """Samples a second by the host's clock, as a round figure if it is close to one."""
+        seconds, counts = np.cumsum(self._arrivals or [(0, 0)], axis=0).T
+        if len(seconds) < 2 or seconds[-1] - seconds[0] < _TIMED_S:
+            return None
+        rate = float(np.polyfit(seconds, counts, 1)[0])
+        return next(
+            (usual for usual in _ROUND_RATES_HZ if abs(rate / usual - 1) < _ROUND_WITHIN), round(rate, 1)
+        )
+
+    def sitting(self) -> Sitting:
+        """What a door would make of it."""
+        return hear(self.samples, min(max(self.rate or self.settings.rate, MIN_RATE_HZ), MAX_RATE_HZ))
+
+    def hum(self, rate: float) -> tuple[float, float]:
+        """The likelier mains frequency, and its share of the signal's power above the baseline's wander."""
+        wave = self._wave()
+        power = np.abs(np.fft.rfft(wave * np.hanning(len(wave)))) ** 2
+        hertz = np.fft.rfftfreq(len(wave), 1 / rate)
+        aliases = {mains: abs(mains - rate * round(mains / rate)) for mains in MAINS_HZ}
+        hums = {mains: power[np.abs(hertz - alias) < _HUM_BAND_HZ].sum() for mains, alias in aliases.items()}
+        mains = max(hums, key=hums.__getitem__)
+        return mains, float(hums[mains] / (power[hertz > 1].sum() or 1))
+
+    def lively(self) -> bool:
+        """Whether it moves like a measurement: not flat, not counting up, and not all jumps."""
+        wave = self._wave()
+        steps = np.diff(wave)
+        return bool(wave.std() > 1e-12 and np.mean(steps < 0) > 0.1 and steps.std() < wave.std())
+
+    def _wave(self) -> Samples:
+        known = self.samples[~np.isnan(self.samples)]
+        return known - known.mean() if len(known) > 1 else np.zeros(2)
+
+
+Until = Callable[[Sequence[Capture]], bool]
+"""Is shown the captures ten times a second, and says when it is enough."""
+
+
+def best(captures: Sequence[Capture]) -> Capture:
+    """The first way of reading a stream that shows about as much of a heart as any."""
+    if len(captures) == 1:
+        return captures[0]
+    beats = {capture: len(capture.sitting().frames) for capture in captures}
+    return max(captures, key=lambda one: (beats[one] >= 0.75 * max(beats.values()), one.lively()))
+
+
+async def listen(link: Coroutine[Any, Any, None], captures: Sequence[Capture], until: Until) -> None:
+    """Let a link feed the captures until it is enough. If the link fails, what came before that is kept."""
+    task = asyncio.create_task(link)
+    try:
+        while not task.done() and not until(captures):
+            await asyncio.wait([task], timeout=_POLL_S)
+        if task.done() and task.exception() and not any(capture.count for capture in captures):
+            task.result()
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
