@@ -3,12 +3,14 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
 
-# Each program that the tests run, and the Debian package that has it.
+# Each program or file that the tests need, and the Debian package that has it.
 PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl chromium:chromium git:git pg_ctlcluster:postgresql
+PROGRAMS += avr-gcc:gcc-avr gcc:gcc /usr/lib/avr/include/avr/io.h:avr-libc \
+	/usr/share/arduino/hardware/arduino/avr/cores:arduino-core-avr /usr/include/simavr:libsimavr-dev
 MISSING = $(foreach p,$(PROGRAMS),$(shell PATH="$(PATH)" command -v $(firstword $(subst :, ,$p)) >/dev/null \
-	|| echo $(lastword $(subst :, ,$p))))
+	|| test -e /$(firstword $(subst :, ,$p)) || echo $(lastword $(subst :, ,$p))))
 
-.PHONY: demo test lint programs bench faults
+.PHONY: firmware demo test lint programs bench faults
 
 demo: .venv/has-demo
 	$(BIN)/heartlatch demo
@@ -34,6 +36,9 @@ bench: .venv/has-dev .venv/has-research programs
 faults: PROGRAMS += faketime:faketime
 faults: .venv/has-dev programs
 	$(BIN)/python -m benchmarks.faults
+
+firmware: programs
+	$(MAKE) -C firmware
 
 .venv/has-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
