@@ -23,21 +23,21 @@ _QRS_S = 0.03  # left out on either side of an R-peak, where resampling changes 
 
 _RR_ERROR_S = 0.0003  # what resampling or light noise does to an interval
 _RR_REACH_S = 0.004  # intervals further apart belong to different beats
-_RR_STEP_S = (
-    0.0005,
-    0.015,
-)  # from a paced heart to a lively one; ectopic beats jump further, but to a pattern
+# From one interval to the next, paced to lively. Ectopic beats jump further, but to a pattern.
+_RR_STEP_S = (0.0005, 0.015)
 
 # Outlines are compared by squared distance.
 _LEAST_CHANGE = 1e-4  # even the cleanest beats differ by more
 _CROWD = 2.0  # the nearest of many beats is about this much nearer than an ordinary one
-_NEARNESS = (-1.0, 4.0)  # limits on the log of a ratio of distances, so that no one frame decides
+_DISTANCE_RATIO = (0.02, 2.7)  # limits on a twin's over its rival's, so that no one frame decides
 _NEARNESS_NATS = 2.0  # far fewer than 24 bins suggest, since the bins move together
 
 _SKIP_NATS = 3.0  # as if one frame in twenty went missing
 _LOOK_BACK = 3  # rows, so that a run survives the two frames that one bad R-peak spoils
 
-# Log odds of a replay. Real visits pass 0 about once in a hundred, and have not been seen to reach 6.
+_FEWEST_ROWS = 100  # a memory smaller than this is no reason to be more suspicious
+
+# Log odds of a replay. Real attempts pass 0 about once in a hundred, and stayed under 5 in tuning.
 _SUSPECT, _LIKELY, _SURE = 0.0, 8.0, 14.0
 
 
@@ -53,12 +53,12 @@ def replayed(frames: Sequence[Frame], seen: Trace, *, final: bool) -> bool | Non
         return False
     if len(frames) < 2:
         return False if final else None
-    chance = math.log(len(seen))  # a run could start at any row
+    chance = math.log(max(len(seen), _FEWEST_ROWS))  # a run could start at any row
     odds = [nats - chance for nats in _best_runs(trace(frames), seen)]
     if max(odds) >= _SURE:
         return True
     if final:
-        return odds[-1] >= _LIKELY
+        return max(odds) >= _LIKELY
     return None if odds[-1] >= _SUSPECT else False
 
 
@@ -88,26 +88,16 @@ def _twins(attempt: Trace, seen: Trace) -> Iterator[tuple[NDArray[np.intp], NDAr
     """For each frame, the rows that could be the same beat, and the evidence that they are."""
     intervals = np.ascontiguousarray(seen[:, 0])
     step = np.median(np.abs(np.diff(attempt[:, 0]))).clip(*_RR_STEP_S)
-    siblings = _distances(attempt, attempt)
-    np.fill_diagonal(siblings, np.inf)
-    for rr, sibling, distances in zip(
-        attempt[:, 0], siblings.min(axis=1), _distances(attempt, seen), strict=True
-    ):
-        near = np.abs(intervals - rr) < _RR_REACH_S
-        rows = np.flatnonzero(near)
+    outlines, remembered = attempt[:, 1:], seen[:, 1:]
+    squares = np.einsum("ij,ij->i", remembered, remembered)
+    for number, (rr, outline) in enumerate(zip(attempt[:, 0], outlines, strict=True)):
+        rows = np.flatnonzero(np.abs(intervals - rr) < _RR_REACH_S)
         errors = (intervals[rows] - rr) / _RR_ERROR_S
         timing = math.log(step / _RR_ERROR_S) - 1.5 * np.log1p(errors**2 / 2)  # Student's t, for its tails
 
-        # The rival is surely another beat, however many copies of this one are remembered.
-        rival = min(sibling, _CROWD * np.where(near, np.inf, distances).min())
-        nearness = np.log(max(rival, _LEAST_CHANGE) / distances[rows]).clip(*_NEARNESS)
-        yield rows, timing + _NEARNESS_NATS * nearness
-
-
-def _distances(ours: Trace, theirs: Trace) -> NDArray[np.float32]:
-    """The squared distance from each of our outlines to each of theirs, never quite zero."""
-    left, right = ours[:, 1:], theirs[:, 1:]
-    distances: NDArray[np.float32] = -2 * left @ right.T
-    distances += np.einsum("ij,ij->i", left, left)[:, None]
-    distances += np.einsum("ij,ij->i", right, right)
-    return distances.clip(min=np.finfo(np.float32).eps, out=distances)
+        distances = squares - remembered @ (2 * outline) + outline @ outline
+        twins = distances[rows]
+        distances[rows] = np.inf  # the rival must be another beat, however many copies of this one there are
+        siblings = np.square(np.delete(outlines, number, axis=0) - outline).sum(axis=1)
+        rival = max(min(siblings.min(), _CROWD * distances.min()), _LEAST_CHANGE)
+        yield rows, timing - _NEARNESS_NATS * np.log((twins / rival).clip(*_DISTANCE_RATIO))
