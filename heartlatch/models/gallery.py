@@ -77,9 +77,9 @@ class LearnedGallery:
             person = self._winner(evidence, threshold) if question.claim is None else question.claim
             if person is not None:
                 confident = best >= self._threshold(min(rate, CONFIDENT_FALSE_ACCEPT), signatures)
-                return Verdict("match", person, confident=confident)
+                return Verdict("match", person, confident=confident, score=best, threshold=threshold)
         hopeless = portrait.beats >= HOPELESS_BEATS and best < self._calibration.threshold(HOPELESS_RATE)
-        return _NO_MATCH if final or hopeless else None
+        return Verdict("no_match", score=best, threshold=threshold) if final or hopeless else None
 
     def lookalikes(self, name: str) -> list[str]:
         """The other people whose enrolments a default ECG-alone door would take for this one."""
