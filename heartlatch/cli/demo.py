@@ -1,7 +1,8 @@
 """`heartlatch demo`."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,27 +15,43 @@ def demo(
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Use real people from a download of ECG-ID.")
     ] = None,
+    console: Annotated[
+        bool,
+        typer.Option("--console", help="Keep running, with the web console and people coming and going."),
+    ] = False,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The console's port, on loopback.")] = 8220,
     as_json: options.Json = False,
 ) -> None:
     """See the whole product work, with no hardware, data or broker."""
+    if console and data:
+        raise typer.BadParameter("recordings would run out, so --console takes none", param_hint="--data")
     require("demo", "amqtt")
     import asyncio
 
-    from heartlatch.demo import cast, stage
+    if console:
+        from heartlatch.demo import open_house
 
-    async def show() -> list[bool]:
-        wrong = []
-        async for visitor, event in stage.perform(
-            cast.from_ecg_id(data) if data else cast.synthetic(), remark
-        ):
-            outcome = f"{event['event_type']:5} {event['person'] or event['reason']}"
-            evidence = f"{event['beats']} beats, {event['seconds']:.1f} s"
-            text = f"  {visitor.name:>10} touches {event['door']:5} -> {outcome:18} {evidence}"
-            result(event | {"visitor": visitor.name}, text, as_json=as_json)
-            wrong.append(event["event_type"] == "grant" and event["person"] != visitor.name)
-        return wrong
-
-    if any(asyncio.run(show())):
+        asyncio.run(open_house.run(port, remark, lambda event: result(event, _told(event), as_json=as_json)))
+    elif asyncio.run(_tour(data, as_json=as_json)):
         remark("Someone was let in under a name that is not theirs.")
         raise typer.Exit(DENIED)
     remark("Done. Next: `heartlatch init` writes a configuration for a sensor of your own.")
+
+
+async def _tour(data: Path | None, *, as_json: bool) -> int:
+    """Returns the number of wrong grants."""
+    from heartlatch.demo import cast, tour
+
+    wrong = 0
+    async for visitor, event in tour.perform(cast.from_ecg_id(data) if data else cast.synthetic(), remark):
+        result(
+            event | {"visitor": visitor.name}, f"  {visitor.name:>10} touches {_told(event)}", as_json=as_json
+        )
+        wrong += event["event_type"] == "grant" and event["person"] != visitor.name
+    return wrong
+
+
+def _told(event: Mapping[str, Any]) -> str:
+    outcome = f"{event['event_type']:5} {event['person'] if event['reason'] == 'match' else event['reason']}"
+    evidence = f"{event['beats']} beats, {event['seconds']:.1f} s" if event["beats"] else ""
+    return f"{event['door']:5} -> {outcome:20} {evidence}".rstrip()

@@ -109,13 +109,6 @@ class Rehearsal:
         return self._roster.snapshot.gallery.judge(frames, self._question, final=final)
 
 
-def advice(sensor: Sensor) -> str | None:
-    """What to tell the person at a sensor, if anything is wrong."""
-    if not sensor.connected:
-        return f"Sensor {sensor.name} is not connected."
-    return (flaw := sensor.tracker.flaw) and flaw.advice
-
-
 def loan_of(sensor: Sensor) -> Payload | None:
     """Why a sensor is away from its door, and who is holding it."""
     if not isinstance(borrower := sensor.borrower, Take | Rehearsal):
@@ -136,7 +129,7 @@ async def enrol_live(
         deadline, shown = time.monotonic() + _PATIENCE_S, set[Frame]()
         while not take.done:
             if time.monotonic() > deadline + (0 if take.began is None else 2 * sitting.seconds):
-                raise EnrolmentError(f"Nobody held the sensor for 15 s. {advice(sensor) or 'Try again.'}")
+                raise EnrolmentError(f"Nobody held the sensor for 15 s. {_advice(sensor) or 'Try again.'}")
             fresh, shown = [frame for frame in take.frames if frame not in shown], set(take.frames)
             step = _progress(sensor, take.seconds, take.wanted, len(take.frames))
             yield {"progress": step | ({"shapes": shapes(fresh)} if sitting.shapes else {})}
@@ -207,4 +200,10 @@ def _check_free(host: Host, sitting: Sitting) -> None:
 
 def _progress(sensor: Sensor, seconds: float, of: float, beats: int) -> Payload:
     step = {"seconds": round(seconds, 1), "of": of, "beats": beats}
-    return step | {"contact": sensor.contact, "advice": advice(sensor)}
+    return step | {"contact": sensor.contact, "advice": _advice(sensor)}
+
+
+def _advice(sensor: Sensor) -> str | None:
+    if not sensor.connected:
+        return f"Sensor {sensor.name} is not connected."
+    return (flaw := sensor.tracker.flaw) and flaw.advice

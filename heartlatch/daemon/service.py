@@ -41,6 +41,10 @@ async def serve(file: Path) -> None:
         stack.push_async_callback(tasks.stop)
         stack.push_async_callback(wiring.close)
         await stack.enter_async_context(admin_socket(wiring))
+        if config.console:
+            from heartlatch.daemon.console.server import console
+
+            await stack.enter_async_context(console(wiring, config.console))
         tasks.supervise("journal", host.journal.run)
         tasks.supervise("store", host.follow_store)
         tasks.supervise("clock", lambda: _tick(wiring))
@@ -51,10 +55,6 @@ async def serve(file: Path) -> None:
             tasks.supervise("site", host.uplink.run_pulling)
             tasks.supervise("site audit", host.uplink.run_pushing)
         tasks.supervise("chores", host.do_chores)
-        if config.console:
-            from heartlatch.daemon.console.server import console
-
-            await stack.enter_async_context(console(wiring, config.console))
         _ready(wiring)
         while await signals.get() == signal.SIGHUP:
             await _reload(file, wiring)

@@ -86,7 +86,7 @@ async def abandonable(work: Callable[..., _Result], *arguments: object) -> _Resu
     return await asyncio.wrap_future(outcome)
 
 
-async def first_to_end(*jobs: Coroutine[Any, Any, None]) -> None:
+async def first_to_end(*jobs: Coroutine[Any, Any, object]) -> None:
     """Run jobs side by side until one ends, and end as it did."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:

@@ -72,14 +72,16 @@ async def _trace(wiring: Wiring, sensor: Sensor) -> AsyncGenerator[Payload, None
             samples = np.concatenate([[], *(samples for samples, _ in blocks)])[-_MAX_SAMPLES:]
             beats = [sign for _, signs in blocks for sign in signs if isinstance(sign, Beat)]
             blocks.clear()
-            door = wiring.door_of(sensor)
+            door, flaw = wiring.door_of(sensor), sensor.tracker.flaw
             message = {
                 "rate": sensor.settings.rate,
                 "at": sensor.tracker.seconds,
                 "samples": np.where(np.isfinite(samples), samples, np.array(None)).tolist(),
                 "beats": [{"peak": beat.peak, "rr": beat.frame.rr, "flaw": beat.flaw} for beat in beats],
+                "connected": sensor.connected,
                 "contact": sensor.contact,
-                "advice": enrolling.advice(sensor),
+                "flaw": flaw,
+                "advice": flaw and flaw.advice,
                 "attempt": door and door.progress(),
             }
             if message != told:

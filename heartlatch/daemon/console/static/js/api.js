@@ -1,0 +1,63 @@
+// The daemon's API, as docs/api.md describes it.
+
+const RETRY_MS = 1000;
+
+/** Fires "ended" when the daemon no longer knows this browser. */
+export const login = new EventTarget();
+
+/** A query string of the values that are not empty. */
+export function query(values) {
+  const given = Object.entries(values).filter(([, value]) => value);
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}
+
+/** A browser would take "." and ".." for steps in the path; the daemon ignores the space that prevents it. */
+export const personPath = (name) => `people/${encodeURIComponent(name).replace(/^\.\.?$/, "$&%20")}`;
+
+export async function call(method, path, body, signal) {
+  return (await send(method, path, body, signal)).json();
+}
+
+export const get = (path, signal) => call("GET", path, undefined, signal);
+
+/** A call that reports its progress line by line. Resolves to its last line. */
+export async function follow(path, body, onProgress, signal) {
+  const reader = (await send("POST", path, body, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let piece; !(piece = await reader.read()).done; ) {
+    const lines = (unfinished + piece.value).split("\n");
+    unfinished = lines.pop();
+    for (const line of lines.map((text) => JSON.parse(text))) {
+      if (line.error) throw new Error(line.error);
+      if (!line.progress) return line;
+      onProgress(line.progress);
+    }
+  }
+  throw new Error("The daemon stopped before it answered.");
+}
+
+/** Hear a live feed until `signal` aborts, connecting again whenever it breaks. */
+export function listen(path, signal, onMessage, onBreak) {
+  if (signal.aborted) return;
+  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/${path}`);
+  const close = () => socket.close();
+  signal.addEventListener("abort", close);
+  socket.onmessage = ({ data }) => onMessage(JSON.parse(data));
+  socket.onclose = () => {
+    signal.removeEventListener("abort", close);
+    if (signal.aborted) return;
+    onBreak();
+    setTimeout(() => listen(path, signal, onMessage, onBreak), RETRY_MS);
+  };
+}
+
+async function send(method, path, body, signal) {
+  const headers = body && { "Content-Type": "application/json" };
+  const response = await fetch(`/api/${path}`, { method, headers, body: JSON.stringify(body), signal }).catch(
+    (error) => Promise.reject(signal?.aborted ? error : new Error("The daemon does not answer.")),
+  );
+  if (response.ok) return response;
+  if (response.status === 401 && method + path !== "POSTlogin") login.dispatchEvent(new Event("ended"));
+  const { error } = await response.json().catch(() => ({ error: `The request failed (${response.status}).` }));
+  throw new Error(error);
+}

@@ -1,0 +1,55 @@
+// Events as a list, and the story behind a denial.
+
+import { get } from "./api.js";
+import { fill, h } from "./dom.js";
+import { icon } from "./icons.js";
+import { gauge, pile } from "./pile.js";
+import { link } from "./routes.js";
+import { dialog, empty } from "./widgets.js";
+import { EVENT_TYPES, evidence, headline, joined, moment, reasonLabel, reasonStory } from "./words.js";
+
+export const personLink = (name) => h("a", { href: link("person", { name }) }, name);
+
+/** Whom an event concerns. A badge that no heartbeat has confirmed is only a claim. */
+export const subject = ({ person, claim }) =>
+  person ? personLink(person) : claim && [personLink(claim), h("span.muted", "’s badge")];
+
+export const eventList = (events) => (events.length ? h("ol.events", events.map(eventItem)) : empty("Nothing has happened yet."));
+
+export function eventItem(event) {
+  const kind = EVENT_TYPES[event.event_type];
+  const who = subject(event);
+  return h(
+    "li",
+    h(`span.badge.${kind.tone}`, { role: "img", "aria-label": kind.label }, icon(kind.icon)),
+    h(
+      "div",
+      h("strong", who ?? headline(event)),
+      h("small", joined(who && headline(event), event.door, event.actor, event.event_type === "grant" && evidence(event))),
+    ),
+    whyButton(event),
+    h("time", { datetime: event.time }, moment(event.time)),
+  );
+}
+
+export const whyButton = (event) => event.event_type === "deny" && h("button.small", { onclick: () => explain(event) }, "Why?");
+
+async function explain(event) {
+  const beats = h("div.stack");
+  const who = event.person ?? (event.claim && `the badge of ${event.claim}`);
+  dialog(
+    `Denied: ${reasonLabel(event.reason).toLowerCase()}`,
+    h("p.muted", joined(event.door, who, moment(event.time), evidence(event))),
+    h("p", reasonStory(event.reason), " ", event.detail),
+    beats,
+  ).classList.add("wide");
+  if (!event.beats) return;
+  try {
+    const denial = await get(`denials/${event.id}`);
+    const figure = pile("This touch", who ? `${denial.compared_with}, as enrolled` : `Closest: ${denial.compared_with}`);
+    figure.show(denial);
+    fill(beats, figure.element, gauge(denial));
+  } catch (error) {
+    fill(beats, empty(error.message));
+  }
+}

@@ -1,0 +1,136 @@
+// Guided enrolment: who it is, a recording, and a trial touch.
+
+import { follow, get, personPath } from "../api.js";
+import { fill, h } from "../dom.js";
+import { live } from "../live.js";
+import { monitor, progressBar } from "../monitor.js";
+import { gauge, pile } from "../pile.js";
+import { daysEnrolled, profileFields, readProfile } from "../profile.js";
+import { go, link } from "../routes.js";
+import { card, checkbox, field, form, heading, notice, select } from "../widgets.js";
+import { count, evidence, reasonStory } from "../words.js";
+
+const STEPS = ["Person", "Recording", "Trial touch"];
+const LENGTHS = [["50", "50 s (advised)"], ["30", "30 s"], ["15", "15 s (the least)"]];
+const CONSENT = "They agree to their heartbeat being stored to open doors, and know that they can have it erased.";
+
+export default async function enrol({ person: name }, signal) {
+  const known = name && (await get(personPath(name), signal));
+  const steps = STEPS.map((label) => h("li", label));
+  const stage = h("div.stack", { tabindex: -1 });
+  const details = detailsForm(known, record);
+  let step = new AbortController();
+
+  /** Move to a step. Returns the signal that aborts when it is left. */
+  function begin(number) {
+    step.abort();
+    step = new AbortController();
+    steps.forEach((item, place) => (item.ariaCurrent = place === number ? "step" : null));
+    stage.focus({ preventScroll: true });
+    return AbortSignal.any([signal, step.signal]);
+  }
+
+  function ask() {
+    begin(0);
+    fill(stage, details);
+  }
+
+  /** A failure leads back to the form, which shows it and still has its values. */
+  async function record(sensor, sitting) {
+    const [during, bar, beats] = [begin(1), progressBar("recording yet"), pile("Their beats", "The fitted reference")];
+    const advice = "Have them sit, rest both arms, and hold the electrodes lightly without talking.";
+    const cancel = h("button", { onclick: ask }, "Cancel");
+    fill(stage, panels(card(`Recording ${sitting.person.name}`, h("p.muted", advice), monitor(sensor, during), bar.element), beats), h("div.actions", cancel));
+    let shapes = [];
+    const progress = (news) => {
+      shapes = news.beats ? [...shapes, ...news.shapes].slice(-news.beats) : [];
+      bar.show(news);
+      beats.show({ shapes });
+    };
+    try {
+      const enrolled = await follow(`sensors/${sensor}/enrol`, sitting, progress, during);
+      beats.show(enrolled);
+      trial(sensor, enrolled, beats);
+    } catch (error) {
+      if (during.aborted) return;
+      ask();
+      throw error;
+    }
+  }
+
+  async function trial(sensor, enrolled, beats) {
+    const [during, bar, { person }] = [begin(2), progressBar("touch yet"), enrolled];
+    const advice = h("p.muted", "Have them let go, then hold on again as they would at the door. No door opens.");
+    const touch = card("Trial touch", advice, monitor(sensor, during), bar.element);
+    const actions = h("div.actions", h("a.button", { href: link("person", { name: person }) }, "Skip the trial"));
+    fill(stage, enrolledNotices(enrolled), panels(touch, beats), actions);
+    const outcome = await follow(`sensors/${sensor}/trial`, { person }, bar.show, during).catch((error) => ({ error }));
+    if (during.aborted) return;
+    begin(2);
+    const firstDay = !known || daysEnrolled({ enrolments: [...known.enrolments, { created: Date.now() }] }) < 2;
+    fill(touch, h("h2", "Trial touch"), trialOutcome(person, outcome));
+    fill(
+      actions,
+      h("button", { onclick: () => trial(sensor, enrolled, beats) }, "Try again"),
+      h("button", { onclick: () => go(link("enrol", { person })) }, "Record again"),
+      h("a.button.primary", { href: link("person", { name: person }) }, "Finish"),
+    );
+    if (firstDay) actions.before(secondDay(person));
+  }
+
+  ask();
+  return [heading(known ? `Enrol ${known.name} again` : "Enrol someone", "It takes about two minutes"), h("ol.steps", steps), stage];
+}
+
+const panels = (live, beats) => h("div.columns", live, card("Their heartbeat", beats.element));
+
+function detailsForm(known, record) {
+  const doorOf = (sensor) => live.doors.find((door) => door.sensor === sensor)?.door;
+  const sensors = live.sensors.map(({ sensor }) => [sensor, doorOf(sensor) ? `${sensor} (pauses door ${doorOf(sensor)})` : sensor]);
+  const submit = (values) =>
+    record(values.sensor, {
+      person: known ? { name: known.name } : readProfile(values),
+      seconds: Number(values.seconds),
+      new: !known,
+      replace: "replace" in values,
+      consented: true,
+      shapes: true,
+    });
+  return h(
+    "section.card.narrow",
+    form(
+      submit,
+      h(
+        "div.fields",
+        !known && profileFields(),
+        field("Sensor", select("sensor", sensors, sensors.find(([sensor]) => !doorOf(sensor))?.[0])),
+        field("Length", select("seconds", LENGTHS)),
+      ),
+      known && checkbox("replace", `Replace their ${count(known.enrolments.length, "earlier enrolment")}.`),
+      checkbox("consent", CONSENT, { required: true }),
+      h("div.actions", h("button.primary", "Start recording")),
+    ),
+  );
+}
+
+const enrolledNotices = ({ person, beats, lookalikes }) => [
+  notice("good", `Enrolled ${person} on ${count(beats, "beat")}.`),
+  lookalikes.length > 0 &&
+    notice("warn", `${person} is too close to ${lookalikes.join(", ")} to be told apart without a badge.`),
+];
+
+function trialOutcome(person, outcome) {
+  if (outcome.error) return notice("warn", outcome.error.message);
+  const figure = pile("This touch", `${person}, as enrolled`);
+  figure.show(outcome);
+  const failure = outcome.mistaken_for ? `Taken for ${outcome.mistaken_for}.` : (outcome.detail ?? reasonStory(outcome.reason));
+  const verdict = outcome.recognised ? notice("good", `Recognised on ${evidence(outcome)}.`) : notice("bad", `Not recognised. ${failure}`);
+  return [verdict, figure.element, gauge(outcome)];
+}
+
+const secondDay = (person) =>
+  notice(
+    "plain",
+    h("strong", "Add a second day. "),
+    `A heartbeat varies from day to day. Ask ${person} back for another recording, and they will be denied less often.`,
+  );

@@ -1,0 +1,20 @@
+import { call } from "../api.js";
+import { h } from "../dom.js";
+import { brand, field, form, input } from "../widgets.js";
+
+export default function login(enter) {
+  return h(
+    "main.login",
+    h("h1", brand()),
+    h(
+      "section.card",
+      form(
+        (credentials) => call("POST", "login", credentials).then(enter),
+        field("Name", input("name", { required: true, autocomplete: "username", autocapitalize: "none" })),
+        field("Password", input("password", { type: "password", required: true, autocomplete: "current-password" })),
+        h("button.primary", "Log in"),
+      ),
+    ),
+    h("p.muted", "There is no default login. Make one on the door's host:", h("code", "heartlatch console add NAME")),
+  );
+}

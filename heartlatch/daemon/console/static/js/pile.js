@@ -1,0 +1,47 @@
+// Beats laid over one another and over their references, and the score that they earned.
+
+import { surface, verticalScale } from "./canvas.js";
+import { h } from "./dom.js";
+
+const LEAD_IN = 0.38; // a frame runs from R to R; showing this much of its end first gives the familiar P, QRS, T
+
+/** Returns the figure, and `show` for { shapes, references }. */
+export function pile(beatsLabel, referenceLabel) {
+  const { canvas, redraw } = surface("canvas.pile", `${beatsLabel}, over: ${referenceLabel}`, draw);
+  const referenceKey = h("span.key.reference", referenceLabel);
+  let [shapes, references] = [[], []];
+
+  function draw(pen) {
+    const y = verticalScale([...shapes, ...references].flat(), 18, pen.height - 18);
+    const points = (frame) => {
+      const cut = -Math.round(LEAD_IN * frame.length);
+      const turned = [...frame.slice(cut), ...frame.slice(0, cut)];
+      return turned.map((value, slot) => [(slot / (frame.length - 1)) * pen.width, y(value)]);
+    };
+    pen.grid(pen.width / 25);
+    for (const frame of references) pen.line(points(frame), "reference", 2.5);
+    for (const frame of shapes) pen.line(points(frame), "trace", 1.25, Math.max(0.12, 0.9 / Math.sqrt(shapes.length)));
+  }
+
+  function show(beats) {
+    ({ shapes, references = [] } = beats);
+    referenceKey.hidden = !references.length;
+    redraw();
+  }
+
+  show({ shapes });
+  return { element: h("figure", canvas, h("figcaption", h("span.key", beatsLabel), referenceKey)), show };
+}
+
+/** A score beside the threshold, which stands at the same place on every gauge. */
+export function gauge({ score, threshold }) {
+  if (score === null || threshold === null) return null;
+  const reach = Math.max(Math.abs(threshold), 1.1 * Math.abs(score - threshold), 0.1);
+  const element = h(
+    `div.gauge.${score >= threshold ? "good" : "bad"}`,
+    h("p", "Score ", h("strong", score.toFixed(2)), h("span.muted", `Threshold ${threshold.toFixed(2)}`)),
+    h("div", h("span")),
+  );
+  element.style.setProperty("--share", Math.min(0.75 * (1 + (score - threshold) / reach), 1));
+  return element;
+}
