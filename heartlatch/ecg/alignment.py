@@ -6,6 +6,7 @@ is small and an S may well outgrow its R, and so few people sit near the boundar
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from heartlatch.ecg.signal import Samples
 EARLIEST, LATEST = -8, 6  # ticks from the candidate, which in a wide QRS may lie far down the flank
 EARLIER_BONUS = math.log(3)  # a later wave must be this many times larger to be the R
 LOYALTY = 0.3  # the mean vote must cross zero by this much to turn a settled polarity over
-MEMORY_BEATS = 12
+MEMORY_BEATS = 12  # outvotes a run of ectopic beats
 ECTOPIC_RATIO = math.log(6)  # a beat this lopsided the other way has no R of its own to align on
 
 _AROUND = np.arange(-12, GLANCE_WAIT + 1)
@@ -40,7 +41,7 @@ _REBUILD = _rebuilding()
 _NEIGHBOURS = np.arange(3)[:, None]
 
 
-def extremes(slope: Samples, ticks: Ticks) -> tuple[Samples, Samples]:
+def _extremes(slope: Samples, ticks: Ticks) -> tuple[Samples, Samples]:
     """Each QRS's highest and lowest wave, a pair a row: ticks from the candidate, and sizes."""
     waves = slope.take(ticks[:, None] + _AROUND).dot(_REBUILD).reshape(-1, len(_FINE))
     top = waves[:, 1:-1].argmax(axis=1)
@@ -51,27 +52,48 @@ def extremes(slope: Samples, ticks: Ticks) -> tuple[Samples, Samples]:
     return offsets.reshape(-1, 2), middle.reshape(-1, 2)
 
 
+class Waves(NamedTuple):
+    """What is measured on each QRS."""
+
+    upright: Samples  # where the R lies if it points up, in ticks from the candidate
+    inverted: Samples  # and if it points down
+    height: Samples  # from top to bottom
+    vote: Samples  # on the polarity, from -1 to 1
+
+
+def measure(slope: Samples, ticks: Ticks) -> Waves:
+    """Find the waves of the QRS at these ticks."""
+    offsets, sizes = _extremes(slope, ticks)
+    (crest, trough), (rise, fall) = offsets.T, sizes.T
+    floor = (np.abs(rise) + np.abs(fall)) / 50 + 1e-300
+    lopsided = np.log(np.maximum(rise, floor) / np.maximum(fall, floor))
+    vote = np.tanh(lopsided + np.copysign(EARLIER_BONUS, trough - crest))
+
+    # Where the search ends on a rise there is a flank, not a wave. Failing both waves, take the candidate.
+    has_crest, has_trough = ((offsets >= EARLIEST) & (offsets <= LATEST)).T
+    crest_will_do = has_crest & ~(has_trough & (lopsided < -ECTOPIC_RATIO))
+    trough_will_do = has_trough & ~(has_crest & (lopsided > ECTOPIC_RATIO))
+    upright = np.where(crest_will_do, crest, trough * has_trough)
+    inverted = np.where(trough_will_do, trough, crest * has_crest)
+    return Waves(upright, inverted, rise + fall, vote)
+
+
 class Polarity:
     """Which way the R wave points, by a running vote of the latest beats."""
 
     def __init__(self) -> None:
-        self.sign = 0
-        self._votes = 0.0
-        self._weight = 0.0
+        self._sign = 0
+        self._mean = 0.0
+        self._weight = 0.0  # grows from 0 to 1 as votes come in, and the loyalty with it
 
-    def choose(self, crest: float, trough: float, rise: float, fall: float) -> tuple[float, float]:
-        """Count a beat's vote. Returns where its R lies, and where it would under the other polarity."""
-        floor = (abs(rise) + abs(fall)) / 50 + 1e-300
-        lopsided = math.log(max(rise, floor) / max(fall, floor))
-        vote = lopsided + (EARLIER_BONUS if crest < trough else -EARLIER_BONUS)
-        self._votes += (math.tanh(vote) - self._votes) / MEMORY_BEATS
-        self._weight += (1 - self._weight) / MEMORY_BEATS
-        if self._votes * self.sign <= -LOYALTY * self._weight**2 or not self.sign:
-            self.sign = 1 if self._votes > 0 else -1
-        if not EARLIEST <= crest <= LATEST:  # still rising where the search ends: a flank, not a wave
-            crest = trough = trough if EARLIEST <= trough <= LATEST else 0
-        elif not EARLIEST <= trough <= LATEST:
-            trough = crest
-        elif abs(lopsided) > ECTOPIC_RATIO:
-            crest = trough = crest if lopsided > 0 else trough
-        return (crest, trough) if self.sign > 0 else (trough, crest)
+    def follow(self, votes: list[float]) -> list[int]:
+        """The sign after each vote."""
+        sign, mean, weight, signs = self._sign, self._mean, self._weight, []
+        for vote in votes:
+            mean += (vote - mean) / MEMORY_BEATS
+            weight += (1 - weight) / MEMORY_BEATS
+            if mean * sign <= -LOYALTY * weight * weight or not sign:
+                sign = 1 if mean > 0 else -1
+            signs.append(sign)
+        self._sign, self._mean, self._weight = sign, mean, weight
+        return signs

@@ -37,8 +37,8 @@ def _filters(lag: Samples) -> tuple[Samples, NDArray[np.complex128]]:
     def deaf(taps: Samples, unwanted: Samples) -> Samples:
         """The nearest taps that do not respond to any of these signals."""
         shaped = unwanted * taper
-        shares: Samples = np.linalg.lstsq(shaped @ unwanted.T, unwanted @ taps, rcond=1e-9)[0]
-        return taps - shares @ shaped
+        shares = np.linalg.lstsq(shaped @ unwanted.T, unwanted @ taps, rcond=1e-9)[0]
+        return np.asarray(taps - shares @ shaped)
 
     slope = deaf(near * np.exp(-0.5 * (lag / SMOOTHING_S) ** 2), np.array(hum))
     hum_and_drift = np.array([*hum, np.ones_like(lag)])
@@ -76,7 +76,7 @@ class Bands:
         hops = (len(samples) - 2 * self._reach - 1) // self.hop
         self._waiting = samples[hops * self.hop :].copy()
         steps = samples[1:] - samples[:-1]
-        if math.isnan(steps.dot(steps)):
-            steps[np.isnan(steps)] = 0
+        if not math.isfinite(steps.dot(steps)):
+            steps[~np.isfinite(steps)] = 0
         bands = _windows(steps, len(self._matrix), self.hop).dot(self._matrix)
         return bands[:, :TICKS_PER_HOP].ravel(), np.abs(bands[:, TICKS_PER_HOP:].view(np.complex128)).ravel()

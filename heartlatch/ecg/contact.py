@@ -24,7 +24,7 @@ LIKENESS = 0.85  # correlation between two QRS of one heart
 
 PATIENCE_S = 2.0  # without a beat; one interval at 30 a minute
 ARTEFACT_ALLOWANCE_S = 1.2  # added once when an artefact has come and gone: time for the next beat
-LONGEST_ARTEFACT_S = 1.3
+LONGEST_ARTEFACT_S = 1.3  # in anything longer, two people could have changed places
 LOUD = 0.5  # of the last QRS's envelope: enough to hide a beat
 CALM = 2.0  # times the touch's median envelope
 GAP_ALLOWANCE_S = 1.0  # added once when samples were lost, perhaps with a beat among them

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from heartlatch.ecg import candidates
-from heartlatch.ecg.alignment import Polarity, extremes
+from heartlatch.ecg.alignment import Polarity, measure
 from heartlatch.ecg.bands import TICKS_PER_HOP, Bands
 from heartlatch.ecg.candidates import CERTAIN, DISMISSED, GLANCE_WAIT, NOTHING, REVIEW_WAIT, SPAN, Tracks
 from heartlatch.ecg.networks import Networks, load
@@ -125,16 +125,17 @@ class Detector:
         return beats
 
     def _align(self, tracks: Tracks, beats: list[tuple[int, float]]) -> list[Peak]:
-        offsets, sizes = extremes(tracks.slope, np.array([tick for tick, _ in beats]))
-        polarity, step, zero = self._polarity, self._bands.step, self._bands.sample_at(self._origin)
-        peaks = []
-        for (tick, odds), (crest, trough), (rise, fall) in zip(
-            beats, offsets.tolist(), sizes.tolist(), strict=True
-        ):
-            chosen, other = polarity.choose(crest, trough, rise, fall)
-            if (position := zero + (tick + chosen) * step) >= 0:
-                peaks.append(Peak(position, polarity.sign, zero + (tick + other) * step, rise + fall, odds))
-        return peaks
+        places, odds = zip(*beats, strict=True)
+        ticks = np.array(places)
+        waves = measure(tracks.slope, ticks)
+        signs = self._polarity.follow(waves.vote.tolist())
+        either = (
+            self._bands.sample_at(self._origin)
+            + (ticks + np.array([waves.upright, waves.inverted])) * self._bands.step
+        )
+        positions, opposites = np.where(np.array(signs) > 0, either, either[::-1]).tolist()
+        peaks = map(Peak._make, zip(positions, signs, opposites, waves.height.tolist(), odds, strict=True))
+        return [peak for peak in peaks if peak.position >= 0]
 
 
 def find_peaks(samples: Samples, rate: float, networks: Networks | None = None) -> Samples:

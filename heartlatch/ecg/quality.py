@@ -55,12 +55,12 @@ _SLOW_TERMS = 12  # cosines that it takes to follow a T and a P wave
 
 
 def _cosines() -> Samples:
-    """An orthonormal basis for the slots between two QRS, slowest first, without the constant."""
+    """Cosines over the slots between two QRS, slowest first. The norm of any set of terms is their RMS."""
     count = _BETWEEN.stop - _BETWEEN.start
     return np.cos(np.pi * np.outer(np.arange(1, count), np.arange(count) + 0.5) / count) * 2**0.5 / count
 
 
-_COSINES = _cosines()[:64]
+_COSINES = _cosines()[:64]  # the frames' filter leaves little in the rest
 
 
 def _is_clipped(samples: Samples, rate: float) -> bool:

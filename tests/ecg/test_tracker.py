@@ -1,3 +1,4 @@
+import re
 import tracemalloc
 
 import numpy as np
@@ -146,6 +147,34 @@ def test_release_flushes_the_last_beat_and_the_clock_goes_on():
     assert only(Beat, tracker.release())[-1].peak == pytest.approx(true[-2], abs=0.002)
     assert tracker.release() == []
     assert tracker.push(samples)[0].since == pytest.approx(len(samples) / 250 + true[0], abs=0.002)
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["heart", "heart", "noise", "steps", "flat", "lead off", "gap", "release"]),
+            st.integers(0, 1500),
+            st.sampled_from([1e-9, 1, -1, 1e3, 1e12]),
+        ),
+        max_size=12,
+    )
+)
+def test_any_sequence_of_mishaps_gives_well_formed_events(steps):
+    hiss, tracker, events = coloured(1500, 0), Tracker(250), []
+    signals = {"heart": heart(6)[0], "noise": hiss, "steps": np.round(hiss / 4), "flat": np.ones(1500)}
+    for kind, count, gain in steps:
+        if kind == "gap":
+            tracker.gap()
+        elif kind == "release":
+            events += tracker.release()
+        else:
+            events += tracker.push(gain * signals.get(kind, hiss * np.nan)[:count])
+        assert tracker.flaw is None or tracker.flaw.advice
+    events += tracker.release()
+    assert re.fullmatch("(CB+R)*", "".join(type(event).__name__[0] for event in events))
+    assert (np.diff([event.at for event in events]) >= 0).all()
+    assert all(np.isfinite(beat.frame.slots).all() for beat in only(Beat, events))
+    assert all(beat.peak + beat.frame.rr < beat.at for beat in only(Beat, events))
 
 
 def test_a_sensor_holds_under_100_kb_however_long_it_runs():
