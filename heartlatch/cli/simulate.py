@@ -100,7 +100,8 @@ def simulate(
         settings = sources.sensor_of(site, sensor)
         hertz, opening = settings.rate, simulator.configured_sensor(settings, broker=broker, speed=speed)
     else:
-        hertz = usual_rate(wire_format) or (touches[0][1].rate if touches else rate or _SYNTHETIC_RATE_HZ)
+        usual = usual_rate(wire_format)
+        hertz = (usual or touches[0][1].rate) if touches else (rate or usual or _SYNTHETIC_RATE_HZ)
         if mqtt:
             opening = simulator.mqtt_sensor(mqtt, hertz, broker=broker, speed=speed, **keys)
         else:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from heartlatch.cli.scope import drawing
+from heartlatch.daemon.admin import application
 from heartlatch.drivers.probe import probe_port, probe_topic
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import LinkError
@@ -137,6 +138,12 @@ def test_record_through_the_daemon_is_audited_private_and_replays(start, tmp_pat
         one["check"]: one["status"] for one in lines(cli("doctor", "--config", daemon.config, "--json"))
     }
     assert {findings[check] for check in ("configuration", "permissions", "store", "clock")} == {"ok"}
+
+
+def test_the_api_that_the_console_serves_cannot_record():
+    paths = [route.resource.canonical for route in application(None).router.routes()]
+    assert "/api/sensors" in paths
+    assert not [path for path in paths if path.endswith("/record")]
 
 
 def test_record_with_no_daemon(tmp_path, broker, simulate):

@@ -55,7 +55,7 @@ def test_real_people_get_the_same_decision_through_every_format_and_link(data, t
         link = f', mqtt = "ecg/{name}", trust_broker = true' * name.startswith("mqtt")
         toml += f'sensors.{name} = {{ {keys}{link} }}\ndoors.{name} = {{ sensor = "{name}", {TEST_DOOR} }}\n'
     daemon, recordings = start(toml), [read(probe) for probe in probes]
-    turns = asyncio.Semaphore(4)  # so that a slow machine is not overloaded, which denies
+    turns = asyncio.Semaphore(11)  # so that a slow machine is not overloaded, which denies
 
     async def visit(settings):
         async with turns, configured_sensor(settings, broker=broker.settings, speed=0) as sensor:

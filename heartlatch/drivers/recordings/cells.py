@@ -11,6 +11,7 @@ NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)*|[.,]\d+)(?:e[-+]?\d+)?"
 MISSING = r"!|nan|#?n/?a|null|none"
 TIME = r"(?<![\d:])(?:(\d\d?):)?(\d\d?):(\d\d)(?:[.,:](\d+))?"  # with or without hours, and never the date
 _DAY_S = 86400
+_LARGEST = 1e20  # more than the nanoseconds since 1970
 
 Cells = Any
 """A pandas column of strings, indexed by line number."""
@@ -48,9 +49,11 @@ def seconds(cells: Cells) -> Samples | None:
     return times
 
 
-def refuse_thousands(column: Samples, lines: Cells) -> None:
-    """Stop at a column such as 987, 1,023, 996, in which only the large numbers seem to have decimals."""
+def refuse_doubtful(column: Samples, lines: Cells) -> None:
+    """Stop at infinity, and at 987, 1,023, 996, where only the large numbers seem to have decimals."""
     size = np.abs(column)
+    if (endless := size > _LARGEST).any():
+        raise RecordingError(f"line {lines[endless.argmax()]} has a value beyond any ECG's. Correct it.")
     broken = size % 1 > 0
     if broken.any() and size[broken].min() >= 1 and size[broken].max() < 100 and np.nanmax(size) > 500:
         raise RecordingError(

@@ -15,7 +15,7 @@ from heartlatch.drivers.recordings.cells import (
     TIME,
     Cells,
     numbers,
-    refuse_thousands,
+    refuse_doubtful,
     seconds,
 )
 from heartlatch.ecg.signal import Samples
@@ -108,7 +108,7 @@ def _column(name: str, cells: Cells) -> tuple[str, Samples] | None:
         return TIME_COLUMN, times
     elif (values := numbers(cells)) is None:
         return None
-    refuse_thousands(values, cells.index)
+    refuse_doubtful(values, cells.index)
     return name, values
 
 
