@@ -1,5 +1,6 @@
 """From a badge and a heartbeat to a grant or a deny."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from heartlatch.access.attempts import Decision
@@ -20,7 +21,7 @@ class Admission:
 
     door: str
     policy: Policy
-    calendar: Calendar
+    calendar: Callable[[], Calendar]
     lockouts: Lockouts
     lockdown: bool = False
     claim: str | None = None  # whose badge is waiting for a heartbeat
@@ -46,7 +47,7 @@ class Admission:
         self.claim = None
         if not holder:
             return self._event("unknown_badge", Decision(Verdict("no_match")), None, now)
-        if reason := self.barrier(now, holder.name) or refusal(holder, self.policy, self.calendar, now):
+        if reason := self.barrier(now, holder.name) or refusal(holder, self.policy, self.calendar(), now):
             return self._event(reason, Decision(Verdict("no_match")), holder.name, now)
         self.claim, self.claim_ends = holder.name, now.tick + self.policy.badge_seconds
         return None
@@ -58,7 +59,7 @@ class Admission:
             return self._event(barrier, decision, claim, now)
         reason = decision.verdict.reason
         if reason == "match" and person and (claim == person.name or self.policy.mode == "identify"):
-            if refused := refusal(person, self.policy, self.calendar, now):
+            if refused := refusal(person, self.policy, self.calendar(), now):
                 return self._event(refused, decision, person.name, now)
             for subject in self._subjects(person.name):
                 self.lockouts.clear(subject)

@@ -42,9 +42,8 @@ class Lockouts:
 
     def fail(self, subject: Subject, now: Moment) -> None:
         """Count a failure."""
-        self._records = {s: r for s, r in self._records.items() if self.remaining(s, now) > -FORGET_S}
-        earlier = self._records.get(subject)
-        self._records[subject] = _Record(earlier.failures + 1 if earlier else 1, now.tick)
+        recent = subject in self._records and self.remaining(subject, now) > -FORGET_S
+        self._records[subject] = _Record(self._records[subject].failures + 1 if recent else 1, now.tick)
 
     def clear(self, subject: Subject) -> None:
         """Forget the subject's failures."""
@@ -53,7 +52,11 @@ class Lockouts:
     def saved(self, now: Moment) -> dict[str, tuple[int, float]]:
         """The counts, each with the wall time of its last failure."""
         boot = now.wall.timestamp() - now.tick
-        return {"/".join(subject): (count, boot + tick) for subject, (count, tick) in self._records.items()}
+        return {
+            "/".join(subject): (count, boot + tick)
+            for subject, (count, tick) in self._records.items()
+            if self.remaining(subject, now) > -FORGET_S
+        }
 
     def restore(self, saved: Mapping[str, tuple[int, float]], now: Moment) -> None:
         """Take up saved counts. A clock that has gone back restarts a delay, but never lengthens it."""

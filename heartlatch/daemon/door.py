@@ -1,6 +1,7 @@
 """A running door: from its sensor's beats and its badges to grants and denies."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -19,6 +20,7 @@ from heartlatch.drivers.door.output import Output
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.tracker import Contact
 from heartlatch.models.matcher import Verdict
+from heartlatch.store.roster import Snapshot
 
 _ECHO_S = 2.0  # the same badge within this time is an echo
 _BADGE_GAP_S = 0.05  # no two people present badges faster
@@ -33,7 +35,7 @@ class Door:
         self, name: str, settings: DoorSettings, sensor: Sensor, outputs: Mapping[str, Output], host: Host
     ) -> None:
         self.name, self.settings, self.sensor = name, settings, sensor
-        self.admission = Admission(name, settings, host.calendar, host.lockouts)
+        self.admission = Admission(name, settings, lambda: host.calendar, host.lockouts)
         self.lock = Lock(Latch(name, settings), outputs, host, self._publish)
         self.topic = f"{host.publisher.prefix}/door/{name}/state"
         self._host = host
@@ -41,9 +43,10 @@ class Door:
         self._attempts = Attempts(self._judge)
         self._attempt_ends = 0.0
         self._backlog: deque[Callable[[], None]] = deque()
-        self._waiting_since: float | None = None
+        self._waiting = False
         self._last_badge: tuple[str | None, float] = None, -math.inf
         self._shown: dict[str, object] | None = {}
+        self._ticked_with: Snapshot | None = None
         sensor.door = self
         self.tick(host.clock.now())
 
@@ -105,8 +108,16 @@ class Door:
 
     def tick(self, now: Moment) -> None:
         """Let time pass, and take up a lockdown."""
-        self.admission.calendar = self._host.calendar
-        lockdown = not self._host.roster.snapshot.lockdowns.isdisjoint(("*", self.name))
+        resting = (
+            self._shown
+            and self._shown["prompt"] in {"badge", "touch"}
+            and self.lock.settled
+            and not (self._attempts.open or self.admission.claim)
+        )
+        if resting and self._host.roster.snapshot is self._ticked_with:
+            return
+        self._ticked_with = self._host.roster.snapshot
+        lockdown = not self._ticked_with.lockdowns.isdisjoint(("*", self.name))
         if lockdown != self.admission.lockdown:
             self.admission.lockdown = lockdown
             self.lock.report(self.lock.latch.lock_down(on=lockdown, now=now), now)
@@ -130,14 +141,17 @@ class Door:
         self._catch_up()
 
     def _catch_up(self) -> None:
-        while self._backlog and self._waiting_since is None:
+        while self._backlog and not self._waiting:
             step = self._backlog.popleft()
             try:
                 step()
             except NotRecalledError as missing:
                 self._backlog.appendleft(step)
-                self._waiting_since = self._host.clock.now().tick
-                self.lock.tasks.start(f"door {self.name}", self._recall(str(missing), self._waiting_since))
+                self._wait_for_traces(str(missing))
+
+    def _wait_for_traces(self, name: str) -> None:
+        self._waiting = True
+        self.lock.tasks.start(f"door {self.name}", self._recall(name, time.monotonic()))
 
     async def _recall(self, name: str, since: float) -> None:
         assert self._guard  # noqa: S101
@@ -147,9 +161,11 @@ class Door:
             self.abort("error")
             raise
         finally:
-            self._waiting_since = None
-        if self._host.clock.now().tick - since > _RECALL_S:
+            self._waiting = False
+        if time.monotonic() - since > _RECALL_S:
             self.abort("overload")
+        if not (self._attempts.open or self.admission.claim):  # it ended meanwhile
+            self._guard.forget()
         self._catch_up()
 
     def _hear(self, sign: Sign) -> None:
@@ -169,8 +185,9 @@ class Door:
             self.lock.report([denial], now)
             return
         self._attempts.restart(seconds, touching=touching)
-        if self._guard:
+        if self._guard and self.admission.claim:
             self._guard.begin()
+            self._wait_for_traces(self.admission.claim)  # now, while the person reaches for the electrodes
         self._begin()
 
     def _begin(self) -> None:

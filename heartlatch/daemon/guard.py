@@ -34,9 +34,8 @@ class Guard:
             raise NotRecalledError(verdict.person)
         if (seen := self._recalled[verdict.person]) is None:
             return Verdict("store_error")
-        return {False: verdict, True: _REPLAY, None: None}[
-            replayed(frames, seen, final=final) if len(seen) else False
-        ]
+        replay = replayed(frames, seen, final=final) if len(seen) else False
+        return None if replay is None else _REPLAY if replay else verdict
 
     async def recall(self, name: str) -> None:
         """Fetch what `vet` has asked for."""
@@ -44,6 +43,10 @@ class Guard:
             self._recalled[name] = await self._memory.recall(name)
         except StoreError:
             self._recalled[name] = None
+
+    def forget(self) -> None:
+        """Drop what was fetched, which would be out of date by the next attempt."""
+        self._recalled.clear()
 
     def hear(self, sign: Sign) -> None:
         """Follow the touch, also after its decision."""
@@ -56,7 +59,7 @@ class Guard:
 
     def decided(self, verdict: Verdict, *, lesson: bool) -> None:
         """The attempt is over. `lesson` offers the touch, once it ends, as a new enrolment."""
-        self._recalled.clear()
+        self.forget()
         if verdict.reason != "replay" and not self._touch.ended:
             self._touch.person, self._lesson = verdict.person, lesson
             self._memory.keep(self._touch)

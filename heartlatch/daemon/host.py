@@ -54,11 +54,11 @@ class Host:
 
     def save_lockouts(self) -> None:
         """Have the failure counts saved with the next event."""
-        self.journal.note("lockouts", self.lockouts.saved(self.clock.now()))
+        self.journal.note("lockouts", lambda: self.lockouts.saved(self.clock.now()))
 
     def save_clock(self) -> None:
         """Remember how far the clock has come, to know after a restart if it has gone back."""
-        self.journal.note("clock", self.clock.latest)
+        self.journal.note("clock", lambda: self.clock.latest)
 
     async def follow_store(self) -> None:
         """Take up changes, whoever makes them."""

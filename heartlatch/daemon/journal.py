@@ -27,7 +27,7 @@ class Journal:
         self._audit = audit
         self._waiting: list[tuple[Event, Receipt]] = []
         self._owed: deque[Event] = deque(maxlen=MAX_WAITING)
-        self._notes: dict[str, object] = {}
+        self._notes: dict[str, Callable[[], object]] = {}
         self._wake = asyncio.Event()
         self._turn = asyncio.Lock()
 
@@ -45,8 +45,8 @@ class Journal:
         self._announce(event, durable=False)
         self._wake.set()
 
-    def note(self, name: str, value: object) -> None:
-        """Save a note with the next commit."""
+    def note(self, name: str, value: Callable[[], object]) -> None:
+        """Save a note with the next commit, as it is by then."""
         self._notes[name] = value
         self._wake.set()
 
@@ -64,8 +64,9 @@ class Journal:
             owed, failure = list(self._owed), None
             self._wake.clear()
             self.busy_since = time.monotonic()
+            values = {name: value() for name, value in notes.items()}
             try:
-                await asyncio.to_thread(self._audit.record, owed + [event for event, _ in waiting], notes)
+                await asyncio.to_thread(self._audit.record, owed + [event for event, _ in waiting], values)
             except StoreError as error:
                 failure, self._notes = error, notes | self._notes
             else:

@@ -34,6 +34,11 @@ class Lock:
         self.pressed = False
         self._contact_taken = self._exit_taken = -math.inf
 
+    @property
+    def settled(self) -> bool:
+        """Whether it is locked and shut, so that the passing of time changes nothing."""
+        return not (self.latch.unlocked or self.latch.open or self._contact)
+
     def answer(self, now: Moment) -> str | None:
         """The word for whoever has just been granted or denied."""
         return self._answer if now.tick - self._answered < _ANSWER_S else None

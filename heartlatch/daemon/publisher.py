@@ -87,7 +87,7 @@ class Publisher:
 
     def _mark(self, number: int | None) -> None:
         self._published = number
-        self._journal.note(PUBLISHED, number)
+        self._journal.note(PUBLISHED, lambda: number)
 
     async def _send_states(self, connection: Connection) -> None:
         while True:

@@ -1,6 +1,7 @@
 """The daemon's life: start, tick, reload, stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -55,6 +56,7 @@ async def serve(file: Path) -> None:
             tasks.supervise("site", host.uplink.run_pulling)
             tasks.supervise("site audit", host.uplink.run_pushing)
         tasks.supervise("chores", host.do_chores)
+        gc.freeze()  # or each full collection walks every module and every person, and holds up a door
         _ready(wiring)
         while await signals.get() == signal.SIGHUP:
             await _reload(file, wiring)

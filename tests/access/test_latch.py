@@ -54,7 +54,7 @@ class Door(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.admission, self.latch = Admission("d", POLICY, Calendar(), Lockouts()), Latch("d", POLICY)
+        self.admission, self.latch = Admission("d", POLICY, Calendar, Lockouts()), Latch("d", POLICY)
         self.tick, self.open_until, self.badge = 0.0, 0.0, None
         self.issued, self.rightful = [], set()
 

@@ -87,7 +87,7 @@ def door(name="front", lockouts=None, mode="verify"):
     return Admission(
         name,
         Policy.parse({"sensor": "s", "allow": ["everyone"], "mode": mode}),
-        CALENDAR,
+        lambda: CALENDAR,
         lockouts or Lockouts(),
     )
 
