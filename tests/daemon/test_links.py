@@ -55,15 +55,16 @@ def test_real_people_get_the_same_decision_through_every_format_and_link(data, t
         link = f', mqtt = "ecg/{name}", trust_broker = true' * name.startswith("mqtt")
         toml += f'sensors.{name} = {{ {keys}{link} }}\ndoors.{name} = {{ sensor = "{name}", {TEST_DOOR} }}\n'
     daemon, recordings = start(toml), [read(probe) for probe in probes]
-    turns = asyncio.Semaphore(11)  # so that a slow machine is not overloaded, which denies
+    sensors = Config.load(daemon.config).sensors.values()
 
-    async def visit(settings):
-        async with turns, configured_sensor(settings, broker=broker.settings, speed=0) as sensor:
+    async def visit(settings, speed):
+        async with configured_sensor(settings, broker=broker.settings, speed=speed) as sensor:
             for recording in recordings:
                 await sensor.play(recording)
 
     async def visits():
-        await asyncio.gather(*map(visit, Config.load(daemon.config).sensors.values()))
+        await asyncio.gather(*(visit(one, 7) for one in sensors if one.mqtt))  # a backlog would be shed
+        await asyncio.gather(*(visit(one, 20) for one in sensors if one.serial))
 
     asyncio.run(visits())
     events = daemon.events(2 * len(SENSORS))
