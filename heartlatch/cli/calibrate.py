@@ -44,22 +44,19 @@ def calibrate(
     if reset and folder:
         raise typer.BadParameter("give a folder or --reset, not both")
     with options.open_store(state, config) as store:
-        names = [listing.person.name for listing in store.people.search()]
+        names = [listing.person.name for listing in store.people.search() if listing.entries]
         enrolled = {name: store.people.enrolments(name) for name in tracked(names, "enrolments")}
-        site = None
-        if not reset:
-            people = _from_folder(folder, rate, channel, Workers(jobs, tracked)) if folder else enrolled
-            site, doubles = refit(people)
-            if doubles:
-                remark(
-                    f"warning: too close to tell apart, which raises the thresholds: {', '.join(doubles)}."
-                )
-        rows = changes(_in_force(store), site, enrolled)
+        people = _from_folder(folder, rate, channel, Workers(jobs, tracked)) if folder else enrolled
+        site, doubles = (None, []) if reset else refit(people)
+        if doubles:
+            remark(f"warning: too close to tell apart, which raises the thresholds: {', '.join(doubles)}.")
+        rows = changes(_in_force(store), site, enrolled or people) if people else []
         if not dry_run:
             store.audit.record(
                 [admin_act("calibrate", user_name())], {NOTE: site and asdict(site)}, revise=True
             )
-    table(rows, list(rows[0]), as_json=as_json)
+    if rows:
+        table(rows, list(rows[0]), as_json=as_json)
     source = f"fitted to {site.people} people" if site else "the shipped ones"
     remark("Nothing was stored." if dry_run else f"The thresholds are now {source}.")
 
@@ -82,5 +79,5 @@ def _from_folder(
     heard = hear_people(own_visits(folder, rate, channel), workers)
     for person in heard:
         if trouble := " ".join(person.unreadable) or person.refusal:
-            remark(f"warning: a recording of {person.name} was left out. {trouble}")
+            remark(f"warning: a visit of {person.name} was left out. {trouble}")
     return {person.name: person.enrolments for person in heard if person.enrolments}

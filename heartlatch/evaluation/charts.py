@@ -80,8 +80,9 @@ def _scores(outcome: Outcome) -> Figure:
     for axes, (name, found) in zip(panels, outcome.methods.items(), strict=True):
         scores = found.scores
         for shares, colour in ((scores.impostor, _GREY), (scores.genuine, _COLOURS[name])):
-            axes.stairs(shares, scores.edges, fill=True, color=colour, alpha=0.35)
-            axes.stairs(shares, scores.edges, color=colour, linewidth=1.2)
+            heights = np.divide(shares, max(shares) or 1)
+            axes.stairs(heights, scores.edges, fill=True, color=colour, alpha=0.35)
+            axes.stairs(heights, scores.edges, color=colour, linewidth=1.2)
         axes.set(yticks=[], ylabel=NAMES[name])
         axes.spines["left"].set_visible(False)
     panels[-1].set_xlabel("score (higher is closer)")
@@ -97,7 +98,7 @@ def _waits(doors: Mapping[str, Doors]) -> Figure:
         axes.step(seconds, admitted, where="post", color=_COLOURS[name], label=NAMES[name])
     axes.set(xlim=(0, LIMIT_S), ylim=(0, 1.02), xlabel="seconds of signal", ylabel="members admitted")
     axes.yaxis.set_major_formatter(_PERCENT)
-    axes.legend(loc="upper left")
+    axes.legend(loc="center right")
     return figure
 
 

@@ -46,8 +46,8 @@ def hear_people(people: Sequence[Participant], workers: Workers) -> list[Heard]:
 
 
 def _hear_person(participant: Participant) -> Heard:
-    heard = Heard(participant.name)
-    for visit in participant.visits:
+    heard = Heard(participant.name, refusal=None if any(participant.visits) else "There is no recording.")
+    for visit in filter(None, participant.visits):
         try:
             heard.enrolments.append(enrol_on(map(heard.sitting, visit), "file"))
         except EnrolmentError as error:

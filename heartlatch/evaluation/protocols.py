@@ -92,7 +92,10 @@ def _own_protocol(root: Path, rate: float | None, channel: str | None) -> Protoc
         _participant(name, OWN, [first], list(chain(*later)), rate=rate, channel=channel)
         for name, (first, *later) in _own(root).items()
     ]
-    method = "Each person's first recording or first visit enrols them, and every later recording is a probe."
+    method = (
+        "Each person's first recording or first visit enrols them, and every later recording is a probe. "
+        "The shipped model is used, which flatters anyone who is from the public data that it was trained on."
+    )
     return Protocol(OWN, "Your people", method, people)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from heartlatch.models.calibration import Calibration
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT, VERIFY_FALSE_ACCEPT
+from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT, VERIFY_FALSE_ACCEPT, Question
 
 People = Mapping[str, Sequence[Enrolment]]
 
@@ -17,20 +17,27 @@ def refit(people: People) -> tuple[Calibration, list[str]]:
     return matcher.calibrated(people), [name for name in people if gallery.lookalikes(name)]
 
 
-def changes(old: Calibration | None, new: Calibration | None, enrolled: People) -> list[dict[str, object]]:
-    """The score that each kind of default door asks for, before and after. None is the shipped calibration."""
-    shipped = LearnedMatcher()
-    likeness = shipped.gallery({name: shipped.template(own) for name, own in enrolled.items()}).likeness
+def changes(old: Calibration | None, new: Calibration | None, people: People) -> list[dict[str, object]]:
+    """The score that each default door asks of the first of these people. None is the shipped calibration."""
+    templates = {name: LearnedMatcher().template(own) for name, own in people.items()}
+    galleries = [LearnedMatcher(calibration=calibration).gallery(templates) for calibration in (old, new)]
+    name, (enrolment, *_) = next(iter(people.items()))
     doors = {
-        "badge + ECG": (VERIFY_FALSE_ACCEPT, 1),
-        f"ECG alone, {len(enrolled)} enrolled": (IDENTIFY_FALSE_ACCEPT, max(len(enrolled), 1)),
+        "badge + ECG": Question(name, VERIFY_FALSE_ACCEPT),
+        f"ECG alone, {len(people)} enrolled": Question(None, IDENTIFY_FALSE_ACCEPT),
     }
     rows: list[dict[str, object]] = []
-    for door, (rate, chances) in doors.items():
-        before, after = (
-            round(calibration.threshold(rate / chances) + max(0.0, likeness - calibration.likeness), 2)
-            for calibration in (old or shipped.calibration, new or shipped.calibration)
-        )
+    for door, question in doors.items():
+        verdicts = (gallery.judge(enrolment.frames, question, final=True) for gallery in galleries)
+        before, after = (round(verdict.threshold or 0, 2) if verdict else 0 for verdict in verdicts)
         change = "stricter" if after > before else "looser" if after < before else "none"
-        rows.append({"door": door, "false_accept": rate, "before": before, "after": after, "change": change})
+        rows.append(
+            {
+                "door": door,
+                "false_accept": question.false_accept,
+                "before": before,
+                "after": after,
+                "change": change,
+            }
+        )
     return rows

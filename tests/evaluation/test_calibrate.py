@@ -23,9 +23,11 @@ def test_a_site_calibration_is_stored_and_reset(state, tmp_path, record):
     for seed in range(MIN_PEOPLE):
         record(tmp_path / "people" / str(seed) / "1.txt", seed)
     record(tmp_path / "people/flat/1.txt")
+    (tmp_path / "people/empty").mkdir()
     done = cli("calibrate", tmp_path / "people", "--rate", 250, "--jobs", 1, "--state", state, "--json")
     assert done.returncode == 0, done.stderr
     assert "flat was left out" in done.stderr
+    assert "empty was left out" in done.stderr
     note, acts = stored(state)
     assert (Calibration(**note).people, acts) == (MIN_PEOPLE, 1)
     badge, alone = lines(done)
