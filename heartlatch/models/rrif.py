@@ -12,7 +12,9 @@ from heartlatch.models.enrolment import Enrolment, standardised
 from heartlatch.models.matcher import Question, Template, Verdict
 
 MIN_APR = 0.52  # the winner's share of the votes must be above this
-MAX_UCL = 0.04  # of a beat's power: tight enough to keep strangers out, at the cost of many true visitors
+# Of a beat's power. An enrolment's own UCL lets in every second stranger (ECG-ID, 30 enrolled). This is the
+# loosest cap that holds them to 1 in 100 there, and it turns most members away: see docs/accuracy.md.
+MAX_UCL = 0.04
 MIN_BEATS = 6  # so that the share rests on more than luck
 SURE_BEATS = 8  # this many votes for one person end an attempt early
 
