@@ -22,9 +22,6 @@ class Denials:
         self.wanted = False
         self._kept: dict[str, tuple[Event, Decision]] = {}
 
-    def __contains__(self, event_id: str) -> bool:
-        return event_id in self._kept
-
     def keep(self, event: Event, decision: Decision) -> None:
         """Hold on to a decision for a while, if it is a denial with beats."""
         if self.wanted and event.event_type == "deny" and decision.frames:

@@ -134,7 +134,10 @@ async def enrol_live(
             step = _progress(sensor, take.seconds, take.wanted, len(take.frames))
             yield {"progress": step | ({"shapes": shapes(fresh)} if sitting.shapes else {})}
             await asyncio.sleep(_REPORT_S)
+    fitting = {"progress": step | {"fitting": True, "shapes": []}}
+    yield fitting
     enrolment = await fit_apart(take.frames, sensor.name)
+    yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
     _check_free(host, sitting)
     await abandonable(
         partial(host.store.people.enrol, person, enrolment, actor, replace=sitting.replace, heard=take.frames)

@@ -1,8 +1,10 @@
+import json
 import os
 import subprocess
 import sys
+from urllib.request import urlopen
 
-from tests.rig import ROOT, cli, lines, outcomes
+from tests.rig import HEARTLATCH, ROOT, cli, free_port, lines, outcomes
 
 
 def test_the_demo_runs_from_a_built_wheel_outside_the_checkout(tmp_path):
@@ -21,3 +23,24 @@ def test_the_demo_runs_on_ecg_id(data):
     done = cli("demo", "--data", data / "ecg-id", "--json")
     assert done.returncode == 0
     assert {event["event_type"] for event in lines(done)} == {"grant", "deny"}
+
+
+def test_the_console_demo_goes_on_until_it_is_stopped(tmp_path):
+    command = [HEARTLATCH, "demo", "--console", "--json", "--port", str(port := free_port())]
+    options = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "env": os.environ | {"TMPDIR": str(tmp_path)},
+    }
+    with subprocess.Popen(command, text=True, **options) as demo:
+        try:
+            assert json.loads(demo.stdout.readline())["door"] in {"front", "lab"}
+            password = next(line for line in demo.stderr if "password" in line).split()[-1]
+            login = json.dumps({"name": "demo", "password": password}).encode()
+            with urlopen(f"http://127.0.0.1:{port}/api/login", login) as answer:
+                assert json.load(answer) == {"name": "demo"}
+        finally:
+            demo.terminate()
+        assert "Traceback" not in demo.communicate()[1]
+    assert demo.returncode == 0
+    assert not list(tmp_path.iterdir())

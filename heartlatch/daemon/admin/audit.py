@@ -61,8 +61,7 @@ async def _page(request: web.Request) -> web.Response:
     if len(found) > query.limit:
         until, offset = _after(events, query.search, query.offset)
         following = {"until": timestamp(until), "offset": offset}
-    explained = [event["id"] for event in events if event["id"] in host.denials]
-    return web.json_response({"events": events, "next": following, "explained": explained})
+    return web.json_response({"events": events, "next": following})
 
 
 @routes.get("/api/audit/export", allow_head=False)

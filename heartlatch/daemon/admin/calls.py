@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from heartlatch.access.events import Event, admin_act
@@ -15,6 +16,7 @@ from heartlatch.errors import ConfigError, HeartlatchError, NotFoundError
 WIRING = web.AppKey("wiring", Wiring)
 ACTOR = web.RequestKey("actor", str)
 PAGE_ROWS, MAX_PAGE_ROWS = 50, 1000
+_BODY_S = 10.0
 
 _Part = TypeVar("_Part")
 _turns = asyncio.Semaphore(3)  # so that the doors always find a free connection to the store
@@ -47,8 +49,8 @@ def named(request: web.Request, kind: str, parts: Mapping[str, _Part]) -> _Part:
 async def body(request: web.Request) -> dict[str, Any]:
     """The request's JSON object."""
     try:
-        fields = await request.json()
-    except (ValueError, LookupError, RecursionError, ConnectionError, web.RequestPayloadError):
+        fields = await asyncio.wait_for(request.json(), _BODY_S)
+    except (ValueError, LookupError, RecursionError, OSError, HttpProcessingError, web.RequestPayloadError):
         fields = None
     if not isinstance(fields, dict):
         raise ConfigError("The request's body is not a JSON object.")

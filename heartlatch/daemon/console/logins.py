@@ -13,7 +13,7 @@ from pydantic import Field
 
 from heartlatch.access.events import admin_act
 from heartlatch.access.lockout import Lockouts, Subject
-from heartlatch.daemon.admin.calls import ACTOR, body, put_on_record
+from heartlatch.daemon.admin.calls import ACTOR, body
 from heartlatch.daemon.admin.streams import hang_up
 from heartlatch.daemon.console.accounts import MAX_PASSWORD, Account, Accounts
 from heartlatch.daemon.console.border import SETTINGS, client_address
@@ -62,19 +62,20 @@ class Logins:
         async with self._hashing:
             account = await abandonable(self._accounts.with_password, name, password)
         if not account:  # the name stays off the record: it may be a password in the wrong box
-            self._host.journal.record(admin_act("login_failed", f"someone at {address}"), lambda _: None)
+            self._audit("login_failed", f"someone at {address}")
             raise web.HTTPUnauthorized(text="The name or the password is wrong.")
         for subject in subjects:
             self._lockouts.clear(subject)
-        self._host.journal.record(admin_act("login", actor(account), detail=address), lambda _: None)
+        self._audit("login", actor(account), address)
         self._logins[cookie := secrets.token_urlsafe(32)] = _Login(account, time.monotonic() + LOGIN_S)
         if len(self._logins) > MAX_LOGINS:
-            self.end(next(iter(self._logins)))
+            del self._logins[next(iter(self._logins))]
         return cookie, account
 
     def end(self, cookie: str) -> None:
         """Log out."""
-        self._logins.pop(cookie, None)
+        if login := self._logins.pop(cookie, None):
+            self._audit("logout", actor(login.account))
 
     async def caller(self, request: web.Request) -> Account | None:
         """Whose token or cookie a request carries, if their account is still as it was."""
@@ -86,6 +87,10 @@ class Logins:
             if login and time.monotonic() < login.ends:
                 return login.account if login.account in await abandonable(self._accounts.listing) else None
         return None
+
+    def _audit(self, act: str, who: str, detail: str | None = None) -> None:
+        """Without waiting: an operator is most needed when the disk has failed."""
+        self._host.journal.record(admin_act(act, who, detail=detail), lambda _: None)
 
 
 LOGINS = web.AppKey("logins", Logins)
@@ -145,7 +150,6 @@ async def _who(request: web.Request) -> web.Response:
 @routes.delete("/api/login")
 async def _log_out(request: web.Request) -> web.Response:
     request.app[LOGINS].end(request.cookies.get(COOKIE, ""))
-    await put_on_record(request, "logout")
     response = web.json_response({"name": None})
     response.del_cookie(COOKIE, path="/api")
     return response

@@ -22,9 +22,11 @@ export const get = (path, signal) => call("GET", path, undefined, signal);
 
 /** A call that reports its progress line by line. Resolves to its last line. */
 export async function follow(path, body, onProgress, signal) {
-  const reader = (await send("POST", path, body, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = (await send("POST", path, body, signal)).body
+    .pipeThrough(new TextDecoderStream())
+    .getReader();
   let unfinished = "";
-  for (let piece; !(piece = await reader.read()).done; ) {
+  for (let piece; !(piece = await reader.read()).done;) {
     const lines = (unfinished + piece.value).split("\n");
     unfinished = lines.pop();
     for (const line of lines.map((text) => JSON.parse(text))) {
@@ -58,6 +60,8 @@ async function send(method, path, body, signal) {
   );
   if (response.ok) return response;
   if (response.status === 401 && method + path !== "POSTlogin") login.dispatchEvent(new Event("ended"));
-  const { error } = await response.json().catch(() => ({ error: `The request failed (${response.status}).` }));
+  const { error } = await response
+    .json()
+    .catch(() => ({ error: `The request failed (${response.status}).` }));
   throw new Error(error);
 }

@@ -33,7 +33,9 @@ async function show(main) {
   visit.abort();
   const { signal } = (visit = new AbortController());
   const { page, values } = currentRoute();
-  const content = await (PAGES.get(page) ?? doors)(values, signal).catch((error) => notice("bad", error.message));
+  const content = await (PAGES.get(page) ?? doors)(values, signal).catch((error) =>
+    notice("bad", error.message),
+  );
   if (signal.aborted) return;
   fill(main, content);
   document.title = `${main.querySelector("h1")?.textContent ?? "Error"} · heartlatch`;

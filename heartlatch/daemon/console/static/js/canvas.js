@@ -63,7 +63,8 @@ class Pen {
     for (let column = Math.ceil(shift / square), x; (x = column * square - shift) < this.width; column++) {
       rule(column, [x, 0], [x, this.height]);
     }
-    for (let row = 1; row * square < this.height; row++) rule(row, [0, row * square], [this.width, row * square]);
+    for (let row = 1; row * square < this.height; row++)
+      rule(row, [0, row * square], [this.width, row * square]);
   }
 
   #ink(name, settings) {

@@ -20,13 +20,27 @@ const PROMPTS = {
 export function switchLockdown(on, door) {
   const [path, which] = door ? [`doors/${door}/lockdown`, door] : ["lockdown", "every door"];
   const question = on
-    ? { title: `Lock down ${which}?`, text: "No heartbeat opens it until you end this. Leaving still works.", verb: "Lock down" }
-    : { title: `End the lockdown of ${which}?`, text: "People are admitted again.", verb: "End lockdown", tone: "primary" };
+    ? {
+        title: `Lock down ${which}?`,
+        text: "No heartbeat opens it until you end this. Leaving still works.",
+        verb: "Lock down",
+      }
+    : {
+        title: `End the lockdown of ${which}?`,
+        text: "People are admitted again.",
+        verb: "End lockdown",
+        tone: "primary",
+      };
   confirm(question, () => call(on ? "PUT" : "DELETE", path));
 }
 
 function unlock(door) {
-  const question = { title: `Unlock ${door}?`, text: "Whoever is there gets in, under your name.", verb: "Unlock", tone: "primary" };
+  const question = {
+    title: `Unlock ${door}?`,
+    text: "Whoever is there gets in, under your name.",
+    verb: "Unlock",
+    tone: "primary",
+  };
   confirm(question, () => call("POST", `doors/${door}/unlock`).then(() => toast(`Unlocked ${door}.`)));
 }
 
@@ -34,7 +48,11 @@ function unlock(door) {
 export function doorCard(sensorName, doorName, onWatch) {
   const door = () => live.doors.find((one) => one.door === doorName);
   const [emblem, state, chips, health] = [h("span"), h("p.muted"), h("div.chips"), h("p")];
-  const watchButton = h("button.watch", { onclick: onWatch, title: "Show its live trace" }, doorName ?? sensorName);
+  const watchButton = h(
+    "button.watch",
+    { onclick: onWatch, title: "Show its live trace" },
+    doorName ?? sensorName,
+  );
   const lockdown = h("button", { onclick: () => switchLockdown(!door().lockdown, doorName) });
   const element = h(
     "section.card.door",
@@ -50,7 +68,9 @@ export function doorCard(sensorName, doorName, onWatch) {
 
   function update(watched) {
     const sensor = live.sensors.find((one) => one.sensor === sensorName);
-    const look = doorName ? doorLook(door()) : { tone: "plain", icon: "pulse", text: "Free for enrolling", chips: [] };
+    const look = doorName
+      ? doorLook(door())
+      : { tone: "plain", icon: "pulse", text: "Free for enrolling", chips: [] };
     watchButton.ariaPressed = watched === sensorName;
     fill(emblem, icon(look.icon)).className = `badge ${look.tone}`;
     say(state, sensor.lent ? `In use for ${sensor.lent.person}'s ${sensor.lent.for}` : look.text);
@@ -65,19 +85,28 @@ export function doorCard(sensorName, doorName, onWatch) {
 }
 
 function doorLook({ prompt, lock, open, lockdown, alarms }) {
-  const [tone, emblem] = lock === "unlocked" ? ["good", "unlocked"] : lockdown ? ["bad", "shield"] : ["plain", "locked"];
+  const [tone, emblem] =
+    lock === "unlocked" ? ["good", "unlocked"] : lockdown ? ["bad", "shield"] : ["plain", "locked"];
   const raised = alarms.map((alarm) => chip(sentence(alarm), "bad"));
   return {
     tone,
     icon: emblem,
     text: PROMPTS[prompt] ?? sentence(prompt),
-    chips: [chip(sentence(lock), lock === "unlocked" ? "good" : "plain"), open && chip("Open", "warn"), raised],
+    chips: [
+      chip(sentence(lock), lock === "unlocked" ? "good" : "plain"),
+      open && chip("Open", "warn"),
+      raised,
+    ],
   };
 }
 
 function sensorHealth({ connected, contact, rate, rate_ok, dropped }) {
   if (!connected) return ["bad", "Sensor not connected"];
   const measured = rate && `${Math.round(rate)} Hz${rate_ok ? "" : ", not the rate configured"}`;
-  const text = joined(contact ? "Sensor touched" : "Sensor connected", measured, dropped && count(dropped, "drop"));
+  const text = joined(
+    contact ? "Sensor touched" : "Sensor connected",
+    measured,
+    dropped && count(dropped, "drop"),
+  );
   return [rate_ok === false ? "warn" : "good", text];
 }

@@ -14,7 +14,8 @@ export const personLink = (name) => h("a", { href: link("person", { name }) }, n
 export const subject = ({ person, claim }) =>
   person ? personLink(person) : claim && [personLink(claim), h("span.muted", "’s badge")];
 
-export const eventList = (events) => (events.length ? h("ol.events", events.map(eventItem)) : empty("Nothing has happened yet."));
+export const eventList = (events) =>
+  events.length ? h("ol.events", events.map(eventItem)) : empty("Nothing has happened yet.");
 
 export function eventItem(event) {
   const kind = EVENT_TYPES[event.event_type];
@@ -25,14 +26,23 @@ export function eventItem(event) {
     h(
       "div",
       h("strong", who ?? headline(event)),
-      h("small", joined(who && headline(event), event.door, event.actor, event.event_type === "grant" && evidence(event))),
+      h(
+        "small",
+        joined(
+          who && headline(event),
+          event.door,
+          event.actor,
+          event.event_type === "grant" && evidence(event),
+        ),
+      ),
     ),
     whyButton(event),
     h("time", { datetime: event.time }, moment(event.time)),
   );
 }
 
-export const whyButton = (event) => event.event_type === "deny" && h("button.small", { onclick: () => explain(event) }, "Why?");
+export const whyButton = (event) =>
+  event.event_type === "deny" && h("button.small", { onclick: () => explain(event) }, "Why?");
 
 async function explain(event) {
   const beats = h("div.stack");
@@ -46,7 +56,10 @@ async function explain(event) {
   if (!event.beats) return;
   try {
     const denial = await get(`denials/${event.id}`);
-    const figure = pile("This touch", who ? `${denial.compared_with}, as enrolled` : `Closest: ${denial.compared_with}`);
+    const figure = pile(
+      "This touch",
+      who ? `${denial.compared_with}, as enrolled` : `Closest: ${denial.compared_with}`,
+    );
     figure.show(denial);
     fill(beats, figure.element, gauge(denial));
   } catch (error) {

@@ -15,6 +15,7 @@ const PATHS = {
   check: "M5 12.5l4.5 4.5L19 7.5",
   cross: "M7 7l10 10M17 7L7 17",
   alarm: "M12 4l9.5 16h-19zM12 10v4M12 17v.1",
+  info: "M21 12a9 9 0 1 1-18 0 9 9 0 0 1 18 0zM12 11v5M12 8v.1",
   edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
   leave: "M10 4H6a2 2 0 0 0-2 2v12a2 2 0 0 0 2 2h4M15 8l4 4-4 4M19 12H9",

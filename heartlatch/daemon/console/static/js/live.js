@@ -6,7 +6,7 @@ export const live = { connected: false, doors: [], sensors: [], lockdowns: [] };
 
 const changes = new EventTarget();
 
-/** Call back now and on every change, with the new events, or with none after a break in which some were missed. */
+/** Call back now and on every change, with the new events; with null after a break, when some may be missed. */
 export function watch(signal, callback) {
   changes.addEventListener("change", ({ detail }) => callback(detail), { signal });
   callback([]);

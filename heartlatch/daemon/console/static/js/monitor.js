@@ -2,6 +2,7 @@
 
 import { listen } from "./api.js";
 import { h, say } from "./dom.js";
+import { median } from "./pile.js";
 import { trace } from "./trace.js";
 import { count } from "./words.js";
 
@@ -14,7 +15,10 @@ export function progressBar(label) {
   const [bar, caption] = [h("progress", { "aria-label": label, value: 0 }), h("span.muted")];
   function show(step) {
     Object.assign(bar, { max: step?.of ?? 1, value: step?.seconds ?? 0 });
-    say(caption, step ? `${count(step.beats, "beat")} · ${step.seconds.toFixed(0)} of ${step.of} s` : `No ${label}`);
+    say(
+      caption,
+      step ? `${count(step.beats, "beat")} · ${step.seconds.toFixed(0)} of ${step.of} s` : `No ${label}`,
+    );
   }
   show(null);
   return { element: h("div.progress", bar, caption), show };
@@ -35,8 +39,7 @@ export function monitor(sensor, signal, onMessage = () => {}) {
     const { connected, contact, flaw, advice, beats } = message;
     paper.push(message);
     intervals = contact ? [...intervals, ...beats.map(({ rr }) => rr)].slice(-PULSE_BEATS) : [];
-    const median = intervals.toSorted((a, b) => a - b)[intervals.length >> 1];
-    say(pulse, median ? `${Math.round(60 / median)} bpm` : "");
+    say(pulse, intervals.length ? `${Math.round(60 / median(intervals))} bpm` : "");
     if (!connected) tell("bad", "The sensor is not connected.");
     else if (contact) tell(advice ? "warn" : "good", advice ?? "A clean signal. Keep still.");
     else tell("plain", BEFORE_CONTACT[flaw ?? "too_short"] ?? advice);

@@ -1,14 +1,18 @@
 // Beats laid over one another and over their references, and the score that they earned.
 
 import { surface, verticalScale } from "./canvas.js";
-import { h } from "./dom.js";
+import { h, say } from "./dom.js";
 
 const LEAD_IN = 0.38; // a frame runs from R to R; showing this much of its end first gives the familiar P, QRS, T
 
-/** Returns the figure, and `show` for { shapes, references }. */
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+const medianFrame = (frames) => frames[0].map((_, slot) => median(frames.map((frame) => frame[slot])));
+
+/** Returns the figure, and `show` for { shapes, references }. Until those are fitted, the median stands in. */
 export function pile(beatsLabel, referenceLabel) {
   const { canvas, redraw } = surface("canvas.pile", `${beatsLabel}, over: ${referenceLabel}`, draw);
-  const referenceKey = h("span.key.reference", referenceLabel);
+  const referenceKey = h("span.key.reference");
   let [shapes, references] = [[], []];
 
   function draw(pen) {
@@ -19,12 +23,15 @@ export function pile(beatsLabel, referenceLabel) {
       return turned.map((value, slot) => [(slot / (frame.length - 1)) * pen.width, y(value)]);
     };
     pen.grid(pen.width / 25);
-    for (const frame of references) pen.line(points(frame), "reference", 2.5);
-    for (const frame of shapes) pen.line(points(frame), "trace", 1.25, Math.max(0.12, 0.9 / Math.sqrt(shapes.length)));
+    const alpha = Math.max(0.15, 0.9 / Math.sqrt(shapes.length));
+    for (const frame of shapes) pen.line(points(frame), "trace", 2, alpha);
+    for (const frame of references) pen.line(points(frame), "reference", 1.5);
   }
 
   function show(beats) {
-    ({ shapes, references = [] } = beats);
+    shapes = beats.shapes;
+    references = beats.references ?? (shapes.length ? [medianFrame(shapes)] : []);
+    say(referenceKey, beats.references ? referenceLabel : "Their median so far");
     referenceKey.hidden = !references.length;
     redraw();
   }

@@ -6,13 +6,16 @@ import { day } from "./words.js";
 export const profileFields = ({ name, badge, groups = [] } = {}) => [
   field("Name", input("name", { value: name, required: true, maxlength: 64, autofocus: !name })),
   field("Badge", input("badge", { value: badge, maxlength: 32 }), "Optional. Its number, or FACILITY:CARD."),
-  field("Groups", input("groups", { value: groups.join(", ") }), "Optional, with commas between. Doors allow groups."),
+  field("Groups", input("groups", { value: groups.join(", ") }), "Optional. Separate them by commas."),
 ];
 
 export const readProfile = ({ name, badge, groups }) => ({
   name: name.trim(),
   badge: badge.trim() || null,
-  groups: groups.split(",").map((group) => group.trim()).filter(Boolean),
+  groups: groups
+    .split(",")
+    .map((group) => group.trim())
+    .filter(Boolean),
 });
 
 /** On how many different days an operator has enrolled them. */

@@ -22,23 +22,35 @@ export function shell(operator, main, signal) {
       "header.sidebar",
       brand(),
       navigation(signal),
-      h("button.quiet.account", { onclick: logOut, "aria-label": `Log out ${operator}` }, h("span", operator), icon("leave")),
+      h(
+        "button.quiet.account",
+        { onclick: logOut, "aria-label": `Log out ${operator}` },
+        h("span", operator),
+        icon("leave"),
+      ),
     ),
     h("div.content", warnings(signal), main),
   );
 }
 
 function navigation(signal) {
-  const links = SECTIONS.map((section) => h("a", { href: link(section.pages[0]) }, icon(section.icon), section.label));
+  const links = SECTIONS.map((section) =>
+    h("a", { href: link(section.pages[0]) }, icon(section.icon), section.label),
+  );
   const mark = () =>
-    links.forEach((one, place) => (one.ariaCurrent = SECTIONS[place].pages.includes(currentRoute().page) ? "page" : null));
+    links.forEach(
+      (one, place) => (one.ariaCurrent = SECTIONS[place].pages.includes(currentRoute().page) ? "page" : null),
+    );
   addEventListener("hashchange", mark, { signal });
   mark();
   return h("nav", { "aria-label": "Sections" }, links);
 }
 
 function warnings(signal) {
-  const offline = notice("warn", "The connection to the daemon is lost, so this page is out of date. Trying again…");
+  const offline = notice(
+    "warn",
+    "The connection to the daemon is lost, so this page is out of date. Trying again…",
+  );
   const lockdown = notice("bad", "Every door is in lockdown. No heartbeat opens one.");
   const box = h("div.warnings", { role: "alert" });
   watch(signal, () => {

@@ -44,7 +44,11 @@ export function trace(label) {
       pen.bar(left, right, pen.height - 12, 4, flaw ? "warn" : "good");
       if (flaw) pen.text(sentence(flaw), (left + right) / 2, pen.height - 18, "warn");
     }
-    pen.line(samples.map((_, place) => point(place)), "trace", 1.75);
+    pen.line(
+      samples.map((_, place) => point(place)),
+      "trace",
+      1.75,
+    );
     for (const time of beats.flatMap(({ peak, rr }) => [peak, peak + rr])) {
       const top = point(Math.round((time - start) * rate));
       if (top) pen.dot(...top, "peak");

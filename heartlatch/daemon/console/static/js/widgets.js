@@ -4,12 +4,14 @@ import { fill, h } from "./dom.js";
 import { icon } from "./icons.js";
 
 const TOAST_MS = 6000;
+const TONE_ICONS = { good: "check", bad: "alarm", warn: "alarm", plain: "info" };
 
 export const brand = () => h("div.brand", h("img", { src: "/logo.svg", alt: "" }), "heartlatch");
 
 export const chip = (text, tone = "plain") => h(`span.chip.${tone}`, text);
 
-export const notice = (tone, ...content) => h(`div.notice.${tone}`, icon(tone === "good" ? "check" : "alarm"), h("div", content));
+export const notice = (tone, ...content) =>
+  h(`div.notice.${tone}`, icon(TONE_ICONS[tone]), h("div", content));
 
 export const heading = (title, subtitle, ...actions) =>
   h("div.heading", h("div", h("h1", title), h("p.muted", subtitle)), h("div.actions", actions));
@@ -18,20 +20,40 @@ export const card = (title, ...content) => h("section.card", h("h2", title), con
 
 export const empty = (text) => h("p.empty", text);
 
-export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
+export const field = (label, control, hint) =>
+  h("label.field", h("span", label), control, hint && h("small", hint));
 
 export const input = (name, attributes) => h("input", { name, autocomplete: "off", ...attributes });
 
 /** `choices` are [value, label] pairs. */
 export const select = (name, choices, chosen) =>
-  h("select", { name }, choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  h(
+    "select",
+    { name },
+    choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
 
-export const checkbox = (name, label, attributes) => h("label.checkbox", input(name, { type: "checkbox", ...attributes }), label);
+export const checkbox = (name, label, attributes) =>
+  h("label.checkbox", input(name, { type: "checkbox", ...attributes }), label);
 
 /** Rows of cells. The columns' names reach a phone too, where each row becomes a block. */
 export function table(columns, rows) {
-  const row = (cells) => h("tr", cells.map((cell, place) => h("td", { "data-column": columns[place] }, cell)));
-  return h("table", h("thead", h("tr", columns.map((name) => h("th", name)))), h("tbody", rows.map(row)));
+  const row = (cells) =>
+    h(
+      "tr",
+      cells.map((cell, place) => h("td", { "data-column": columns[place] }, cell)),
+    );
+  return h(
+    "table",
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map((name) => h("th", name)),
+      ),
+    ),
+    h("tbody", rows.map(row)),
+  );
 }
 
 export const valuesOf = (form) => Object.fromEntries(new FormData(form));
@@ -63,7 +85,12 @@ export function toast(text, tone = "good") {
 
 export function dialog(title, ...content) {
   const close = h("button.quiet", { "aria-label": "Close", onclick: () => element.close() }, icon("cross"));
-  const element = h("dialog", { "aria-label": title, onclose: () => element.remove() }, h("header", h("h2", title), close), content);
+  const element = h(
+    "dialog",
+    { "aria-label": title, onclose: () => element.remove() },
+    h("header", h("h2", title), close),
+    content,
+  );
   document.body.append(element);
   element.showModal();
   return element;
@@ -74,6 +101,10 @@ export function confirm({ title, text, verb, tone = "danger" }, act) {
   const cancel = h("button", { type: "button", autofocus: true, onclick: () => element.close() }, "Cancel");
   const element = dialog(
     title,
-    form(() => act().then(() => element.close()), h("p", text), h("div.actions", cancel, h(`button.${tone}`, verb))),
+    form(
+      () => act().then(() => element.close()),
+      h("p", text),
+      h("div.actions", cancel, h(`button.${tone}`, verb)),
+    ),
   );
 }

@@ -2,7 +2,10 @@
 
 const REASONS = new Map(
   Object.entries({
-    no_match: ["No match", "The heartbeat was not close enough to an enrolled one, or was close to two people's."],
+    no_match: [
+      "No match",
+      "The heartbeat was not close enough to an enrolled one, or was close to two people's.",
+    ],
     poor_signal: ["Poor signal", "Too few clean beats came through to decide on."],
     replay: ["Replayed signal", "These very beats were heard before, which a living heart never does."],
     locked_out: ["Locked out", "There were too many failures in a row. The delay ends by itself."],
@@ -17,7 +20,10 @@ const REASONS = new Map(
     timeout: ["Timed out", "No heartbeat, or only part of one, arrived in time."],
     interrupted: ["Interrupted", "Another badge was shown before the decision."],
     enrolling: ["Sensor in use", "An operator took the sensor for an enrolment."],
-    clock: ["Clock in doubt", "The rule depends on the time. If that is right, run heartlatch doors trust-clock."],
+    clock: [
+      "Clock in doubt",
+      "The rule depends on the time. If that is right, run heartlatch doors trust-clock.",
+    ],
   }),
 );
 const FAULT = "The daemon could not decide safely, so the door stayed locked. Its log has the cause.";
@@ -45,9 +51,11 @@ export function headline({ event_type: type, reason }) {
   return EVENT_TYPES[type].label + (type.startsWith("alarm") ? `: ${reasonLabel(reason).toLowerCase()}` : "");
 }
 
-export const count = (number, one, many = `${one}s`) => `${number.toLocaleString()} ${number === 1 ? one : many}`;
+export const count = (number, one, many = `${one}s`) =>
+  `${number.toLocaleString()} ${number === 1 ? one : many}`;
 
-export const evidence = ({ beats, seconds }) => (beats ? `${count(beats, "beat")} in ${seconds.toFixed(1)} s` : null);
+export const evidence = ({ beats, seconds }) =>
+  beats ? `${count(beats, "beat")} in ${seconds.toFixed(1)} s` : null;
 
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 

@@ -12,29 +12,40 @@ const FORMATS = { csv: "Export CSV", jsonl: "Export JSON" };
 
 export default async function audit(values, signal) {
   const list = paged("audit", draw, signal);
-  const exports = Object.values(FORMATS).map((label) => h("a.button", { download: true }, icon("download"), label));
+  const exports = Object.values(FORMATS).map((label) =>
+    h("a.button", { download: true }, icon("download"), label),
+  );
   const types = Object.entries(EVENT_TYPES).map(([type, { label }]) => [type, label]);
   const filters = h(
-    "form.filters",
+    "form.fields",
     { oninput: search, onsubmit: (event) => event.preventDefault() },
     field("Event", select("event_type", [["", "Any"], ...types], values.event_type)),
     field("Door", input("door", { value: values.door, list: "doors", placeholder: "Any" })),
-    field("Person", input("person", { value: values.person, placeholder: "Their whole name" })),
+    field("Person", input("person", { value: values.person, placeholder: "Exact name" })),
     field("From", input("from", { type: "date", value: values.from })),
     field("To", input("to", { type: "date", value: values.to })),
-    h("datalist", { id: "doors" }, live.doors.map(({ door }) => h("option", door))),
+    h(
+      "datalist",
+      { id: "doors" },
+      live.doors.map(({ door }) => h("option", door)),
+    ),
   );
 
   async function search() {
     const { from, to, ...exact } = valuesOf(filters);
     const wanted = { ...exact, since: instant(from, "00:00"), until: instant(to, "24:00") };
-    Object.keys(FORMATS).forEach((format, place) => (exports[place].href = `/api/audit/export${query({ ...wanted, format })}`));
+    Object.keys(FORMATS).forEach(
+      (format, place) => (exports[place].href = `/api/audit/export${query({ ...wanted, format })}`),
+    );
     remember("audit", { ...exact, from, to });
     await list.search(wanted);
   }
 
   await search();
-  return [heading("Audit", "Every decision, alarm and change", exports), h("section.card", filters, list.element)];
+  return [
+    heading("Audit", "Every decision, alarm and change", exports),
+    h("section.card", filters, list.element),
+  ];
 }
 
 /** A local time as the API takes it; nothing while the year is still being typed. */

@@ -16,7 +16,12 @@ const LATEST = 8;
 export default async function doors({ sensor }, signal) {
   const places = wiring();
   const scope = h("section.card.scope");
-  const cards = places.map(([name, door]) => doorCard(name, door, () => show(name)));
+  const cards = places.map(([name, door]) =>
+    doorCard(name, door, () => {
+      show(name);
+      scope.scrollIntoView({ block: "nearest" });
+    }),
+  );
   const allDown = () => live.lockdowns.includes("*");
   const lockdownLabel = h("span");
   let watched, watching;
@@ -25,7 +30,9 @@ export default async function doors({ sensor }, signal) {
     watching?.abort();
     [watched, watching] = [name, new AbortController()];
     const bar = progressBar("attempt");
-    const trace = monitor(name, AbortSignal.any([signal, watching.signal]), ({ attempt }) => bar.show(attempt));
+    const trace = monitor(name, AbortSignal.any([signal, watching.signal]), ({ attempt }) =>
+      bar.show(attempt),
+    );
     fill(scope, h("h2", "Live trace ", h("span.muted", name)), trace, bar.element);
     remember("doors", { sensor: name });
     for (const one of cards) one.update(watched);
@@ -44,8 +51,15 @@ export default async function doors({ sensor }, signal) {
       joined(count(live.doors.length, "door"), count(live.sensors.length, "sensor")),
       h("button.caution", { onclick: () => switchLockdown(!allDown()) }, icon("shield"), lockdownLabel),
     ),
-    h("div.doors", cards.map(({ element }) => element)),
-    h("div.columns", scope, card(["Latest events", h("a.more", { href: link("audit") }, "See all")], latestEvents(signal))),
+    h(
+      "div.doors",
+      cards.map(({ element }) => element),
+    ),
+    h(
+      "div.columns",
+      scope,
+      card(["Latest events", h("a.more", { href: link("audit") }, "See all")], latestEvents(signal)),
+    ),
   ];
 }
 

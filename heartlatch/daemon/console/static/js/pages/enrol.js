@@ -1,7 +1,7 @@
 // Guided enrolment: who it is, a recording, and a trial touch.
 
 import { follow, get, personPath } from "../api.js";
-import { fill, h } from "../dom.js";
+import { fill, h, say } from "../dom.js";
 import { live } from "../live.js";
 import { monitor, progressBar } from "../monitor.js";
 import { gauge, pile } from "../pile.js";
@@ -11,8 +11,13 @@ import { card, checkbox, field, form, heading, notice, select } from "../widgets
 import { count, evidence, reasonStory } from "../words.js";
 
 const STEPS = ["Person", "Recording", "Trial touch"];
-const LENGTHS = [["50", "50 s (advised)"], ["30", "30 s"], ["15", "15 s (the least)"]];
-const CONSENT = "They agree to their heartbeat being stored to open doors, and know that they can have it erased.";
+const LENGTHS = [
+  ["50", "50 s (advised)"],
+  ["30", "30 s"],
+  ["15", "15 s (quick)"],
+];
+const CONSENT =
+  "They agree to their heartbeat being stored to open doors, and know that they can have it erased.";
 
 export default async function enrol({ person: name }, signal) {
   const known = name && (await get(personPath(name), signal));
@@ -37,13 +42,21 @@ export default async function enrol({ person: name }, signal) {
 
   /** A failure leads back to the form, which shows it and still has its values. */
   async function record(sensor, sitting) {
-    const [during, bar, beats] = [begin(1), progressBar("recording yet"), pile("Their beats", "The fitted reference")];
-    const advice = "Have them sit, rest both arms, and hold the electrodes lightly without talking.";
-    const cancel = h("button", { onclick: ask }, "Cancel");
-    fill(stage, panels(card(`Recording ${sitting.person.name}`, h("p.muted", advice), monitor(sensor, during), bar.element), beats), h("div.actions", cancel));
+    const [during, bar, beats] = [
+      begin(1),
+      progressBar("recording yet"),
+      pile("Their beats", "The fitted reference"),
+    ];
+    const advice = h(
+      "p.muted",
+      "Have them sit, rest both arms, and hold the electrodes lightly without talking.",
+    );
+    const recording = card(`Recording ${sitting.person.name}`, advice, monitor(sensor, during), bar.element);
+    fill(stage, panels(recording, beats), h("div.actions", h("button", { onclick: ask }, "Cancel")));
     let shapes = [];
     const progress = (news) => {
       shapes = news.beats ? [...shapes, ...news.shapes].slice(-news.beats) : [];
+      if (news.fitting) say(advice, "That is enough, and they may let go. Fitting the reference…");
       bar.show(news);
       beats.show({ shapes });
     };
@@ -60,14 +73,23 @@ export default async function enrol({ person: name }, signal) {
 
   async function trial(sensor, enrolled, beats) {
     const [during, bar, { person }] = [begin(2), progressBar("touch yet"), enrolled];
-    const advice = h("p.muted", "Have them let go, then hold on again as they would at the door. No door opens.");
+    const advice = h(
+      "p.muted",
+      "Have them let go, then hold on again as they would at the door. No door opens.",
+    );
     const touch = card("Trial touch", advice, monitor(sensor, during), bar.element);
-    const actions = h("div.actions", h("a.button", { href: link("person", { name: person }) }, "Skip the trial"));
+    const actions = h(
+      "div.actions",
+      h("a.button", { href: link("person", { name: person }) }, "Skip the trial"),
+    );
     fill(stage, enrolledNotices(enrolled), panels(touch, beats), actions);
-    const outcome = await follow(`sensors/${sensor}/trial`, { person }, bar.show, during).catch((error) => ({ error }));
+    const outcome = await follow(`sensors/${sensor}/trial`, { person }, bar.show, during).catch((error) => ({
+      error,
+    }));
     if (during.aborted) return;
     begin(2);
-    const firstDay = !known || daysEnrolled({ enrolments: [...known.enrolments, { created: Date.now() }] }) < 2;
+    const firstDay =
+      !known || daysEnrolled({ enrolments: [...known.enrolments, { created: Date.now() }] }) < 2;
     fill(touch, h("h2", "Trial touch"), trialOutcome(person, outcome));
     fill(
       actions,
@@ -79,14 +101,21 @@ export default async function enrol({ person: name }, signal) {
   }
 
   ask();
-  return [heading(known ? `Enrol ${known.name} again` : "Enrol someone", "It takes about two minutes"), h("ol.steps", steps), stage];
+  return [
+    heading(known ? `Enrol ${known.name} again` : "Enrol someone", "It takes about two minutes"),
+    h("ol.steps", steps),
+    stage,
+  ];
 }
 
-const panels = (live, beats) => h("div.columns", live, card("Their heartbeat", beats.element));
+const panels = (sensorCard, beats) => h("div.columns", sensorCard, card("Their heartbeat", beats.element));
 
 function detailsForm(known, record) {
   const doorOf = (sensor) => live.doors.find((door) => door.sensor === sensor)?.door;
-  const sensors = live.sensors.map(({ sensor }) => [sensor, doorOf(sensor) ? `${sensor} (pauses door ${doorOf(sensor)})` : sensor]);
+  const sensors = live.sensors.map(({ sensor }) => [
+    sensor,
+    doorOf(sensor) ? `${sensor} (pauses door ${doorOf(sensor)})` : sensor,
+  ]);
   const submit = (values) =>
     record(values.sensor, {
       person: known ? { name: known.name } : readProfile(values),
@@ -100,9 +129,9 @@ function detailsForm(known, record) {
     "section.card.narrow",
     form(
       submit,
+      !known && h("div.fields", profileFields()),
       h(
         "div.fields",
-        !known && profileFields(),
         field("Sensor", select("sensor", sensors, sensors.find(([sensor]) => !doorOf(sensor))?.[0])),
         field("Length", select("seconds", LENGTHS)),
       ),
@@ -123,8 +152,12 @@ function trialOutcome(person, outcome) {
   if (outcome.error) return notice("warn", outcome.error.message);
   const figure = pile("This touch", `${person}, as enrolled`);
   figure.show(outcome);
-  const failure = outcome.mistaken_for ? `Taken for ${outcome.mistaken_for}.` : (outcome.detail ?? reasonStory(outcome.reason));
-  const verdict = outcome.recognised ? notice("good", `Recognised on ${evidence(outcome)}.`) : notice("bad", `Not recognised. ${failure}`);
+  const failure = outcome.mistaken_for
+    ? `Taken for ${outcome.mistaken_for}.`
+    : (outcome.detail ?? reasonStory(outcome.reason));
+  const verdict = outcome.recognised
+    ? notice("good", `Recognised on ${evidence(outcome)}.`)
+    : notice("bad", `Not recognised. ${failure}`);
   return [verdict, figure.element, gauge(outcome)];
 }
 

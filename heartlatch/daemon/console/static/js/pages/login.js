@@ -11,10 +11,17 @@ export default function login(enter) {
       form(
         (credentials) => call("POST", "login", credentials).then(enter),
         field("Name", input("name", { required: true, autocomplete: "username", autocapitalize: "none" })),
-        field("Password", input("password", { type: "password", required: true, autocomplete: "current-password" })),
+        field(
+          "Password",
+          input("password", { type: "password", required: true, autocomplete: "current-password" }),
+        ),
         h("button.primary", "Log in"),
       ),
     ),
-    h("p.muted", "There is no default login. Make one on the door's host:", h("code", "heartlatch console add NAME")),
+    h(
+      "p.muted",
+      "There is no default login. Make one on the door's host:",
+      h("code", "heartlatch console add NAME"),
+    ),
   );
 }

@@ -31,7 +31,14 @@ export default async function people({ search }, signal) {
     struggling,
     h(
       "section.card",
-      input("search", { type: "search", value: search, maxlength: 200, placeholder: label, "aria-label": label, oninput }),
+      input("search", {
+        type: "search",
+        value: search,
+        maxlength: 200,
+        placeholder: label,
+        "aria-label": label,
+        oninput,
+      }),
       list.element,
     ),
   ];
@@ -50,7 +57,11 @@ function oftenDenied(found) {
     h(
       "li",
       h("span.badge.warn", icon("pulse")),
-      h("div", h("strong", personLink(name)), h("small", `Denied ${denied} of ${attempts} times since ${day(since)}`)),
+      h(
+        "div",
+        h("strong", personLink(name)),
+        h("small", `Denied ${denied} of ${attempts} times since ${day(since)}`),
+      ),
       h("a.button.small", { href: link("enrol", { person: name }) }, "Enrol again"),
     );
   return card("Often denied", h("ul.events", found.map(item)));

@@ -9,9 +9,13 @@ import { count, joined, moment } from "../words.js";
 
 export default async function personPage({ name = "" }, signal) {
   const path = personPath(name);
-  const [person, { events }] = await Promise.all([get(path, signal), get(`audit${query({ person: name, limit: 8 })}`, signal)]);
+  const [person, { events }] = await Promise.all([
+    get(path, signal),
+    get(`audit${query({ person: name, limit: 8 })}`, signal),
+  ]);
   const again = link("enrol", { person: name });
-  const toggle = () => change(person, { suspended: !person.suspended }, person.suspended ? "Resumed" : "Suspended");
+  const toggle = () =>
+    change(person, { suspended: !person.suspended }, person.suspended ? "Resumed" : "Suspended");
   return [
     heading(
       person.name,
@@ -21,7 +25,12 @@ export default async function personPage({ name = "" }, signal) {
       h("button.caution", { onclick: () => erase(person) }, "Erase"),
     ),
     daysEnrolled(person) < 2 &&
-      notice("plain", "Enrolled on one day only. Heartbeats vary, so ", h("a", { href: again }, "add a second day"), "."),
+      notice(
+        "plain",
+        "Enrolled on one day only. Heartbeats vary, so ",
+        h("a", { href: again }, "add a second day"),
+        ".",
+      ),
     h(
       "div.columns",
       h(
@@ -29,7 +38,10 @@ export default async function personPage({ name = "" }, signal) {
         card("Profile", profileForm(person)),
         card(["Enrolments", h("a.more", { href: again }, "Add one")], h("ol.events", enrolments(person))),
       ),
-      card(["Latest events", h("a.more", { href: link("audit", { person: name }) }, "See all")], eventList(events)),
+      card(
+        ["Latest events", h("a.more", { href: link("audit", { person: name }) }, "See all")],
+        eventList(events),
+      ),
     ),
   ];
 }
@@ -44,7 +56,10 @@ function profileForm(person) {
   const date = (label, name) => field(label, input(name, { type: "date", value: person[name] }));
 
   async function save({ valid_from, valid_until, consent, ...profile }) {
-    const optional = Object.entries({ valid_from, valid_until, consent }).map(([key, value]) => [key, value || null]);
+    const optional = Object.entries({ valid_from, valid_until, consent }).map(([key, value]) => [
+      key,
+      value || null,
+    ]);
     const changes = [...Object.entries(readProfile(profile)), ...optional].filter(
       ([key, value]) => [value].flat().join(", ") !== [person[key]].flat().join(", "),
     );
@@ -54,8 +69,12 @@ function profileForm(person) {
 
   return form(
     save,
-    h("div.fields", profileFields(person), date("Valid from", "valid_from"), date("Valid until", "valid_until")),
-    field("Consent", input("consent", { value: person.consent, maxlength: 200, placeholder: "None is on record" })),
+    h("div.fields", profileFields(person)),
+    h("div.fields", date("Valid from", "valid_from"), date("Valid until", "valid_until")),
+    field(
+      "Consent",
+      input("consent", { value: person.consent, maxlength: 200, placeholder: "None is on record" }),
+    ),
     h("div.actions", h("button.primary", "Save")),
   );
 }
@@ -69,7 +88,11 @@ function enrolments(person) {
     h(
       "li",
       h("span.badge.plain", icon("pulse")),
-      h("div", h("strong", adapted ? "Learned at a door" : "Enrolled"), h("small", joined(sensor, count(beats, "beat")))),
+      h(
+        "div",
+        h("strong", adapted ? "Learned at a door" : "Enrolled"),
+        h("small", joined(sensor, count(beats, "beat"))),
+      ),
       person.enrolments.length > 1 && h("button.small", { onclick: () => drop(id) }, "Drop"),
       h("time", { datetime: created }, moment(created)),
     ),
@@ -77,7 +100,8 @@ function enrolments(person) {
 }
 
 function erase({ name }) {
-  const text = "Their heartbeat data is deleted for good. The audit trail keeps their name, and older backups still hold them.";
+  const text =
+    "Their heartbeat data is deleted for good. The audit trail keeps their name, and older backups still hold them.";
   confirm({ title: `Erase ${name}?`, text, verb: "Erase for good" }, async () => {
     await call("DELETE", personPath(name));
     toast(`Erased ${name}.`);

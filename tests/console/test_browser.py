@@ -1,0 +1,191 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from heartlatch.access.people import Person
+from heartlatch.store import Store
+from tests.console.client import OPERATOR, PASSWORD
+from tests.rig import BADGE_LAB, STRANGER, SyntheticPerson, enrolment_of, play, until
+
+CAROL = SyntheticPerson(2)
+MARKUP = "<img src=x onerror=alert(1)> & carol"
+PATIENCE_MS = 60_000
+INKED = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
+    .some((value, place, pixels) => place % 4 == 0 && pixels[place + 3] > 200 && value - pixels[place + 1] > 100)"""
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = shutil.which("chromium")
+    assert program, "Chromium is not installed: run `make test`."
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def visit(chromium):
+    """Opens a console's page, and fails the test on any script error, alert or breach of the policy."""
+    problems, pages = [], []
+
+    def visited(console, **device):
+        pages.append(page := chromium.new_page(reduced_motion="reduce", **device))
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", problems.append)
+        page.on("dialog", problems.append)
+        page.on("console", lambda line: "Policy" in line.text and problems.append(line.text))
+        page.on(
+            "request", lambda request: request.url.startswith(console.url) or problems.append(request.url)
+        )
+        page.goto(console.url)
+        return page
+
+    yield visited
+    for page in pages:
+        page.close()
+    assert not problems
+
+
+def log_in(page, password=PASSWORD):
+    page.get_by_label("Name").fill(OPERATOR)
+    page.get_by_label("Password").fill(password)
+    page.keyboard.press("Enter")
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def open_section(page, name):
+    page.get_by_role("navigation").get_by_role("link", name=name).click()
+
+
+def touch(broker, recording):
+    with ThreadPoolExecutor() as thread:  # since this one runs Playwright's event loop
+        thread.submit(play, (broker, "ecg/lab"), recording).result()
+
+
+def enrol_carol(page, console, broker):
+    def lent_for(purpose):
+        until(lambda: (console.get("sensors")[0]["lent"] or {}).get("for") == purpose, 90)
+
+    open_section(page, "Enrol")
+    page.get_by_label("Name").fill(MARKUP)
+    page.get_by_label("Badge").fill("1001")
+    page.get_by_label("Groups").fill("staff, night shift")
+    page.get_by_label("Length").select_option("30")
+    page.get_by_label("They agree").check()
+    press(page, "Start recording")
+    expect(page.get_by_text("That badge belongs to alice")).to_be_visible()
+    page.get_by_label("Badge").fill("77")
+    press(page, "Start recording")
+    lent_for("enrolment")
+    touch(broker, CAROL.record(35))
+    lent_for("trial")
+    expect(page.get_by_text(f"Enrolled {MARKUP} on")).to_be_visible()
+    touch(broker, CAROL.record(visit=1))
+    expect(page.get_by_text("Recognised on")).to_be_visible()
+    expect(page.get_by_text("Add a second day.")).to_be_visible()
+    assert console.events() == [], "a trial touch opens no door"
+    [carol] = console.get("people?search=night+shift")["people"]
+    assert carol["consent"].endswith("before operator olga")
+
+
+def test_someone_is_enrolled_granted_impersonated_and_erased(broker, subscriber, serve, visit):
+    page = visit(console := serve(broker.toml + BADGE_LAB))
+    expect(page.get_by_text("heartlatch console add NAME")).to_be_visible()
+    log_in(page, "not the password")
+    expect(page.get_by_role("alert")).to_contain_text("wrong")
+    log_in(page)
+    enrol_carol(page, console, broker)
+
+    def badge_and_touch(person, visit):
+        subscriber.publish("heartlatch/door/lab/badge", "77")
+        expect(page.get_by_role("region", name="lab")).to_contain_text("Ready for a touch")
+        touch(broker, person.record(visit=visit))
+
+    open_section(page, "Doors")
+    events = page.locator(".events li")
+    badge_and_touch(CAROL, visit=2)
+    expect(events.filter(has_text="Granted")).to_contain_text(MARKUP)
+    until(lambda: page.get_by_role("img", name="Live trace").evaluate(INKED))
+    expect(page.get_by_role("region", name="lab")).to_contain_text("Ready for a badge")
+    badge_and_touch(STRANGER, visit=1)
+    press(events.filter(has_text="No match"), "Why?")
+    story = page.get_by_role("dialog")
+    expect(story).to_contain_text(f"{MARKUP}, as enrolled")
+    expect(story).to_contain_text("Threshold")
+    page.keyboard.press("Escape")
+
+    open_section(page, "People")
+    page.get_by_role("searchbox").fill("carol")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_role("link", name=MARKUP).click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export their data").click()
+    assert json.loads(download.value.path().read_text())["person"]["name"] == MARKUP
+    press(page, "Erase")
+    press(page.get_by_role("dialog"), "Erase for good")
+    expect(page.locator("tbody tr")).to_have_count(2)
+
+    open_section(page, "Audit")
+    page.get_by_label("Person").fill(MARKUP)
+    page.get_by_label("Event").select_option("admin")
+    expect(page.locator('td[data-column="Reason"]')).to_have_text(
+        ["Erase", "Export person", "Trial", "Enrol"]
+    )
+
+
+def test_a_door_is_unlocked_and_locked_down_by_keyboard(console, visit):
+    page = visit(console)
+    log_in(page)
+    front = page.get_by_role("region", name="front")
+    expect(front).to_contain_text("Locked")
+
+    def choose(name):
+        """Tab to a button and press it; in the question that follows, go past Cancel."""
+        until(
+            lambda: page.keyboard.press("Tab") or page.evaluate("document.activeElement.textContent") == name
+        )
+        for key in ("Enter", "Tab", "Enter"):
+            page.keyboard.press(key)
+        expect(page.get_by_role("dialog")).to_have_count(0)
+
+    choose("Unlock")
+    expect(front).to_contain_text("Unlocked")
+    choose("Lock down all")
+    expect(page.get_by_role("alert")).to_contain_text("Every door is in lockdown")
+    expect(front).to_contain_text("Admits nobody")
+    choose("End the lockdown")
+    expect(front).to_contain_text("Ready for a touch")
+    press(page, f"Log out {OPERATOR}")
+    expect(page.get_by_label("Password")).to_be_visible()
+
+
+def test_every_page_fits_a_dark_phone_whatever_people_are_called(console, visit):
+    with Store.open(console.state) as store:
+        for name in ("W" * 64, ".."):
+            store.people.enrol(Person(name=name, groups=["M" * 64]), enrolment_of(CAROL), "test")
+    page = visit(console, viewport={"width": 360, "height": 740}, color_scheme="dark")
+    log_in(page)
+    for address, title in [
+        ("doors", "Doors"),
+        ("audit", "Audit"),
+        ("people", "People"),
+        ("enrol", "Enrol someone"),
+        (f"person?name={'W' * 64}", "W" * 64),
+        ("person?name=..", ".."),
+    ]:
+        page.evaluate("address => location.hash = address", f"/{address}")
+        expect(page.get_by_role("heading", level=1)).to_have_text(title)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+    expect(page.locator("body")).to_have_css("background-color", "rgb(13, 15, 20)")
+    page.get_by_label("Name").fill("dot")
+    press(page, "Save")
+    expect(page.get_by_role("heading", level=1)).to_have_text("dot")
+    press(page, "Suspend")
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    assert console.get("people/dot")["suspended"]
