@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -21,35 +22,34 @@ _INK, _GREY, _RULE = "#1f2430", "#8a90a0", "#e6e8ee"
 _DET_TICKS = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8)
 _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 _PERCENT = FuncFormatter(lambda value, _: f"{100 * value:g} %")
+STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "heartlatch",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _GREY,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": _RULE,
+    "legend.frameon": False,
+    "text.color": _INK,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "lines.linewidth": 1.8,
+    "lines.markersize": 4,
+}
 
 
 def draw(outcome: Outcome) -> dict[str, str]:
     """Every chart that an outcome has the figures for, by name."""
-    with mpl.rc_context(
-        {
-            "svg.fonttype": "none",
-            "svg.hashsalt": "heartlatch",
-            "font.size": 9,
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "axes.edgecolor": _GREY,
-            "axes.grid": True,
-            "axes.axisbelow": True,
-            "grid.color": _RULE,
-            "legend.frameon": False,
-            "text.color": _INK,
-            "xtick.major.size": 0,
-            "ytick.major.size": 0,
-            "lines.linewidth": 1.8,
-            "lines.markersize": 4,
-        }
-    ):
+    with mpl.rc_context(STYLE):
         charts = {"det": _det(outcome), "scores": _scores(outcome)}
         if doors := {name: found.doors for name, found in outcome.methods.items() if found.doors}:
             charts |= {"waits": _waits(doors), "open_set": _open_set(doors)}
         if outcome.paper:
             charts |= {"sweep": _sweep(outcome.paper), "information": _information(outcome.paper.information)}
-        return {name: _svg(figure) for name, figure in charts.items()}
+        return {name: inline_svg(figure) for name, figure in charts.items()}
 
 
 def _canvas(rows: int = 1, columns: int = 1, *, width: float = 5.0) -> tuple[Figure, Sequence[Axes]]:
@@ -151,7 +151,7 @@ def _information(information: Information) -> Figure:
     return figure
 
 
-def _svg(figure: Figure) -> str:
+def inline_svg(figure: Figure) -> str:
     """Only the drawing: the page gives it its size and its font."""
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
