@@ -12,6 +12,8 @@ from heartlatch.cli import (
     calibrate,
     check,
     console,
+    deid,
+    deid_study,
     demo,
     doctor,
     doors,
@@ -48,6 +50,8 @@ for command in (
     beats.beats,
     simulate.simulate,
     record.record,
+    deid.deid,
+    deid_study.deid_study,
     backup.backup,
     backup.restore,
 ):

@@ -10,7 +10,7 @@ import typer
 from heartlatch.cli import options, sources
 from heartlatch.cli.output import progress_bar, remark, result
 from heartlatch.cli.probe import usable_rate
-from heartlatch.errors import LinkError
+from heartlatch.errors import LinkError, RecordingError
 
 if TYPE_CHECKING:
     from heartlatch.daemon.config import Config
@@ -29,6 +29,9 @@ def record(
         str | None, typer.Option(metavar="ID", help="This sensor, through the daemon if one is running.")
     ] = None,
     seconds: Annotated[float, typer.Option(min=3, max=600, help="How long to record.")] = 30,
+    deid: Annotated[
+        bool, typer.Option("--deid", help="Save only what `heartlatch deid` would keep.")
+    ] = False,
     host: sources.Host = None,
     port: sources.Port = None,
     state: options.State = None,
@@ -60,6 +63,13 @@ def record(
             "No signal came, so nothing was saved. Hold both electrodes, or run `heartlatch doctor`."
         )
     recording = recording.excerpt(0, seconds)
+    if deid:
+        from heartlatch.privacy.methods import deidentify
+
+        try:
+            [recording] = deidentify([recording])
+        except RecordingError as error:
+            raise RecordingError(f"Nothing was saved: {error}") from error
     saved = write_wfdb(out, [recording])
     fields = {"output": str(saved), "rate": recording.rate, "seconds": round(recording.seconds, 2)}
     result(fields, f"Saved {recording.seconds:.1f} s at {recording.rate:g} Hz as {saved}.", as_json=as_json)

@@ -1,0 +1,1 @@
+"""Selective de-identification: an ECG's rhythm and findings, drawn with beats that are nobody's."""

@@ -1,0 +1,16 @@
+"""The methods by name. This module is light, so that the command line can list them without loading any."""
+
+from enum import StrEnum
+
+DEFAULT_STRENGTH = 0.5
+
+
+class Method(StrEnum):
+    """A way to de-identify. All but the first are the thesis's."""
+
+    PROTOTYPES = "prototypes"
+    SINUSOIDS_10 = "sinusoids-10"
+    SINUSOIDS_20 = "sinusoids-20"
+    LOW_PASS = "low-pass"  # noqa: S105
+    CENTROID = "centroid"
+    SELECTION = "selection"

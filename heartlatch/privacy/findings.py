@@ -1,0 +1,62 @@
+"""The chance of each finding, read from the usual beat of any of the twelve leads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heartlatch.ecg.signal import Samples
+from heartlatch.privacy.beats import TIMES_S, Waves
+
+SUPERCLASSES = ("NORM", "MI", "STTC", "CD", "HYP")
+FINDINGS = (*SUPERCLASSES, "AMI", "IMI", "ISC_", "LAFB/LPFB", "IRBBB", "CRBBB", "CLBBB", "_AVB", "AFIB")
+"""By PTB-XL's names: its superclasses, the subclasses with a shape of their own, and atrial fibrillation."""
+
+POINTS = np.searchsorted(TIMES_S, (np.r_[-256:-64:16, -64:96:8, 96:465:24] - 0.5) / 1000)
+"""The samples of a beat that are read: densest across the QRS."""
+
+KNEE_MV = 0.15  # waves beyond this are compressed, so that an ST shift counts beside a QRS
+FAINT_MV = 0.01  # a weaker lead is mostly noise, and is not magnified further
+
+_USUAL_RHYTHM = np.array([-0.2, -3.4, -3.0])
+
+
+def features(waves: Waves) -> Waves:
+    """Each lead at `POINTS` as its voltage, its shape, its size and its extremes."""
+    size = np.sqrt(np.square(waves).mean(axis=-1, keepdims=True)) + FAINT_MV
+    extremes = 3 * np.stack([waves.max(axis=-1) - 0.7, waves.min(axis=-1) + 0.5], axis=-1).clip(-3, 3)
+    return np.concatenate(
+        [0.7 * np.asinh(waves / KNEE_MV), 0.5 * waves / size, np.log(size) + 2, extremes], -1
+    )
+
+
+def context(rhythm: Samples, leads: Samples | int, calibrated: NDArray[np.bool_] | bool) -> Samples:  # noqa: FBT001
+    """What is known beside the beats: the rhythm, how many leads there are, and whether size counts."""
+    return np.concatenate([rhythm - _USUAL_RHYTHM, np.stack([np.log(leads) / 2, calibrated], -1)], axis=-1)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reader:
+    """An ensemble of perceptrons that each sum over the leads at hand. `training/privacy.py` fits it.
+
+    Every array but `spans` is by member first.
+    """
+
+    entry: Waves
+    entry_bias: Waves  # by lead
+    pooling: Waves  # by lead
+    setting: Waves  # weighs the context
+    pooling_bias: Waves
+    exit: Waves
+    exit_bias: Waves
+    spans: Samples  # of each lead's beat in mV, from top to bottom: the median over people
+
+    def odds(self, beat: Waves, leads: Sequence[int], rhythm: Samples, *, calibrated: bool) -> Samples:
+        """The log-odds of `FINDINGS`. A beat that is not `calibrated` in mV is given the usual size."""
+        if not calibrated:
+            beat = beat * self.spans[leads].sum() / np.ptp(beat, axis=1).sum()
+        each = np.maximum(features(beat[:, POINTS]) @ self.entry + self.entry_bias[:, leads], 0)
+        pooled = (each[:, :, None] @ self.pooling[:, leads]).sum(axis=(1, 2)) / np.sqrt(len(leads))
+        pooled += context(rhythm, len(leads), calibrated) @ self.setting + self.pooling_bias
+        return np.asarray(((np.maximum(pooled, 0)[:, None] @ self.exit)[:, 0] + self.exit_bias).mean(axis=0))

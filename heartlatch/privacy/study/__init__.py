@@ -1,0 +1,1 @@
+"""What each method hides and what it keeps, measured on PTB-XL and Heartprint."""

@@ -1,0 +1,26 @@
+"""The study as one HTML file."""
+
+from pathlib import Path
+
+from heartlatch.evaluation.report import template
+from heartlatch.evaluation.targets import Measure
+from heartlatch.privacy import thesis
+from heartlatch.privacy.study import charts
+from heartlatch.privacy.study.published import PUBLISHED
+from heartlatch.privacy.study.replication import GAIN_COUNT, Results
+
+
+def write(results: Results, folder: Path) -> None:
+    """Save `report.html`, and the privacy and utility curve as `curve.png`."""
+    figures = charts.draw(results)
+    figures["curve"].savefig(folder / "curve.png", dpi=110)
+    page = template("privacy/study/report.html").render(
+        **results,
+        charts={name: charts.svg(figure) for name, figure in figures.items()},
+        published=PUBLISHED,
+        features=thesis.FEATURES,
+        gain_count=GAIN_COUNT,
+        share=Measure(""),
+        number=Measure("", unit=""),
+    )
+    (folder / "report.html").write_text(page, "utf-8")

@@ -1,0 +1,89 @@
+"""The thesis's seven classifiers, and its selection of features."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from heartlatch.evaluation.metrics import Numbers
+from heartlatch.privacy.study.ptbxl import Mask
+
+Classes = NDArray[np.intp]
+
+CLASSIFIERS: dict[str, Callable[[], Any]] = {
+    "KNN": KNeighborsClassifier,
+    "GNB": GaussianNB,
+    "Decision tree": partial(DecisionTreeClassifier, max_depth=5, random_state=0),
+    "Random forest": partial(RandomForestClassifier, 50, random_state=0),
+    "AdaBoost": partial(AdaBoostClassifier, n_estimators=25, random_state=0),
+    "QDA": partial(QuadraticDiscriminantAnalysis, solver="eigen", shrinkage=0.3),
+    "Neural net": partial(MLPClassifier, 32, alpha=1, max_iter=60, learning_rate_init=0.005, random_state=0),
+}
+LESSONS = 600  # records drawn for a fit, equally from each class
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Task:
+    """Classes to tell apart, and the records on which to learn them and to be tested."""
+
+    classes: Classes
+    learning: Mask
+    tested: Mask
+
+    @property
+    def lessons(self) -> Classes:
+        """Records to learn from, in random order and with the classes balanced."""
+        rng, kinds = np.random.default_rng(0), np.unique(self.classes[self.learning])
+        groups = [rng.permutation(np.flatnonzero(self.learning & (self.classes == kind))) for kind in kinds]
+        return rng.permutation(np.concatenate([np.resize(group, LESSONS // len(kinds)) for group in groups]))
+
+    def hits(self, classifier: str, rows: Numbers) -> Mask:
+        """Which tested records a classifier gets right."""
+        model, lessons = make_pipeline(StandardScaler(), CLASSIFIERS[classifier]()), self.lessons
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(rows[lessons], self.classes[lessons])
+        return np.asarray(model.predict(rows[self.tested]) == self.classes[self.tested])
+
+    def accuracy(self, hits: Mask, weights: Numbers | float = 1.0) -> float:
+        """The mean over classes, which is the accuracy on a balanced set."""
+        classes = self.classes[self.tested]
+        return float(np.mean(np.bincount(classes, hits * weights) / np.bincount(classes, hits * 0 + weights)))
+
+    def inner(self) -> "Task":
+        """The same within the learning records, for choices that must not see the tested ones."""
+        held = np.zeros_like(self.learning)
+        for kind in np.unique(self.classes[self.learning]):
+            held[np.flatnonzero(self.learning & (self.classes == kind))[::2]] = True
+        return Task(self.classes, self.learning & ~held, held)
+
+
+def select(task: Task, classifier: str, rows: Numbers) -> tuple[list[int], list[int], list[int]]:
+    """Every feature in the order of forward selection; its best start; and that after backward selection."""
+    inner = task.inner()
+
+    def merit(chosen: list[int]) -> float:
+        return inner.accuracy(inner.hits(classifier, rows[:, chosen]))
+
+    order: list[int] = []
+    while left := [feature for feature in range(rows.shape[1]) if feature not in order]:
+        order = max(([*order, feature] for feature in left), key=merit)
+    best = forward = max((order[: count + 1] for count in range(len(order))), key=merit)
+    while len(best) > 1:
+        fewer = max(([other for other in best if other != feature] for feature in best), key=merit)
+        if merit(fewer) < merit(best):
+            break
+        best = fewer
+    return order, forward, best

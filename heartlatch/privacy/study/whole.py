@@ -1,0 +1,87 @@
+"""The whole study, and its targets."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from heartlatch.errors import RecordingError
+from heartlatch.evaluation.folds import Folds
+from heartlatch.evaluation.protocols import HEARTPRINT_2, protocols_in
+from heartlatch.evaluation.workers import Workers
+from heartlatch.privacy.leads import LEADS
+from heartlatch.privacy.study.alexnet import AlexNet
+from heartlatch.privacy.study.ptbxl import Records
+from heartlatch.privacy.study.replication import Results, replicate
+from heartlatch.privacy.study.tradeoff import DEFAULT, LIMITS, RAW, SETTINGS, Patients, Setting, Visitors
+
+Sources = Mapping[str, Patients | Visitors]
+
+TARGETS = (
+    ("Linking by a retrained attacker, rank-1", "heartprint", "retrained"),
+    ("Linking by the door's matcher, rank-1", "heartprint", "matcher"),
+    ("Opens a door with its owner's badge", "heartprint", "own_badge"),
+    ("Opens a door alone, its owner enrolled", "heartprint", "alone_enrolled"),
+    *(
+        (f"{label}, {leads}", source, key)
+        for leads, source in (("twelve leads", "twelve_leads"), ("lead I", "lead_i"))
+        for label, key in (
+            ("Diagnosis: change of macro-AUC", "diagnosis_change"),
+            ("Age: AUC above the diagnosis alone", "age_change"),
+            ("Sex: AUC above the diagnosis alone", "sex_change"),
+        )
+    ),
+    ("Linking, a door's lead passed off as lead I in mV", "heartprint_as_lead_i", "retrained"),
+    ("Diagnosis: change of macro-AUC, lead I with no name or unit", "sensor", "diagnosis_change"),
+)
+_STRANGERS = {"own_badge": "other_badge", "alone_enrolled": "alone_not_enrolled"}
+
+
+def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: Workers) -> Results:
+    """Measure every setting, and repeat the thesis. `data` holds the folders `ptbxl` and `heartprint`."""
+    for name in ("ptbxl/ptbxl_database.csv", "heartprint/Session-1", "heartprint/Session-2"):
+        if not (data / name).exists():
+            raise RecordingError(f"There is no {data / name}. docs/privacy.md says what the study needs.")
+    people = next(one.people for one in protocols_in(data / "heartprint") if one.key == HEARTPRINT_2)
+    records, visitors = Records.load(data / "ptbxl", workers.track), Visitors.of(people, folds, workers)
+    sources: Sources = {
+        "heartprint": visitors,
+        "sensor": Patients.of(records, 1, calibrated=False),
+        "twelve_leads": Patients.of(records, len(LEADS)),
+    }
+    clinical: Sources = {"heartprint_as_lead_i": visitors.as_clinical(), "lead_i": Patients.of(records, 1)}
+    settings = workers.map("methods", partial(_measure, sources, clinical), SETTINGS)
+    raw, default = (settings[SETTINGS.index(one)] for one in (RAW, DEFAULT))
+    return {
+        "people": {
+            "training": int(records.training.sum()),
+            "tested": len(set(records.patient[records.tested])),
+            "repeated": len(set(records.patient[records.repeated])),
+            "heartprint": len(people),
+            "galleries": [len(cohort.names) for cohort in visitors.doors.cohorts],
+            "unseen_by_matcher": folds is not None,
+        },
+        "targets": [_target(raw, default, *target) for target in TARGETS],
+        "settings": settings,
+        "thesis": replicate(records, alexnet, workers.track),
+    }
+
+
+def _measure(sources: Sources, clinical: Sources, setting: Setting) -> Results:
+    """The thesis's methods do not ask what a lead is called, so a `clinical` source would tell nothing new."""
+    chosen = {**sources, **(clinical if setting.method in {None, DEFAULT.method} else {})}
+    return setting._asdict() | {name: source.figures(setting) for name, source in chosen.items()}
+
+
+def _target(raw: Results, default: Results, label: str, source: str, key: str) -> Results:
+    """A door's target is what strangers reach with raw recordings."""
+    limit = raw[source][_STRANGERS[key]].value if key in _STRANGERS else LIMITS[key]
+    found = default[source][key]
+    met = found.value >= limit if limit < 0 else found.value <= limit
+    return {
+        "label": label,
+        "key": key,
+        "limit": limit,
+        "raw": raw[source][key],
+        "measured": found,
+        "met": met,
+    }

@@ -1,0 +1,99 @@
+"""The reader of findings, in torch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from heartlatch.privacy.beats import Waves
+from heartlatch.privacy.findings import FINDINGS, POINTS, SUPERCLASSES, context, features
+from heartlatch.privacy.leads import LEADS
+
+WIDTH, EPOCHS, BATCH = 48, 120, 64
+LEARNING_RATE, DECAY, DROPOUT = 6e-3, 0.5, 0.2
+LEAD_I_ALONE, ANY_LEAD_ALONE, UNCALIBRATED = 0.25, 0.15, 0.2  # shares of the examples
+DISCRETION = torch.tensor([1.0, 2.0])  # the cost of telling age, and sex, beyond the true diagnosis
+
+_WEIGHTS = torch.tensor([2.0 if finding in SUPERCLASSES else 1.0 for finding in FINDINGS])
+
+
+@dataclass(frozen=True, slots=True)
+class Lessons:
+    """What is learned from, by record."""
+
+    beats: Waves
+    rhythms: Waves
+    findings: NDArray[np.bool_]
+    secrets: Waves  # age and sex, less what the diagnosis predicts of them, at unit variance
+    spans: Waves
+
+    def varied(self, rows: NDArray[np.intp], rng: np.random.Generator) -> list[Tensor]:
+        """Some records as another device might give them: fewer leads, other gains, some noise."""
+        count, leads = len(rows), np.arange(len(LEADS))
+        kind = rng.random((count, 1))
+        one = leads == np.where(kind < LEAD_I_ALONE, 0, rng.integers(len(LEADS), size=(count, 1)))
+        others = rng.random((count, len(LEADS))) < rng.uniform(0, 2.5, (count, 1))
+        present = one | others & (kind > LEAD_I_ALONE + ANY_LEAD_ALONE)
+        beats, calibrated = self.beats[rows], rng.random(count) > UNCALIBRATED
+        usual = present @ self.spans / (np.ptp(beats, axis=2) * present + 1e-6).sum(axis=1)
+        gains = np.where(calibrated, 1, usual)[:, None] * rng.lognormal(0, 0.05, present.shape)
+        waves = np.take_along_axis(beats, POINTS + rng.integers(-2, 3, (count, 1, 1)), axis=2)
+        waves = waves * gains[..., None] + rng.normal(0, 0.01, waves.shape)
+        inputs = (
+            features(waves.astype(np.float32)),
+            present,
+            context(self.rhythms[rows], present.sum(axis=1), calibrated),
+        )
+        return [torch.tensor(array).float() for array in (*inputs, self.findings[rows], self.secrets[rows])]
+
+
+class Member(nn.Module):
+    """One of `Reader`'s perceptrons. Its pooling is what all leads share, plus what is each one's own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.entry = nn.Linear(2 * len(POINTS) + 3, WIDTH, bias=False)
+        self.entry_bias = nn.Parameter(torch.zeros(len(LEADS), WIDTH))
+        self.shared = nn.Parameter(0.1 * torch.randn(WIDTH, WIDTH))
+        self.own = nn.Parameter(0.05 * torch.randn(len(LEADS), WIDTH, WIDTH))
+        self.setting = nn.Linear(5, WIDTH)
+        self.exit = nn.Linear(WIDTH, len(FINDINGS))
+
+    def forward(self, leads: Tensor, present: Tensor, setting: Tensor) -> Tensor:
+        """The log-odds of the findings."""
+        each = (self.entry(leads) + self.entry_bias).relu() * present[..., None]
+        pooled = (
+            each.flatten(1) @ (self.shared + self.own).flatten(0, 1) / present.sum(1, keepdim=True).sqrt()
+        )
+        return self.exit(functional.dropout((pooled + self.setting(setting)).relu(), DROPOUT))
+
+    def arrays(self) -> list[Waves]:
+        """The weights, in the order of `Reader`'s fields."""
+        pooling = self.shared + self.own, self.setting.weight.T, self.setting.bias
+        weights = self.entry.weight.T, self.entry_bias, *pooling, self.exit.weight.T, self.exit.bias
+        return [weight.detach().numpy() for weight in weights]
+
+
+def train(lessons: Lessons, rows: NDArray[np.intp], rng: np.random.Generator) -> Member:
+    """Fit a member to these records."""
+    member, batches = Member(), len(rows) // BATCH
+    optimiser = torch.optim.AdamW(member.parameters(), weight_decay=DECAY)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=EPOCHS * batches)
+    # One batch is too few to measure a covariance, so its slope is taken from a running mean.
+    leak = torch.zeros(len(FINDINGS), 2)
+    for _ in range(EPOCHS):
+        for batch in np.array_split(rng.permutation(rows), batches):
+            *inputs, findings, secrets = lessons.varied(batch, rng)
+            odds = member(*inputs)
+            centred = odds.sigmoid() - odds.sigmoid().mean(dim=0)
+            covariance = (centred / (centred.std(dim=0).detach() + 0.05)).T @ secrets / len(batch)
+            loss = functional.binary_cross_entropy_with_logits(odds, findings, _WEIGHTS)
+            optimiser.zero_grad()
+            (loss + (DISCRETION * leak * covariance).sum()).backward()
+            optimiser.step()
+            schedule.step()
+            leak = leak.lerp(covariance.detach(), 0.05)
+    return member
