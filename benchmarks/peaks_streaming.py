@@ -5,12 +5,12 @@ Delay, recovery, contact and release on real touches; floating electrodes; CPU a
 
 import argparse
 import time
-import tracemalloc
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import psutil
 from scipy.signal import resample_poly
 
 from heartlatch.ecg.peaks import Detector, find_peaks
@@ -130,15 +130,13 @@ def report_cost(samples: np.ndarray, rate: int) -> None:
 
 
 def report_memory(samples: np.ndarray) -> None:
-    """What a tracker holds after one hour and after 24, given half an hour at 360 Hz."""
-    track(samples[:3600], 360)  # the filters and weights are shared by all sensors
-    tracemalloc.start()
-    tracker, held = Tracker(360), []
+    """How the process grows from the first hour of a day to the last, given half an hour at 360 Hz."""
+    tracker, resident = Tracker(360), []
     for _ in range(48):
-        tracker.push(samples)
-        held.append(tracemalloc.get_traced_memory()[0] // 1000)
-    tracemalloc.stop()
-    print(f"memory: {held[1]} kB after 1 hour, {held[-1]} kB after 24")
+        for block in np.array_split(samples, 1000):
+            tracker.push(block)
+        resident.append(psutil.Process().memory_info().rss)
+    print(f"resident memory grew by {(resident[-1] - resident[1]) // 1000} kB from hour 1 to hour 24")
 
 
 def main() -> None:
