@@ -32,6 +32,7 @@ bench: .venv/has-dev .venv/has-research programs
 	$(BIN)/python -m benchmarks.budgets
 	$(BIN)/python -m benchmarks.capacity
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.console
 
 faults: PROGRAMS += faketime:faketime
 faults: .venv/has-dev programs

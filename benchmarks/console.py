@@ -4,13 +4,13 @@ import http.client
 import random
 import statistics
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread
 
 import psutil
 
@@ -34,17 +34,17 @@ PAGES = {
     "audit, first page": "audit",
     "audit, an old page": f"audit?until={timestamp(datetime.now(UTC) - APART * (RECORDS - 10_000))}",
     "audit, denials at a door": "audit?event_type=deny&door=d3",
-    "audit, a person's grants at a door": "audit?event_type=grant&door=d3&person=p77",
-    "audit, no alarm at a busy door": "audit?event_type=alarm&door=d3",
+    "audit, a person's grants at a door": "audit?event_type=grant&door=d0&person=p77",
+    "audit, no alarm at a busy door": "audit?event_type=alarm&door=d0",
     "audit, no denial at a door": "audit?event_type=deny&door=front",
 }
 
 
 def traffic() -> Iterator[Event]:
-    """A month at busy doors. One attempt in ten is denied, and half of those name a badge."""
+    """A month, mostly at door d0. One attempt in ten is denied, and half of those name a badge."""
     draw, now = random.Random(0), datetime.now(UTC)  # noqa: S311
     for number in range(RECORDS):
-        time, door = now - APART * (RECORDS - number), f"d{draw.randrange(DOORS)}"
+        time, door = now - APART * (RECORDS - number), f"d{max(draw.randrange(-DOORS, DOORS), 0)}"
         event, luck = partial(Event, time=time, door=door, sensor=door, beats=5, seconds=4.2), draw.random()
         if luck > 0.1:
             yield event("grant", "match", person=f"p{draw.randrange(PEOPLE)}")
@@ -81,7 +81,8 @@ def measure(console: Console) -> None:
     with ExitStack() as stack:
         for _ in range(STUCK):
             _export(stack, console)
-        Thread(target=_export(stack, console).read, args=(2**25,), daemon=True).start()
+        reading = _export(stack, console)
+        stack.enter_context(ThreadPoolExecutor()).submit(reading.read, 2**19)
         report(f"the same, in an export and {STUCK} stuck", console, "POST", "doors/front/unlock")
 
 

@@ -34,7 +34,7 @@ _STAFF = {
     "Emi Tanaka": ("research",),
     "Farid Haddad": ("office", "research"),
 }
-_STRANGER_EVERY, _FIDGET_EVERY = 4, 7  # visits; at the lab a stranger brings someone else's badge
+_STRANGER_EVERY, _FIDGET_EVERY = 5, 11  # visits; at the lab a stranger brings someone else's badge
 _FIDGETING = Faults(noise=0.8)
 _TOUCH_S, _SITTING_S = 10.0, 310.0
 _PAUSE_S = (1.0, 3.0)

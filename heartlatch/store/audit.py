@@ -121,7 +121,11 @@ class Audit:
 
 def _matching(search: Search) -> sa.Select[str]:
     exact = {name: value for name in ("event_type", "door", "person") if (value := getattr(search, name))}
-    query = sa.select(audit.c.payload).filter_by(**exact)
+    query = sa.select(audit.c.payload)
+    if search.door and search.event_type not in {None, "", "grant"}:
+        # These are rarer than a door's records, so keep SQLite off the door's index.
+        query = query.where(audit.c.door.concat("") == exact.pop("door"))
+    query = query.filter_by(**exact)
     if search.since:
         query = query.where(audit.c.time >= timestamp(search.since))
     if search.until:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterator
 from contextlib import aclosing, suppress
 from urllib.parse import quote
@@ -18,6 +19,7 @@ _STUCK_S = 10.0
 _PING_S = 15.0
 
 _feeds = asyncio.Semaphore(MAX_FEEDS)
+_exporting = asyncio.Lock()
 
 
 def hang_up(request: web.Request) -> None:
@@ -44,7 +46,7 @@ async def download(request: web.Request, name: str, pieces: Iterator[str]) -> we
     """A file, each piece of which is made apart from the event loop. A failure leaves it visibly cut short."""
 
     async def texts() -> AsyncIterator[str]:
-        while (piece := await apart(next, pieces, None)) is not None:
+        while (piece := await _next_piece(pieces)) is not None:
             yield piece
 
     headers = {
@@ -74,6 +76,15 @@ async def feed(request: web.Request, messages: AsyncGenerator[Payload, None]) ->
         await first_to_end(speak(), listen())
     hang_up(request)
     return socket
+
+
+async def _next_piece(pieces: Iterator[str]) -> str | None:
+    """Downloads take turns, and rest as long as they work, since they share the interpreter with the doors."""
+    async with _exporting:
+        began = time.monotonic()
+        piece = await apart(lambda: next(pieces, None))
+        await asyncio.sleep(time.monotonic() - began)
+    return piece
 
 
 async def _stream(

@@ -22,7 +22,7 @@ export function switchLockdown(on, door) {
   const question = on
     ? {
         title: `Lock down ${which}?`,
-        text: "No heartbeat opens it until you end this. Leaving still works.",
+        text: "No heartbeat is admitted until you end this. People can still leave.",
         verb: "Lock down",
       }
     : {
