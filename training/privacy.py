@@ -57,15 +57,17 @@ def effects(readers: list[Reader], beats: list[Beats], leads: list[int]) -> Wave
 
 
 def ectopic_beat(beats: list[Beats]) -> Waves:
-    """The mean of the commonest family of ectopic beats. Those of all families would cancel out."""
+    """The mean of some people's ectopic beats that are alike, and unlike a usual one. All would cancel out."""
     odd = np.array([one.odd for one in beats if one.ectopic.any()])
-    rows = odd.reshape(len(odd), -1)
-    sides = np.linalg.svd(rows / np.linalg.norm(rows, axis=1, keepdims=True), full_matrices=False).U[:, 0] > 0
-    family = max(odd[sides], odd[~sides], key=len)
-    if len(family) < FEWEST_PEOPLE:
-        raise SystemExit(f"Only {len(family)} people share an ectopic beat: give more records.")
-    print(f"The ectopic beat is the mean of {len(family)} people's.")
-    return family.mean(axis=0)
+    if len(odd) < FEWEST_PEOPLE:
+        raise SystemExit(f"Only {len(odd)} people have an ectopic beat: give more records.")
+    usual, likeness = np.mean([one.usual for one in beats], axis=0), np.corrcoef(odd.reshape(len(odd), -1))
+    families = np.argsort(-likeness)[:, :FEWEST_PEOPLE]
+    means = odd[families].mean(axis=1)
+    ordinary = [np.corrcoef(mean.ravel(), usual.ravel())[0, 1] for mean in means]
+    best = (np.take_along_axis(likeness, families, 1).mean(axis=1) - ordinary).argmax()
+    # A mean is lower than its parts, and a low beat would be missed.
+    return means[best] * (np.ptp(odd, axis=2).mean(axis=0) / np.ptp(means[best], axis=1))[:, None]
 
 
 def fit_centroids(records: Records) -> thesis.Centroids:

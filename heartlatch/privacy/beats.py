@@ -30,8 +30,10 @@ MOST_BEATS = 200  # in a median; more do not steady it
 LEADS_TRIED = 2  # by the detector, which is most of the cost
 HEART_ODDS = 2.0  # of the median peak: noise stays below, and must not be drawn as a healthy heart
 PREMATURE = 0.87  # of the longer intervals nearby
-UNLIKE = 0.6  # of the usual QRS's power: an ectopic one differs from it by more
-STANDS_OUT = 4.0  # and by this many times more than the punctual beats do, or it is only noise
+UNLIKE = 0.2  # of the usual QRS's power: an ectopic one differs from it by more
+STANDS_OUT = 8.0  # and by this many times more than the punctual beats do, or it is only noise
+PUNCTUAL = 6.0  # a beat that is not early must differ by so many times more again
+EDGE_S = 0.15  # nearer to a recording's end, a QRS is cut off and only seems unlike
 
 _Peaks = TypeVar("_Peaks", bound=Sized)
 
@@ -62,12 +64,14 @@ class Beats:
             return np.asarray(np.median(between(clean, (some[:, None] + offsets) * fine_rate), axis=1))
 
         early = _premature(times)
-        usual = median(~early, _QRS_S)
-        ectopic = early & _unlike(between(clean, (times[:, None] + _QRS_S) * fine_rate), usual, ~early)
-        middle = _middle(usual)
-        offsets = middle + paced(times)
-        usual = _levelled(median(~early, offsets))
-        odd = _levelled(median(ectopic, offsets)) if ectopic.any() else np.zeros_like(usual)
+        qrs = median(~early, _QRS_S)
+        ectopic = _ectopic(between(clean, (times[:, None] + _QRS_S) * fine_rate), qrs, early)
+        ectopic &= (times > EDGE_S) & (times < signals.shape[1] / rate - EDGE_S)
+        middle = _middle(qrs)
+        usual = _levelled(median(~early, middle + paced(times)))
+        odd = np.zeros_like(usual)
+        if ectopic.any():
+            odd = _levelled(median(ectopic, _middle(median(ectopic, _QRS_S)) + paced(times)))
         # Each of several leads peaks at its own moment, so there the middle of the QRS marks the beat.
         return cls(times + middle * (len(signals) > 1), ectopic, usual, odd, sign)
 
@@ -138,11 +142,11 @@ def _premature(times: Samples) -> NDArray[np.bool_]:
     return np.append(arr=False, values=intervals < PREMATURE * percentile_filter(intervals, 65, size=15))
 
 
-def _unlike(complexes: Waves, usual: Waves, punctual: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _ectopic(complexes: Waves, usual: Waves, early: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Which QRS complexes have another shape than the usual one."""
     errors = (complexes - usual[:, None]).var(axis=2).sum(axis=0)
-    limit = max(UNLIKE * usual.var(axis=1).sum(), STANDS_OUT * np.median(errors[punctual]))
-    return np.asarray(errors > limit)
+    limit = max(UNLIKE * usual.var(axis=1).sum(), STANDS_OUT * np.median(errors[~early]))
+    return np.asarray(errors > limit * np.where(early, 1, PUNCTUAL))
 
 
 def _middle(qrs: Waves) -> float:

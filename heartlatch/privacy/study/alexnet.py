@@ -53,10 +53,10 @@ class AlexNet:
     def load(cls, weights: Path | None) -> Self:
         """`weights` is torchvision's state dictionary. Nothing in it but tensors is loaded."""
         require("train", "torch")
-        import torch
-
         if weights is None:
             return cls()
+        import torch
+
         network = torch.nn.ModuleDict({"features": convolutions()})
         try:
             state = torch.load(weights, "cpu", weights_only=True)

@@ -1,0 +1,108 @@
+"""De-identification's speed and memory, and how well it keeps beats: python -m benchmarks.deid DATA."""
+
+import argparse
+import os
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import wfdb
+from scipy.signal import resample_poly
+
+from benchmarks.budgets import seconds
+from heartlatch.drivers.recordings import Recording, read, read_leads, recordings_in, write_wfdb
+from heartlatch.ecg.peaks import find_peaks
+from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
+from heartlatch.privacy.beats import Beats
+from heartlatch.privacy.methods import deidentify
+from tests.rig import HEARTLATCH
+
+SAME_BEAT_S, SAME_LABEL_S = 0.05, 0.15
+
+
+def cost(label: str, records: list[Path], folder: Path) -> None:
+    """Print what one command takes."""
+    usages = []
+
+    def run() -> None:
+        process = subprocess.Popen([HEARTLATCH, "deid", *records, "--out", folder], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{label} failed.")
+        usages.append(usage)
+
+    wall = seconds(run)
+    [usage] = usages
+    print(
+        f"{label:36}{wall:6.1f} s{usage.ru_utime + usage.ru_stime:6.1f} s of CPU{usage.ru_maxrss / 1e3:6.0f} MB"
+    )
+
+
+def nearest(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """How far each of these times is from one of those."""
+    return np.abs(these[:, None] - those).min(axis=1, initial=np.inf)
+
+
+def timing(label: str, records: list[list[Recording]], lead: int) -> None:
+    """Print how far the detector finds each beat from where it was."""
+    shifts = np.concatenate(
+        [
+            nearest(
+                *(
+                    find_peaks(one[lead].samples, one[lead].rate) / one[lead].rate
+                    for one in (raw, deidentify(raw))
+                )
+            )
+            for raw in records
+        ]
+    )
+    print(
+        f"{label:36}{np.mean(shifts < SAME_BEAT_S):.1%} within 50 ms, median {1e3 * np.median(shifts):.0f} ms"
+    )
+
+
+def ectopy(records: list[Path]) -> None:
+    """Print how the beats that are drawn as ectopic agree with the cardiologists' ventricular ones."""
+    found, right = [], []
+    for record in records:
+        raw, notes = read(record), wfdb.read_annotations(record.with_suffix(""), annotator="atr")
+        beats, ventricular = (
+            Beats.of(raw.samples[None], raw.rate),
+            notes.sample[np.isin(notes.symbol, ["V"])] / raw.rate,
+        )
+        found.extend(nearest(ventricular, beats.times[beats.ectopic]) < SAME_LABEL_S)
+        right.extend(nearest(beats.times[beats.ectopic], ventricular) < SAME_LABEL_S)
+    print(
+        f"{'MIT-BIH, ventricular beats':36}{np.mean(found):.1%} found, {np.mean(right):.1%} of those drawn are right"
+    )
+
+
+def main() -> None:
+    """Measure."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public data sets")
+    data = parser.parse_args().data
+    twelve, holters = recordings_in(data / "ptbxl/records100"), sorted((data / "mitdb").glob("*.hea"))
+    with TemporaryDirectory() as name:
+        folder, holter = Path(name), read(holters[0])
+        for count in (1, 100, 1000):
+            cost(f"{count} x 12 leads, 10 s, 100 Hz", twelve[:count], folder)
+        fast = [
+            replace(one, samples=resample_poly(one.samples, 5, 1), rate=500) for one in read_leads(twelve[0])
+        ]
+        cost("1000 x 12 leads, 10 s, 500 Hz", [write_wfdb(folder / "fast", fast)] * 1000, folder)
+        for copies in (4, 40):
+            long = write_wfdb(
+                folder / f"long{copies}", [replace(holter, samples=np.tile(holter.samples, copies))]
+            )
+            cost(f"one lead, {copies // 2} h, 360 Hz", [long], folder)
+    thumbs = recordings_in(data / "heartprint/Session-2")
+    timing("Heartprint", [read_leads(path, HEARTPRINT_RATE_HZ) for path in thumbs], 0)
+    timing("PTB-XL, lead II of twelve", [read_leads(path) for path in twelve[:500]], 1)
+    ectopy(holters)
+
+
+if __name__ == "__main__":
+    main()
