@@ -115,7 +115,7 @@ def long_day(stage: Stage) -> Drill:
             resident.append(process.memory_info().rss / 1e6)
     growth = np.median(resident[-60:]) - np.median(resident[120:180])
     print(f"  resident memory grew by {growth:.1f} MB from the third hour to the last", file=sys.stderr)
-    stage.forbidden += growth > MAX_GROWTH_MB
+    stage.forbidden += bool(growth > MAX_GROWTH_MB)
     yield stage.recovery()
 
 

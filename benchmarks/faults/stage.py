@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 import threading
 import time
 from collections import Counter
@@ -80,7 +81,9 @@ class Stage(ExitStack):
             with suppress(HeartlatchError):
                 self.touch(door)
             time.sleep(0.1)
-        return time.monotonic() - began
+        if (taken := time.monotonic() - began) > RECOVERY_S:
+            print(*self.daemon.log.splitlines()[-40:], sep="\n", file=sys.stderr)
+        return taken
 
     def faults(self) -> dict[str, int]:
         """What must be zero: wrong or repeated unlocks, and anything acknowledged that the store lacks."""

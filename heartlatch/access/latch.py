@@ -65,9 +65,9 @@ class Latch:
             return self.alarm("held_open", now)
         return []
 
-    def alarm(self, name: str, now: Moment, detail: str | None = None) -> list[Event]:
-        """Raise an alarm, unless it is already raised."""
-        if name in self.alarms:
+    def alarm(self, name: str, now: Moment, detail: str | None = None, *, again: bool = False) -> list[Event]:
+        """Raise an alarm. If it is already raised, only `again` makes another event."""
+        if name in self.alarms and not again:
             return []
         self.alarms.add(name)
         return [Event("alarm", name, now.wall, self.door, detail=detail)]

@@ -35,7 +35,15 @@ def badge_number(text: str) -> str:
     raise ValueError("a badge is up to 32 digits or letters, or FACILITY:CARD with each below 65536")
 
 
+def _group(name: str) -> str:
+    if "," in name:
+        raise ValueError("a group's name has no comma; give each group on its own")
+    return name
+
+
 Name = Annotated[str, AfterValidator(_name)]
+Group = Annotated[Name, AfterValidator(_group)]
+Day = Annotated[date, Field(ge=date(2000, 1, 1))]  # or a bare number would pass, as seconds since 1970
 
 
 class Person(Settings):
@@ -44,11 +52,11 @@ class Person(Settings):
     name: Name
     badge: Annotated[str, AfterValidator(badge_number)] | None = None
     groups: Annotated[
-        tuple[Name, ...], Field(max_length=100), AfterValidator(lambda g: tuple(sorted({*g})))
+        tuple[Group, ...], Field(max_length=100), AfterValidator(lambda g: tuple(sorted({*g})))
     ] = ()
     suspended: bool = False
-    valid_from: date | None = None  # both days count, in the site's time zone
-    valid_until: date | None = None
+    valid_from: Day | None = None  # both days count, in the site's time zone
+    valid_until: Day | None = None
     consent: Annotated[str, Field(max_length=200)] | None = None  # when and how they agreed to be enrolled
 
     def changed(self, changes: Mapping[str, object]) -> Self:

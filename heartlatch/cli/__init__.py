@@ -65,6 +65,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the arrays are small, so more threads only spin
     try:
         app(prog_name="heartlatch")
+    except UnicodeEncodeError:
+        complain(HeartlatchError("An argument holds bytes that are not UTF-8 text. Type it again."))
+        sys.exit(BAD_INPUT)
     except (HeartlatchError, OSError) as error:
         complain(error)
         sys.exit(BAD_INPUT)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,14 +18,23 @@ if TYPE_CHECKING:
 
 app = typer.Typer(cls=options.ListByDefault, help="Query, export, verify and prune the audit trail.")
 
-Kind = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="grant, deny, alarm, admin, ...")]
+
+def _time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except OverflowError as error:
+        raise ValueError(text) from error
+
+
+Kind = Annotated[
+    Literal["grant", "deny", "exit", "unlock", "output", "alarm", "alarm_cleared", "admin"] | None,
+    typer.Option("--type"),
+]
 DoorId = Annotated[str | None, typer.Option("--door", metavar="ID")]
 Who = Annotated[str | None, typer.Option("--person", metavar="NAME")]
 Time = Annotated[
     datetime | None,
-    typer.Option(
-        metavar="TIME", parser=datetime.fromisoformat, help="ISO 8601; local time unless it has a zone."
-    ),
+    typer.Option(metavar="TIME", parser=_time, help="ISO 8601; local time unless it has a zone."),
 ]
 
 

@@ -16,11 +16,11 @@ def backup(
     file: File, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Copy the store to a new file, while the daemon runs."""
-    from heartlatch.store import KEY_FILE, Store
+    from heartlatch.store import KEY_FILE
     from heartlatch.store.backup import back_up
 
     folder = options.state_folder(state, config)
-    with Store.open(folder) as store:
+    with options.open_store(folder, None, create=False) as store:
         back_up(store, file, user_name())
     text = f"Wrote {file}. It opens only with {folder / KEY_FILE}: keep a copy of that, in another place."
     result({"backup": str(file)}, text, as_json=as_json)

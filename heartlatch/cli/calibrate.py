@@ -1,7 +1,6 @@
 """`heartlatch calibrate`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,15 +9,10 @@ import typer
 from heartlatch.cli import options
 from heartlatch.cli.evaluate import Jobs
 from heartlatch.cli.output import remark, table, tracked
-from heartlatch.errors import HeartlatchError
 
 if TYPE_CHECKING:
     from heartlatch.evaluation.workers import Workers
-    from heartlatch.models.calibration import Calibration
     from heartlatch.models.enrolment import Enrolment
-    from heartlatch.store import Store
-
-NOTE = "calibration"
 
 
 def calibrate(
@@ -36,10 +30,10 @@ def calibrate(
     as_json: options.Json = False,
 ) -> None:
     """Refit the thresholds on this site's own people and sensor. Running doors take them up at once."""
-    from heartlatch.access.events import admin_act
     from heartlatch.actors import user_name
     from heartlatch.evaluation.thresholds import changes, refit
     from heartlatch.evaluation.workers import Workers
+    from heartlatch.store.calibration import store_calibration, stored_calibration
 
     if reset and folder:
         raise typer.BadParameter("give a folder or --reset, not both")
@@ -50,24 +44,13 @@ def calibrate(
         site, doubles = (None, []) if reset else refit(people)
         if doubles:
             remark(f"warning: too close to tell apart, which raises the thresholds: {', '.join(doubles)}.")
-        rows = changes(_in_force(store), site, enrolled or people) if people else []
+        rows = changes(stored_calibration(store), site, enrolled or people) if people else []
         if not dry_run:
-            store.audit.record(
-                [admin_act("calibrate", user_name())], {NOTE: site and asdict(site)}, revise=True
-            )
+            store_calibration(store, site, user_name())
     if rows:
         table(rows, list(rows[0]), as_json=as_json)
     source = f"fitted to {site.people} people" if site else "the shipped ones"
     remark("Nothing was stored." if dry_run else f"The thresholds are now {source}.")
-
-
-def _in_force(store: "Store") -> "Calibration | None":
-    from heartlatch.models.calibration import Calibration
-
-    try:
-        return Calibration(**store.notes.get(NOTE))
-    except (TypeError, HeartlatchError):  # none, or a damaged one, which this command is there to replace
-        return None
 
 
 def _from_folder(

@@ -52,7 +52,7 @@ def lockdown(
     from heartlatch.cli.client import call
 
     if door == "*":
-        with options.open_store(state, config) as store:
+        with options.open_store(state, config, create=False) as store:
             doors = store.lock_down(door, user_name(), on=not end)
     else:  # through the daemon, which knows if the name is mistyped
         path = f"doors/{quote(door, safe='')}/lockdown"

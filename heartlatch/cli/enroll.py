@@ -92,7 +92,8 @@ def _from_files(
         except HeartlatchError as error:
             outcomes.append({"person": name, "error": str(error)})
         else:
-            outcomes.append({"person": person.name, "beats": len(enrolment.frames)})
+            unlike = not replace and roster.snapshot.unlike(person.name, enrolment.frames)
+            outcomes.append({"person": person.name, "beats": len(enrolment.frames), "unlike_earlier": unlike})
     store.catch_up()
     gallery = roster.refresh().gallery
     return [
@@ -126,6 +127,11 @@ def _report(outcome: Mapping[str, Any], *, as_json: bool) -> None:
             result(outcome, "", as_json=True)
         return
     result(outcome, f"Enrolled {name} on {outcome['beats']} beats.", as_json=as_json)
+    if outcome["unlike_earlier"]:
+        remark(
+            f"warning: this heartbeat is unlike {name}'s earlier enrolments, and both now open their doors. "
+            "If it is another person's, remove it with `people show` and `people drop`."
+        )
     if outcome["lookalikes"]:
         remark(
             f"warning: {name} is too close to {', '.join(outcome['lookalikes'])} to be told apart by ECG alone. "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from heartlatch.errors import ConfigError
+from heartlatch.errors import ConfigError, StoreError
 
 if TYPE_CHECKING:
     from heartlatch.store import Store
@@ -57,11 +57,14 @@ def state_folder(state: Path | None, config: Path | None) -> Path:
     return Config.load(config_file(config)).state
 
 
-def open_store(state: Path | None, config: Path | None) -> "Store":
-    """The store in that folder."""
-    from heartlatch.store import Store
+def open_store(state: Path | None, config: Path | None, *, create: bool = True) -> "Store":
+    """The store in that folder. Where a new, empty one would hide a mistyped path, `create` is false."""
+    from heartlatch.store import DATABASE_FILE, Store
 
-    return Store.open(state_folder(state, config))
+    folder = state_folder(state, config)
+    if not create and not (folder / DATABASE_FILE).exists():
+        raise StoreError(f"There is no store in {folder}. Check the path.")
+    return Store.open(folder)
 
 
 class ListByDefault(TyperGroup):

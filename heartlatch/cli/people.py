@@ -91,6 +91,7 @@ def drop(
     """Remove one enrolment or, with no ID, all that doors have learned."""
     with options.open_store(state, config) as store:
         count = store.people.drop(name, enrolment, user_name())
+        store.catch_up()
     result({"name": name, "dropped": count}, f"Dropped {count} of {name}'s enrolments.", as_json=as_json)
 
 
@@ -106,6 +107,7 @@ def erase(
     options.confirm(f"Erase {name!r} for good?", yes=yes)
     with options.open_store(state, config) as store:
         store.people.erase(name, user_name())
+        store.catch_up()
     result({"name": name, "erased": True}, f"Erased {name}. Older backups still hold them.", as_json=as_json)
 
 
@@ -119,4 +121,5 @@ def _change(
 ) -> None:
     with options.open_store(state, config) as store:
         listing = store.people.change(name, changes, user_name())
+        store.catch_up()
     result(listing.payload(), f"{done} {listing.person.name}.", as_json=as_json)

@@ -70,6 +70,8 @@ def forget(
 ) -> None:
     """Free the door and sensor ids of a host that is gone."""
     with _site(state, config) as site:
+        if host not in (site.notes.get("hosts") or ()):
+            raise StoreError(f"The site has no host {host!r}. `heartlatch site list` shows them.")
         site.claim(None, host)
     result({"forgotten": host}, f"Forgot {host}.", as_json=as_json)
 
@@ -93,7 +95,7 @@ def publish_rules(config: options.ConfigFile = None, as_json: options.Json = Fal
 
 @contextmanager
 def _site(state: Path | None, config: Path | None) -> Iterator["Site"]:
-    with options.open_store(state, config) as store:
+    with options.open_store(state, config, create=False) as store:
         if not store.site:
             raise StoreError(
                 "This host is in no site. Add [site] to its configuration, then: heartlatch site join"

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from heartlatch.access.people import EVERYONE
 from heartlatch.actors import user_name
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
@@ -18,7 +19,7 @@ from heartlatch.drivers.probe import capture_sensor
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.errors import HeartlatchError
 from heartlatch.store import DATABASE_FILE, KEY_FILE, Store
-from heartlatch.store.roster import Roster
+from heartlatch.store.roster import Roster, Snapshot
 
 _LISTEN_S = 5.0  # time for a board to boot, and then to be timed
 
@@ -77,19 +78,35 @@ def _store_and_clock(config: Config) -> Iterator[Finding]:
                 latest = store.notes.get("clock")
                 store.examine()
                 records = sum(1 for _ in store.audit.verify())
-                people = len(Roster(store, config.matcher.build(), caching=False).snapshot.people)
+                snapshot = Roster(store, config.matcher.build(), caching=False).snapshot
                 if store.site:
                     store.site.verify()
         except HeartlatchError as error:
             yield Finding("store", "problem", str(error))
         else:
+            people = len(snapshot.people)
+            yield from _rules(config, snapshot)
             sound = Finding("store", "ok", f"It is sound; people: {people}, audit records: {records}.")
             yield sound if people else Finding("store", "warning", enrol)
     now = Clock(latest).now()
     said = f"It is {now.wall:%Y-%m-%d %H:%M} UTC"
     fix = "Run `timedatectl set-ntp true`, or `heartlatch doors trust-clock` if that time is right."
-    doubt = Finding("clock", "problem", f"{said}, by a clock that has gone back or was never set. {fix}")
+    doubt = Finding(
+        "clock", "problem", f"{said}, by a clock that has gone back, leapt ahead or was never set. {fix}"
+    )
     yield Finding("clock", "ok", f"{said}.") if now.trusted else doubt
+
+
+def _rules(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+    names = {EVERYONE, *snapshot.people, *(group for one in snapshot.people.values() for group in one.groups)}
+    schedules = (snapshot.calendar or config).schedules
+    for name, door in config.doors.items():
+        for who, schedule in ((allowance.who, allowance.schedule) for allowance in door.allow):
+            if who not in names:
+                yield Finding(f"door {name}", "warning", f"It allows {who!r}, who is no person and no group.")
+            if schedule and schedule not in schedules:
+                fix = "Run `heartlatch site publish-rules`."
+                yield Finding(f"door {name}", "problem", f"The site has no schedule {schedule!r}. {fix}")
 
 
 async def _broker(config: Config, broker: BrokerSettings) -> Finding:

@@ -8,15 +8,16 @@ from heartlatch.access.events import Moment
 
 _EARLIEST = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # a board with no battery starts in 1970
 _SLACK_S = 120.0  # an ordinary correction
+_LEAP_S = 31 * 86400.0  # a host that was off for longer than this needs its clock confirmed
 _TIMESYNC = Path("/run/systemd/timesync")
 _BATTERY_CLOCK = Path("/sys/class/rtc/rtc0")
 
 
 class Clock:
-    """Doubts a wall clock that has gone back, or that has neither a battery nor an answer from its time server."""
+    """Doubts a wall clock that has jumped, or that has neither a battery nor an answer from its time server."""
 
     def __init__(self, latest: float | None) -> None:
-        self.latest = latest or _EARLIEST  # the furthest that a trusted clock has come
+        self.latest = latest or max(time.time(), _EARLIEST)  # the furthest that a trusted clock has come
         self._vouched = False
         self._unset = False
         self.check()
@@ -24,7 +25,11 @@ class Clock:
     def now(self) -> Moment:
         """This moment."""
         wall = datetime.now(UTC)
-        return Moment(time.monotonic(), wall, not self._unset and wall.timestamp() > self.latest - _SLACK_S)
+        return Moment(
+            time.monotonic(),
+            wall,
+            not self._unset and self.latest - _SLACK_S < wall.timestamp() < self.latest + _LEAP_S,
+        )
 
     def check(self) -> None:
         """Look at the time service again."""

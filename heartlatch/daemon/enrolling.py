@@ -139,6 +139,7 @@ async def enrol_live(
     enrolment = await fit_apart(take.frames, sensor.name)
     yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
     _check_free(host, sitting)
+    unlike = not sitting.replace and host.roster.snapshot.unlike(person.name, enrolment.frames)
     await abandonable(
         partial(host.store.people.enrol, person, enrolment, actor, replace=sitting.replace, heard=take.frames)
     )
@@ -148,6 +149,7 @@ async def enrol_live(
     yield {
         "person": person.name,
         "beats": len(enrolment.frames),
+        "unlike_earlier": unlike,
         "lookalikes": snapshot.gallery.lookalikes(person.name),
     } | (fitted if sitting.shapes else {})
 

@@ -1,7 +1,6 @@
 """Fitting in a process of its own, so that the daemon never holds scikit-learn or waits for it."""
 
 import asyncio
-import os
 import sys
 from collections.abc import Sequence
 
@@ -37,7 +36,6 @@ async def fit_apart(frames: Sequence[Frame], sensor: str) -> Enrolment:
 
 
 def _main() -> None:
-    os.nice(10)
     frames = [Frame(row[1:], float(row[0])) for row in decode_array(sys.stdin.buffer.read())]
     try:
         sys.stdout.buffer.write(encode_enrolment(enrol(frames, sys.argv[1])))

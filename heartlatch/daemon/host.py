@@ -83,3 +83,5 @@ class Host:
     def _look(self) -> None:
         self.roster.refresh()
         self.clock.check()
+        if self.store.database.soiled:
+            self.store.database.scrub()

@@ -29,6 +29,7 @@ class Lock:
         self.latch, self.tasks = latch, Tasks()
         self._outputs, self._host, self._changed = outputs, host, changed
         self._driven = self._closed = False
+        self._driving: list[asyncio.Task[None]] = []
         self._answer, self._answered = "", -math.inf
         self._contact: bool | None = None
         self.pressed = False
@@ -62,13 +63,26 @@ class Lock:
             raise StoreError(
                 "The door stayed locked, as the request could not be put on record. Check the disk."
             )
+        await asyncio.gather(*self._driving, return_exceptions=True)
+        if failed := [name for name in self._outputs if f"{name}_failed" in self.latch.alarms]:
+            raise LinkError(
+                f"The unlock did not get through the door's {' or '.join(failed)} output. See the log."
+            )
         return event
 
-    def exit_button(self, pressed: bool) -> None:  # noqa: FBT001
-        """The button's reading. Only a new press asks for anything."""
+    def take_over(self, old: "Lock", *, contact: bool, button: bool) -> None:
+        """Go on from what the door knew before a reload, of those switches that it still has."""
+        if contact:
+            self._contact = self.latch.open = old.latch.open
+            self.latch.alarms |= old.latch.alarms & {"forced", "held_open"}
+        if button:
+            self.pressed = old.pressed
+
+    def exit_button(self, pressed: bool, *, live: bool = True) -> None:  # noqa: FBT001
+        """The button's reading. Only a new press that is happening now asks for anything."""
         was_pressed, self.pressed = self.pressed, pressed
         now = self._host.clock.now()
-        if pressed and not was_pressed and now.tick - self._exit_taken > _PRESS_S:
+        if live and pressed and not was_pressed and now.tick - self._exit_taken > _PRESS_S:
             self._exit_taken = now.tick
             self.report([Event("exit", "button", now.wall, self.latch.door)], now)
 
@@ -111,7 +125,7 @@ class Lock:
             events += self.latch.all_clear("not_opened", now)
         elif event.event_type in PERMITS:
             events += self.latch.alarm(
-                "not_opened", now, f"Event {event.id} came too late, or met a lockdown."
+                "not_opened", now, f"Event {event.id} came too late, or met a lockdown.", again=True
             )
         self.report(events, now)
 
@@ -128,8 +142,10 @@ class Lock:
         )
 
     def _drive_all(self, command: Unlock | None) -> None:
-        for name, output in self._outputs.items():
+        self._driving = [
             self.tasks.start(f"door {self.latch.door}: {name}", self._drive(name, output, command))
+            for name, output in self._outputs.items()
+        ]
 
     async def _drive(self, name: str, output: Output, command: Unlock | None) -> None:
         """Unlock by a command, or lock. An output's failure is an alarm, which its next unlock clears."""
@@ -142,7 +158,7 @@ class Lock:
             receipt = await output.unlock(command)
         except LinkError as error:
             now = self._host.clock.now()
-            self.report(self.latch.alarm(f"{name}_failed", now, str(error)), now)
+            self.report(self.latch.alarm(f"{name}_failed", now, str(error), again=bool(command)), now)
         else:
             now = self._host.clock.now()
             sent = (

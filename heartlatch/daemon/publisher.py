@@ -29,6 +29,7 @@ class Publisher:
         self.prefix = BrokerSettings().prefix
         self._audit, self._journal, self._published = store.audit, journal, published
         self._connection: Connection | None = None
+        self._handlers: Mapping[str, Handler] = {}
         self._retained: dict[str, str] = {}
         self._unsent: set[str] = set()
         self._unrecorded: deque[Event] = deque(maxlen=_BATCH)
@@ -61,11 +62,20 @@ class Publisher:
         elif not follow and self._published is not None:
             self._mark(None)
 
-    async def run(self, settings: BrokerSettings, status: str, handlers: Mapping[str, Handler]) -> None:
+    async def listen(self, handlers: Mapping[str, Handler]) -> None:
+        """Read these topics from now on, and no others, without dropping the connection."""
+        self._handlers = handlers
+        if self._connection:
+            with suppress(LinkError):  # then it is failing, and the next one takes them up
+                await self._connection.subscribe(handlers)
+
+    async def run(self, settings: BrokerSettings, status: str) -> None:
         """Serve one connection until it fails or is cancelled."""
         async with connect(settings, will=(status, "offline")) as connection:
             try:
-                await connection.subscribe(handlers)
+                subscribed = None
+                while subscribed is not self._handlers:
+                    await connection.subscribe(subscribed := self._handlers)
                 self._connection, self._unsent = connection, set(self._retained)
                 await connection.publish(status, "online", 1, retain=True)
                 log.info("broker: connected to %s:%d", *settings.address)

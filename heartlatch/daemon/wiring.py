@@ -32,11 +32,10 @@ class Wiring:
         self._ports: dict[str, Tasks] = {}
         self._broker = Tasks()
         self._challenges, self._challenger = Challenges(), Tasks()
-        self._handlers: dict[str, Handler] = {}
 
     async def apply(self, config: Config) -> None:
         """Stop what has gone or changed, then start what is new."""
-        old, publisher = self.config, self.host.publisher
+        old, old_doors, publisher = self.config, dict(self.doors), self.host.publisher
         if self.host.uplink:
             await self.host.uplink.claim(config)
         await self._retire(config)
@@ -50,7 +49,9 @@ class Wiring:
             self._add_sensor(name)
         for name, door in config.doors.items():
             if name not in self.doors:
-                self.doors[name] = build_door(name, config, self.sensors[door.sensor], self.host)
+                self.doors[name] = build_door(
+                    name, config, self.sensors[door.sensor], self.host, old_doors.get(name)
+                )
         with suppress(TimeoutError):
             async with asyncio.timeout(_PORTS_S):
                 await asyncio.gather(
@@ -112,13 +113,10 @@ class Wiring:
                 handlers[sensor.settings.mqtt] = sensor.on_message
         for door in self.doors.values():
             handlers |= door_topics(door, publisher)
-        reconnect |= handlers.keys() != self._handlers.keys()
-        self._handlers = handlers
+        await publisher.listen(handlers)
         if self.config.mqtt and reconnect:
-            await self._broker.stop()
-            routes = {topic: partial(self._route, topic) for topic in handlers}
             self._broker.supervise(
-                "broker", partial(publisher.run, self.config.mqtt, self.config.status_topic, routes)
+                "broker", partial(publisher.run, self.config.mqtt, self.config.status_topic)
             )
 
     async def _challenge(self) -> None:
@@ -127,7 +125,3 @@ class Wiring:
         if any(sensor.key_file for sensor in self.config.sensors.values()):
             job = partial(keep_challenging, self._challenges, self.config.host_prefix, publisher.send_now)
             self._challenger.supervise("challenges", job)
-
-    def _route(self, topic: str, payload: bytes, retained: bool) -> None:  # noqa: FBT001
-        if handler := self._handlers.get(topic):
-            handler(payload, retained)

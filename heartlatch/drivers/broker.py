@@ -116,13 +116,17 @@ class Connection:
         return time.monotonic() - self._heard < MAX_LAG_S
 
     async def subscribe(self, handlers: Mapping[str, Handler]) -> None:
-        """Have each topic's messages handed over as they arrive, at most once."""
-        if not handlers:
-            return
-        self._inbox.handlers |= handlers
-        codes = await self._client.subscribe([(topic, 0) for topic in handlers])
+        """Have these topics' messages, and no others, handed over as they arrive and at most once."""
+        old, self._inbox.handlers = self._inbox.handlers, dict(handlers)
+        new, gone = [topic for topic in handlers if topic not in old], list(old.keys() - handlers.keys())
+        try:
+            if gone:
+                await self._client.unsubscribe(gone)
+            codes = await self._client.subscribe([(topic, 0) for topic in new]) if new else ()
+        except aiomqtt.MqttError as error:
+            raise LinkError(f"The broker did not take a subscription ({error}).") from error
         if refused := [
-            t for t, code in zip(handlers, codes, strict=True) if getattr(code, "value", code) == _REFUSED
+            t for t, code in zip(new, codes, strict=True) if getattr(code, "value", code) == _REFUSED
         ]:
             raise LinkError(f"The broker refuses a subscription to {refused[0]}. Check its ACL.")
 

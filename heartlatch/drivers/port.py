@@ -31,8 +31,8 @@ class Port:
 
     async def read(self) -> bytes:
         """Wait for the next bytes. Unplugging raises."""
+        await asyncio.sleep(0)  # a read from a full buffer does not yield by itself
         if data := await self._reader.read(_READ_BYTES):
-            await asyncio.sleep(0)  # a read from a full buffer does not yield by itself
             return data
         raise ConnectionResetError
 

@@ -1,6 +1,7 @@
 """Backups, made and restored while the daemon runs."""
 
 import os
+import re
 import shutil
 import socket
 from datetime import UTC, datetime
@@ -18,6 +19,8 @@ def back_up(store: Store, file: Path, actor: str) -> None:
     """Copy the store as it is at one instant. The copy stays sealed, and does not hold the key."""
     if os.path.lexists(file):
         raise StoreError(f"{file} already exists. Give a new name.")
+    if not file.parent.is_dir():
+        raise StoreError(f"There is no folder {file.parent}. Make it first.")
     store.audit.record([admin_act("backup", actor)])
     with TemporaryDirectory(dir=file.parent) as folder, store.database.reading() as connection:
         (draft := Path(folder) / DATABASE_FILE).touch(0o600)
@@ -55,9 +58,14 @@ def restore(state: Path, file: Path, key_file: Path | None, actor: str) -> str:
                 backup.notes.put("published", None)
         except StoreError as error:
             raise StoreError(
-                f"Nothing was restored. {error}".replace(str(copy / DATABASE_FILE), str(file))
+                f"Nothing was restored. {_cause(error)}".replace(str(copy / DATABASE_FILE), str(file))
             ) from error
         return _replace(state, copy, new_key=bool(key_file))
+
+
+def _cause(error: StoreError) -> str:
+    """The message without its advice to restore, which is what has just failed."""
+    return re.sub(r" [^.]*`heartlatch restore`\.$", " Check the backup and its key.", str(error))
 
 
 def _sound(state: Path) -> bool:
@@ -73,13 +81,17 @@ def _sound(state: Path) -> bool:
 
 def _restore_people(backup: Store, state: Path, actor: str) -> str:
     with Store.open(state) as store:
+        if store.site:
+            raise StoreError(
+                "This would undo other hosts' changes too. Restore the site with PostgreSQL's tools."
+            )
         if store.database.vault.sign(b"") != backup.database.vault.sign(b""):
             raise StoreError(f"{state} holds another store, with another key. Restore into an empty folder.")
         back_up(store, aside := _aside(state, "before-restore").with_suffix(".db"), actor)
-        store.primary.audit.record(
+        store.audit.record(
             [admin_act("restore", actor)], {"calibration": backup.notes.get("calibration")}, revise=True
         )
-        count = mirror_people(backup.database, store.primary.database)
+        count = mirror_people(backup.database, store.database)
     return f"Restored {count} people. The store as it was is in {aside}: delete that when you are content."
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from heartlatch.errors import StoreError
 from heartlatch.store.notes import Notes
-from heartlatch.store.schema import audit, notes
+from heartlatch.store.schema import audit
 from heartlatch.store.vault import Vault
 
 TURN_ROWS = 1000  # in one transaction: so few that no door waits for it
@@ -38,8 +38,9 @@ class Chains:
 
     def hosts(self, connection: sa.Connection) -> set[str]:
         """Every host that has a chain."""
-        names = connection.scalars(sa.select(notes.c.name).where(notes.c.name.startswith(_NOTE)))
-        return {name.removeprefix(_NOTE) for name in names}
+        if not (hosts := self._notes.read(connection, "chains")):
+            raise BrokenChainError("The list of audit chains was removed.")
+        return set(hosts)
 
     def ends(self, connection: sa.Connection, host: str) -> Ends:
         """A chain's ends."""
@@ -47,6 +48,10 @@ class Chains:
 
     def extend(self, connection: sa.Connection, host: str, ends: Ends, payloads: Sequence[str]) -> None:
         """Add records, and move `ends` along."""
+        if payloads and ends.last == ends.pruned:  # perhaps its first
+            self._notes.write(
+                connection, "chains", sorted({host, *(self._notes.read(connection, "chains") or ())})
+            )
         rows = []
         for payload in payloads:
             ends.last += 1

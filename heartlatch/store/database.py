@@ -1,6 +1,7 @@
 """Transactions and schema versions, on any database that SQLAlchemy speaks."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -54,6 +55,7 @@ class Database:
 
     def __init__(self, engine: sa.Engine, vault: Vault, name: str) -> None:
         self.engine, self.vault, self.name = engine, vault, name
+        self.soiled = False  # whether a scrub is still owed
         self._local = engine.dialect.name == "sqlite"
         self._snapshots = (
             engine if self._local else engine.execution_options(isolation_level="REPEATABLE READ")
@@ -95,17 +97,24 @@ class Database:
             settings.set_main_option("script_location", "heartlatch.store:migrations")
             command.upgrade(settings, schema.VERSION)
 
-    def scrub(self) -> None:
-        """Empty SQLite's log, which still holds the pages that a deletion has overwritten."""
-        if not self._local:
-            return
-        with self.reading() as connection:
-            connection.exec_driver_sql("COMMIT")  # a checkpoint cannot run inside a transaction
-            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                raise StoreError(
-                    "The deletion took effect, but another program is reading the store, so the old bytes "
-                    "stay in its log. Close that program and repeat the command."
-                )
+    def scrub(self, patience: float = 0.0) -> bool:
+        """Empty SQLite's log, which still holds the pages that a deletion has overwritten.
+
+        That cannot be done while anyone reads, and waiting inside SQLite would keep the doors from writing.
+        """
+        deadline = time.monotonic() + patience
+        while self._local:
+            with self.reading() as connection:
+                connection.exec_driver_sql("COMMIT")  # a checkpoint cannot run inside a transaction
+                connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+                try:
+                    self.soiled = bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
+                finally:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BUSY_S * 1000:.0f}")
+            if not self.soiled or time.monotonic() >= deadline:
+                break
+            time.sleep(0.05)
+        return not self.soiled
 
     @contextmanager
     def _transaction(self, engine: sa.Engine) -> Iterator[sa.Connection]:

@@ -42,6 +42,8 @@ def join(store: Store, settings: SiteSettings, calendar: Calendar, actor: str) -
 
 def leave(store: Store, actor: str) -> None:
     """Stand alone again, with the people and the audit records that this host has."""
+    if not store.site:
+        raise StoreError("This host is in no site.")
     notes = dict.fromkeys(("site", "forwarded", "calendar", "site lockdowns"))
     store.audit.record([admin_act("leave", actor)], notes | {"lockdowns": store.lockdowns()}, revise=True)
 

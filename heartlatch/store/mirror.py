@@ -48,7 +48,7 @@ def mirror_people(source: Database, target: Database, *, remove: bool = True) ->
         with target.writing(revise=True) as connection:
             _write(connection, rows)
     if gone or ours.keys() & changed:
-        target.scrub()
+        target.scrub(patience=0.2)
     return len(gone) + len(changed)
 
 

@@ -1,7 +1,7 @@
 """People and their enrolments. Every change is one transaction, with its audit record."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -10,7 +10,7 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from heartlatch.access.events import admin_act, timestamp
-from heartlatch.access.people import Person
+from heartlatch.access.people import Person, badge_number
 from heartlatch.access.replay import trace
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import NoSuchPersonError, StoreError
@@ -23,6 +23,7 @@ from heartlatch.store.traces import Traces
 
 MAX_ENROLMENTS = 10  # of one person, made by an operator
 _MAX_HEARD = 1000  # frames of a sitting that the replay guard remembers
+_PATIENCE_S = 10.0  # for a reader of the store to finish
 MAX_ADAPTED = 3  # and learned at a door; a new one replaces the oldest
 
 
@@ -60,7 +61,9 @@ class People:
     def search(self, text: str = "", limit: int | None = None, offset: int = 0) -> list[Listing]:
         """The people whose name holds this text, or whose badge or group it is, by name."""
         in_group = people.c.name.in_(sa.select(memberships.c.person).where(memberships.c.name == text))
-        found = people.c.name.icontains(text, autoescape=True) | (people.c.badge == text) | in_group
+        found = people.c.name.icontains(text, autoescape=True) | in_group
+        with suppress(ValueError):
+            found |= people.c.badge == badge_number(text)
         with self._database.reading() as connection:
             return self._listings(connection, people.select().where(found).limit(limit).offset(offset))
 
@@ -108,6 +111,11 @@ class People:
             except NoSuchPersonError:
                 connection.execute(people.insert().values(name=name, revision="", sealed=b""))
             else:
+                if person.badge and known.person.badge not in {None, person.badge} and not replace:
+                    raise StoreError(
+                        f"Someone called {name} is already enrolled, with another badge. If this is another "
+                        "person, choose another name; otherwise change the badge with `people set`."
+                    )
                 person = known.person.changed(person.model_dump(exclude_unset=True))
                 if replace:
                     connection.execute(enrolments.delete().where(enrolments.c.person == name))
@@ -162,7 +170,12 @@ class People:
                 if not connection.execute(people.delete().where(people.c.name == name)).rowcount:
                     raise NoSuchPersonError(name)
         finally:  # so that repeating an erasure finishes one that was cut short
-            self._database.scrub()
+            scrubbed = self._database.scrub(_PATIENCE_S)
+        if not scrubbed:
+            raise StoreError(
+                f"{name} is erased, but another program is reading the store, so the old bytes stay in its log. "
+                "Close that program and repeat the command."
+            )
 
     @contextmanager
     def _changing(
@@ -174,7 +187,7 @@ class People:
             yield connection
             self._audit.append(connection, admin_act(act, actor, person=name, detail=detail))
         if erases:
-            self._database.scrub()
+            self._database.scrub(_PATIENCE_S)
 
     def _listing(self, connection: sa.Connection, name: str) -> Listing:
         for listing in self._listings(connection, people.select().where(people.c.name == name)):

@@ -22,10 +22,10 @@ class Records:
         self.own_people = People(database, self.audit, self.traces)
 
     def switch_lockdown(self, note: str, door: str, actor: str, *, on: bool) -> None:
-        """Add a door to the lockdowns in a note, or remove it. Removing "*" removes all."""
+        """Add a door to the lockdowns in a note, or remove it."""
         with self.database.writing(revise=True) as connection:
             doors = set(self.notes.read(connection, note) or ())
-            doors = doors | {door} if on else doors - (doors if door == "*" else {door})
+            doors = doors | {door} if on else doors - {door}
             self.notes.write(connection, note, sorted(doors))
             self.audit.append(
                 connection, admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,16 +14,18 @@ from heartlatch.access.people import Person
 from heartlatch.access.rules import Calendar
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import StoreError
-from heartlatch.models.calibration import Calibration
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.matcher import Gallery, Matcher, Template
+from heartlatch.models.matcher import Gallery, Matcher, Question, Template
 from heartlatch.models.tree import NODE, Tree
 from heartlatch.store import Store
+from heartlatch.store.calibration import stored_calibration
 from heartlatch.store.codec import decode_array, encode_array
 from heartlatch.store.database import label
 from heartlatch.store.mirror import batches, revisions
 from heartlatch.store.schema import people, templates
+
+_LENIENT = 0.1  # a false-accept rate at which nearly everyone matches themselves
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,13 @@ class Snapshot:
     gallery: Gallery
     lockdowns: frozenset[str]  # doors, or "*" for all
     calendar: Calendar | None  # a site's
+
+    def unlike(self, name: str, frames: Sequence[Frame]) -> bool:
+        """Whether someone of this name is enrolled, and these frames look like another person's."""
+        verdict = (
+            self.gallery.judge(frames, Question(name, _LENIENT), final=True) if name in self.people else None
+        )
+        return bool(verdict and not verdict.person)
 
 
 class _Member(NamedTuple):
@@ -104,9 +113,10 @@ class Roster:
 
     def _calibrated(self) -> Matcher:
         """The matcher, with the site's own thresholds if it has any."""
-        note = self._store.notes.get("calibration")
-        if note and isinstance(self._uncalibrated, LearnedMatcher):
-            return LearnedMatcher(self._uncalibrated.encoder, Calibration(**note))
+        if isinstance(self._uncalibrated, LearnedMatcher) and (
+            calibration := stored_calibration(self._store)
+        ):
+            return LearnedMatcher(self._uncalibrated.encoder, calibration)
         return self._uncalibrated
 
     def _save(self, members: Mapping[str, _Member]) -> None:

@@ -82,7 +82,8 @@ audit = sa.Table(
     sa.Column("person", sa.String),
     sa.Column("payload", sa.String, nullable=False),
     sa.Column("mac", sa.LargeBinary, nullable=False),
-    *(sa.Index(f"ix_audit_{column}", column, "time") for column in ("event_type", "door", "person")),
+    *(sa.Index(f"ix_audit_{column}", column, "time") for column in ("door", "person")),
+    sa.Index("ix_audit_event_type", "event_type", "time", "door"),
 )
 
 notes = sa.Table(

@@ -81,6 +81,27 @@ def test_enroll_from_a_folder_reports_those_it_could_not_and_goes_on(tmp_path, s
     assert "twin is too close to Ann Ö" in done.stderr
 
 
+def test_a_second_person_under_one_name_does_not_pass_unremarked(state, save):
+    other, later = save("s.csv", STRANGER.record().samples), save("a.csv", ALICE.record(visit=1).samples)
+    assert "another badge" in cli("enroll", "alice", other, "--badge", "7", "--state", state).stderr
+    assert cli("enroll", "alice", later, "--state", state).stderr == ""
+    assert "unlike alice's earlier" in cli("enroll", "alice", other, "--state", state).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "people show j\udcff",
+        "audit --since 0001-01-01T00:00+05:00",
+        "audit --type denied",
+        "people set bob --valid-until 0",
+    ],
+    ids=ascii,
+)
+def test_a_mistyped_argument_is_bad_input(state, command):
+    assert cli(*command.split(), "--state", state).returncode == 2
+
+
 @pytest.mark.parametrize("name", ["", "a\nb", "\x1b[2J", "Everyone", "x" * 65])
 def test_a_bad_name_is_refused(tmp_path, save, name):
     done = cli("enroll", name, save("a.csv", ALICE.record().samples), "--state", tmp_path / "state")

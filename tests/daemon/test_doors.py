@@ -2,6 +2,7 @@ import resource
 import signal
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -128,9 +129,14 @@ def test_switches_alarms_and_duplicates(start, broker, subscriber):
     subscriber.publish("lab/contact", "closed", retain=True)
     daemon = start(broker.toml + LAB + SWITCHES + "doors.lab.held_open_seconds = 1")
     subscriber.sees("door/lab/state", open=False, lock="locked")
+    daemon.configure(daemon.toml + "\ndoors.lab.unlock_seconds = 9")
+    daemon.signal(signal.SIGHUP)
+    daemon.says("reloaded")
+    subscriber.publish("lab/exit", "ON")  # stuck since before the start
     subscriber.publish("lab/contact", "open")
     subscriber.sees("door/lab/state", alarms=["forced", "held_open"])
     subscriber.publish("lab/contact", "closed")
+    subscriber.publish("lab/exit", "OFF")
     subscriber.publish("lab/exit", "ON")
     subscriber.sees("door/lab/state", lock="unlocked", alarms=[])
     time.sleep(1.1)
@@ -144,8 +150,22 @@ def test_switches_alarms_and_duplicates(start, broker, subscriber):
     assert len(subscriber.on("unlock")) == 1
 
 
+def test_an_erasure_that_waits_for_a_reader_holds_up_no_door(start, broker, subscriber, state):
+    daemon = start(broker.toml + LAB)
+    with closing(sqlite3.connect(state / "store.db")) as reader, ThreadPoolExecutor() as pool:
+        reader.executescript("BEGIN; SELECT * FROM audit")
+        erasing = pool.submit(cli, "people", "erase", "bob", "--state", state)
+        until(lambda: len(lines(cli("people", "--json", "--state", state))) == 1)
+        play((broker, "ecg/lab"), ALICE.record(visit=1))
+        subscriber.on("unlock", 1)
+        assert not erasing.done()
+        reader.rollback()
+        assert (erasing.result().returncode, outcomes(daemon.events())) == (0, ["alice"])
+
+
 def test_lockdown_outlasts_a_restart_but_not_an_operator(start, broker, subscriber, state):
     start(broker.toml + LAB).kill()
+    assert "no store in" in cli("doors", "lockdown", "--state", state / "typo").stderr
     assert "every door" in cli("doors", "lockdown", "--state", state).stdout
     daemon = start(broker.toml + LAB)
     play((broker, "ecg/lab"), ALICE.record(visit=1))
@@ -160,9 +180,10 @@ def test_lockdown_outlasts_a_restart_but_not_an_operator(start, broker, subscrib
     assert outcomes(daemon.events(5))[-1] == "alice"
 
 
-def test_a_clock_that_boots_wrong_denies_on_schedules_until_it_is_vouched_for(start, broker, state):
+@pytest.mark.parametrize("error", [10**7, -(10**7)])
+def test_a_clock_that_boots_wrong_denies_on_schedules_until_it_is_vouched_for(start, broker, state, error):
     with Store.open(state) as store:
-        store.notes.put("clock", time.time() + 10**7)
+        store.notes.put("clock", time.time() + error)
     always = 'schedules.always = ["mon-sun 00:00-24:00"]'
     daemon = start(
         broker.toml + always + LAB.replace('"everyone"', '"bob", { who = "staff", schedule = "always" }')
@@ -203,13 +224,14 @@ def test_events_missed_across_a_kill_follow_in_order_and_unlocks_never_do(start,
     daemon.stop()
     daemon = start(toml.replace(str(broker.port), str(free_port())))
     for _ in range(2):
-        cli("doors", "unlock", "lab", "--state", state)
+        assert "mqtt output" in cli("doors", "unlock", "lab", "--state", state).stderr
+    daemon.events(4)
     daemon.kill()
     start(toml)
     recorded = lines(cli("audit", "--door", "lab", "--state", state, "--json"))
     returned = stack.enter_context(Subscriber(broker, session="lock"))
-    assert outcomes(recorded) == ["operator", "operator", "mqtt_failed", "operator"]
-    assert returned.json("event", 4) == recorded
+    assert outcomes(recorded) == ["operator", *["operator", "mqtt_failed"] * 2]
+    assert returned.json("event", 5) == recorded
     assert not returned.on("unlock")
 
 

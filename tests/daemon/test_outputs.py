@@ -63,11 +63,12 @@ def test_two_doors_share_a_board_and_one_outlives_the_other(start, wire, broker,
     )
     daemon = start(broker.toml + FRONT + RELAY + lab)
     assert relay.hears(OFF_2) == OFF + OFF_2
+    cli("doors", "unlock", "lab", "--state", state)
     daemon.configure(broker.toml + lab)
     daemon.signal(signal.SIGHUP)
     daemon.says("reloaded")
-    cli("doors", "unlock", "lab", "--state", state)
-    assert ON not in relay.hears(ON_2)
+    assert relay.hears(OFF) == ON_2 + OFF
+    assert relay.hears(OFF_2) == OFF_2
 
 
 def osdp_end(bus, key=KEY):

@@ -127,11 +127,11 @@ def test_reload_keeps_what_is_unchanged_and_refuses_a_bad_file(start, broker, tm
         daemon.says("the old configuration stays")
         daemon.configure(broker.toml + FRONT + LAB)
         daemon.signal(signal.SIGHUP)
-        daemon.says("broker: connected", 2)
+        daemon.says("reloaded")
         held.result()
     play((broker, "ecg/lab"), BOB.record(visit=1))
     assert outcomes(daemon.events(2)) == ["alice", "bob"]
-    assert daemon.log.count("reading") == 1
+    assert daemon.log.count("reading") == daemon.log.count("broker: connected") == 1
 
     daemon.configure(broker.toml + LAB.replace("everyone", "staff"))
     daemon.signal(signal.SIGHUP)

@@ -168,6 +168,8 @@ def test_clashes_are_refused_and_rules_are_shared(host, broker):
     assert touch(broker, south, "south", ALICE.record(visit=2)) == "schedule"
     assert [row["host"] for row in lines(cli("site", "--json", "--state", south.state))] == ["north", "south"]
     south.stop()
+    cli("backup", file := south.state / "backup.db", "--state", south.state)
+    assert "other hosts" in cli("restore", file, "--state", south.state).stderr
     cli("site", "leave", "--state", south.state)
     cli("people", "erase", "bob", "--state", south.state)
     assert len(lines(cli("people", "--json", "--state", north.state))) == 2

@@ -49,6 +49,7 @@ def test_query_and_export(trail):
         "DELETE FROM audit WHERE number = 4",
         "DELETE FROM audit WHERE number = 6",
         "DELETE FROM audit; DELETE FROM notes WHERE name LIKE 'chain%'",
+        "DELETE FROM notes WHERE name = 'chains'",
         "INSERT INTO audit SELECT 'other', time, event_type, payload, number, door, person, mac FROM audit",
     ],
 )

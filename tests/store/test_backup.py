@@ -36,6 +36,7 @@ def test_a_damaged_or_lost_store_is_restored_whole_and_nothing_is_deleted(state,
 
 def test_a_bad_backup_changes_nothing(state, tmp_path):
     (junk := tmp_path / "junk.db").write_text("junk" * 999)
+    names(tmp_path / "other")
     cli("backup", foreign := tmp_path / "foreign.db", "--state", tmp_path / "other")
     for arguments in (
         [junk],

@@ -24,19 +24,25 @@ def command(channel: int, *, on: bool) -> bytes:
 
 @dataclass(slots=True)
 class _Board:
-    """Several doors may have a channel each. Whichever has the turn holds the port for all."""
+    """Several doors may have a channel each. The port stays open for as long as any of them does."""
 
+    path: Path
     channels: set[int] = field(default_factory=set)
     port: Port | None = None
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    holder: asyncio.Task[None] | None = None
 
-    def all_off(self, port: Port) -> None:
-        port.write(b"".join(command(channel, on=False) for channel in sorted(self.channels)))
+    async def hold(self) -> None:
+        async with open_port(self.path, _BAUD) as port:
+            self.port = port
+            try:
+                port.write(b"".join(command(channel, on=False) for channel in sorted(self.channels)))
+                while True:
+                    await port.read()  # to learn of an unplugging
+            finally:
+                self.port = None
 
 
-@cache
-def _board(_path: Path) -> _Board:
-    return _Board()
+_board = cache(_Board)
 
 
 class LcusRelay(Settings):
@@ -47,24 +53,22 @@ class LcusRelay(Settings):
     channel: int = Field(1, ge=1, le=16)
 
     async def run(self) -> None:
-        """Hold the port. Every relay goes off when it is opened and before it is closed."""
+        """Hold the port. The relay goes off when it is taken, and before it is given back."""
         board = _board(self.serial)
         board.channels.add(self.channel)
+        if not board.holder or board.holder.done():
+            board.holder = asyncio.create_task(board.hold())
+        holder = board.holder
         try:
-            if board.port:
+            with suppress(LinkError):  # a port that is still opening switches every channel off
                 await self.lock()
-            async with board.turn, open_port(self.serial, _BAUD) as port:
-                board.port = port
-                try:
-                    board.all_off(port)
-                    while True:
-                        await port.read()  # to learn of an unplugging
-                finally:
-                    board.port = None
-                    with suppress(LinkError):
-                        board.all_off(port)
+            await asyncio.shield(holder)
         finally:
+            with suppress(LinkError):
+                await self.lock()
             board.channels.discard(self.channel)
+            if not board.channels and holder.cancel():
+                await asyncio.wait([holder])
 
     async def unlock(self, _command: Unlock) -> None:
         """Switch on."""

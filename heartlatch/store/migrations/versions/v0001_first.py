@@ -48,5 +48,6 @@ def upgrade() -> None:
         ("audit", "time"),
     ):
         op.create_index(f"ix_{table}_{column}", table, [column])
-    for column in ("event_type", "door", "person"):
+    op.create_index("ix_audit_event_type", "audit", ["event_type", "time", "door"])
+    for column in ("door", "person"):
         op.create_index(f"ix_audit_{column}", "audit", [column, "time"])

@@ -142,8 +142,10 @@ function detailsForm(known, record) {
   );
 }
 
-const enrolledNotices = ({ person, beats, lookalikes }) => [
+const enrolledNotices = ({ person, beats, lookalikes, unlike_earlier: unlikeEarlier }) => [
   notice("good", `Enrolled ${person} on ${count(beats, "beat")}.`),
+  unlikeEarlier &&
+    notice("warn", `This heartbeat is unlike ${person}’s earlier ones. If it is another person’s, drop it.`),
   lookalikes.length > 0 &&
     notice("warn", `${person} is too close to ${lookalikes.join(", ")} to be told apart without a badge.`),
 ];

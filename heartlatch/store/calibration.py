@@ -1,0 +1,35 @@
+"""A site's own thresholds. They hold for one model, so a release with another goes back to its shipped ones."""
+
+import hashlib
+import logging
+from dataclasses import asdict
+
+from heartlatch.access.events import admin_act
+from heartlatch.models.calibration import Calibration
+from heartlatch.models.learned import MODEL
+from heartlatch.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def stored_calibration(store: Store) -> Calibration | None:
+    """The calibration in force, unless that is the shipped one."""
+    if not (note := store.notes.get("calibration")):
+        return None
+    if note["model"] != _model():
+        log.warning(
+            "The stored calibration is for another model, and is not used. Run `heartlatch calibrate`."
+        )
+        return None
+    return Calibration(**note["fit"])
+
+
+def store_calibration(store: Store, calibration: Calibration | None, actor: str) -> None:
+    """Put a calibration in force at every door, or with None the shipped one."""
+    note = {"model": _model(), "fit": asdict(calibration)} if calibration else None
+    store.primary.audit.record([admin_act("calibrate", actor)], {"calibration": note}, revise=True)
+    store.catch_up()
+
+
+def _model() -> str:
+    return hashlib.sha256(MODEL.read_bytes()).hexdigest()
