@@ -1,0 +1,92 @@
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from heartlatch.drivers.recordings import Recording, read, read_leads, write_wfdb
+from heartlatch.ecg.peaks import find_peaks
+from tests.rig import ALICE, HEARTLATCH, LAB, cli, lines
+
+
+def test_a_batch_keeps_rates_lengths_and_leads_and_survives_bad_files(data, tmp_path):
+    thumbs = min((data / "heartprint/Session-1/002").iterdir())
+    good = [data / "ptbxl/records100/00000/00001_lr", data / "ecg-id/Person_01/rec_1.hea", thumbs]
+    (flat := tmp_path / "flat.txt").write_text("5\n" * 3000)
+    done = cli(
+        "deid", good[0], "missing", flat, *good[1:], "--rate", 250, "--out", tmp_path / "a/b", "--json"
+    )
+    assert done.returncode == 2
+    assert "missing: there is no such file" in done.stderr
+    assert "flat.txt: no heartbeat" in done.stderr
+    assert [line["recording"] for line in lines(done)] == list(map(str, good))
+    assert len(list((tmp_path / "a/b").iterdir())) == 2 * len(good)
+    for line in lines(done):
+        before, after = read_leads(line["recording"], 250), read_leads(line["output"])
+        assert [(one.rate, len(one.samples), one.lead or "ECG") for one in before] == [
+            (one.rate, len(one.samples), one.lead) for one in after
+        ]
+
+
+def test_nothing_written_names_the_owner_and_no_two_runs_agree(tmp_path):
+    samples = ALICE.record().samples
+    channels = [Recording(samples, 250, "ECG Smith", "Smith"), Recording(samples**2, 250, "Pleth")]
+    record = write_wfdb(tmp_path / "smith", channels, ["Smith, born 1960"])
+    original = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    done = cli("deid", record, record, "--out", tmp_path, "--json")
+    assert done.returncode == 0
+    assert "left out 1 channel" in done.stderr
+    assert all(file.read_bytes() == content for file, content in original.items())
+    first, second = (Path(line["output"]) for line in lines(done))
+    header = first.with_suffix(".hea").read_text()
+    assert [len(line.split()) for line in header.splitlines()] == [4, 9]  # no date, comment or other channel
+    assert "smith" not in header.lower()
+    assert first != second
+    assert not np.allclose(read(first).samples, read(second).samples)
+
+
+def test_a_published_method_comes_with_a_warning(tmp_path):
+    record = write_wfdb(tmp_path / "alice", [ALICE.record()])
+    done = cli("deid", record, "--method", "low-pass", "--out", tmp_path)
+    assert done.returncode == 0
+    assert "may still be recognised" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("deid", "x", "--out", "out", "--strength", "nan"), "from 0 to 1"),
+        (("deid", "x", "--out", "file"), "Cannot make the folder"),
+    ],
+)
+def test_bad_usage_names_its_cause(tmp_path, arguments, cause):
+    (tmp_path / "file").touch()
+    done = cli(*arguments, cwd=tmp_path)
+    assert done.returncode == 2
+    assert cause in done.stderr
+
+
+def test_record_can_save_only_the_deidentified_signal(tmp_path, broker, stack):
+    (config := tmp_path / "heartlatch.toml").write_text(f'state = "state"\n{broker.toml}{LAB}')
+    record = write_wfdb(tmp_path / "alice", [raw := ALICE.record(100)])
+    command = [
+        HEARTLATCH,
+        "simulate",
+        record,
+        "--sensor",
+        "lab",
+        "--speed",
+        "10",
+        "--loop",
+        "--config",
+        config,
+    ]
+    stack.callback(stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL)).terminate)
+    done = cli(
+        "record", "--sensor", "lab", "--seconds", 10, "--deid", "--out", tmp_path / "take", "--config", config
+    )
+    assert done.returncode == 0, done.stderr
+    saved = read(tmp_path / "take")
+    assert saved.seconds == 10
+    assert len(find_peaks(saved.samples, saved.rate)) >= 6
+    assert np.isin(saved.samples.round(7), raw.samples.round(7)).mean() < 0.05

@@ -1,0 +1,58 @@
+import json
+from dataclasses import asdict
+
+import pandas as pd
+import pytest
+
+from heartlatch.evaluation.workers import Workers
+from heartlatch.privacy.study import report
+from heartlatch.privacy.study.tradeoff import DEFAULT, RAW
+from heartlatch.privacy.study.whole import conduct
+from tests.rig import cli
+
+
+@pytest.fixture
+def excerpt(data, tmp_path):
+    """A fifth of PTB-XL, and 12 people of Heartprint."""
+    (ptbxl := tmp_path / "ptbxl").mkdir()
+    table = pd.read_csv(data / "ptbxl/ptbxl_database.csv")
+    table[table["patient_id"] % 5 == 0].to_csv(ptbxl / "ptbxl_database.csv")
+    for name in ("records100", "scp_statements.csv"):
+        (ptbxl / name).symlink_to(data / "ptbxl" / name)
+    for visit in ("heartprint/Session-1", "heartprint/Session-2"):
+        (tmp_path / visit).mkdir(parents=True)
+        for person in sorted((data / visit).iterdir())[:12]:
+            (tmp_path / visit / person.name).symlink_to(person)
+    return tmp_path
+
+
+def test_a_small_study_finds_people_hidden_and_diagnoses_kept(excerpt, monkeypatch):
+    for name, smaller in {
+        "evaluation.metrics.RESAMPLES": 10,
+        "privacy.study.linking.SPLITS": 1,
+        "privacy.study.linking.OTHER_BADGES": 1,
+        "privacy.study.selection.LESSONS": 100,
+        "privacy.study.replication.COUNTS": (0, 100),
+        "privacy.study.replication.SELECTORS": ("GNB",),
+        "privacy.study.whole.SETTINGS": [RAW, DEFAULT],
+    }.items():
+        monkeypatch.setattr(f"heartlatch.{name}", smaller)
+    results = conduct(excerpt, None, None, Workers(1))
+    raw, default = results["settings"]
+    assert raw["heartprint"]["matcher"].value > 0.8
+    assert default["heartprint"]["matcher"].value < 0.25
+    assert default["heartprint"]["own_badge"].value < 0.1
+    assert default["twelve_leads"]["diagnosis_change"].value > -0.03
+    assert default["twelve_leads"]["sex"].value < raw["twelve_leads"]["sex"].value - 0.1
+    centroid = results["thesis"]["centroid"]
+    assert centroid["true_diagnosis"].diagnosis.after > 0.9
+    assert centroid["moved"].diagnosis.after < 0.6
+    assert json.loads(json.dumps(results, default=asdict))["people"]["heartprint"] == 12
+    report.write(results, excerpt)
+    assert (excerpt / "report.html").read_text().count("<svg") == 3
+
+
+def test_the_study_names_the_data_that_it_lacks(tmp_path):
+    done = cli("deid-study", tmp_path, cwd=tmp_path)
+    assert done.returncode == 2
+    assert "ptbxl_database.csv" in done.stderr
