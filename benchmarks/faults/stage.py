@@ -13,6 +13,8 @@ from pathlib import Path
 
 from heartlatch.access.people import Person
 from heartlatch.errors import HeartlatchError
+from heartlatch.models.choice import DEFAULT_MATCHER
+from heartlatch.models.matcher import Question
 from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
 from heartlatch.store.audit import Search
@@ -128,8 +130,12 @@ class Stage(ExitStack):
         play((self.broker, "ecg/side"), (STRANGER, BOB)[visit % 2].record(visit=visit), speed=20)
 
     def _enrol(self) -> None:
-        name = f"new{next(self._visits)}"
+        seed, matcher = 100 + next(self._visits), DEFAULT_MATCHER.build()
+        name, enrolment = f"new{seed}", enrolment_of(SyntheticPerson(seed))
+        alice = matcher.gallery({"alice": matcher.template([enrolment_of(ALICE)])})
+        if alice.judge(enrolment.frames, Question(false_accept=0.01), final=True).person:
+            return  # a lookalike would rightly keep her out
         with Store.open(self.daemon.state) as store:
-            store.people.enrol(Person(name=name, suspended=True), enrolment_of(SyntheticPerson(3)), "drill")
+            store.people.enrol(Person(name=name, suspended=True), enrolment, "drill")
         self.acknowledged.append(name)
         time.sleep(0.5)
