@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from heartlatch.models.encoder import Encoder, Floats, features
+from training.matcher_corpus import HEARTPRINT
 from training.matcher_people import Crowd
 
 MEMBERS, BLOCKS, WIDTH, MEMBER_SIZE = 4, 2, 256, 64
@@ -18,11 +19,15 @@ DOUBT = (
     2.0  # nats of loss from which a pair counts less and less: a few visits are filed under the wrong name
 )
 
-SAMPLE = 20_000  # people, for the parts that are fitted in closed form
+OTHER_SENSOR_EVERY = 4  # batches
+
+SAMPLE_BATCHES = 100  # for the parts that are fitted in closed form
 WHITENING_FLOOR = 0.02  # of the mean variance
 DISCRIMINANTS, DISCRIMINANT_FLOOR, DISCRIMINANT_WEIGHT = 24, 0.05, 0.3
-EMBEDDING_SIZE = 96
+FAMILIAR_FLOOR = 1e-4  # of a beat's power
+EMBEDDING_SIZE = 64
 COHORT = 2000
+SENSORS, PER_SENSOR = 90, 100
 
 
 class Member(nn.Module):
@@ -44,15 +49,15 @@ class Member(nn.Module):
 
 
 def fit(crowd: Crowd) -> Encoder:
-    """Train the members one by one, then fit what joins them."""
-    views = crowd.draw(SAMPLE).reshape(2 * SAMPLE, -1)
+    """Train the members, then fit what joins them."""
+    views = np.vstack(np.hstack([_batch(crowd, number) for number in range(SAMPLE_BATCHES)]))
     sample = features(views)
     centre = sample.mean(axis=0)
     variances, axes = np.linalg.eigh(np.cov(sample.T))
     whitening = (axes / np.sqrt(variances + WHITENING_FLOOR * variances.mean())).astype(np.float32)
     whitening /= ((sample - centre) @ whitening).std()
 
-    members = [_train(crowd, centre, whitening) for _ in range(MEMBERS)]
+    members = _train(crowd, centre, whitening)
     encoder = Encoder(
         centre,
         whitening,
@@ -63,29 +68,38 @@ def fit(crowd: Crowd) -> Encoder:
         discriminant=_discriminant((sample - centre) @ whitening),
         fusion=np.zeros(0, np.float32),
         cohort=np.zeros(0, np.float32),
+        sensors=np.zeros(0, np.float32),
+        familiar=_familiar(crowd.real(HEARTPRINT, COHORT * 2)[0, :, :-1]),
     )
     encoder = replace(encoder, fusion=_fusion(encoder.opinions(views)))
-    encoder = replace(encoder, cohort=encoder.embed(crowd.draw(COHORT)[0]))
+    sensors = [encoder.embed(crowd.draw(PER_SENSOR, other_sensor=True)[0]) for _ in range(SENSORS)]
+    encoder = replace(encoder, cohort=encoder.embed(crowd.draw(COHORT)[0]), sensors=np.array(sensors))
     return Encoder.from_arrays(encoder.arrays())
 
 
-def _train(crowd: Crowd, centre: Floats, whitening: Floats) -> Member:
-    """Teach a member to pick each person's other day out of the batch."""
-    member = Member(len(centre))
-    optimiser = torch.optim.AdamW(member.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+def _batch(crowd: Crowd, number: int) -> Floats:
+    """Views by day, then person."""
+    return crowd.draw(BATCH, other_sensor=number % OTHER_SENSOR_EVERY == 0)
+
+
+def _train(crowd: Crowd, centre: Floats, whitening: Floats) -> nn.ModuleList:
+    """Teach each member to pick a person's other day out of the batch."""
+    members = nn.ModuleList(Member(len(centre)) for _ in range(MEMBERS))
+    optimiser = torch.optim.AdamW(members.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, LEARNING_RATE, STEPS, pct_start=0.1, anneal_strategy="linear", cycle_momentum=False
     )
-    for _ in range(STEPS):
-        white = (features(crowd.draw(BATCH).reshape(2 * BATCH, -1)) - centre) @ whitening
-        enrolled, probes = member(torch.from_numpy(white)).chunk(2)
-        odds = SHARPNESS * enrolled @ probes.T
-        surprise = torch.cat([odds.logsumexp(axis) - odds.diagonal() for axis in (0, 1)])
+    for step in range(STEPS):
+        white = torch.from_numpy((features(np.vstack(_batch(crowd, step))) - centre) @ whitening)
         optimiser.zero_grad()
-        torch.log1p(surprise / DOUBT).mean().backward()
+        for member in members:
+            enrolled, probes = member(white).chunk(2)
+            odds = SHARPNESS * enrolled @ probes.T
+            surprise = torch.cat([odds.logsumexp(axis) - odds.diagonal() for axis in (0, 1)])
+            torch.log1p(surprise / DOUBT).mean().backward()
         optimiser.step()
         schedule.step()
-    return member
+    return members
 
 
 def _matrix(layer: nn.Linear, gain: float = 1.0) -> Floats:
@@ -97,6 +111,14 @@ def _discriminant(white: Floats) -> Floats:
     within = np.cov(np.subtract(*np.split(white, 2)).T) / 2
     _, axes = scipy.linalg.eigh(np.cov(white.T), within + DISCRIMINANT_FLOOR * np.eye(len(within)))
     return axes[:, -DISCRIMINANTS:].astype(np.float32)
+
+
+def _familiar(beats: Floats) -> Floats:
+    """Whiten these beats, to a median length of one."""
+    variances, axes = np.linalg.eigh(np.cov(beats.T))
+    matrix = axes / np.sqrt(variances + FAMILIAR_FLOOR)
+    matrix /= np.median(np.linalg.norm((beats - beats.mean(axis=0)) @ matrix, axis=1))
+    return np.vstack([matrix, -beats.mean(axis=0) @ matrix]).astype(np.float32)
 
 
 def _fusion(opinions: Floats) -> Floats:

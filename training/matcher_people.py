@@ -4,34 +4,36 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.interpolate import CubicSpline
+from scipy.signal import butter, freqs
 from scipy.special import expit
 
 from heartlatch.models.encoder import Floats
 from heartlatch.models.portrait import QRS_END_S, TIMES_S, USUAL_RR_S, Portrait, standardised
 from training.matcher_corpus import ECG_ID, HEARTPRINT, HOLTERS, PTB_XL, PTB_XL_OTHER, Person, Take
 
-SHARES = {HEARTPRINT: 0.6, ECG_ID: 0.1, PTB_XL: 0.12, PTB_XL_OTHER: 0.12, **dict.fromkeys(HOLTERS, 0.03)}
+SHARES = {HEARTPRINT: 0.6, ECG_ID: 0.1, PTB_XL: 0.1, PTB_XL_OTHER: 0.14, **dict.fromkeys(HOLTERS, 0.03)}
 """Of each batch. Only Heartprint shows many people weeks apart."""
 ONE_VISIT = (PTB_XL, PTB_XL_OTHER)
-LOOKS = (3, 4, 5, 6, 8, 10, 12, 30)  # frames in a portrait; the last three stand for an enrolment
+LOOKS = (3, 5, 7, 9, 11, 13, 16, 30)  # frames in a portrait; the last three stand for an enrolment
 PAIRS = 200_000  # of takes, drawn ahead
 SAME_VISIT_WEIGHT = 0.05
 
 # What makes a new person: shares of people, and standard deviations.
 BLENDED, SPLICED = 0.7, 0.5
 BODY_HEIGHT, BODY_QRS_WIDTH, BODY_QT, BODY_PR_S, BODY_NOTCH = 0.2, 0.07, 0.04, 0.008, 0.05
-SENSOR_BLUR_S2 = 1.5e-5
-# What another day adds to the changes that were recorded.
-DAY_HEIGHT, DAY_QRS_WIDTH, DAY_QT, DAY_WAVE_S, DAY_PEAK_S, DAY_LOG_RR = (
-    0.06,
-    0.01,
-    0.015,
-    0.0035,
-    0.0007,
-    0.15,
-)
+BODY_BLUR_S2 = 1.5e-5
+
+# What another day adds to the changes that were recorded. Heights are of a beat's RMS.
+DAY_HEIGHT, DAY_QRS_WIDTH, DAY_QT, DAY_LOG_RR = 0.06, 0.01, 0.015, 0.15
+DAY_WAVE_S, DAY_PEAK_S = 0.0035, 0.0007  # the timing of P and T, and of the detector's R
 SKIN = {0.015: 0.12, 0.05: 0.22, 0.2: 0.45}  # dry skin is a high-pass filter: time constants in s, and depths
 WANDER, TILT, MUSCLE, HISS = 0.04, 0.15, 0.04, 0.05
+SLOWLY_SAMPLED = 0.1  # the share of days on which the sensor runs at 100 Hz
+
+# Other sensors: how many, and the range of their filters.
+FRONT_ENDS = 200
+HIGH_PASS_HZ, LOW_PASS_HZ = (0.3, 12.0), (12.0, 60.0)
+RIVAL_S_WAVE = 0.8  # of the R wave: a high-pass filter can deepen the S until the detector takes it instead
 
 _T = TIMES_S.astype(np.float32)
 _P_WAVE, _T_WAVE = expit((-_T - 0.06) / 0.008), expit((_T - 0.08) / 0.015)
@@ -42,6 +44,8 @@ _P_DELAY, _T_DELAY = ((-_T - 0.04) / 0.05).clip(0, 1), (_QT_TIME / 0.1).clip(0, 
 _SPLINE = CubicSpline(TIMES_S, np.eye(len(_T)))
 _FINE_S = 0.002
 _TO_FINE = _SPLINE(np.arange(TIMES_S[0], TIMES_S[-1], _FINE_S)).T.astype(np.float32)
+_CYCLE_S = TIMES_S[0] + np.arange(0, USUAL_RR_S, _FINE_S)
+_HERTZ = np.fft.rfftfreq(len(_CYCLE_S), _FINE_S)
 _TO_CURVATURE = _SPLINE(TIMES_S, 2).T.astype(np.float32)
 
 
@@ -49,16 +53,26 @@ def _bumps(start: float, stop: float, spacing: float, width: float) -> Floats:
     return np.exp(-np.square((_T - np.arange(start, stop, spacing, np.float32)[:, None]) / width) / 2)
 
 
-def _lag(seconds: float) -> Floats:
-    """A first-order low-pass filter of a repeating beat, as a matrix."""
-    weights = np.exp(-((TIMES_S - TIMES_S[:, None]) % USUAL_RR_S) / seconds) * np.gradient(TIMES_S)[:, None]
-    weights[np.diag_indices(len(_T))] /= 2
-    return (weights / seconds / -np.expm1(-USUAL_RR_S / seconds)).astype(np.float32)
+def _filter(response: np.ndarray) -> Floats:
+    """What this response at `_HERTZ` does to a repeating beat, as a matrix."""
+    repeating = np.linspace(_TO_FINE[:, -1], _TO_FINE[:, 0], len(_CYCLE_S) - _TO_FINE.shape[1]).T
+    filtered = np.fft.irfft(np.fft.rfft(np.hstack([_TO_FINE, repeating])) * response)
+    return CubicSpline(_CYCLE_S, filtered, axis=1)(TIMES_S).astype(np.float32)
+
+
+def _front_end(rng: np.random.Generator) -> Floats:
+    """A random analogue band-pass filter."""
+    designs = [
+        butter(rng.choice([1, 2, 2]), np.exp(rng.uniform(*np.log(limits))), kind, analog=True)
+        for kind, limits in (("highpass", HIGH_PASS_HZ), ("lowpass", LOW_PASS_HZ))
+    ]
+    return _filter(np.prod([freqs(*design, _HERTZ)[1] for design in designs], axis=0))
 
 
 _NOTCHES = _bumps(-0.04, 0.061, 0.0125, 0.009)
 _SWELLS, _TWITCHES = _bumps(-0.26, 0.47, 0.08, 0.07), _bumps(-0.27, 0.48, 0.008, 0.006)
-_LAGS = {seconds: _lag(seconds) for seconds in SKIN}
+_LAGS = {seconds: _filter(1 / (1 + 2j * np.pi * _HERTZ * seconds)) for seconds in SKIN}
+_LOST_AT_100_HZ = _filter(np.interp(_HERTZ, [30, 38], [0, 1]))
 
 
 def looks_at(take: Take, rng: np.random.Generator) -> Floats:
@@ -89,42 +103,46 @@ class Crowd:
 
     def __init__(self, album: Album, people: Sequence[Person], rng: np.random.Generator) -> None:
         self._views, self._rng = album.views, rng
+        self._front_ends = [_front_end(rng) for _ in range(FRONT_ENDS)]
         self._pairs = {}
         for source in SHARES:
             takes = [album.takes.get((source, one.name)) for one in people if one.source == source]
             if takes := [own for own in takes if own]:
                 self._pairs[source] = np.concatenate([self._pair(own, PAIRS // len(takes)) for own in takes])
 
-    def draw(self, count: int) -> Floats:
-        """Views by day, then person."""
+    def draw(self, count: int, *, other_sensor: bool = False) -> Floats:
+        """Views by day, then person. All are of one sensor, so that its traits tell nobody apart."""
         views = self._recorded(count)
         beats = self._day(*self._body(views[..., :-1]))
-        return np.concatenate(
-            [standardised(beats), views[..., -1:] + self._normal(DAY_LOG_RR, 2, count, 1)], 2
-        )
+        if other_sensor:
+            beats = beats @ self._front_ends[self._rng.integers(FRONT_ENDS)]
+            typical = beats.mean(axis=(0, 1))
+            turned = -typical.min() > RIVAL_S_WAVE * typical.max() and self._rng.random() < 0.5
+            beats = _realigned(-beats if turned else beats)
+        log_rr = views[..., -1:] + self._normal(DAY_LOG_RR, 2, count, 1)
+        return np.concatenate([standardised(beats), log_rr], axis=2)
 
-    def _pair(self, takes: list[tuple[int, str]], count: int) -> np.ndarray:
-        rows, visits = map(np.array, zip(*takes, strict=True))
-        odds = np.where(visits[:, None] == visits, SAME_VISIT_WEIGHT, 1).ravel()
-        return rows[
-            np.column_stack(np.divmod(self._rng.choice(len(odds), count, p=odds / odds.sum()), len(rows)))
-        ]
-
-    def _real(self, source: str, count: int) -> Floats:
+    def real(self, source: str, count: int) -> Floats:
+        """Views of one source's people as they were recorded, by day, then person."""
         pairs = self._pairs[source]
         looks = self._rng.integers([[len(LOOKS) - 3], [0]], len(LOOKS), (2, count))
         return self._views[pairs[self._rng.integers(len(pairs), size=count)].T, looks]
 
+    def _pair(self, takes: list[tuple[int, str]], count: int) -> np.ndarray:
+        """Pairs of one person's takes, mostly from different visits."""
+        rows, visits = map(np.array, zip(*takes, strict=True))
+        odds = np.where(visits[:, None] == visits, SAME_VISIT_WEIGHT, 1).ravel()
+        drawn = self._rng.choice(len(odds), count, p=odds / odds.sum())
+        return rows[np.column_stack(np.divmod(drawn, len(rows)))]
+
     def _recorded(self, count: int) -> Floats:
         """Real people. Those recorded once borrow a Heartprint person's change between visits."""
         shares = np.array([SHARES[source] for source in self._pairs])
-        groups = []
-        for source, size in zip(
-            self._pairs, self._rng.multinomial(count, shares / shares.sum()), strict=True
-        ):
-            views = self._real(source, size)
+        sizes, groups = self._rng.multinomial(count, shares / shares.sum()), []
+        for source, size in zip(self._pairs, sizes, strict=True):
+            views = self.real(source, size)
             if source in ONE_VISIT:
-                lender = self._real(HEARTPRINT, size)
+                lender = self.real(HEARTPRINT, size)
                 views = views[0] + lender - lender.mean(axis=0)
             groups.append(views)
         views = np.concatenate(groups, axis=1)
@@ -142,7 +160,7 @@ class Crowd:
         beats = beats + towards_another(SPLICED) * _P_WAVE + towards_another(SPLICED) * _T_WAVE
         beats *= np.exp(self._mix(BODY_HEIGHT, np.array([_P_WAVE, _T_WAVE]), count))
         beats += self._mix(BODY_NOTCH, _NOTCHES, count)
-        beats += self._normal(SENSOR_BLUR_S2, count, 1) * (beats @ _TO_CURVATURE)
+        beats += self._normal(BODY_BLUR_S2, count, 1) * (beats @ _TO_CURVATURE)
         warps = np.array([BODY_QRS_WIDTH * _QRS_TIME, BODY_QT * _QT_TIME, BODY_PR_S * _P_DELAY])
         return beats, _T + self._mix(1, warps, count)
 
@@ -150,14 +168,13 @@ class Crowd:
         """Change each beat as another day, grip and sensor would."""
         each = beats.shape[:2]
         warps = [DAY_QRS_WIDTH * _QRS_TIME, DAY_QT * _QT_TIME, DAY_WAVE_S * _P_DELAY, DAY_WAVE_S * _T_DELAY]
-        beats = _sampled(
-            beats, times + self._mix(1, np.array(warps), *each) + self._normal(DAY_PEAK_S, *each, 1)
-        )
+        times = times + self._mix(1, np.array(warps), *each) + self._normal(DAY_PEAK_S, *each, 1)
+        beats = _sampled(beats, times)
         beats *= np.exp(self._mix(DAY_HEIGHT, np.array([_P_WAVE, _T_WAVE]), *each))
         beats += sum(self._erratic(depth, *each, 1) * (beats @ _LAGS[lag]) for lag, depth in SKIN.items())
-        beats += (
-            self._normal(WANDER, *each, 1) * self._mix(1, _SWELLS, *each) + self._normal(TILT, *each, 1) * _T
-        )
+        wander = self._normal(WANDER, *each, 1) * self._mix(1, _SWELLS, *each)
+        beats += wander + self._normal(TILT, *each, 1) * _T
+        beats -= (self._uniform(*each, 1) < SLOWLY_SAMPLED) * (beats @ _LOST_AT_100_HZ)
         beats += self._uniform(*each, 1) * self._mix(MUSCLE, _TWITCHES, *each)
         return beats + self._uniform(*each, 1) * self._normal(HISS, *beats.shape)
 
@@ -182,3 +199,9 @@ def _sampled(beats: Floats, times: Floats) -> Floats:
     index = whole.astype(np.intp) + np.arange(0, fine.size, fine.shape[-1]).reshape(*fine.shape[:-1], 1)
     before = fine.take(index)
     return before + (fine.take(index + 1) - before) * (places - whole)
+
+
+def _realigned(beats: Floats) -> Floats:
+    """A filter moves the R-peak, and the detector follows it."""
+    near = np.arange(-0.02, 0.05, 0.001, np.float32)
+    return _sampled(beats, _T + near[(beats @ _SPLINE(near).T.astype(np.float32)).argmax(axis=-1)][..., None])

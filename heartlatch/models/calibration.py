@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from heartlatch.errors import HeartlatchError
 
 MIN_PEOPLE = 20  # fewer make too few close pairs to show a tail
-TAIL_SHARE = 0.05  # of strangers' scores, which the exponential is fitted to
-CONFIDENCE = 0.9  # that the threshold is high enough, over other draws of as many people
+CONFIDENCE = 0.9  # that the 1 % point is high enough, over other draws of as many people
+SLOPE_CONFIDENCE = 0.75  # lower: the slope rests on single pairs, whose variance resampling people triples
 RESAMPLES = 300
+LIKENESS_SLACK = 0.08  # galleries of a few dozen people on one sensor differ by this much
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,7 @@ class Calibration:
 
     one_in_100: float  # the score that 1 % of whole attempts by a stranger reach against one person
     per_decade: float
-    likeness: float  # how alike the enrolled people were, by `heartlatch.models.learned.likeness`
+    likeness: float  # a `LearnedGallery.likeness` above this raises the thresholds by as much
     people: int
 
     def __post_init__(self) -> None:
@@ -53,14 +54,13 @@ class Calibration:
         order = np.argsort(scores)[::-1]
         ranked, people = np.asarray(scores, float)[order], people[order]
         draws = np.random.default_rng(0).multinomial(len(names), [1 / len(names)] * len(names), RESAMPLES)
-        tails = [_tail(ranked, draw[people].prod(axis=1)) for draw in draws]
-        one_in_100, per_decade = np.quantile(tails, CONFIDENCE, axis=0).tolist()
-        return cls(one_in_100, per_decade, likeness, count)
+        points, slopes = np.transpose([_tail(ranked, draw[people].prod(axis=1)) for draw in draws])
+        one_in_100, per_decade = np.quantile(points, CONFIDENCE), np.quantile(slopes, SLOPE_CONFIDENCE)
+        return cls(float(one_in_100), float(per_decade), likeness + LIKENESS_SLACK, count)
 
 
 def _tail(ranked: NDArray[np.float64], counts: NDArray[np.int64]) -> tuple[float, float]:
     """The 1 % point and the slope of falling scores, each of which occurs so many times."""
-    share = np.cumsum(counts) / counts.sum()
-    edge, one_in_100 = np.searchsorted(share, [TAIL_SHARE, 0.01])
-    excess = np.average(ranked[: edge + 1] - ranked[edge], weights=counts[: edge + 1])
-    return float(ranked[one_in_100]), float(excess * math.log(10))
+    edge = np.searchsorted(np.cumsum(counts), counts.sum() / 100)
+    excess = counts[:edge] @ (ranked[:edge] - ranked[edge]) / max(counts[:edge].sum(), 1)
+    return float(ranked[edge]), float(excess * math.log(10))

@@ -12,9 +12,14 @@ from heartlatch.models.portrait import TIMES_S
 
 Floats = NDArray[np.float32]
 
-NEIGHBOURS = 20  # the nearest 1 % of the cohort, about where a badge door's threshold lies
+RARITY_SHARE = 0.01  # of the cohort, the nearest: about where a badge door's threshold lies
 RARITY_WEIGHT = 0.3  # more evens out false accepts between people, at a cost in rank-1
 RESOLUTION = 1e-3  # of cosine distance: two sittings are never closer, so a copy scores finitely
+
+# Caution starts where the calibrated sensor's own people end. It was sized so that ECG-ID, the Holter records
+# and Heartprint behind other filters, each unseen in training, come back to the stated rate.
+FOREIGN_FROM, FOREIGN_SLOPE, FOREIGN_MOST = 3.0, 0.4, 0.22
+BLUR_FROM, BLUR_SLOPE, BLUR_SHARE = 0.25, 2.5, 0.25
 
 _WAVES = [(start <= TIMES_S) & (end > TIMES_S) for start, end in ((-1, -0.06), (-0.1, 0.08), (0.04, 1))]
 _FAINT_POWER = 0.003  # of the beat's: a weaker wave is mostly noise, and is not magnified further
@@ -46,6 +51,10 @@ class Encoder:
     discriminant: Floats
     fusion: Floats  # from all their embeddings, side by side, to one
     cohort: Floats  # embeddings of people who do not exist
+    sensors: Floats  # the same by sensor, for many filters that a sensor might have
+    familiar: (
+        Floats  # from a beat to its deviation from those on the calibrated sensor, which is typically one
+    )
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[np.floating]]) -> Self:
@@ -70,13 +79,32 @@ class Encoder:
 
     def signatures(self, embeddings: Floats) -> Floats:
         """Each embedding followed by its rarity: to resemble an unusual heart is stronger evidence."""
-        nearest = np.partition(embeddings @ self.cohort.T, -NEIGHBOURS)[:, -NEIGHBOURS:]
-        return np.hstack([embeddings, -RARITY_WEIGHT * _closeness(nearest).mean(axis=1, keepdims=True)])
+        rarity = -RARITY_WEIGHT * _crowding(embeddings, self.cohort, RARITY_SHARE)
+        return np.column_stack([embeddings, rarity])
+
+    def cautions(self, views: Wave | Floats, embeddings: Floats) -> Floats:
+        """How much more to ask of a match with each of these, for coming from an uncalibrated sensor.
+
+        Any beat unlike the calibrated sensor's costs a little. One that some filter would make of many people
+        costs more.
+        """
+        deviation = np.square(_affine(views[:, :-1].astype(np.float32), self.familiar)).sum(axis=1)
+        foreign = FOREIGN_SLOPE * np.log(np.maximum(deviation / FOREIGN_FROM, 1))
+        worst = _crowding(embeddings, self.sensors, BLUR_SHARE).max(axis=0)
+        blurred = BLUR_SLOPE * (worst - _crowding(embeddings, self.cohort, BLUR_SHARE) - BLUR_FROM)
+        return np.asarray(np.minimum(foreign, FOREIGN_MOST) + np.maximum(blurred, 0))
 
 
 def compare(ones: Floats, others: Floats) -> Floats:
     """The score of each signature against each of the others."""
     return _closeness(ones[:, :-1] @ others[:, :-1].T) + ones[:, -1:] + others[:, -1]
+
+
+def _crowding(embeddings: Floats, cohorts: Floats, share: float) -> Floats:
+    """How close the nearest share of a cohort comes to each embedding; by cohort, if there are several."""
+    count = round(share * cohorts.shape[-2])
+    cosines = (cohorts @ embeddings.T).swapaxes(-1, -2)
+    return np.asarray(_closeness(np.partition(cosines, -count)[..., -count:]).mean(axis=-1))
 
 
 def _closeness(cosines: Floats) -> Floats:
@@ -85,4 +113,4 @@ def _closeness(cosines: Floats) -> Floats:
 
 
 def _affine(rows: Floats, matrices: Floats) -> Floats:
-    return rows @ matrices[:, :-1] + matrices[:, -1:]
+    return rows @ matrices[..., :-1, :] + matrices[..., -1:, :]

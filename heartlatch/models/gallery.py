@@ -30,24 +30,25 @@ _TOO_FEW = Verdict("poor_signal", detail="Too few steady heartbeats: keep still,
 
 
 class LearnedGallery:
-    """Everyone's signatures in one matrix."""
+    """Everyone's templates in one matrix, whose rows are each a signature and then its caution."""
 
     def __init__(self, encoder: Encoder, calibration: Calibration, templates: Mapping[str, Template]) -> None:
         self._encoder, self._calibration = encoder, calibration
-        self._templates = {name: template for name, template in templates.items() if len(template)}
-        self._names = list(self._templates)
-        sizes = np.array([len(template) for template in self._templates.values()], np.intp)
+        usable = {name: template for name, template in templates.items() if len(template)}
+        self._names = list(usable)
+        sizes = np.array([len(template) for template in usable.values()], np.intp)
         self._owners, self._firsts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
-        self._signatures = np.concatenate([*self._templates.values()] or [np.zeros((0, 1), np.float32)])
-        self.likeness = _likeness(self._signatures[self._firsts])
+        self._rows = np.concatenate([*usable.values()] or [np.zeros((0, 1), np.float32)])
+        self._spans = dict(zip(usable, map(slice, self._firsts, self._firsts + sizes), strict=True))
+        self.likeness = _likeness(self._rows[self._firsts, :-1])
         # A sensor that blurs what tells people apart makes the enrolled alike, just as it does strangers.
-        self._caution = max(0.0, self.likeness - calibration.likeness)
+        self._shift = max(0.0, self.likeness - calibration.likeness)
 
     def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
         """How close the frames are to each person; empty if the gate accepts no beat."""
         if not self._names or not (portrait := Portrait.of(frames)):
             return {}
-        return self._by_name(self._compare(portrait, self._signatures))
+        return self._by_name(self._compare(portrait, self._rows))
 
     def best_looks(self, frames: Sequence[Frame]) -> dict[str, float]:
         """The most evidence for each person at any look of an attempt: what a threshold has to hold back."""
@@ -55,43 +56,44 @@ class LearnedGallery:
         enough = [portrait for portrait in portraits if portrait and portrait.beats >= MIN_BEATS]
         if not self._names or not enough:
             return {}
-        return self._by_name(
-            np.max([self._evidence(portrait, self._signatures) for portrait in enough], axis=0)
-        )
+        return self._by_name(np.max([self._evidence(portrait, self._rows) for portrait in enough], axis=0))
 
     def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
         """The verdict on an attempt's frames so far, or None to wait for more. A final look never waits."""
         portrait = Portrait.of(frames) if len(frames) >= MIN_BEATS else None
         if not portrait or portrait.beats < MIN_BEATS:
             return _TOO_FEW if final else None
-        signatures = self._signatures if question.claim is None else self._templates.get(question.claim)
-        if signatures is None or not len(signatures):
+        rows = self._rows if question.claim is None else self._rows_of(question.claim)
+        if not len(rows):
             return _NO_MATCH
 
-        evidence = self._evidence(portrait, signatures)
+        evidence = self._evidence(portrait, rows)
         best, rate = float(evidence.max()), question.false_accept
         if rate is None:
             rate = IDENTIFY_FALSE_ACCEPT if question.claim is None else VERIFY_FALSE_ACCEPT
-        threshold = self._threshold(rate, signatures)
+        threshold = self._threshold(rate, rows)
         if best >= threshold:
             person = self._winner(evidence, threshold) if question.claim is None else question.claim
             if person is not None:
-                confident = best >= self._threshold(min(rate, CONFIDENT_FALSE_ACCEPT), signatures)
+                confident = best >= self._threshold(min(rate, CONFIDENT_FALSE_ACCEPT), rows)
                 return Verdict("match", person, confident=confident, score=best, threshold=threshold)
         hopeless = portrait.beats >= HOPELESS_BEATS and best < self._calibration.threshold(HOPELESS_RATE)
         return Verdict("no_match", score=best, threshold=threshold) if final or hopeless else None
 
     def lookalikes(self, name: str) -> list[str]:
         """The other people whose enrolments a default ECG-alone door would take for this one."""
-        if name not in self._templates:
+        if not len(own := self._rows_of(name)):
             return []
-        scores = compare(self._templates[name], self._signatures).max(axis=0)
-        close = np.unique(self._owners[scores >= self._threshold(IDENTIFY_FALSE_ACCEPT, self._signatures)])
+        scores = compare(own[:, :-1], self._rows[:, :-1]).max(axis=0) - self._rows[:, -1]
+        close = np.unique(self._owners[scores >= self._threshold(IDENTIFY_FALSE_ACCEPT, self._rows)])
         return [self._names[owner] for owner in close if self._names[owner] != name]
 
-    def _threshold(self, rate: float, signatures: Floats) -> float:
+    def _rows_of(self, name: str) -> Floats:
+        return self._rows[self._spans.get(name, slice(0))]
+
+    def _threshold(self, rate: float, rows: Floats) -> float:
         """Every signature is another chance for a stranger, so they share the rate."""
-        return self._calibration.threshold(rate / len(signatures)) + self._caution
+        return self._calibration.threshold(rate / len(rows)) + self._shift
 
     def _winner(self, evidence: Floats, threshold: float) -> str | None:
         """The closest person, unless someone else could be meant."""
@@ -100,12 +102,12 @@ class LearnedGallery:
         clear = runner_up < min(threshold, evidence.max() - LEAD_DECADES * self._calibration.per_decade)
         return self._names[owner] if clear and not self.lookalikes(self._names[owner]) else None
 
-    def _evidence(self, portrait: Portrait, signatures: Floats) -> Floats:
-        return self._compare(portrait, signatures) - np.float32(HASTE / portrait.beats)
+    def _evidence(self, portrait: Portrait, rows: Floats) -> Floats:
+        return self._compare(portrait, rows) - rows[:, -1] - np.float32(HASTE / portrait.beats)
 
-    def _compare(self, portrait: Portrait, signatures: Floats) -> Floats:
+    def _compare(self, portrait: Portrait, rows: Floats) -> Floats:
         probes = self._encoder.signatures(self._encoder.embed(portrait.views()))
-        return np.asarray(compare(probes, signatures).max(axis=0))
+        return np.asarray(compare(probes, rows[:, :-1]).max(axis=0))
 
     def _by_name(self, scores: Floats) -> dict[str, float]:
         return dict(zip(self._names, np.maximum.reduceat(scores, self._firsts).tolist(), strict=True))

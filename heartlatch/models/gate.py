@@ -22,12 +22,15 @@ _HEAD, _TAIL = HEAD_S <= 0.36, TAIL_S >= -0.14  # further out, a short RR interv
 
 
 def accepted(frames: Sequence[Frame]) -> NDArray[np.bool_]:
-    """Which frames lie under the upper control limit; if few do, which have a half that does."""
+    """Which frames lie under the upper control limit; if few do, enough with one sound half to make up beats."""
     if not frames:
         return np.zeros(0, bool)
     heads, tails = (weight > 0 for weight in weights(Halves.of(frames)))
     whole = heads & tails
-    return whole if whole.sum() >= min(ENOUGH_WHOLE, len(whole) * 0.8) else heads | tails
+    if whole.sum() >= min(ENOUGH_WHOLE, 0.8 * len(whole)):
+        return whole
+    heads[np.flatnonzero(tails & ~heads)[::2]] = True  # a minority, so that the tree has one shape to follow
+    return heads
 
 
 def weights(halves: Halves) -> tuple[Wave, Wave]:

@@ -20,6 +20,7 @@ HEAD_S = np.arange(0, 150) * STEP_S  # from an R-peak to the end of a slow heart
 TAIL_S = np.arange(-80, 1) * STEP_S  # from before the P wave to the next R-peak
 
 _BEFORE_QRS_S, _AFTER_QRS_S = 0.08, 0.2  # a fast heart's half stops short of the other QRS
+_STEP_STENCIL = np.array([1, -5, 10, -10, 5, -1]) / 6  # a fifth difference: blind to a smooth wave
 
 
 class Halves(NamedTuple):
@@ -37,14 +38,23 @@ class Halves(NamedTuple):
         rr = np.array([frame.rr for frame in frames])[:, None]
         heads = np.minimum(HEAD_S, rr - _BEFORE_QRS_S)
         tails = np.maximum(rr + TAIL_S, np.minimum(_AFTER_QRS_S, rr / 2))
-        rows = between(slots, np.hstack([heads, tails]) * (SLOTS / rr))
+        rows = between(_continued(slots), np.hstack([heads, tails]) * (SLOTS / rr) + 1)
         return cls(rows[:, : len(HEAD_S)], rows[:, len(HEAD_S) :], rr[:, 0])
+
+
+def _continued(slots: Wave) -> Wave:
+    """Each frame with one slot before it and two after, so that both its R-peaks can be interpolated.
+
+    They are borrowed from its other end, and raised by the step that makes the joint smoothest.
+    """
+    step = slots[:, -3:] @ _STEP_STENCIL[:3] + slots[:, :3] @ _STEP_STENCIL[3:]
+    return np.hstack([slots[:, -1:] - step[:, None], slots, slots[:, :2] + step[:, None]])
 
 
 def between(rows: Wave, places: Wave) -> Wave:
     """Each row's values at its own fractional places, by cubic interpolation."""
     length = rows.shape[1]
-    places = places.clip(0, length)
+    places = places.clip(0, length - 1)
     first = (places.astype(np.intp) - 1).clip(0, length - 4)
     past = places - first
     first += length * np.arange(len(rows))[:, None]

@@ -13,7 +13,7 @@ import numpy as np
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import HeartlatchError
 from heartlatch.models.calibration import Calibration
-from heartlatch.models.encoder import Encoder, Floats, unit
+from heartlatch.models.encoder import Encoder, unit
 from heartlatch.models.enrolment import Enrolment, standardised
 from heartlatch.models.gallery import LearnedGallery
 from heartlatch.models.matcher import Template
@@ -40,16 +40,17 @@ class LearnedMatcher:
     """Compares portraits through the encoder. Either part defaults to the shipped one."""
 
     def __init__(self, encoder: Encoder | None = None, calibration: Calibration | None = None) -> None:
-        self.encoder = encoder or _shipped().encoder
-        self.calibration = calibration or _shipped().calibration
+        self.encoder: Encoder = encoder or _shipped().encoder
+        self.calibration: Calibration = calibration or _shipped().calibration
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a model file: an encoder with its calibration."""
         try:
             with np.load(path, allow_pickle=False) as arrays:
-                *scores, people = arrays["calibration"].tolist()
-                return cls(Encoder.from_arrays(arrays), Calibration(*scores, people=int(people)))
+                one_in_100, per_decade, likeness, people = arrays["calibration"].tolist()
+                calibration = Calibration(one_in_100, per_decade, likeness, int(people))
+                return cls(Encoder.from_arrays(arrays), calibration)
         except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise HeartlatchError(f"{path} is not a heartlatch model file: {error}") from error
 
@@ -59,22 +60,19 @@ class LearnedMatcher:
         np.savez(path, allow_pickle=False, calibration=calibration, **self.encoder.arrays())
 
     def template(self, enrolments: Sequence[Enrolment]) -> Template:
-        """A signature for each shape that the person's enrolments show, which is nearly always one.
+        """A signature and its caution for each shape that the enrolments show, which is nearly always one.
 
         Enrolments of one shape are averaged, which cancels what belongs to a day.
         """
-        portraits = filter(None, (Portrait.of(_within_limit(enrolment)) for enrolment in enrolments))
-        shapes: list[Floats] = []
-        for portrait in portraits:
-            [embedding] = self.encoder.embed(portrait.view()[None])
-            for shape in shapes:
-                if unit(shape) @ embedding > SAME_SHAPE:
-                    shape += embedding  # noqa: PLW2901
-                    break
-            else:
-                shapes.append(embedding)
-        size = self.encoder.cohort.shape[1]
-        return self.encoder.signatures(unit(np.array(shapes, np.float32).reshape(-1, size)))
+        portraits = [Portrait.of(_within_limit(enrolment)) for enrolment in enrolments]
+        views = np.array([portrait.view() for portrait in portraits if portrait])
+        if not len(views):
+            return np.zeros((0, 0), np.float32)
+        embeddings = self.encoder.embed(views)
+        earliest_alike = (embeddings @ embeddings.T > SAME_SHAPE).argmax(axis=1)
+        shapes = (np.unique(earliest_alike)[:, None] == earliest_alike).astype(np.float32)
+        cautions = shapes @ self.encoder.cautions(views, embeddings) / shapes.sum(axis=1)
+        return np.column_stack([self.encoder.signatures(unit(shapes @ embeddings)), cautions])
 
     def gallery(self, templates: Mapping[str, Template]) -> LearnedGallery:
         """Gather people's templates, by name."""

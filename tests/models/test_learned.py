@@ -1,0 +1,171 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.signal import butter, resample_poly, sosfilt
+
+from heartlatch.access.playback import enrol_on, hear
+from heartlatch.drivers.recordings import read
+from heartlatch.ecg.frames import SLOTS, Frame
+from heartlatch.errors import HeartlatchError
+from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
+from heartlatch.models.calibration import MIN_PEOPLE
+from heartlatch.models.gallery import HOPELESS_BEATS, MIN_BEATS
+from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.matcher import Question
+from heartlatch.simulator.synthetic import SyntheticPerson
+
+MATCHER = LearnedMatcher()
+ANYONE = Question()
+
+
+@cache
+def sitting(seed, visit=1):
+    recording = SyntheticPerson(seed).record(visit=visit)
+    return hear(recording.samples, recording.rate)
+
+
+@cache
+def enrolment(seed, visit=0):
+    return enrol_on([sitting(seed, visit)], "file")
+
+
+def gallery(**people):
+    return MATCHER.gallery({name: MATCHER.template([enrolment(seed)]) for name, seed in people.items()})
+
+
+def verdict(gallery, seed, question=ANYONE):
+    return sitting(seed).decision(gallery, question).verdict
+
+
+@pytest.mark.parametrize("question", [ANYONE, Question("bob")])
+def test_a_member_is_granted_early_but_never_on_too_few_beats(question):
+    decision = sitting(1).decision(gallery(alice=0, bob=1), question)
+    assert (decision.verdict.reason, decision.verdict.person) == ("match", "bob")
+    assert MIN_BEATS <= len(decision.frames) <= 6
+
+
+@pytest.mark.parametrize("question", [ANYONE, Question("alice"), Question("nobody")])
+def test_a_stranger_is_denied_and_nobody_is_named(question):
+    denial = verdict(gallery(alice=0, bob=1), 2, question)
+    assert (denial.reason, denial.person, denial.confident) == ("no_match", None, False)
+
+
+def test_a_member_is_denied_under_another_members_claim():
+    assert verdict(gallery(alice=0, bob=1), 1, Question("alice")).reason == "no_match"
+
+
+def test_a_clear_stranger_need_not_wait_to_the_end():
+    waits = [len(sitting(seed).decision(gallery(alice=0), ANYONE).frames) for seed in range(1, 6)]
+    assert min(waits) == HOPELESS_BEATS
+
+
+def test_an_empty_gallery_matches_nobody():
+    assert verdict(gallery(), 0).reason == "no_match"
+    assert gallery().scores(sitting(0).frames) == {}
+    assert gallery().lookalikes("alice") == []
+
+
+def test_a_person_with_no_enrolment_matches_nothing():
+    assert (
+        verdict(MATCHER.gallery({"alice": MATCHER.template([])}), 0, Question("alice")).reason == "no_match"
+    )
+
+
+def test_too_few_beats_wait_and_are_then_a_poor_signal():
+    noise = [Frame(slots, 0.8) for slots in np.random.default_rng(0).normal(size=(12, SLOTS)).cumsum(axis=1)]
+    assert gallery(alice=0).judge(noise, ANYONE, final=True).reason != "match"
+    for frames in ([], sitting(0).frames[: MIN_BEATS - 1], [Frame(np.zeros(SLOTS), 0.8)] * 9):
+        assert gallery(alice=0).judge(frames, ANYONE, final=False) is None
+        assert gallery(alice=0).judge(frames, ANYONE, final=True).reason == "poor_signal"
+
+
+def test_lookalikes_are_denied_unless_a_badge_tells_them_apart():
+    enrolled = {"alice": enrolment(0), "twin": enrolment(0, visit=2), "bob": enrolment(1)}
+    door = MATCHER.gallery({name: MATCHER.template([one]) for name, one in enrolled.items()})
+    assert [door.lookalikes(name) for name in enrolled] == [["twin"], ["alice"], []]
+    assert verdict(door, 0).reason == "no_match"
+    assert verdict(door, 0, Question("alice")).person == "alice"
+    assert verdict(door, 1).person == "bob"
+
+
+def test_every_enrolment_counts_even_from_another_lead():
+    door = MATCHER.gallery({"alice": MATCHER.template([enrolment(0), enrolment(0, visit=2), enrolment(3)])})
+    assert [verdict(door, seed).person for seed in (0, 3, 2)] == ["alice", "alice", None]
+
+
+def test_the_tree_and_its_limit_choose_the_frames_of_a_template():
+    mixed = replace(enrolment(0), frames=enrolment(0).frames + enrolment(1).frames * 2)
+    gated, open_ = (MATCHER.template([replace(mixed, limit=limit)]) for limit in (mixed.limit * 5, np.inf))
+    scores = MATCHER.gallery({"gated": gated, "open": open_}).scores(sitting(0).frames)
+    assert scores["gated"] > scores["open"] + 1
+
+
+def test_the_threshold_rises_as_the_rate_falls_and_the_gallery_grows():
+    alone, per_decade = verdict(gallery(alice=0), 0).threshold, MATCHER.calibration.per_decade
+    assert verdict(gallery(alice=0), 0, Question(None, 1e-5)).threshold == pytest.approx(
+        alone + 2 * per_decade
+    )
+    ten = gallery(**{str(seed): seed for seed in range(10)})
+    assert verdict(ten, 0).threshold >= alone + per_decade - 1e-6
+    assert verdict(gallery(alice=0), 0, Question(None, 1e-30)).reason == "no_match"
+
+
+@pytest.mark.parametrize(("gain", "up", "down"), [(1e-4, 1, 1), (-1e4, 1, 1), (1, 2, 5), (-3, 8, 1)])
+def test_gain_polarity_and_rate_change_no_score(data, gain, up, down):
+    people = list(heartprint(data / "heartprint", "1").items())[:5]
+    signals = {name: read(paths[0], HEARTPRINT_RATE_HZ).samples for name, paths in people}
+    enrolments = {name: enrol_on([hear(signal, HEARTPRINT_RATE_HZ)], "") for name, signal in signals.items()}
+    door = MATCHER.gallery({name: MATCHER.template([one]) for name, one in enrolments.items()})
+    probe = read(people[0][1][1], HEARTPRINT_RATE_HZ).samples
+    changed = hear(gain * resample_poly(probe, up, down, padtype="line"), HEARTPRINT_RATE_HZ * up / down)
+    expected = door.scores(hear(probe, HEARTPRINT_RATE_HZ).frames)
+    assert door.scores(changed.frames) == pytest.approx(expected, abs={1: 1e-3, 2: 0.5, 8: 0.1}[up])
+
+
+@pytest.mark.parametrize("band_hz", [(2, 100), (0.1, 15), (7, 25)])
+def test_a_sensor_that_makes_people_alike_lets_few_strangers_in(data, band_hz):
+    front_end = butter(2, band_hz, "band", fs=HEARTPRINT_RATE_HZ, output="sos")
+    sittings = {}
+    for name, paths in list(heartprint(data / "heartprint", "1").items())[:30]:
+        signal = read(paths[0], HEARTPRINT_RATE_HZ).samples
+        sittings[name] = hear(sosfilt(front_end, signal - signal[0]), HEARTPRINT_RATE_HZ)
+    door = MATCHER.gallery({name: MATCHER.template([enrol_on([one], "")]) for name, one in sittings.items()})
+    threshold = door.judge(sittings[name].frames, Question(name), final=True).threshold
+    looks = {visitor: door.best_looks(one.frames) for visitor, one in sittings.items()}
+    granted = [looks[visitor][name] >= threshold for visitor in looks for name in looks if name != visitor]
+    assert np.mean(granted) <= 0.01
+
+
+def test_best_looks_foretell_the_verdicts():
+    door, question = gallery(alice=0), Question("alice", 0.2)
+    for seed in range(12):
+        outcome = verdict(door, seed, question)
+        assert (door.best_looks(sitting(seed).frames)["alice"] >= outcome.threshold) == bool(outcome.person)
+
+
+def test_a_site_calibrates_on_enough_people_and_never_flattens_the_tail():
+    people = {str(seed): [enrolment(seed)] for seed in range(MIN_PEOPLE)}
+    site = MATCHER.calibrated(people)
+    assert site.people == MIN_PEOPLE
+    assert site.per_decade >= MATCHER.calibration.per_decade
+    door = LearnedMatcher(calibration=site).gallery({"0": MATCHER.template(people["0"])})
+    assert verdict(door, 0, Question("0")).threshold == pytest.approx(site.one_in_100)
+    with pytest.raises(HeartlatchError, match="needs 20 people"):
+        MATCHER.calibrated(dict(list(people.items())[1:]))
+
+
+def test_a_saved_model_loads_as_it_was(tmp_path):
+    MATCHER.save(tmp_path / "model.npz")
+    loaded = LearnedMatcher.load(tmp_path / "model.npz")
+    assert loaded.calibration == MATCHER.calibration
+    assert np.array_equal(loaded.template([enrolment(0)]), MATCHER.template([enrolment(0)]))
+
+
+@pytest.mark.parametrize("content", [None, b"", b"not a model", b"PK\x03\x04 cut short"])
+def test_a_file_that_is_no_model_is_refused(tmp_path, content):
+    if content is not None:
+        (tmp_path / "model.npz").write_bytes(content)
+    with pytest.raises(HeartlatchError, match="not a heartlatch model"):
+        LearnedMatcher.load(tmp_path / "model.npz")
