@@ -31,6 +31,7 @@ def retrained(
 
     The attacker learns from the other half what stays the same in a person.
     """
+    descriptions = np.random.default_rng(0).normal(descriptions, 1e-6)  # a method may leave them all equal
     shapes = PCA(max(COMPONENTS), random_state=0).fit_transform(scale(descriptions[:, : RHYTHM.start]))
     views = (scale(np.hstack([shapes[:, :count], descriptions[:, RHYTHM]])) for count in components)
     hits = max((_hits(view, people, known) for view in views), key=np.mean)

@@ -53,9 +53,9 @@ class Setting(NamedTuple):
 
 RAW, DEFAULT = Setting(), Setting(Method.PROTOTYPES, DEFAULT_STRENGTH)
 STRENGTHS = {
-    Method.PROTOTYPES: (0, 0.25, 0.5, 0.75, 0.9, 1),
-    Method.SINUSOIDS_10: (0, 0.25, 0.5),
-    Method.SINUSOIDS_20: (0, 0.25, 0.5),
+    Method.PROTOTYPES: (0, 0.5, 0.75, 1),
+    Method.SINUSOIDS_10: (0, 0.25),
+    Method.SINUSOIDS_20: (0, 0.25),
     Method.LOW_PASS: (0.32, 0.65, 1),  # 10, 3.3 and 1 Hz
     Method.CENTROID: (0.5,),
     Method.SELECTION: (0.5,),

@@ -67,8 +67,8 @@ def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: W
 
 
 def _measure(sources: Sources, clinical: Sources, setting: Setting) -> Results:
-    """The thesis's methods do not ask what a lead is called, so a `clinical` source would tell nothing new."""
-    chosen = {**sources, **(clinical if setting.method in {None, DEFAULT.method} else {})}
+    """The `clinical` sources are on no curve, and serve only the targets."""
+    chosen = {**sources, **(clinical if setting in {RAW, DEFAULT} else {})}
     return setting._asdict() | {name: source.figures(setting) for name, source in chosen.items()}
 
 
