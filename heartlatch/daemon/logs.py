@@ -38,13 +38,6 @@ class _AsJson(logging.Formatter):
         return json.dumps(vars(record)["payload"])
 
 
-def _not_an_echo(record: logging.LogRecord) -> bool:
-    """Aiomqtt leaves these behind when a connection breaks, which has been reported in its own right."""
-    return not any(
-        words in record.getMessage() for words in ("Client._on_socket_register_write", "exception=Mqtt")
-    )
-
-
 @contextmanager
 def logging_to_stderr(*, events_to_stdout: bool) -> Iterator[None]:
     """Write the log from a thread of its own and, if asked, each door's events as JSON lines too."""
@@ -57,8 +50,6 @@ def logging_to_stderr(*, events_to_stdout: bool) -> Iterator[None]:
     backlog: queue.Queue[logging.LogRecord] = queue.Queue(_BACKLOG)
     logging.basicConfig(format="%(message)s", handlers=[_Lossy(backlog)], force=True)
     logging.getLogger("heartlatch").setLevel(logging.INFO)
-    logging.getLogger("mqtt").setLevel(logging.CRITICAL)  # its failures reach us as exceptions
-    logging.getLogger("asyncio").addFilter(_not_an_echo)
     listener = QueueListener(backlog, *([lines, events] if events_to_stdout else [lines]))
     listener.start()
     try:

@@ -183,6 +183,12 @@ class Connection:
         await self._client.subscribe([(topic, 0) for topic in topics])
 
 
+def _not_an_echo(record: logging.LogRecord) -> bool:
+    """Aiomqtt logs these when a connection breaks, which reaches its user as an error anyway."""
+    echoes = "Client._on_socket_register_write", "exception=Mqtt"
+    return record.name != "mqtt" and not any(words in record.getMessage() for words in echoes)
+
+
 def _discard(request: asyncio.Future[Any]) -> None:
     if not request.cancel() and not request.cancelled():
         request.exception()
@@ -192,6 +198,8 @@ def _discard(request: asyncio.Future[Any]) -> None:
 async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None) -> AsyncIterator[Connection]:
     """Connect, with a clean session and a retained will. Any failure, then or later, is a `LinkError`."""
     inbox = _Inbox()
+    for name in ("asyncio", "mqtt"):
+        logging.getLogger(name).addFilter(_not_an_echo)
     password, context = await asyncio.to_thread(settings.credentials)
     host, port = settings.address
     client = aiomqtt.Client(
