@@ -96,7 +96,12 @@ def _waits(doors: Mapping[str, Doors]) -> Figure:
         admitted = np.append(np.arange(count + 1), count) / (count + sum(door.refusals.values()))
         seconds = [0, *door.admitted_after, LIMIT_S]
         axes.step(seconds, admitted, where="post", color=_COLOURS[name], label=NAMES[name])
-    axes.set(xlim=(0, LIMIT_S), ylim=(0, 1.02), xlabel="seconds from the first heartbeat", ylabel="members admitted")
+    axes.set(
+        xlim=(0, LIMIT_S),
+        ylim=(0, 1.02),
+        xlabel="seconds from the first heartbeat",
+        ylabel="members admitted",
+    )
     axes.yaxis.set_major_formatter(_PERCENT)
     axes.legend(loc="center right")
     return figure

@@ -1,15 +1,16 @@
 import pytest
 
-from heartlatch.models.calibration import MIN_PEOPLE, Calibration
+from heartlatch.models.calibration import MIN_PEOPLE
 from heartlatch.store import Store
 from heartlatch.store.audit import Search
+from heartlatch.store.calibration import stored_calibration
 from tests.rig import cli, lines
 
 
 def stored(state):
     with Store.open(state) as store:
         acts = [record["reason"] for record in store.audit.export(Search(event_type="admin"))]
-        return store.notes.get("calibration"), acts.count("calibrate")
+        return stored_calibration(store), acts.count("calibrate")
 
 
 def test_too_few_people_are_refused_and_nothing_changes(state):
@@ -28,10 +29,10 @@ def test_a_site_calibration_is_stored_and_reset(state, tmp_path, record):
     assert done.returncode == 0, done.stderr
     assert "flat was left out" in done.stderr
     assert "empty was left out" in done.stderr
-    note, acts = stored(state)
-    assert (Calibration(**note).people, acts) == (MIN_PEOPLE, 1)
+    calibration, acts = stored(state)
+    assert (calibration.people, acts) == (MIN_PEOPLE, 1)
     badge, alone = lines(done)
-    assert badge["after"] == pytest.approx(Calibration(**note).threshold(0.01), abs=0.005)
+    assert badge["after"] == pytest.approx(calibration.threshold(0.01), abs=0.005)
     assert alone["after"] > badge["after"] != badge["before"]
 
     back, _ = lines(cli("calibrate", "--reset", "--state", state, "--json"))
