@@ -19,6 +19,7 @@ import numpy as np
 import psutil
 
 from benchmarks.crowd import BLOCK, DISTINCT, RATE_HZ, Hose, counts, enrol_crowd, packet, packets
+from heartlatch.access.attempts import LIMIT_S
 from heartlatch.access.playback import hear
 from heartlatch.ecg.tracker import Contact
 from heartlatch.models.choice import DEFAULT_MATCHER
@@ -104,20 +105,23 @@ def touch_all(at: Site, doors: int, mode: str, visit: int, *, flood: bool = Fals
     time.sleep(2)
     heard = {message.topic.split("/")[2]: message for message in reversed(at.events.messages)}
     delays: list[float | None] = []
-    for n, (outcome, block) in enumerate(expected):
+    for n, (reason, moments) in enumerate(expected):
         event = json.loads(message.payload) if (message := heard.get(f"d{n}")) else {}
-        agrees = (event.get("reason"), event.get("beats")) == outcome
-        delays.append(message.timestamp - sent[block, n % SLICES] if agrees else None)
+        block = moments.get(event["seconds"]) if event.get("reason") == reason else None
+        delays.append(None if block is None else message.timestamp - sent[block, n % SLICES])
     return delays
 
 
-def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[tuple[str, int], int]:
-    """The decision that a touch must get, and the message that completes its evidence."""
+def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[str, dict[float, int]]:
+    """The reason that a touch must get, and for each moment at which it could, the message that brings it.
+
+    The replay guard may ask for a further beat. A lost sample would shift these moments.
+    """
     sitting = hear(touch, RATE_HZ)
-    decision = sitting.decision(gallery, Question(claim))
     began = next(sign.since for sign in sitting.signs if isinstance(sign, Contact))
-    samples = (began + decision.seconds) * RATE_HZ
-    return (decision.verdict.reason, len(decision.frames)), int((samples - 1e-6) // BLOCK)
+    moments = [*(sign.at for sign in sitting.signs), began + LIMIT_S]
+    blocks = {round(moment - began, 2): int((moment * RATE_HZ - 1e-6) // BLOCK) for moment in moments}
+    return sitting.decision(gallery, Question(claim)).verdict.reason, blocks
 
 
 def load(folder: Path, doors: int, mode: str, rounds: int = 1, *, flood: bool = False) -> None:

@@ -55,6 +55,6 @@ def enrol_on(sittings: Iterable[Sitting], sensor: str) -> Enrolment:
     except EnrolmentError as error:
         flaws = [sign.flaw for sitting in sittings for sign in sitting.signs if isinstance(sign, Beat)]
         flaws += [sitting.flaw for sitting in sittings]
-        if worst := max(dict.fromkeys(flaws), key=flaws.count):
+        if worst := max(dict.fromkeys(flaws), key=flaws.count, default=None):
             raise EnrolmentError(f"{worst.advice} {error}") from error
         raise

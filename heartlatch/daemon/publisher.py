@@ -17,7 +17,11 @@ from heartlatch.store import Store
 
 PUBLISHED = "published"  # the note with the number of the last audit record that the broker has
 _BATCH = 200
+_IN_FLIGHT = 100  # batches
 _FAREWELL_S = 1.5
+
+_Receipts = asyncio.Queue[tuple[asyncio.Future[list[BaseException | None]], int]]
+"""Batches on their way to the broker, each with the number of its last audit record."""
 
 log = logging.getLogger(__name__)
 
@@ -79,14 +83,12 @@ class Publisher:
                 self._connection, self._unsent = connection, set(self._retained)
                 await connection.publish(status, "online", 1, retain=True)
                 log.info("broker: connected to %s:%d", *settings.address)
-                await first_to_end(
-                    connection.watch(), self._send_states(connection), self._send_events(connection)
-                )
+                await first_to_end(connection.watch(), self._send_states(connection), self._relay(connection))
             finally:
                 self._connection = None
                 with suppress(LinkError, TimeoutError):  # a clean disconnection withholds the will
                     async with asyncio.timeout(_FAREWELL_S):
-                        await self._flush_events(connection)
+                        await self._relay(connection)
                         await self._flush_states(connection)
                         await connection.publish(status, "offline", 1, retain=True)
 
@@ -110,22 +112,35 @@ class Publisher:
             await connection.publish(topic, self._retained[topic], retain=True)
         self._new_state.clear()
 
-    async def _send_events(self, connection: Connection) -> None:
+    async def _relay(self, connection: Connection) -> None:
+        receipts: _Receipts = asyncio.Queue(_IN_FLIGHT)
+        await first_to_end(self._send_events(connection, receipts), self._take_receipts(receipts))
+
+    async def _send_events(self, connection: Connection, receipts: _Receipts) -> None:
+        """Send without waiting for the broker's receipts, which queue behind every incoming sample."""
+        sent = self._published or 0
         while True:
             self._new_events.clear()
-            await self._flush_events(connection)
+            with suppress(StoreError):  # the doors raise the alarm for that, and it must get out
+                while records := await asyncio.to_thread(self._audit.after, sent, _BATCH):
+                    sent = records[-1][0]
+                    sending = (self._send(connection, door, text) for _, door, text in records if door)
+                    await receipts.put((asyncio.gather(*sending, return_exceptions=True), sent))
+            while self._unrecorded:
+                event = self._unrecorded.popleft()
+                await self._send(connection, event.door, json.dumps(event.payload()))
+            if not self._connection:  # the farewell
+                await receipts.join()
+                return
             await self._new_events.wait()
 
-    async def _flush_events(self, connection: Connection) -> None:
-        with suppress(StoreError):  # the doors raise the alarm for that, and it must get out
-            while records := await asyncio.to_thread(self._audit.after, self._published or 0, _BATCH):
-                await asyncio.gather(
-                    *(self._send(connection, door, text) for _, door, text in records if door)
-                )
-                self._mark(records[-1][0])
-        while self._unrecorded:
-            event = self._unrecorded.popleft()
-            await self._send(connection, event.door, json.dumps(event.payload()))
+    async def _take_receipts(self, receipts: _Receipts) -> None:
+        while True:
+            batch, last = await receipts.get()
+            for failure in filter(None, await batch):
+                raise failure
+            self._mark(last)
+            receipts.task_done()
 
     async def _send(self, connection: Connection, door: str | None, payload: str) -> None:
         await connection.publish(f"{self.prefix}/door/{door}/event", payload, 1)

@@ -1,6 +1,7 @@
 """MQTT connections. Everything that depends on aiomqtt is here."""
 
 import asyncio
+import io
 import logging
 import socket
 import ssl
@@ -18,11 +19,12 @@ from heartlatch.settings import File, Settings, read_secret
 
 MAX_LAG_S = 2.0  # a message that has taken longer than this is stale
 MUTE_S = 5.0
-_PROBE_S = 0.5
-_PATIENCE_S = 0.7  # with a slower answer than this, look for a flood
+_PROBE_S = 0.4
+_PATIENCE_S = 1.0  # with no newer proof of a round trip than this, look for a flood
 _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
 _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
 _TIMEOUT_S = 5.0
+_GULP_BYTES = 4096
 _REFUSED = 0x80
 
 log = logging.getLogger(__name__)
@@ -102,12 +104,36 @@ class _Inbox(asyncio.Queue[aiomqtt.Message]):
             handler(item.payload, item.retain)
 
 
+class _Gulping:
+    """A socket that is read in gulps. paho alone spends five system calls on each message."""
+
+    def __init__(self, plain: socket.socket) -> None:
+        self._socket, self._gulp, self._left, self._sated = plain, io.BytesIO(), 0, False
+
+    def recv(self, most: int) -> bytes:
+        if not self._left:
+            if self._sated:  # let the loop turn, or a backlog would starve everything else
+                self._sated = False
+                raise BlockingIOError
+            gulp = self._socket.recv(_GULP_BYTES)
+            self._gulp, self._left, self._sated = io.BytesIO(gulp), len(gulp), len(gulp) == _GULP_BYTES
+        data = self._gulp.read(most)
+        self._left -= len(data)
+        return data
+
+    def pending(self) -> int:
+        """As for TLS, aiomqtt reads on for as long as this is not zero."""
+        return self._left
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._socket, name)
+
+
 class Connection:
     """One connection. Nothing sent on it is ever sent again on a later one."""
 
     def __init__(self, client: aiomqtt.Client, inbox: _Inbox) -> None:
         self._client, self._inbox = client, inbox
-        self._muted: dict[str, float] = {}  # until when
         self._heard = time.monotonic()
 
     @property
@@ -141,46 +167,39 @@ class Connection:
 
     async def watch(self) -> None:
         """Measure the lag, and mute any topic that causes it, until the connection fails. Then raise."""
-        lost = asyncio.ensure_future(anext(self._client.messages))  # handlers take all messages
+        requests: set[asyncio.Future[Any]] = {
+            asyncio.ensure_future(anext(self._client.messages))
+        }  # only fails
         try:
-            while not lost.done():
-                await self._probe()
-                if due := [topic for topic, until in self._muted.items() if until < time.monotonic()]:
-                    await self._unmute(due)
-                await asyncio.wait([lost], timeout=_PROBE_S)
-            lost.result()
-        finally:
-            _discard(lost)
-
-    async def _probe(self) -> None:
-        """Time a request that is answered in turn with the messages, and that needs no rights."""
-        sent = time.monotonic()
-        requests = [asyncio.ensure_future(self._client.unsubscribe("heartlatch/ping"))]
-        try:
-            while not requests[0].done():
+            while True:
                 self._inbox.load.clear()
-                await asyncio.wait(requests[:1], timeout=_PATIENCE_S)
-                if not requests[0].done() and (floods := self._mute_floods()):
-                    requests.append(asyncio.ensure_future(self._client.unsubscribe(floods)))
-            requests[0].result()
-            self._heard = sent
+                requests.add(asyncio.ensure_future(self._probe()))
+                done, _ = await asyncio.wait(requests, timeout=_PROBE_S, return_when=asyncio.FIRST_EXCEPTION)
+                for request in done:
+                    request.result()
+                requests -= done
+                if time.monotonic() - self._heard > _PATIENCE_S:
+                    floods = [
+                        topic for topic, load in self._inbox.load.items() if load > _FLOOD_BYTES * _PROBE_S
+                    ]
+                    requests.update(asyncio.ensure_future(self._mute(topic)) for topic in floods)
         finally:
             for request in requests:
                 _discard(request)
 
-    def _mute_floods(self) -> list[str]:
-        floods = [topic for topic, load in self._inbox.load.items() if load > _FLOOD_BYTES * _PATIENCE_S]
-        for topic in floods:
-            log.warning("broker: %s is flooding, so it is not read for %g s", topic, MUTE_S)
-            self._muted[topic] = time.monotonic() + MUTE_S
-            self._inbox.muted.add(topic)
-        return floods
+    async def _probe(self) -> None:
+        """Time a request that is answered in turn with the messages, and that needs no rights."""
+        sent = time.monotonic()
+        await self._client.unsubscribe("heartlatch/ping")
+        self._heard = sent
 
-    async def _unmute(self, topics: list[str]) -> None:
-        for topic in topics:
-            del self._muted[topic]
-            self._inbox.muted.remove(topic)
-        await self._client.subscribe([(topic, 0) for topic in topics])
+    async def _mute(self, topic: str) -> None:
+        log.warning("broker: %s is flooding, so it is not read for %g s", topic, MUTE_S)
+        self._inbox.muted.add(topic)
+        await asyncio.gather(self._client.unsubscribe(topic), asyncio.sleep(MUTE_S))
+        self._inbox.muted.discard(topic)
+        if topic in self._inbox.handlers:
+            await self._client.subscribe(topic)
 
 
 def _not_an_echo(record: logging.LogRecord) -> bool:
@@ -212,11 +231,14 @@ async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None)
         queue_type=cast("type[_Inbox]", lambda **_: inbox),
         timeout=_TIMEOUT_S,
         keepalive=15,
+        max_inflight_messages=0,  # no limit: callers bound that themselves
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
     )
     client.pending_calls_threshold = 2**16
     try:
         async with client:
+            if not context:
+                client._client._sock = _Gulping(client._client._sock)  # type: ignore[assignment, arg-type]  # noqa: SLF001
             yield Connection(client, inbox)
     except aiomqtt.MqttError as error:
         raise LinkError(f"No connection to the broker at {host}:{port} ({error}).") from error

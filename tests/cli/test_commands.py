@@ -70,6 +70,7 @@ def test_check_reports_bad_input_and_goes_on(state, save):
 
 def test_enroll_from_a_folder_reports_those_it_could_not_and_goes_on(tmp_path, save):
     save("people/Ann Ö/one.csv", ALICE.record(15).samples)
+    (tmp_path / "people/empty").mkdir()
     save("people/brief/one.csv", BOB.record(4).samples)
     save("people/noisy/one.csv", np.random.default_rng(0).normal(size=5000))
     save("people/twin/one.csv", ALICE.record(15, visit=1).samples)
