@@ -204,7 +204,7 @@ def main() -> None:
         runs = {
             "one": lambda: load(folder, 1, "verify", rounds=10),
             "full": lambda: [load(folder, options.doors, mode) for mode in ("verify", "identify")],
-            "over": lambda: load(folder, 3 * options.doors, "verify"),
+            "over": lambda: load(folder, options.doors * 3 // 2, "verify"),
             "flood": lambda: load(folder, options.doors // 10, "verify", flood=True),
             "people": lambda: [(folder / "many").mkdir(), large_gallery(folder / "many", options.people)],
             "peers": lambda: [baseline(folder, peer, 3000) for peer in ("none", "sleepecg", "neurokit2")],

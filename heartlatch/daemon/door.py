@@ -207,8 +207,8 @@ class Door:
             return Verdict(
                 "store_error", detail="The list of people is out of date. Check the store or the site."
             )
-        verdict = snapshot.gallery.judge(frames, question, final=final)
-        return self._guard.vet(verdict, frames, final=final) if self._guard else verdict
+        judge = partial(snapshot.gallery.judge, question=question)
+        return self._guard.vet(judge, frames, final=final) if self._guard else judge(frames, final=final)
 
     def _decided(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from heartlatch.access.attempts import Sign
+from heartlatch.access.attempts import Judge, Sign
 from heartlatch.access.replay import Trace, replayed
 from heartlatch.daemon.memory import MAX_TOUCH_FRAMES, Memory, Touch
 from heartlatch.ecg.frames import Frame
@@ -24,13 +24,19 @@ class Guard:
         self._sensor, self._memory = sensor, memory
         self._touch = Touch(sensor, ended=True)
         self._lesson = False
+        self._held: dict[
+            object, Verdict
+        ] = {}  # the look that waits for a recall, so that it is not taken twice
         self._recalled: dict[str, Trace | None] = {}  # None where the store has failed
 
-    def vet(self, verdict: Verdict | None, frames: Sequence[Frame], *, final: bool) -> Verdict | None:
-        """The verdict, unless it is a match on a signal that is, or may yet prove to be, a replay."""
+    def vet(self, judge: Judge, frames: Sequence[Frame], *, final: bool) -> Verdict | None:
+        """The judge's verdict, unless it is a match on a signal that is, or may yet prove to be, a replay."""
+        look = *frames, final
+        verdict = self._held.pop(look, None) or judge(frames, final=final)
         if not (verdict and verdict.person):
             return verdict
         if verdict.person not in self._recalled:
+            self._held = {look: verdict}
             raise NotRecalledError(verdict.person)
         if (seen := self._recalled[verdict.person]) is None:
             return Verdict("store_error")
@@ -47,6 +53,7 @@ class Guard:
     def forget(self) -> None:
         """Drop what was fetched, which would be out of date by the next attempt."""
         self._recalled.clear()
+        self._held.clear()
 
     def hear(self, sign: Sign) -> None:
         """Follow the touch, also after its decision."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,7 +11,7 @@ from contextlib import suppress
 from heartlatch.access.events import Event
 from heartlatch.daemon.journal import Journal
 from heartlatch.daemon.tasks import first_to_end
-from heartlatch.drivers.broker import BrokerSettings, Connection, Handler, connect
+from heartlatch.drivers.broker import MAX_LAG_S, BrokerSettings, Connection, Handler, connect
 from heartlatch.drivers.door.output import Unlock
 from heartlatch.errors import LinkError, StoreError
 from heartlatch.store import Store
@@ -41,9 +42,14 @@ class Publisher:
         journal.listeners.add(self._announce)
 
     @property
+    def lag(self) -> float:
+        """At most how long a message takes through the broker."""
+        return self._connection.lag if self._connection else math.inf
+
+    @property
     def fresh(self) -> bool:
         """Whether the broker is there, and messages pass through it without delay."""
-        return bool(self._connection and self._connection.fresh)
+        return self.lag < MAX_LAG_S
 
     def retain(self, topic: str, state: object | None) -> None:
         """Keep the latest state of something on the broker, now or as soon as it is back. None removes it."""
@@ -55,7 +61,7 @@ class Publisher:
 
     async def send_now(self, topic: str, payload: str) -> None:
         """Publish at once or not at all."""
-        if not (self._connection and self._connection.fresh):
+        if not (self._connection and self.fresh):
             raise LinkError("The broker is away or slow.")
         await self._connection.publish(topic, payload)
 

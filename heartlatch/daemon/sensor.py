@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import random
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 
 from heartlatch.access.attempts import Sign
 from heartlatch.daemon.publisher import Publisher
+from heartlatch.drivers.broker import MAX_LAG_S
 from heartlatch.drivers.formats import Drop
 from heartlatch.drivers.formats.signed import Challenges
 from heartlatch.drivers.links import stream
@@ -23,6 +25,7 @@ from heartlatch.ecg.tracker import Beat, Contact, Tracker
 SILENCE_S = 1.5  # is a release
 _STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buffers is stale
 _DRAIN_S = 0.5  # and this is how long it takes to get rid of it
+_BENCH_S = 1.0  # after the lag has passed, before an MQTT sensor that gave up is heard again
 _ABSENT_S = 5.0  # an MQTT sensor counts as connected for this long after a message
 _METER_S = 10.0
 
@@ -65,7 +68,9 @@ class Sensor:
         self._decoder = settings.codec()
         self._verifier = settings.verifier(challenges, time.monotonic())
         self._ticked, self._heard, self._deaf_until = time.monotonic(), -math.inf, 0.0
-        self._flowing = False
+        self._flowing = self._benched = False
+        # Under too much load sensors give up one by one, so that the rest are served and not all fail.
+        self._patience = MAX_LAG_S * random.uniform(0.85, 1)  # noqa: S311
         self._meter: tuple[float, int] | None = None  # since when, and how many samples
         self._published = 0.0
         self.publish()
@@ -111,8 +116,12 @@ class Sensor:
         """Take a message from the sensor's topic."""
         if retained:
             self._drop(Drop("a retained message", gap=False))
-        elif not self._publisher.fresh:
-            self._shed()
+        elif self._publisher.lag > self._patience:
+            if not self._benched:
+                self._shed()
+            self._benched, self._heard = True, time.monotonic()
+        elif self._benched:
+            self._benched = time.monotonic() - self._heard < _BENCH_S
         elif not self._verifier:
             self._receive(payload)
         else:

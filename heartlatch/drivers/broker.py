@@ -137,9 +137,9 @@ class Connection:
         self._heard = time.monotonic()
 
     @property
-    def fresh(self) -> bool:
-        """Whether `watch` has lately seen a round trip, so that what arrives or leaves now is not delayed."""
-        return time.monotonic() - self._heard < MAX_LAG_S
+    def lag(self) -> float:
+        """At most how old a message is that arrives now: the age of the last round trip that `watch` began."""
+        return time.monotonic() - self._heard
 
     async def subscribe(self, handlers: Mapping[str, Handler]) -> None:
         """Have these topics' messages, and no others, handed over as they arrive and at most once."""
@@ -178,7 +178,7 @@ class Connection:
                 for request in done:
                     request.result()
                 requests -= done
-                if time.monotonic() - self._heard > _PATIENCE_S:
+                if self.lag > _PATIENCE_S:
                     floods = [
                         topic for topic, load in self._inbox.load.items() if load > _FLOOD_BYTES * _PROBE_S
                     ]
