@@ -35,6 +35,8 @@ def demo(
     elif asyncio.run(_tour(data, as_json=as_json)):
         remark("Someone was let in under a name that is not theirs.")
         raise typer.Exit(DENIED)
+    if data:
+        remark("These doors take no badge, so they ask for a very close match and turn some members away.")
     remark("Done. Next: `heartlatch init` writes a configuration for a sensor of your own.")
 
 

@@ -40,6 +40,7 @@ def test_ecg_id_people_enter_through_a_pty_and_mqtt_and_strangers_do_not(
         agreed = Counter(outcomes(events)) & Counter(expected)
         assert agreed.total() >= len(expected) - 2  # a port loses its first line, which may tip a close call
         assert set(outcomes(grants)) <= set(members)
-        assert len(grants) >= 4
+        assert len(grants) >= 15
+        print(door, len(people), "touches:", Counter(event["reason"] for event in events))  # noqa: T201
     wrong = [line for name, line in zip(people, checked, strict=True) if line["person"] not in {None, name}]
     assert not wrong

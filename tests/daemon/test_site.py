@@ -101,6 +101,7 @@ def test_doors_outlast_the_database_and_their_audit_arrives_exactly_once(host, b
     refused = cli("people", "suspend", "bob", "--state", north.state)
     assert (refused.returncode, "Check the server" in refused.stderr) == (2, True)
     assert "Only this host" in cli("doors", "lockdown", "--state", north.state).stderr
+    north.says('reason="lockdown"')
     assert touch(broker, north, "north", BOB.record(visit=2)) == "lockdown"
     own = site_trail(north, "--local", "--door", "north")
 
