@@ -46,14 +46,20 @@ class Secret:
     file: Path
 
 
+def read_hex(file: Path) -> bytes:
+    """The bytes that a key file spells in hexadecimal, or none if it holds anything else."""
+    try:
+        return bytes.fromhex(file.read_text())
+    except ValueError:
+        return b""
+
+
 def _key(path: object, info: ValidationInfo) -> Secret:
     file = _beside_config(Path(str(path)), info)
     try:
-        key = bytes.fromhex(file.read_text())
+        key = read_hex(file)
     except OSError as error:
         raise ValueError(f"cannot read {file}: {error.strerror}") from error
-    except ValueError:
-        key = b""
     if len(key) < _MIN_KEY_BYTES or not any(key):
         raise ValueError(
             f"{file} must hold 32 or more random hexadecimal digits; `openssl rand -hex 16` makes them"

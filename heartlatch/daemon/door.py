@@ -9,7 +9,7 @@ from functools import partial
 from heartlatch.access.admission import Admission
 from heartlatch.access.attempts import LIMIT_S, Attempts, Decision, Sign
 from heartlatch.access.events import Moment
-from heartlatch.access.latch import Latch
+from heartlatch.access.latch import FRESH_S, Latch
 from heartlatch.access.people import badge_number
 from heartlatch.daemon.config import DoorSettings
 from heartlatch.daemon.guard import Guard, NotRecalledError
@@ -24,7 +24,6 @@ from heartlatch.store.roster import Snapshot
 
 _ECHO_S = 2.0  # the same badge within this time is an echo
 _BADGE_GAP_S = 0.05  # no two people present badges faster
-_RECALL_S = 2.0  # a door that has waited this long for the disk is too late to open
 _MAX_BACKLOG = 10_000
 
 
@@ -162,7 +161,7 @@ class Door:
             raise
         finally:
             self._waiting = False
-        if time.monotonic() - since > _RECALL_S:
+        if time.monotonic() - since > FRESH_S:  # too late to open
             self.abort("overload")
         if not (self._attempts.open or self.admission.claim):  # it ended meanwhile
             self._guard.forget()

@@ -10,6 +10,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from heartlatch.errors import StoreError
+from heartlatch.settings import read_hex
 
 KEY_BYTES = 32
 _NONCE_BYTES = 12
@@ -33,13 +34,11 @@ class Vault:
     def from_file(cls, file: Path) -> Self:
         """Read a key file: 64 hexadecimal digits."""
         try:
-            key = bytes.fromhex(file.read_text())
+            key = read_hex(file)
         except OSError as error:
             raise StoreError(
                 f"Cannot read the key {file}: {error.strerror}. The store is closed without it."
             ) from error
-        except ValueError:
-            key = b""
         if len(key) != KEY_BYTES:
             raise StoreError(f"{file} is not a key. Put back the key file that was made with this store.")
         return cls(key)
