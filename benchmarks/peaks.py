@@ -18,8 +18,8 @@ from wfdb.processing import xqrs_detect
 
 from heartlatch.ecg.networks import WEIGHTS, load
 from heartlatch.ecg.peaks import find_peaks
-from training import detector_corpus as corpus
-from training.detector_corpus import Recording
+from training.detector import corpus
+from training.detector.corpus import Recording
 
 Detect = Callable[[Recording], np.ndarray]
 

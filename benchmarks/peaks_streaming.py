@@ -15,8 +15,8 @@ from scipy.signal import resample_poly
 
 from heartlatch.ecg.peaks import Detector, find_peaks
 from heartlatch.ecg.tracker import Beat, Contact, Event, Release, Tracker
-from training import detector_corpus as corpus
-from training.detector_corpus import Recording
+from training.detector import corpus
+from training.detector.corpus import Recording
 
 BLOCK = 25
 SENSORS = 50

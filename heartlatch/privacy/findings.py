@@ -38,7 +38,7 @@ def context(rhythm: Samples, leads: Samples | int, calibrated: NDArray[np.bool_]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Reader:
-    """An ensemble of perceptrons that each sum over the leads at hand. `training/privacy.py` fits it.
+    """An ensemble of perceptrons that each sum over the leads at hand. `training.privacy` fits it.
 
     Every array but `spans` is by member first.
     """

@@ -9,8 +9,8 @@ from torch import nn
 from torch.nn import functional
 
 from heartlatch.models.encoder import Encoder, Floats, features
-from training.matcher_corpus import HEARTPRINT
-from training.matcher_people import Crowd
+from training.matcher.corpus import HEARTPRINT
+from training.matcher.people import Crowd
 
 MEMBERS, BLOCKS, WIDTH, MEMBER_SIZE = 4, 2, 256, 64
 STEPS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 3000, 256, 8e-3, 0.05

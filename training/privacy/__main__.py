@@ -17,7 +17,7 @@ from heartlatch.privacy.model import MODEL, Model
 from heartlatch.privacy.prototypes import Atlas, coarse
 from heartlatch.privacy.study.ptbxl import RATE_HZ, Records
 from heartlatch.privacy.study.selection import Task, select
-from training.privacy_network import Lessons, train
+from training.privacy.network import Lessons, train
 
 SEED = 2022
 SHRINKAGE = 3.0  # in people: a finding that few were given moves the beat little

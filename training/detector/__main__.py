@@ -11,9 +11,9 @@ from heartlatch.ecg import candidates
 from heartlatch.ecg.bands import Bands
 from heartlatch.ecg.candidates import CERTAIN, DISMISSED, NOTHING, Tracks
 from heartlatch.ecg.networks import WEIGHTS, Network, Networks
-from training import detector_corpus as corpus
-from training.detector_hearts import made_up
-from training.detector_scenes import Scene, Stage
+from training.detector import corpus
+from training.detector.hearts import made_up
+from training.detector.scenes import Scene, Stage
 
 SEED = 220
 SCENES = {

@@ -15,10 +15,9 @@ from heartlatch.models.calibration import Calibration
 from heartlatch.models.encoder import Encoder
 from heartlatch.models.enrolment import Enrolment, enrol
 from heartlatch.models.learned import MODEL, LearnedMatcher, Strangers
-from training import matcher_corpus as corpus
-from training import matcher_network as network
-from training.matcher_corpus import ECG_ID, HEARTPRINT, HOLTERS, Person
-from training.matcher_people import Album, Crowd
+from training.matcher import corpus, network
+from training.matcher.corpus import ECG_ID, HEARTPRINT, HOLTERS, Person
+from training.matcher.people import Album, Crowd
 
 SEED = 220
 UNSEEN_SOURCES = ((ECG_ID,), HOLTERS, ())

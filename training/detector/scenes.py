@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import hilbert, lfilter
 
-from training.detector_corpus import Recording
+from training.detector.corpus import Recording
 
 LONGEST_S = 16
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from training.detector_corpus import FOLDS, Recording
+from training.detector.corpus import FOLDS, Recording
 
 RATE = 250
 SECONDS = 14

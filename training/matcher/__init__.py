@@ -1,0 +1,1 @@
+"""Training the default matcher, and the models for cross-validation."""

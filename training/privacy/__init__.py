@@ -1,0 +1,1 @@
+"""Training what `heartlatch deid` reads and draws."""
