@@ -8,10 +8,9 @@ from typing import Annotated
 import typer
 
 from heartlatch.cli import options
-from heartlatch.cli.evaluate import Jobs
+from heartlatch.cli.measuring import Jobs, Models, require_reports
 from heartlatch.cli.output import remark, table, tracked
 from heartlatch.errors import HeartlatchError
-from heartlatch.extras import require
 
 
 def deid_study(
@@ -19,9 +18,7 @@ def deid_study(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Where results.json, report.html and curve.png go.")
     ] = Path("deid-study"),
-    models: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Cross-validation matchers, to attack unseen people.")
-    ] = None,
+    models: Models = None,
     alexnet: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Pretrained weights, as torchvision saves them.")
     ] = None,
@@ -29,8 +26,7 @@ def deid_study(
     as_json: options.Json = False,
 ) -> None:
     """Measure what each way of de-identifying hides and keeps."""
-    for module in ("matplotlib", "jinja2"):
-        require("plot", module)
+    require_reports()
     from heartlatch.evaluation.folds import Folds
     from heartlatch.evaluation.workers import Workers
     from heartlatch.privacy.study import report

@@ -37,6 +37,7 @@ def demo(
         raise typer.Exit(DENIED)
     if data:
         remark("These doors take no badge, so they ask for a very close match and turn some members away.")
+        remark("The model was trained on many of ECG-ID's people, so this is no measure of accuracy.")
     remark("Done. Next: `heartlatch init` writes a configuration for a sensor of your own.")
 
 

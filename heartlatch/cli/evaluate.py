@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from heartlatch.cli import options
+from heartlatch.cli.measuring import Jobs, Models, require_reports
 from heartlatch.cli.output import remark, result, table, tracked
 from heartlatch.errors import HeartlatchError
-from heartlatch.extras import require
 
 if TYPE_CHECKING:
     from heartlatch.evaluation.findings import Outcome
-
-Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: one for each core.")]
 
 
 def evaluate(
@@ -31,10 +29,7 @@ def evaluate(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where results.json and report.html go.")] = Path(
         "evaluation"
     ),
-    models: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Cross-validation models, to measure public data on unseen people."),
-    ] = None,
+    models: Models = None,
     rate: options.Rate = None,
     channel: options.Channel = None,
     jobs: Jobs = None,
@@ -97,8 +92,7 @@ def _write(outcomes: Sequence["Outcome"], out: Path) -> None:
     results.write_text(json.dumps({"protocols": list(map(_payload, outcomes))}) + "\n")
     remark(f"Wrote {results}")
     try:
-        for module in ("matplotlib", "jinja2"):
-            require("plot", module)
+        require_reports()
     except HeartlatchError as error:
         remark(f"warning: no HTML report. {error}")
     else:

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from heartlatch.errors import RecordingError
-from heartlatch.evaluation.datasets import ecg_id
 from heartlatch.simulator import Recording, SyntheticPerson, read
 
 _NAMES = ("alice", "bob", "carol", "dave")
-_STRANGERS = 2
+_REAL_MEMBERS, _STRANGERS = 8, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +30,9 @@ def synthetic() -> list[Visitor]:
 
 def from_ecg_id(folder: Path) -> list[Visitor]:
     """ECG-ID's first people, enrolled on their first record and touching with their second."""
-    people = [(name, records) for name, records in ecg_id(folder).items() if len(records) > 1]
-    count = 2 * len(_NAMES)
-    if len(people) < count + _STRANGERS:
+    people = [record.parent for record in sorted(folder.glob("Person_*/rec_2.hea"))]
+    if len(people) < _REAL_MEMBERS + _STRANGERS:
         raise RecordingError(f"{folder} is not ECG-ID: it should hold Person_01/rec_1.hea and so on.")
-    known = [Visitor(name, read(first), read(second)) for name, (first, second, *_) in people[:count]]
-    return known + [
-        Visitor("a stranger", None, read(records[1])) for _, records in people[count:][:_STRANGERS]
-    ]
+    members, strangers = people[:_REAL_MEMBERS], people[_REAL_MEMBERS:][:_STRANGERS]
+    known = [Visitor(person.name, read(person / "rec_1"), read(person / "rec_2")) for person in members]
+    return known + [Visitor("a stranger", None, read(person / "rec_2")) for person in strangers]

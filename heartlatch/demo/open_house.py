@@ -46,12 +46,11 @@ async def run(port: int, say: Say, report: Callable[[Payload], None]) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    enrolments = {
-        Person(name=name, badge=str(badge), groups=groups, consent="A synthetic person"): _heart(name).record(
-            50
-        )
+    staff = [
+        Person(name=name, badge=str(badge), groups=groups, consent="A synthetic person")
         for badge, (name, groups) in enumerate(_STAFF.items(), 1001)
-    }
+    ]
+    enrolments = {person: _heart(person.name).record(50) for person in staff}
     async with (
         set_up(enrolments, _CONFIG.format(port=port), 1.0, say) as stage,
         pty_sensor(250, link=stage.folder / "desk.pty") as desk,

@@ -1,9 +1,6 @@
 """The report's charts, as SVG elements. They hold no text that a user wrote."""
 
-import io
-import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import matplotlib as mpl
 import numpy as np
@@ -14,31 +11,25 @@ from scipy.special import ndtr, ndtri
 
 from heartlatch.access.attempts import LIMIT_S
 from heartlatch.evaluation.findings import BIOSPPY, OURS, RRIF, Doors, Information, Outcome, PaperExperiments
+from heartlatch.evaluation.page import (
+    BLUE,
+    FULL_WIDTH,
+    GREY,
+    HALF_WIDTH,
+    INK,
+    OCHRE,
+    RED,
+    STYLE,
+    canvas,
+    inline_svg,
+)
 from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT
 
 NAMES = {OURS: "heartlatch", RRIF: "rrif", BIOSPPY: "BioSPPy"}
-_COLOURS = {OURS: "#b3203f", RRIF: "#2b6ca3", BIOSPPY: "#b07d12"}
-_INK, _GREY, _RULE = "#1f2430", "#8a90a0", "#e6e8ee"
+_COLOURS = {OURS: RED, RRIF: BLUE, BIOSPPY: OCHRE}
 _DET_TICKS = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8)
 _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 _PERCENT = FuncFormatter(lambda value, _: f"{100 * value:g} %")
-STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "heartlatch",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": _RULE,
-    "legend.frameon": False,
-    "text.color": _INK,
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    "lines.linewidth": 1.8,
-    "lines.markersize": 4,
-}
 
 
 def draw(outcome: Outcome) -> dict[str, str]:
@@ -52,9 +43,8 @@ def draw(outcome: Outcome) -> dict[str, str]:
         return {name: inline_svg(figure) for name, figure in charts.items()}
 
 
-def _canvas(rows: int = 1, columns: int = 1, *, width: float = 5.0) -> tuple[Figure, Sequence[Axes]]:
-    figure = Figure((width, 3.5 if columns == 1 else 2.7), layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+def _canvas(rows: int = 1) -> tuple[Figure, list[Axes]]:
+    return canvas(rows, 1, HALF_WIDTH, 3.5)
 
 
 def _det(outcome: Outcome) -> Figure:
@@ -64,7 +54,7 @@ def _det(outcome: Outcome) -> Figure:
         axes.plot(fmr, fnmr, color=_COLOURS[name], label=NAMES[name])
         if eer := found.figures["eer"]:
             axes.plot(eer.value, eer.value, "o", color=_COLOURS[name], markersize=6)
-    axes.plot([1e-4, 0.9], [1e-4, 0.9], ":", color=_GREY, linewidth=1)
+    axes.plot([1e-4, 0.9], [1e-4, 0.9], ":", color=GREY, linewidth=1)
     axes.set(xlim=(5e-4, 0.6), ylim=(2e-3, 0.9), xlabel="false match rate", ylabel="false non-match rate")
     axes.set_xscale("function", functions=(ndtri, ndtr))
     axes.set_yscale("function", functions=(ndtri, ndtr))
@@ -79,7 +69,7 @@ def _scores(outcome: Outcome) -> Figure:
     figure, panels = _canvas(len(outcome.methods))
     for axes, (name, found) in zip(panels, outcome.methods.items(), strict=True):
         scores = found.scores
-        for shares, colour in ((scores.impostor, _GREY), (scores.genuine, _COLOURS[name])):
+        for shares, colour in ((scores.impostor, GREY), (scores.genuine, _COLOURS[name])):
             heights = np.divide(shares, max(shares) or 1)
             axes.stairs(heights, scores.edges, fill=True, color=colour, alpha=0.35)
             axes.stairs(heights, scores.edges, color=colour, linewidth=1.2)
@@ -121,7 +111,7 @@ def _open_set(doors: Mapping[str, Doors]) -> Figure:
     for axes in (members, strangers):
         axes.yaxis.set_major_formatter(_PERCENT)
     members.set(ylim=(0, 1), ylabel="members admitted")
-    strangers.axhline(IDENTIFY_FALSE_ACCEPT, color=_INK, linestyle=":", linewidth=1, label="stated rate")
+    strangers.axhline(IDENTIFY_FALSE_ACCEPT, color=INK, linestyle=":", linewidth=1, label="stated rate")
     strangers.set(
         ylim=(0, max(0.1, strangers.get_ylim()[1])), xlabel="people enrolled", ylabel="strangers granted"
     )
@@ -130,7 +120,7 @@ def _open_set(doors: Mapping[str, Doors]) -> Figure:
 
 
 def _sweep(paper: PaperExperiments) -> Figure:
-    figure, panels = _canvas(1, 3, width=10.2)
+    figure, panels = canvas(1, 3, FULL_WIDTH, 2.7)
     ucls = [point.ucl for point in paper.sweep]
     curves = {
         "accuracy": "Figure 5: accuracy",
@@ -139,7 +129,7 @@ def _sweep(paper: PaperExperiments) -> Figure:
     }
     for axes, (field, title) in zip(panels, curves.items(), strict=True):
         axes.plot(ucls, [getattr(point, field) for point in paper.sweep], "o-", color=_COLOURS[RRIF])
-        axes.axvline(paper.best.ucl, color=_INK, linestyle=":", linewidth=1)
+        axes.axvline(paper.best.ucl, color=INK, linestyle=":", linewidth=1)
         axes.set(xscale="log", xlabel="UCL, as a share of a beat's power")
         axes.set_title(title, loc="left", fontsize=10)
         axes.xaxis.set(major_formatter=_PLAIN, minor_locator=NullLocator())
@@ -149,16 +139,8 @@ def _sweep(paper: PaperExperiments) -> Figure:
 
 def _information(information: Information) -> Figure:
     figure, (beat, bits) = _canvas(2)
-    beat.plot(information.mean_beat, color=_GREY)
+    beat.plot(information.mean_beat, color=GREY)
     beat.set(ylabel="mean beat", yticks=[], xticklabels=[], xmargin=0)
     bits.plot(information.slots, color=_COLOURS[RRIF])
     bits.set(ylabel="bits about the person", xlabel="slot, from one R-peak to the next", xmargin=0)
     return figure
-
-
-def inline_svg(figure: Figure) -> str:
-    """Only the drawing: the page gives it its size and its font."""
-    text = io.StringIO()
-    figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    _, box, drawing = re.split(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', text.getvalue())
-    return f'<svg {box} role="img">{re.sub(r"font-family:[^;]*;", "", drawing)}'

@@ -8,7 +8,8 @@ from typing import Self
 from pydantic import TypeAdapter, ValidationError
 
 from heartlatch.errors import ConfigError
-from heartlatch.evaluation.protocols import Participant
+from heartlatch.evaluation.protocols import Participant, Protocol
+from heartlatch.models.learned import LearnedMatcher
 
 _INDEX = "folds.json"
 _UNSEEN = TypeAdapter(dict[str, dict[str, frozenset[str]]])
@@ -48,3 +49,14 @@ class Folds:
                 return shares
             shares[model] = offers[model]
             left = [person for person in left if person not in shares[model]]
+
+
+def matchers_for(
+    protocol: Protocol, folds: Folds | None
+) -> list[tuple[LearnedMatcher, Sequence[Participant]]]:
+    """Each matcher, and the people to measure with it. Without folds, that is the shipped one and everybody."""
+    if not folds:
+        return [(LearnedMatcher(), protocol.people)]
+    if not (shares := folds.share_out(protocol.people)):
+        raise ConfigError(f"{protocol.title}: no model lists these people as unseen. Leave out --models.")
+    return [(LearnedMatcher.load(model), people) for model, people in shares.items()]

@@ -78,3 +78,8 @@ class Tradeoff:
         """The least FNMR of any threshold whose FMR is within the limit."""
         fmr, fnmr = self.rates(weights)
         return float(fnmr[np.argmax(fmr.round(12) <= limit)]) if np.isfinite(fmr[0]) else np.nan
+
+    def auc(self, weights: Numbers | float = 1.0) -> float:
+        """The area under the ROC curve."""
+        fmr, fnmr = self.rates(weights)
+        return float(-np.trapezoid(1 - fnmr, fmr))  # the FMR falls along the curve

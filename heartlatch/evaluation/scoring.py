@@ -7,7 +7,7 @@ import numpy as np
 
 from heartlatch.errors import HeartlatchError
 from heartlatch.evaluation.findings import Findings, Scores
-from heartlatch.evaluation.metrics import Numbers, Tradeoff, estimate, share
+from heartlatch.evaluation.metrics import Estimate, Numbers, Tradeoff, estimate, share
 
 _BINS = 50
 
@@ -34,11 +34,18 @@ def assess_scores(probes: Sequence[Scored], people: Sequence[str], enrolled: Col
         "eer": estimate(tradeoff.eer, persons, claims),
         "fnmr_at_fmr_1_in_100": estimate(partial(tradeoff.fnmr_at, 1e-2), persons, claims),
         "fnmr_at_fmr_1_in_1000": estimate(partial(tradeoff.fnmr_at, 1e-3), persons, claims),
-        "rank_1": share([_is_first(person, scores or {}) for person, scores in probes], owners),
+        "rank_1": rank_1(probes),
         "failure_to_enrol": share([name not in enrolled for name in people], people),
         "failure_to_acquire": share([scores is None for _, scores in probes], owners),
     }
     return Findings(figures, _curves(tradeoff, np.array(values)[genuine], np.array(values)[~genuine]))
+
+
+def rank_1(probes: Sequence[Scored]) -> Estimate | None:
+    """How often the right person scores above everyone else."""
+    return share(
+        [_is_first(person, scores or {}) for person, scores in probes], [person for person, _ in probes]
+    )
 
 
 def _is_first(person: str, scores: Mapping[str, float]) -> bool:

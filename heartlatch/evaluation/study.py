@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from heartlatch.errors import ConfigError
 from heartlatch.evaluation import paper
 from heartlatch.evaluation.cohort import Cohort, Trial, hear_people
 from heartlatch.evaluation.doors import assess_doors
 from heartlatch.evaluation.findings import BIOSPPY, OURS, RRIF, Findings, Outcome, PaperExperiments
-from heartlatch.evaluation.folds import Folds
+from heartlatch.evaluation.folds import Folds, matchers_for
 from heartlatch.evaluation.peer import Peer
 from heartlatch.evaluation.protocols import OWN, PAPER, Participant, Protocol
 from heartlatch.evaluation.regression import study_regression
 from heartlatch.evaluation.scoring import assess_scores
 from heartlatch.evaluation.workers import Workers
-from heartlatch.models.choice import DEFAULT_MATCHER
-from heartlatch.models.matcher import Matcher
 from heartlatch.models.rrif import RrifMatcher
 
 MAY_HAVE_TRAINED_ON = (
@@ -34,16 +31,19 @@ class Study:
 
     def measure(self, protocol: Protocol) -> Outcome:
         """Everything that the protocol shows."""
-        matchers, groups = zip(*self._groups(protocol), strict=True)
+        matchers, groups = zip(*matchers_for(protocol, self._folds), strict=True)
         people = [person for group in groups for person in group]
         heard = {person.name: person for person in hear_people(people, self._workers)}
         heard_groups = [[heard[person.name] for person in group] for group in groups]
         ours = list(map(Cohort.of, matchers, heard_groups))
         published = [Cohort.of(RrifMatcher(), group) for group in heard_groups]
         methods = {OURS: self._assess(protocol, ours), RRIF: self._assess(protocol, published)}
+        seen = not self._folds and protocol.key != OWN
+        notes = ([MAY_HAVE_TRAINED_ON] if seen else []) + _notes(protocol, people)
         if self._peer:
             methods[BIOSPPY] = self._peer.assess(groups)
-        seen = not self._folds and protocol.key != OWN
+        else:
+            notes.append(NO_BIOSPPY)
         return Outcome(
             protocol=protocol.key,
             title=protocol.title,
@@ -52,7 +52,7 @@ class Study:
             probes=sum(len(person.probes) for person in people),
             galleries=list(map(len, groups)),
             may_have_trained_on=seen,
-            notes=[MAY_HAVE_TRAINED_ON] * seen + _notes(protocol, people) + [NO_BIOSPPY] * (not self._peer),
+            notes=notes,
             not_enrolled={
                 name: one.refusal for name, one in heard.items() if one.refusal and not one.enrolments
             },
@@ -60,15 +60,6 @@ class Study:
             methods=methods,
             paper=self._reproduce(people, published) if protocol.key == PAPER else None,
         )
-
-    def _groups(self, protocol: Protocol) -> list[tuple[Matcher, Sequence[Participant]]]:
-        if not self._folds:
-            return [(DEFAULT_MATCHER.build(), protocol.people)]
-        from heartlatch.models.learned import LearnedMatcher
-
-        if not (shares := self._folds.share_out(protocol.people)):
-            raise ConfigError(f"{protocol.title}: no model lists these people as unseen. Leave out --models.")
-        return [(LearnedMatcher.load(model), people) for model, people in shares.items()]
 
     def _assess(self, protocol: Protocol, cohorts: Sequence[Cohort]) -> Findings:
         trials = [cohort.trial(cohort.names, cohort.names) for cohort in cohorts]

@@ -62,10 +62,8 @@ class SimulatedSensor:
         began = time.monotonic()
         for start, stop in pairwise([*sorted(cuts), len(samples)]):
             await asyncio.sleep(began + stop / self.rate / self.speed - time.monotonic() if self.speed else 0)
-            data, due = (
-                self._codec.encode(samples[start:stop]),
-                time.monotonic(),
-            )  # counters run on in a dropout
+            data = self._codec.encode(samples[start:stop])  # also in a dropout, so that counters run on
+            due = time.monotonic()
             if sent[start]:
                 await self._send(data)
             if (waited := time.monotonic() - due) > _WAITED_S:

@@ -1,19 +1,17 @@
 """The study's charts."""
 
-from typing import Any
-
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, ScalarFormatter
 
-from heartlatch.evaluation.charts import STYLE, inline_svg
+from heartlatch.evaluation.page import BLUE, FULL_WIDTH, GREY, OCHRE, RED, STYLE, canvas
 from heartlatch.privacy.choice import DEFAULT_STRENGTH, Method
 from heartlatch.privacy.study.published import PUBLISHED
 from heartlatch.privacy.study.replication import CUT_OFFS_HZ, Results
 from heartlatch.privacy.study.tradeoff import LIMITS
 
-_COLOURS = ("#b3203f", "#2b6ca3", "#6fb0dd", "#b07d12", "#3f8f5f", "#7b5ea7", "#8a90a0")
+_COLOURS = (RED, BLUE, "#6fb0dd", OCHRE, "#3f8f5f", "#7b5ea7", GREY)
 _PANELS = (
     ("Linking, one lead from a door", "heartprint", "retrained", "sensor", "rank-1 on Heartprint"),
     ("Age, twelve leads", "twelve_leads", "age_change", "twelve_leads", "AUC above the diagnosis alone"),
@@ -33,36 +31,24 @@ def draw(results: Results) -> dict[str, Figure]:
         return charts | ({"low_pass": _low_pass(thesis["low_pass"]["sweep"])} if thesis["low_pass"] else {})
 
 
-def svg(figure: Figure) -> str:
-    """A chart as an element of the page."""
-    with mpl.rc_context(STYLE):
-        return inline_svg(figure)
-
-
-def _panels(rows: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
-    figure = Figure((10.2, height), layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
-
-
 def _legend(figure: Figure, axes: Axes) -> Figure:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=8)
     return figure
 
 
 def _curve(settings: list[Results]) -> Figure:
-    figure, panels = _panels(1, len(_PANELS), 3.9)
+    figure, panels = canvas(1, len(_PANELS), FULL_WIDTH, 3.9)
     for axes, (title, source, leak, utility, label) in zip(panels, _PANELS, strict=True):
-
-        def point(one: Results, source: str = source, leak: str = leak, utility: str = utility) -> Any:  # noqa: ANN401
-            return one[source][leak].value, one[utility]["diagnosis"].value
-
-        for method in dict.fromkeys(one["method"] for one in settings[1:]):
-            points = {one["strength"]: point(one) for one in settings if one["method"] is method}
+        curves: dict[Method | None, dict[float, tuple[float, float]]] = {}
+        for one in settings:
+            point = one[source][leak].value, one[utility]["diagnosis"].value
+            curves.setdefault(one["method"], {})[one["strength"]] = point
+        [raw] = curves.pop(None).values()
+        for method, points in curves.items():
             ours = method is Method.PROTOTYPES
             axes.plot(*zip(*points.values(), strict=True), "o-", label=method, zorder=3 if ours else 2)
             if ours:
-                axes.plot(*points[DEFAULT_STRENGTH], "o", color=_COLOURS[0], markersize=11, fillstyle="none")
-        raw = point(settings[0])
+                axes.plot(*points[DEFAULT_STRENGTH], "o", color=RED, markersize=11, fillstyle="none")
         axes.plot(*raw, "k*", markersize=9, label="raw")
         axes.axvline(LIMITS[leak], color="k", linestyle=":", linewidth=1, label="targets")
         axes.axhline(raw[1] + LIMITS["diagnosis_change"], color="k", linestyle=":", linewidth=1)
@@ -73,7 +59,7 @@ def _curve(settings: list[Results]) -> Figure:
 
 
 def _sinusoids(sweeps: Results) -> Figure:
-    figure, panels = _panels(1, 2 * len(sweeps), 3.0)
+    figure, panels = canvas(1, 2 * len(sweeps), FULL_WIDTH, 3.0)
     cases = [(method, *task) for method in sweeps for task in enumerate(("sex", "diagnosis"))]
     for axes, (method, task, name) in zip(panels, cases, strict=True):
         for classifier, found in sweeps[method].items():
@@ -92,7 +78,7 @@ def _sinusoids(sweeps: Results) -> Figure:
 
 
 def _low_pass(sweep: Results) -> Figure:
-    figure, panels = _panels(1, 2, 2.8)
+    figure, panels = canvas(1, 2, FULL_WIDTH, 2.8)
     ticks = [str(hertz or "all") for hertz in CUT_OFFS_HZ]
     for task, (axes, title) in enumerate(zip(panels, ("Age", "NORM against MI"), strict=True)):
         axes.plot(ticks, [pair[task] for pair in sweep.values()], "o-", label="here")
@@ -103,7 +89,7 @@ def _low_pass(sweep: Results) -> Figure:
 
 
 def _histograms(histograms: Results) -> Figure:
-    figure, panels = _panels(2, 4, 4.2)
+    figure, panels = canvas(2, 4, FULL_WIDTH, 4.2)
     for number, (axes, (feature, found)) in enumerate(zip(panels, histograms.items(), strict=True)):
         for name, shares in found["shares"].items():
             axes.stairs(shares, found["edges"], label=name, linewidth=1.2)

@@ -13,7 +13,8 @@ from sklearn.preprocessing import scale
 from heartlatch.access.playback import Sitting
 from heartlatch.evaluation.cohort import Attempt, Cohort
 from heartlatch.evaluation.doors import false_accepts, share_of
-from heartlatch.evaluation.metrics import Estimate, Numbers, estimate, share
+from heartlatch.evaluation.metrics import Estimate, Numbers, estimate
+from heartlatch.evaluation.scoring import rank_1
 from heartlatch.privacy.study.judges import RHYTHM
 from heartlatch.privacy.study.ptbxl import Mask
 
@@ -67,11 +68,8 @@ class Doors:
 
     def rank_1(self) -> Estimate | None:
         """How often the matcher's closest person is the right one."""
-        scored = [one for cohort in self.cohorts for one in cohort.trial(cohort.names, cohort.names).scores()]
-        hits = [
-            max(scores, key=scores.__getitem__) == person if scores else False for person, scores in scored
-        ]
-        return share(hits, [person for person, _ in scored])
+        trials = [cohort.trial(cohort.names, cohort.names) for cohort in self.cohorts]
+        return rank_1([probe for trial in trials for probe in trial.scores()])
 
     def openings(self) -> dict[str, Estimate | None]:
         """How often a recording opens a door: with its owner's badge, with another's, and with none."""

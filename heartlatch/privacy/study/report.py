@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from heartlatch.evaluation.report import template
+from heartlatch.evaluation.page import fill, inline_svg
 from heartlatch.evaluation.targets import Measure
 from heartlatch.privacy import thesis
 from heartlatch.privacy.study import charts
@@ -14,9 +14,10 @@ def write(results: Results, folder: Path) -> None:
     """Save `report.html`, and the privacy and utility curve as `curve.png`."""
     figures = charts.draw(results)
     figures["curve"].savefig(folder / "curve.png", dpi=110)
-    page = template("privacy/study/report.html").render(
+    page = fill(
+        "privacy/study/report.html",
         **results,
-        charts={name: charts.svg(figure) for name, figure in figures.items()},
+        charts={name: inline_svg(figure) for name, figure in figures.items()},
         published=PUBLISHED,
         features=thesis.FEATURES,
         gain_count=GAIN_COUNT,

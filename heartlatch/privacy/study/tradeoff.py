@@ -11,11 +11,10 @@ from heartlatch.access.playback import Sitting, hear
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation.cohort import Cohort, hear_people
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
-from heartlatch.evaluation.folds import Folds
+from heartlatch.evaluation.folds import Folds, matchers_for
 from heartlatch.evaluation.metrics import Estimate, Numbers, Tradeoff, estimate
-from heartlatch.evaluation.protocols import Participant
+from heartlatch.evaluation.protocols import Protocol
 from heartlatch.evaluation.workers import Workers
-from heartlatch.models.learned import LearnedMatcher
 from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.choice import DEFAULT_STRENGTH, Method
 from heartlatch.privacy.ecg import Ecg
@@ -73,11 +72,7 @@ LIMITS = {
 def auc(chances: Numbers, labels: Mask) -> Statistic:
     """The mean area under each label's ROC curve, given a weight for each record."""
     curves = [Tradeoff(*pair) for pair in zip(chances.T, labels.T, strict=True)]
-
-    def area(weights: Numbers) -> float:
-        return float(np.mean([-np.trapezoid(1 - c[1], c[0]) for c in (one.rates(weights) for one in curves)]))
-
-    return area
+    return lambda weights: float(np.mean([curve.auc(weights) for curve in curves]))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -151,15 +146,10 @@ class Visitors:
     doors: Doors
 
     @classmethod
-    def of(cls, participants: Sequence[Participant], folds: Folds | None, workers: Workers) -> Self:
+    def of(cls, protocol: Protocol, folds: Folds | None, workers: Workers) -> Self:
         """Read everyone, and enrol them raw: with models that never saw them, if there are any."""
+        participants, shares = protocol.people, matchers_for(protocol, folds)
         heard = {one.name: one for one in hear_people([replace(p, probes=[]) for p in participants], workers)}
-        if folds:
-            shares = [
-                (LearnedMatcher.load(file), some) for file, some in folds.share_out(participants).items()
-            ]
-        else:
-            shares = [(LearnedMatcher(), list(participants))]
         doors = Doors([Cohort.of(matcher, [heard[one.name] for one in some]) for matcher, some in shares])
         excerpts = [(one, excerpt) for one in participants for excerpt in one.excerpts]
         return cls(

@@ -41,8 +41,8 @@ def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: W
     for name in ("ptbxl/ptbxl_database.csv", "heartprint/Session-1", "heartprint/Session-2"):
         if not (data / name).exists():
             raise RecordingError(f"There is no {data / name}. docs/privacy.md says what the study needs.")
-    people = next(one.people for one in protocols_in(data / "heartprint") if one.key == HEARTPRINT_2)
-    records, visitors = Records.load(data / "ptbxl", workers.track), Visitors.of(people, folds, workers)
+    protocol = next(one for one in protocols_in(data / "heartprint") if one.key == HEARTPRINT_2)
+    visitors, records = Visitors.of(protocol, folds, workers), Records.load(data / "ptbxl", workers.track)
     sources: Sources = {
         "heartprint": visitors,
         "sensor": Patients.of(records, 1, calibrated=False),
@@ -56,7 +56,7 @@ def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: W
             "training": int(records.training.sum()),
             "tested": len(set(records.patient[records.tested])),
             "repeated": len(set(records.patient[records.repeated])),
-            "heartprint": len(people),
+            "heartprint": len(protocol.people),
             "galleries": [len(cohort.names) for cohort in visitors.doors.cohorts],
             "unseen_by_matcher": folds is not None,
         },
