@@ -3,6 +3,7 @@
 import argparse
 import os
 import subprocess
+import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +12,6 @@ import numpy as np
 import wfdb
 from scipy.signal import resample_poly
 
-from benchmarks.budgets import seconds
 from heartlatch.drivers.recordings import Recording, read, read_leads, recordings_in, write_wfdb
 from heartlatch.ecg.peaks import find_peaks
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
@@ -24,20 +24,13 @@ SAME_BEAT_S, SAME_LABEL_S = 0.05, 0.15
 
 def cost(label: str, records: list[Path], folder: Path) -> None:
     """Print what one command takes."""
-    usages = []
-
-    def run() -> None:
-        process = subprocess.Popen([HEARTLATCH, "deid", *records, "--out", folder], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"{label} failed.")
-        usages.append(usage)
-
-    wall = seconds(run)
-    [usage] = usages
-    print(
-        f"{label:36}{wall:6.1f} s{usage.ru_utime + usage.ru_stime:6.1f} s of CPU{usage.ru_maxrss / 1e3:6.0f} MB"
-    )
+    began = time.perf_counter()
+    process = subprocess.Popen([HEARTLATCH, "deid", *records, "--out", folder], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{label} failed.")
+    wall, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+    print(f"{label:36}{wall:6.1f} s{cpu:6.1f} s of CPU{usage.ru_maxrss / 1e3:6.0f} MB")
 
 
 def nearest(these: np.ndarray, those: np.ndarray) -> np.ndarray:
@@ -47,17 +40,11 @@ def nearest(these: np.ndarray, those: np.ndarray) -> np.ndarray:
 
 def timing(label: str, records: list[list[Recording]], lead: int) -> None:
     """Print how far the detector finds each beat from where it was."""
-    shifts = np.concatenate(
-        [
-            nearest(
-                *(
-                    find_peaks(one[lead].samples, one[lead].rate) / one[lead].rate
-                    for one in (raw, deidentify(raw))
-                )
-            )
-            for raw in records
-        ]
-    )
+
+    def beats(leads: list[Recording]) -> np.ndarray:
+        return find_peaks(leads[lead].samples, leads[lead].rate) / leads[lead].rate
+
+    shifts = np.concatenate([nearest(beats(raw), beats(deidentify(raw))) for raw in records])
     print(
         f"{label:36}{np.mean(shifts < SAME_BEAT_S):.1%} within 50 ms, median {1e3 * np.median(shifts):.0f} ms"
     )
@@ -68,10 +55,8 @@ def ectopy(records: list[Path]) -> None:
     found, right = [], []
     for record in records:
         raw, notes = read(record), wfdb.read_annotations(record.with_suffix(""), annotator="atr")
-        beats, ventricular = (
-            Beats.of(raw.samples[None], raw.rate),
-            notes.sample[np.isin(notes.symbol, ["V"])] / raw.rate,
-        )
+        beats = Beats.of(raw.samples[None], raw.rate)
+        ventricular = notes.sample[np.isin(notes.symbol, ["V"])] / raw.rate
         found.extend(nearest(ventricular, beats.times[beats.ectopic]) < SAME_LABEL_S)
         right.extend(nearest(beats.times[beats.ectopic], ventricular) < SAME_LABEL_S)
     print(

@@ -19,12 +19,12 @@ from wfdb.processing import xqrs_detect
 from heartlatch.ecg.networks import WEIGHTS, load
 from heartlatch.ecg.peaks import find_peaks
 from training.detector import corpus
-from training.detector.corpus import Recording
+from training.detector.corpus import Marked
 
-Detect = Callable[[Recording], np.ndarray]
+Detect = Callable[[Marked], np.ndarray]
 
 
-def neurokit(recording: Recording) -> np.ndarray:
+def neurokit(recording: Marked) -> np.ndarray:
     """NeuroKit2's default cleaning and detector."""
     clean = neurokit2.ecg_clean(recording.samples, recording.rate)
     return np.asarray(neurokit2.ecg_findpeaks(clean, recording.rate)["ECG_R_Peaks"])
@@ -37,7 +37,7 @@ PEERS: dict[str, Detect] = {
 }
 
 
-def errors(found: np.ndarray, recording: Recording, tolerance_s: float) -> int:
+def errors(found: np.ndarray, recording: Marked, tolerance_s: float) -> int:
     """Missed plus false beats. Each beat pairs with at most one peak."""
     tolerance, peaks = tolerance_s * recording.rate, np.round(found).tolist()
     paired = place = 0
@@ -50,7 +50,7 @@ def errors(found: np.ndarray, recording: Recording, tolerance_s: float) -> int:
     return len(peaks) + len(recording.beats) - 2 * paired
 
 
-def with_noise(recording: Recording, noise: np.ndarray, decibels: float) -> Recording:
+def with_noise(recording: Marked, noise: np.ndarray, decibels: float) -> Marked:
     """Mix in noise. The signal's power is that of a sine as tall as the median QRS, as in WFDB's `nst`."""
     qrs = recording.samples.take(recording.beats[:, None] + np.arange(-18, 19), mode="clip")
     power = np.median(np.ptp(qrs, axis=1)) ** 2 / 8
@@ -64,13 +64,13 @@ def row(title: str, cells: Iterable[object]) -> None:
     print("|", " | ".join(map(str, [title, *cells])), "|", flush=True)
 
 
-def compare(title: str, recordings: list[Recording], detectors: dict[str, Detect]) -> None:
+def compare(title: str, recordings: list[Marked], detectors: dict[str, Detect]) -> None:
     """Print each detector's errors at 150 ms."""
     counts = (sum(errors(detect(each), each, 0.15) for each in recordings) for detect in detectors.values())
     row(f"{title}, {sum(len(each.beats) for each in recordings):,} beats", (f"{count:,}" for count in counts))
 
 
-def clean_figures(recordings: list[Recording], detectors: dict[str, Detect]) -> None:
+def clean_figures(recordings: list[Marked], detectors: dict[str, Detect]) -> None:
     """Print errors at both tolerances, and speed."""
     found, speeds = [], []
     for detect in detectors.values():
@@ -94,7 +94,7 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # the peers warn of every noisy record
 
-    def ours(recording: Recording) -> np.ndarray:
+    def ours(recording: Marked) -> np.ndarray:
         weights = options.folds / f"{recording.fold}.npz" if options.folds else WEIGHTS
         return find_peaks(recording.samples, recording.rate, load(weights))
 

@@ -16,7 +16,7 @@ from scipy.signal import resample_poly
 from heartlatch.ecg.peaks import Detector, find_peaks
 from heartlatch.ecg.tracker import Beat, Contact, Event, Release, Tracker
 from training.detector import corpus
-from training.detector.corpus import Recording
+from training.detector.corpus import Marked
 
 BLOCK = 25
 SENSORS = 50
@@ -43,7 +43,7 @@ def spread(seconds: list[float]) -> str:
     return "median {:.2f} s, 99 % {:.2f} s, worst {:.2f} s".format(*np.percentile(seconds, [50, 99, 100]))
 
 
-def delays(recordings: list[Recording]) -> Iterator[float]:
+def delays(recordings: list[Marked]) -> Iterator[float]:
     """From each R-peak to the end of the block that reports it."""
     for recording in recordings:
         detector = Detector(recording.rate)
@@ -51,7 +51,7 @@ def delays(recordings: list[Recording]) -> Iterator[float]:
             yield from ((number * BLOCK - peak.position) / recording.rate for peak in detector.push(block))
 
 
-def recoveries(touches: list[Recording], random: np.random.Generator, *, at: float) -> Iterator[float]:
+def recoveries(touches: list[Marked], random: np.random.Generator, *, at: float) -> Iterator[float]:
     """From the end of a second's rail-to-rail swing to the first true beat found after it."""
     for touch in touches:
         start, stop = int(at * touch.rate), int((at + 1) * touch.rate)
@@ -96,7 +96,7 @@ def report_touches(data: Path, source: str) -> None:
     )
 
 
-def report_interruptions(touches: list[Recording], random: np.random.Generator) -> None:
+def report_interruptions(touches: list[Marked], random: np.random.Generator) -> None:
     """Floating electrodes, from a tenth to ten times as loud as the heart, after six seconds of a touch."""
     for seconds in (0.5, 1, 1.5, 2, 3, 5):
         waits = []

@@ -16,9 +16,8 @@ from heartlatch.access.replay import Trace, replayed, trace
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.frames import Frame
 from heartlatch.evaluation import datasets
-from heartlatch.simulator.faults import Faults
+from heartlatch.simulator import Faults, SyntheticPerson
 from heartlatch.simulator.sensors import resampled
-from heartlatch.simulator.synthetic import SyntheticPerson
 
 FIRST_LOOK = 3  # frames: no matcher grants on fewer
 TOUCH_S = 15
@@ -107,10 +106,8 @@ def cohorts(data: Path, half: slice) -> Iterator[tuple[str, Iterable[Person]]]:
     wrists = list(datasets.ecg_id(data / "ecg-id").values())[half]
     yield "ECG-ID", (visitor(read(path, channel=0) for path in paths) for paths in wrists)
     for title, folder in ("MIT-BIH", "mitdb"), ("European ST-T", "european-st-t"):
-        yield (
-            title,
-            (patient(read(path)) for path in list(datasets.long_records(data / folder).values())[half]),
-        )
+        records = list(datasets.long_records(data / folder).values())[half]
+        yield title, (patient(read(path)) for path in records)
 
 
 def ask(frames: Sequence[Frame], memory: Trace) -> tuple[bool, int]:

@@ -71,7 +71,7 @@ def label(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     return slope.astype(np.float32), crest.astype(np.float32), ticks, truth
 
 
-def record(sources: dict[str, list[corpus.Recording]], stage: Stage) -> Tape:
+def record(sources: dict[str, list[corpus.Marked]], stage: Stage) -> Tape:
     """Draw every source's share of scenes."""
     parts, length = [], 0
     for source, count in SCENES.items():
@@ -140,7 +140,7 @@ def train(tapes: list[Tape], held_out: int) -> Networks:
     return Networks(glance, fit(np.concatenate(features), np.concatenate(truth), REVIEW_WIDTHS, EPOCHS))
 
 
-def gather(data: Path) -> dict[str, list[corpus.Recording]]:
+def gather(data: Path) -> dict[str, list[corpus.Marked]]:
     """Every labelled recording, by source."""
     random = np.random.default_rng(SEED)
     return {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from training.detector.corpus import FOLDS, Recording
+from training.detector.corpus import FOLDS, Marked
 
 RATE = 250
 SECONDS = 14
@@ -33,7 +33,7 @@ def _beat(random: np.random.Generator, rr: float, *, wide: bool) -> np.ndarray:
     return qrs / np.ptp(qrs) + t_wave + p_wave * (random.random() < 0.8)
 
 
-def made_up(random: np.random.Generator) -> Recording:
+def made_up(random: np.random.Generator) -> Marked:
     """A steady or fibrillating rhythm of 30 to 200 a minute, often with ectopic beats of any size."""
     rr = float(np.clip(random.lognormal(np.log(0.75), 0.4), 0.3, 2))
     usual = _beat(random, rr, wide=rr > 0.45 and random.random() < 0.25)
@@ -51,6 +51,4 @@ def made_up(random: np.random.Generator) -> Recording:
         time += max(
             0.27, rr * (random.uniform(0.5, 0.8) if early else pause) * random.lognormal(0, irregularity)
         )
-    return Recording(
-        "made up", samples[: (SECONDS + 1) * RATE], RATE, np.array(beats), random.integers(FOLDS)
-    )
+    return Marked(samples[: (SECONDS + 1) * RATE], RATE, np.array(beats), random.integers(FOLDS))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import hilbert, lfilter
 
-from training.detector.corpus import Recording
+from training.detector.corpus import Marked
 
 LONGEST_S = 16
 
@@ -148,7 +148,7 @@ class Stage:
         )
         return Scene(samples, scene.clean, scene.rate, scene.beats[~lost[scene.beats]])
 
-    def heart(self, recording: Recording) -> Scene:
+    def heart(self, recording: Marked) -> Scene:
         """A random stretch of this recording, faster or slower, reshaped and disturbed."""
         length = min(LONGEST_S * recording.rate, len(recording.samples) - recording.rate // 2)
         start = self.random.integers(len(recording.samples) - length)
