@@ -21,7 +21,7 @@ def assess_doors(
     cohorts: Sequence[Cohort], doubles: Sequence[tuple[str, str]], workers: Workers
 ) -> tuple[Figures, Doors]:
     """Send every probe to both kinds of door. `doubles` are pairs of names that may be one person."""
-    badged = attempts_of([t for cohort in cohorts for t in _badge_trials(cohort)], "badge + ECG", workers)
+    badged = attempts_of([t for cohort in cohorts for t in badge_trials(cohort)], "badge + ECG", workers)
     members = [attempt for attempt in badged if attempt.member]
     waits = [attempt.seconds if attempt.admitted else LIMIT_S for attempt in members]
     figures: Figures = {
@@ -51,6 +51,14 @@ def assess_doors(
     )
 
 
+def badge_trials(cohort: Cohort) -> Iterator[Trial]:
+    """Each person with their own badge, and then with other people's, at a door that knows them all."""
+    ring = _shuffled(cohort)
+    for place, name in enumerate(ring):
+        if cohort.probes[name]:
+            yield cohort.trial(ring, [name], claims=_around(ring, place, 1 + STOLEN_BADGES))
+
+
 def share_of(attempts: Sequence[Attempt], test: Callable[[Attempt], bool]) -> Estimate | None:
     """The share of attempts that pass a test."""
     people, claims = [a.person for a in attempts], [a.claim or a.person for a in attempts]
@@ -70,14 +78,6 @@ def _open_set_figures(attempts: Sequence[Attempt]) -> Figures:
         "alone_wrong_name": share_of(members, lambda a: a.granted_as is not None and not a.admitted),
         "alone_false_accept": false_accepts(attempts),
     }
-
-
-def _badge_trials(cohort: Cohort) -> Iterator[Trial]:
-    """Each person with their own badge, and then with other people's."""
-    ring = _shuffled(cohort)
-    for place, name in enumerate(ring):
-        if cohort.probes[name]:
-            yield cohort.trial(ring, [name], claims=_around(ring, place, 1 + STOLEN_BADGES))
 
 
 def _open_set_trials(cohort: Cohort, size: int) -> Iterator[Trial]:

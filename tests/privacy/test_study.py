@@ -30,7 +30,6 @@ def test_a_small_study_finds_people_hidden_and_diagnoses_kept(excerpt, monkeypat
     for name, smaller in {
         "evaluation.metrics.RESAMPLES": 10,
         "privacy.study.linking.SPLITS": 1,
-        "privacy.study.linking.OTHER_BADGES": 1,
         "privacy.study.selection.LESSONS": 100,
         "privacy.study.replication.COUNTS": (0, 100),
         "privacy.study.replication.SELECTORS": ("GNB",),
@@ -42,6 +41,7 @@ def test_a_small_study_finds_people_hidden_and_diagnoses_kept(excerpt, monkeypat
     assert raw["heartprint"]["matcher"].value > 0.8
     assert default["heartprint"]["matcher"].value < 0.25
     assert default["heartprint"]["own_badge"].value < 0.1
+    assert raw["heartprint"]["other_badge"].of == 11 * raw["heartprint"]["own_badge"].of
     assert default["twelve_leads"]["diagnosis_change"].value > -0.03
     assert default["twelve_leads"]["sex"].value < raw["twelve_leads"]["sex"].value - 0.1
     centroid = results["thesis"]["centroid"]
@@ -56,3 +56,10 @@ def test_the_study_names_the_data_that_it_lacks(tmp_path):
     done = cli("deid-study", tmp_path, cwd=tmp_path)
     assert done.returncode == 2
     assert "ptbxl_database.csv" in done.stderr
+
+
+def test_the_study_refuses_models_that_saw_all_of_its_people(excerpt):
+    (excerpt / "folds.json").write_text("{}")
+    done = cli("deid-study", excerpt, "--models", excerpt, cwd=excerpt)
+    assert done.returncode == 2
+    assert "no model lists these people" in done.stderr

@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 
 from heartlatch.access.playback import Sitting
 from heartlatch.evaluation.cohort import Attempt, Cohort
-from heartlatch.evaluation.doors import false_accepts, share_of
+from heartlatch.evaluation.doors import badge_trials, false_accepts, share_of
 from heartlatch.evaluation.metrics import Estimate, Numbers, estimate
 from heartlatch.evaluation.scoring import rank_1
 from heartlatch.privacy.study.judges import RHYTHM
@@ -20,7 +20,6 @@ from heartlatch.privacy.study.ptbxl import Mask
 
 SPLITS = 10  # of the people into two halves
 COMPONENTS = (0, 2, 8, 32)  # of the shape, beside the rhythm: the attacker keeps whichever works best
-OTHER_BADGES = 8  # that each recording tries
 
 Probes = Mapping[str, Sequence[Sitting]]
 
@@ -77,9 +76,8 @@ class Doors:
         alone: list[Attempt] = []
         for cohort in self.cohorts:
             names = cohort.names
-            for place, name in enumerate(names):
-                claims = np.roll(names, -place)[: 1 + OTHER_BADGES].tolist()
-                badged += cohort.trial(claims, [name], claims=claims).attempts()
+            for trial in badge_trials(cohort):
+                badged += trial.attempts()
             for members in (names[::2], names[1::2]):
                 alone += cohort.trial(members, names).attempts()
         return {

@@ -20,6 +20,7 @@ TARGETS = (
     ("Linking by a retrained attacker, rank-1", "heartprint", "retrained"),
     ("Linking by the door's matcher, rank-1", "heartprint", "matcher"),
     ("Opens a door with its owner's badge", "heartprint", "own_badge"),
+    ("Opens a door with someone else's badge", "heartprint", "other_badge"),
     ("Opens a door alone, its owner enrolled", "heartprint", "alone_enrolled"),
     *(
         (f"{label}, {leads}", source, key)
@@ -33,7 +34,11 @@ TARGETS = (
     ("Linking, a door's lead passed off as lead I in mV", "heartprint_as_lead_i", "retrained"),
     ("Diagnosis: change of macro-AUC, lead I with no name or unit", "sensor", "diagnosis_change"),
 )
-_STRANGERS = {"own_badge": "other_badge", "alone_enrolled": "alone_not_enrolled"}
+_STRANGERS = {
+    "own_badge": "other_badge",
+    "other_badge": "other_badge",
+    "alone_enrolled": "alone_not_enrolled",
+}
 
 
 def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: Workers) -> Results:
