@@ -6,12 +6,14 @@ The daemon has the first core; the broker, the sensors and the subscriber share 
 import argparse
 import json
 import os
+import shutil
 import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,10 +30,35 @@ from heartlatch.store import Store
 from heartlatch.store.roster import Roster
 from tests.rig import Daemon, Mosquitto, Process, Subscriber, until
 
-TOUCH_S = 17
 PERIOD_S = BLOCK / RATE_HZ
 SLICES = 20  # sensors' clocks are not in step, so each period's messages leave in this many bunches
 CORES = sorted(os.sched_getaffinity(0))
+
+
+VISITS = count(1)  # no touch is played twice, or the replay guard would deny it
+
+
+@dataclass(frozen=True)
+class Load:
+    """How doors are touched."""
+
+    doors: int
+    mode: str = "verify"
+    seconds: float = 17
+    rounds: int = 1
+    speed: float = 1  # times real time
+    flood: bool = False  # on one more sensor's topic
+
+
+LOADS = {
+    "one": Load(1, seconds=8, rounds=100, speed=4),
+    "flood": Load(100, flood=True),
+    "badge": Load(1000),
+    "alone": Load(1000, "identify"),
+    "worn": Load(1000, seconds=120),
+    "double": Load(2000),
+    "over": Load(4000),
+}
 
 
 @dataclass
@@ -78,15 +105,16 @@ def site(folder: Path, doors: int, mode: str) -> Iterator[Site]:
         )
 
 
-def touch_all(at: Site, doors: int, mode: str, visit: int, *, flood: bool = False) -> list[float | None]:
-    """Touch every door at once, in real time. Returns each one's delay, or None where it decided unlike `check`."""
-    touches = [counts(n, TOUCH_S, visit * doors + n + 1) for n in range(doors)]
+def touch_all(at: Site, load: Load) -> list[float | None]:
+    """Touch every door at once. Returns each one's delay, or None where it decided unlike `check`."""
+    doors, mode = load.doors, load.mode
+    touches = [counts(n, load.seconds, next(VISITS)) for n in range(doors)]
     expected = [
         foresee(at.gallery, touch, f"p{n % DISTINCT}" if mode == "verify" else None)
         for n, touch in enumerate(touches)
     ]
     messages = [packets(f"ecg/{n}", np.append(touch, [np.nan] * BLOCK)) for n, touch in enumerate(touches)]
-    junk = packet(f"ecg/{doors}", str([512] * BLOCK).encode()) * 250 if flood else b""
+    junk = packet(f"ecg/{doors}", str([512] * BLOCK).encode()) * 250 if load.flood else b""
     at.events.messages.clear()
     sent = np.zeros((len(messages[0]), SLICES))
     with Hose(at.broker.port) as hose, Hose(at.broker.port) as flooder:
@@ -98,11 +126,12 @@ def touch_all(at: Site, doors: int, mode: str, visit: int, *, flood: bool = Fals
             )
         began = time.monotonic() + 0.5
         for block, bunch in np.ndindex(sent.shape):
-            time.sleep(max(began + PERIOD_S * (block + bunch / SLICES) - time.monotonic(), 0))
+            time.sleep(max(began + PERIOD_S / load.speed * (block + bunch / SLICES) - time.monotonic(), 0))
             sent[block, bunch] = time.monotonic()
             hose.send(b"".join(theirs[block] for theirs in messages[bunch::SLICES]))
             flooder.send(junk)
-    time.sleep(2)
+    deadline = time.monotonic() + 2
+    until(lambda: len(at.events.messages) >= doors or time.monotonic() > deadline)
     heard = {message.topic.split("/")[2]: message for message in reversed(at.events.messages)}
     delays: list[float | None] = []
     for n, (reason, moments) in enumerate(expected):
@@ -124,24 +153,20 @@ def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[str
     return sitting.decision(gallery, Question(claim)).verdict.reason, blocks
 
 
-def load(folder: Path, doors: int, mode: str, rounds: int = 1, *, flood: bool = False) -> None:
+def measure(folder: Path, load: Load) -> None:
     """Print one line of results."""
-    with site(folder, doors + flood, mode) as at:
-        delays, used = [], sum(at.process.cpu_times()[:2])
-        for _ in range(rounds):
-            delays += touch_all(at, doors, mode, next(VISITS), flood=flood)
-        core = (sum(at.process.cpu_times()[:2]) - used) / (rounds * TOUCH_S)
-        timely = [1000 * delay for delay in delays if delay is not None] or [np.nan]
+    with site(folder, load.doors + load.flood, load.mode) as at:
+        used = sum(at.process.cpu_times()[:2])
+        delays = [delay for _ in range(load.rounds) for delay in touch_all(at, load)]
+        core = (sum(at.process.cpu_times()[:2]) - used) / (load.rounds * load.seconds)
+        timely = [1000 * delay for delay in delays if delay is not None]
+        p50, p99 = np.percentile(timely or [np.nan], [50, 99])
         reasons = Counter(event["reason"] for event in at.daemon.events())
         print(
-            f"{doors:5} doors, {mode:8}{' and a flood' * flood}: {sum(d is not None for d in delays)} of {len(delays)} "
-            f"decided as offline; p50 {np.median(timely):.1f} ms, p99 {np.percentile(timely, 99):.1f} ms; "
+            f"{load}\n    {len(timely)} of {len(delays)} decided as offline; p50 {p50:.1f} ms, p99 {p99:.1f} ms; "
             f"{core:.0%} of a core; {at.process.memory_info().rss / 1e6:.0f} MB; {dict(reasons)}",
             flush=True,
         )
-
-
-VISITS = iter(range(1, 10**6))
 
 
 def large_gallery(folder: Path, people: int) -> None:
@@ -149,9 +174,9 @@ def large_gallery(folder: Path, people: int) -> None:
     enrol_crowd(folder / "state", people)
     with site(folder, 1, "identify") as at:
         frames, times = hear(counts(0, 15, 1), RATE_HZ).frames, []
-        for count in [*range(3, len(frames))] * 20:
+        for beats in [*range(3, len(frames))] * 20:
             began = time.perf_counter()
-            at.gallery.judge(frames[:count], Question(), final=False)
+            at.gallery.judge(frames[:beats], Question(), final=False)
             times.append(time.perf_counter() - began)
         resident = at.process.memory_info().rss / 1e6
     print(
@@ -192,25 +217,23 @@ def baseline(folder: Path, detector: str, messages: int) -> None:
 
 def main() -> None:
     """Run the parts that are asked for."""
-    parts = ("one", "full", "over", "flood", "people", "peers")
     parser = argparse.ArgumentParser(description=__doc__)
+    parts = (*LOADS, "people", "peers")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--doors", type=int, default=1000)
-    parser.add_argument("--people", type=int, default=10_000)
-    options = parser.parse_args()
+    chosen = parser.parse_args().only
     os.sched_setaffinity(0, CORES[-1:])
     with TemporaryDirectory() as name:
-        enrol_crowd((folder := Path(name)) / "state", DISTINCT)
-        runs = {
-            "one": lambda: load(folder, 1, "verify", rounds=10),
-            "full": lambda: [load(folder, options.doors, mode) for mode in ("verify", "identify")],
-            "over": lambda: load(folder, options.doors * 3 // 2, "verify"),
-            "flood": lambda: load(folder, options.doors // 10, "verify", flood=True),
-            "people": lambda: [(folder / "many").mkdir(), large_gallery(folder / "many", options.people)],
-            "peers": lambda: [baseline(folder, peer, 3000) for peer in ("none", "sleepecg", "neurokit2")],
-        }
-        for part in options.only:
-            runs[part]()
+        enrol_crowd((folder := Path(name)) / "crowd", DISTINCT)
+        for part in chosen:
+            (own := folder / part).mkdir()
+            if part in LOADS:
+                shutil.copytree(folder / "crowd", own / "state")
+                measure(own, LOADS[part])
+            elif part == "people":
+                large_gallery(own, 10_000)
+            else:
+                for peer in ("none", "sleepecg", "neurokit2"):
+                    baseline(own, peer, 3000)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def packets(topic: str, samples: Samples) -> list[bytes]:
 
 def packet(topic: str, payload: bytes) -> bytes:
     """An MQTT 3.1.1 PUBLISH at QoS 0."""
-    body = len(topic).to_bytes(2) + topic.encode() + payload
+    body = len(topic.encode()).to_bytes(2) + topic.encode() + payload
     left, length = len(body), b""
     while left > 127:
         left, digit = divmod(left, 128)

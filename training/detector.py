@@ -49,7 +49,9 @@ class Tape(NamedTuple):
 def filtered(samples: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     """The slope and the envelope, after a pause."""
     bands = Bands(rate)
-    slope, envelope = bands.push(np.append(samples, np.full(2 * bands.hop, np.nan)))
+    (slope,), (envelope,) = bands.filter(
+        bands.gather(np.append(samples, np.full(2 * bands.hop, np.nan)))[None]
+    )
     return np.pad(slope, (PAUSE_TICKS, 20)), np.pad(envelope, (PAUSE_TICKS, 20))
 
 

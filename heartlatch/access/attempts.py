@@ -58,6 +58,10 @@ class Attempts:
         """Whether an attempt is waiting for its decision."""
         return self._attempt is not None
 
+    def overdue(self, now: float) -> bool:
+        """Whether the open attempt has run out of time."""
+        return self._attempt is not None and now > self._attempt.start + LIMIT_S
+
     def progress(self, now: float) -> tuple[float, int]:
         """The seconds that the open attempt has taken, and its usable beats."""
         return (now - self._attempt.start, len(self._attempt.frames)) if self._attempt else (0.0, 0)
@@ -99,7 +103,7 @@ class Attempts:
         return [Decision(verdict, tuple(attempt.frames), min(now - attempt.start, LIMIT_S), attempt.looks)]
 
     def _expire(self, now: float) -> list[Decision]:
-        return self.conclude(now) if self._attempt and now > self._attempt.start + LIMIT_S else []
+        return self.conclude(now) if self.overdue(now) else []
 
     def _weigh(self, beat: Beat) -> list[Decision]:
         attempt = self._attempt

@@ -7,6 +7,8 @@ of frames, so the evidence, in nats, is summed along runs of frames that come in
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,9 @@ Trace = NDArray[np.float32]
 _BINS = 12  # in each of two stretches, so that a row takes 100 bytes
 _BIN_S = 0.028  # long enough to average noise away, and to look the same at 100 Hz
 _QRS_S = 0.03  # left out on either side of an R-peak, where resampling changes the shape
+_EDGES_S = np.array([[_QRS_S], [-_QRS_S - _BINS * _BIN_S]]) + _BIN_S * np.arange(
+    _BINS + 1
+)  # from each R-peak
 
 _RR_ERROR_S = 0.0003  # what resampling or light noise does to an interval
 _RR_REACH_S = 0.004  # intervals further apart belong to different beats
@@ -33,7 +38,6 @@ _DISTANCE_RATIO = (0.02, 2.7)  # limits on a twin's over its rival's, so that no
 _NEARNESS_NATS = 2.0  # far fewer than 24 bins suggest, since the bins move together
 
 _SKIP_NATS = 3.0  # as if one frame in twenty went missing
-_LOOK_BACK = 3  # rows, so that a run survives the two frames that one bad R-peak spoils
 
 _FEWEST_ROWS = 100  # a memory smaller than this is no reason to be more suspicious
 
@@ -43,8 +47,10 @@ _SUSPECT, _LIKELY, _SURE = 0.0, 8.0, 14.0
 
 def trace(frames: Sequence[Frame]) -> Trace:
     """What is remembered of one touch or one sitting."""
-    rows = [(frame.rr, *_outline(frame)) for frame in frames]
-    return np.array(rows, np.float32).reshape(-1, 1 + 2 * _BINS)
+    if not frames:
+        return np.empty((0, 1 + 2 * _BINS), np.float32)
+    rr = np.array([[frame.rr] for frame in frames])
+    return np.hstack([rr, _outlines(np.array([frame.slots for frame in frames]), rr)], dtype=np.float32)
 
 
 def replayed(frames: Sequence[Frame], seen: Trace, *, final: bool) -> bool | None:
@@ -62,42 +68,53 @@ def replayed(frames: Sequence[Frame], seen: Trace, *, final: bool) -> bool | Non
     return None if odds[-1] >= _SUSPECT else False
 
 
-def _outline(frame: Frame) -> NDArray[np.float64]:
+def _outlines(slots: NDArray[np.float64], rr: NDArray[np.float64]) -> NDArray[np.float64]:
     """The mean level in each bin after the first QRS and before the second, free of unit and wander.
 
     Bins are fixed in time. Slots stretch with the RR interval, and would only repeat what it says.
     """
-    starts = np.array([[_QRS_S], [frame.rr - _QRS_S - _BINS * _BIN_S]])
-    edges = (starts + _BIN_S * np.arange(_BINS + 1)) * SLOTS / frame.rr
-    levels = np.diff(np.interp(edges, np.arange(SLOTS), frame.slots.cumsum())) / np.diff(edges)
-    return np.ravel((levels - levels.mean(axis=1, keepdims=True)) / (frame.slots.std() or 1.0))
+    pace, firsts = SLOTS / rr[..., None], SLOTS * np.arange(len(slots))[:, None, None]
+    edges = (_EDGES_S * pace + [[0], [SLOTS]]).clip(0, SLOTS - 1)
+    areas = np.interp(firsts + edges, np.arange(slots.size), slots.cumsum(axis=1).ravel())
+    levels = (areas[..., 1:] - areas[..., :-1]) / (_BIN_S * pace)
+    levels -= levels.mean(axis=-1, keepdims=True)
+    spread = slots.std(axis=1, keepdims=True)
+    return np.asarray(levels.reshape(len(slots), -1) / np.where(spread > 0, spread, 1))
 
 
 def _best_runs(attempt: Trace, seen: Trace) -> Iterator[float]:
-    """After each frame, the evidence of the best run that is still going: a local alignment."""
-    runs = np.zeros(len(seen) + _LOOK_BACK, np.float32)  # by their last row; a look before row 0 finds zeros
-    for rows, nats in _twins(attempt, seen):
-        skipping = np.max([runs[rows - back] for back in range(2, _LOOK_BACK + 1)], axis=0) - _SKIP_NATS
-        extended = np.maximum(runs[rows - 1], skipping) + nats
-        runs = np.maximum(runs - _SKIP_NATS, 0)
-        runs[rows] = np.maximum(runs[rows], extended)
+    """After each frame, the evidence of the best run that is still going: a local alignment.
+
+    A run goes on from up to three rows back, so it survives the two frames that one bad R-peak spoils.
+    """
+    runs = np.zeros(3 + len(seen), np.float32)  # by their last row; a look before the first finds zeros
+    for nats in _twinship(attempt, seen):
+        stale = runs - _SKIP_NATS
+        extended = np.maximum(runs[2:-1], np.maximum(stale[1:-2], stale[:-3])) + nats
+        runs[3:] = np.maximum(np.maximum(stale[3:], 0), extended)
         yield float(runs.max())
 
 
-def _twins(attempt: Trace, seen: Trace) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
-    """For each frame, the rows that could be the same beat, and the evidence that they are."""
-    intervals = np.ascontiguousarray(seen[:, 0])
-    step = np.median(np.abs(np.diff(attempt[:, 0]))).clip(*_RR_STEP_S)
-    outlines, remembered = attempt[:, 1:], seen[:, 1:]
-    squares = np.einsum("ij,ij->i", remembered, remembered)
-    for number, (rr, outline) in enumerate(zip(attempt[:, 0], outlines, strict=True)):
-        rows = np.flatnonzero(np.abs(intervals - rr) < _RR_REACH_S)
-        errors = (intervals[rows] - rr) / _RR_ERROR_S
-        timing = math.log(step / _RR_ERROR_S) - 1.5 * np.log1p(errors**2 / 2)  # Student's t, for its tails
+def _twinship(attempt: Trace, seen: Trace) -> NDArray[np.float32]:
+    """For each frame and each remembered row, the evidence that they are the same beat."""
+    lateness = attempt[:, :1] - np.ascontiguousarray(seen[:, 0])
+    near = np.abs(lateness) < _RR_REACH_S
+    steps = [abs(later - earlier) for earlier, later in pairwise(attempt[:, 0].tolist())]
+    step = min(max(median(steps), _RR_STEP_S[0]), _RR_STEP_S[1])
+    errors = lateness[near] / _RR_ERROR_S
+    timing = math.log(step / _RR_ERROR_S) - 1.5 * np.log1p(errors**2 / 2)  # Student's t, for its tails
 
-        distances = squares - remembered @ (2 * outline) + outline @ outline
-        twins = distances[rows]
-        distances[rows] = np.inf  # the rival must be another beat, however many copies of this one there are
-        siblings = np.square(np.delete(outlines, number, axis=0) - outline).sum(axis=1)
-        rival = max(min(siblings.min(), _CROWD * distances.min()), _LEAST_CHANGE)
-        yield rows, timing - _NEARNESS_NATS * np.log((twins / rival).clip(*_DISTANCE_RATIO))
+    outlines, remembered = attempt[:, 1:], seen[:, 1:]
+    distances = np.einsum("ij,ij->i", remembered, remembered) - 2 * outlines @ remembered.T
+    distances += np.square(outlines).sum(axis=1, keepdims=True)
+    twins = distances[near]
+    distances[near] = np.inf  # the rival must be another beat, however many copies of this one there are
+    siblings = np.square(outlines[:, None] - outlines).sum(axis=-1)
+    np.fill_diagonal(siblings, np.inf)
+    rivals = np.maximum(np.minimum(siblings.min(axis=1), _CROWD * distances.min(axis=1)), _LEAST_CHANGE)
+
+    nats = np.full(near.shape, -np.inf, np.float32)
+    nats[near] = timing - _NEARNESS_NATS * np.log(
+        (twins / rivals.repeat(near.sum(axis=1))).clip(*_DISTANCE_RATIO)
+    )
+    return nats

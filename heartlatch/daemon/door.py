@@ -1,5 +1,6 @@
 """A running door: from its sensor's beats and its badges to grants and denies."""
 
+import logging
 import math
 import time
 from collections import deque
@@ -12,14 +13,14 @@ from heartlatch.access.events import Moment
 from heartlatch.access.latch import FRESH_S, Latch
 from heartlatch.access.people import badge_number
 from heartlatch.daemon.config import DoorSettings
-from heartlatch.daemon.guard import Guard, NotRecalledError
+from heartlatch.daemon.guard import Guard
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.lock import Lock
 from heartlatch.daemon.sensor import Sensor
 from heartlatch.drivers.door.output import Output
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.tracker import Contact
-from heartlatch.models.matcher import Verdict
+from heartlatch.models.matcher import Look, Verdict
 from heartlatch.store.roster import Snapshot
 
 _ECHO_S = 2.0  # the same badge within this time is an echo
@@ -27,8 +28,19 @@ _BADGE_GAP_S = 0.05  # no two people present badges faster
 _MAX_BACKLOG = 10_000
 
 
+_OUT_OF_DATE = Verdict(
+    "store_error", detail="The list of people is out of date. Check the store or the site."
+)
+
+log = logging.getLogger(__name__)
+
+
+class _NotYetError(Exception):
+    """A step needs something that has just been sent for, and must be taken again when that is there."""
+
+
 class Door:
-    """Steps are taken in order. While the guard waits for the disk, later ones wait behind it."""
+    """Steps are taken in order. While one waits for the matcher or the disk, later ones wait behind it."""
 
     def __init__(
         self, name: str, settings: DoorSettings, sensor: Sensor, outputs: Mapping[str, Output], host: Host
@@ -42,7 +54,8 @@ class Door:
         self._attempts = Attempts(self._judge)
         self._attempt_ends = 0.0
         self._backlog: deque[Callable[[], None]] = deque()
-        self._waiting = False
+        self._waiting_since: float | None = None
+        self._judged: dict[Look, Verdict | None] = {}  # the latest
         self._last_badge: tuple[str | None, float] = None, -math.inf
         self._shown: dict[str, object] | None = {}
         self._ticked_with: Snapshot | None = None
@@ -77,7 +90,7 @@ class Door:
         """Take what the sensor's tracker has found."""
         for sign in signs:
             self._step(partial(self._hear, sign))
-        if self._attempts.open and not self._backlog:
+        if self._attempts.overdue(now) and not self._backlog:
             self._step(lambda: self._decided(self._attempts.follow([], now)))
 
     def gap(self, now: float) -> None:
@@ -93,6 +106,7 @@ class Door:
         (last, shown), tick = self._last_badge, self._host.clock.now().tick
         if tick - shown >= (_ECHO_S if number == last else _BADGE_GAP_S):
             self._last_badge = number, tick
+            self.sensor.catch_up()
             self._step(
                 partial(self._claim, number, self.sensor.tracker.seconds, touching=self.sensor.contact)
             )
@@ -140,32 +154,45 @@ class Door:
         self._catch_up()
 
     def _catch_up(self) -> None:
-        while self._backlog and not self._waiting:
+        while self._backlog and self._waiting_since is None:
             step = self._backlog.popleft()
             try:
                 step()
-            except NotRecalledError as missing:
+            except _NotYetError:
                 self._backlog.appendleft(step)
-                self._wait_for_traces(str(missing))
 
-    def _wait_for_traces(self, name: str) -> None:
-        self._waiting = True
-        self.lock.tasks.start(f"door {self.name}", self._recall(name, time.monotonic()))
+    def _ask(self, look: Look) -> None:
+        def judged(verdict: Verdict | None) -> None:
+            self._judged = {look: verdict}
+            self._resume()
 
-    async def _recall(self, name: str, since: float) -> None:
-        assert self._guard  # noqa: S101
-        try:
-            await self._guard.recall(name)
-        except Exception:
-            self.abort("error")
-            raise
-        finally:
-            self._waiting = False
+        self._waiting_since = time.monotonic()
+        self._host.looks.add((look, judged))
+
+    def _recall(self, guard: Guard, name: str) -> None:
+        async def recall() -> None:
+            try:
+                await guard.recall(name)
+            except Exception:
+                self.abort("error")
+                raise
+            finally:
+                self._resume()
+
+        self._waiting_since = time.monotonic()
+        self.lock.tasks.start(f"door {self.name}", recall())
+
+    def _resume(self) -> None:
+        since, self._waiting_since = self._waiting_since or 0, None
         if time.monotonic() - since > FRESH_S:  # too late to open
             self.abort("overload")
-        if not (self._attempts.open or self.admission.claim):  # it ended meanwhile
+        if self._guard and not (self._attempts.open or self.admission.claim):  # it ended meanwhile
             self._guard.forget()
-        self._catch_up()
+        try:
+            self._catch_up()
+        except Exception:
+            log.exception("door %s: unexpected failure", self.name)
+            self.abort("error")
 
     def _hear(self, sign: Sign) -> None:
         self._decided(self._attempts.follow([sign], sign.at))
@@ -186,7 +213,9 @@ class Door:
         self._attempts.restart(seconds, touching=touching)
         if self._guard and self.admission.claim:
             self._guard.begin()
-            self._wait_for_traces(self.admission.claim)  # now, while the person reaches for the electrodes
+            self._recall(
+                self._guard, self.admission.claim
+            )  # now, while the person reaches for the electrodes
         self._begin()
 
     def _begin(self) -> None:
@@ -202,12 +231,18 @@ class Door:
             return Verdict(barrier)
         if not (question := self.admission.question):
             return Verdict("no_badge") if final else None
-        if not (snapshot := self._host.snapshot):
-            return Verdict(
-                "store_error", detail="The list of people is out of date. Check the store or the site."
-            )
-        judge = partial(snapshot.gallery.judge, question=question)
-        return self._guard.vet(judge, frames, final=final) if self._guard else judge(frames, final=final)
+        if not self._host.current:
+            return _OUT_OF_DATE
+        if (look := Look(tuple(frames), question, final)) not in self._judged:
+            self._ask(look)
+            raise _NotYetError
+        verdict = self._judged[look]
+        if not (self._guard and verdict and verdict.person):
+            return verdict
+        if not self._guard.knows(verdict.person):
+            self._recall(self._guard, verdict.person)
+            raise _NotYetError
+        return self._guard.vet(verdict, look)
 
     def _decided(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
@@ -219,6 +254,7 @@ class Door:
                 self._guard.decided(
                     verdict, lesson=claimed and event.event_type == "grant" and self.settings.adapt
                 )
+            self._judged = {}
             self._host.denials.keep(event, decision)
             self._host.save_lockouts()
             self.lock.report([event], now)

@@ -185,12 +185,14 @@ async def try_live(host: Host, sensor: Sensor, name: str, door: Door | None) -> 
 def _borrowed(sensor: Sensor, borrower: Take | Rehearsal) -> Iterator[None]:
     if sensor.borrower:
         raise EnrolmentError(f"Someone else is being enrolled at sensor {sensor.name}. Wait for them.")
+    sensor.catch_up()
     if sensor.door:
         sensor.door.abort("enrolling")
     sensor.borrower = borrower
     try:
         yield
     finally:
+        sensor.catch_up()
         sensor.borrower = None
 
 

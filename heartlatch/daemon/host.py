@@ -1,11 +1,14 @@
 """What all the doors and sensors of one daemon share."""
 
 import asyncio
+import logging
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 from heartlatch.access.lockout import Lockouts
 from heartlatch.access.rules import Calendar
+from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.denials import Denials
 from heartlatch.daemon.journal import Journal
@@ -14,12 +17,15 @@ from heartlatch.daemon.publisher import PUBLISHED, Publisher
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.models.choice import MatcherName
+from heartlatch.models.matcher import Look, Verdict
 from heartlatch.store import Store
-from heartlatch.store.roster import Roster, Snapshot
+from heartlatch.store.roster import Roster
 
 _POLL_S = 0.25  # so that any change is honoured well within a second
 _STALE_S = 5.0  # with no word from the store for this long, a suspension may have been missed
 _CHORES_S = 3600.0
+
+log = logging.getLogger(__name__)
 
 
 class Host:
@@ -35,6 +41,7 @@ class Host:
         self.uplink = Uplink(store, store.site, self.clock.now()) if store.site else None
         self.memory = Memory(store, self.roster, self.uplink)
         self.configured_calendar = Calendar()
+        self.looks = Batch(self._judge)
         self.denials = Denials()
         self.lockouts = Lockouts()
         self.lockouts.restore(store.notes.get("lockouts") or {}, self.clock.now())
@@ -42,10 +49,9 @@ class Host:
         self.polled = self._refreshed = time.monotonic()
 
     @property
-    def snapshot(self) -> Snapshot | None:
-        """The people and lockdowns, or None if they may be out of date."""
-        current = time.monotonic() - self._refreshed < _STALE_S and (not self.uplink or self.uplink.current)
-        return self.roster.snapshot if current else None
+    def current(self) -> bool:
+        """Whether the people and lockdowns are surely up to date."""
+        return time.monotonic() - self._refreshed < _STALE_S and (not self.uplink or self.uplink.current)
 
     @property
     def calendar(self) -> Calendar:
@@ -64,7 +70,7 @@ class Host:
         """Take up changes, whoever makes them."""
         while True:
             try:
-                await asyncio.to_thread(self._look)
+                await asyncio.to_thread(self._poll)
                 self._refreshed = time.monotonic()
                 self.denials.forget_all_but(self.roster.snapshot.people)
             finally:
@@ -80,7 +86,21 @@ class Host:
                 await abandonable(self.store.audit.prune, now.wall - timedelta(self.audit_days), "retention")
             await asyncio.sleep(_CHORES_S)
 
-    def _look(self) -> None:
+    def _judge(self, asked: list[tuple[Look, Callable[[Verdict | None], None]]]) -> None:
+        """Give each look's verdict to whoever asked for it."""
+        try:
+            verdicts = self.roster.snapshot.gallery.judge_each([look for look, _ in asked])
+        except Exception:
+            if len(asked) > 1:  # find the one that is at fault, so that no other door suffers
+                for one in asked:
+                    self._judge([one])
+                return
+            log.exception("matcher: unexpected failure")
+            verdicts = [Verdict("error")]
+        for (_, tell), verdict in zip(asked, verdicts, strict=True):
+            tell(verdict)
+
+    def _poll(self) -> None:
         self.roster.refresh()
         self.clock.check()
         if self.store.database.soiled:

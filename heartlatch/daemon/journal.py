@@ -9,7 +9,7 @@ from contextlib import suppress
 from heartlatch.access.events import Event
 from heartlatch.daemon.logs import log_event
 from heartlatch.errors import StoreError
-from heartlatch.store.audit import Audit
+from heartlatch.store.audit import Audit, Record
 
 MAX_WAITING = 10_000
 _RETRY_S = 1.0
@@ -25,6 +25,7 @@ class Journal:
         self.listeners: set[Callable[[Event, bool], None]] = set()  # told of each event, and if it is durable
         self.busy_since: float | None = None
         self._audit = audit
+        self._latest: list[Record] = []  # of the last commit that had any
         self._waiting: list[tuple[Event, Receipt]] = []
         self._owed: deque[Event] = deque(maxlen=MAX_WAITING)
         self._notes: dict[str, Callable[[], object]] = {}
@@ -54,8 +55,9 @@ class Journal:
         """Commit whatever gathers."""
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), _RETRY_S if self._owed else None)
-            await asyncio.shield(self.flush())
+                async with asyncio.timeout(_RETRY_S if self._owed else None):
+                    await self._wake.wait()
+            await self.flush()
 
     async def flush(self) -> None:
         """Commit what is waiting, and give out the receipts."""
@@ -65,8 +67,9 @@ class Journal:
             self._wake.clear()
             self.busy_since = time.monotonic()
             values = {name: value() for name, value in notes.items()}
+            events = owed + [event for event, _ in waiting]
             try:
-                await asyncio.to_thread(self._audit.record, owed + [event for event, _ in waiting], values)
+                self._latest = await asyncio.to_thread(self._audit.record, events, values) or self._latest
             except StoreError as error:
                 failure, self._notes = error, notes | self._notes
             else:
@@ -77,6 +80,12 @@ class Journal:
                 if not failure:
                     self._announce(event, durable=True)
                 receipt(failure)
+
+    async def after(self, number: int, limit: int) -> list[Record]:
+        """The next records. Whoever keeps up gets them without a trip to the disk."""
+        if self._latest and self._latest[0].number <= number + 1:
+            return [record for record in self._latest if record.number > number][:limit]
+        return await asyncio.to_thread(self._audit.after, number, limit)
 
     def _announce(self, event: Event, *, durable: bool) -> None:
         log_event(event)

@@ -19,7 +19,7 @@ from heartlatch.models.matcher import Question
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster
 
-MAX_TOUCH_FRAMES = 120  # after which a worn sensor is no longer remembered
+_MAX_TOUCH_FRAMES = 120  # after which a worn sensor is no longer remembered
 _ATTEMPT_FRAMES = 20
 _SAVE_S = 1.0
 _MAX_UNSAVED = 10_000
@@ -33,9 +33,28 @@ class Touch:
     """The frames from a contact or a badge to a release, and whose they turned out to be."""
 
     sensor: str
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[Frame] = field(default_factory=list)  # the first few, to judge and to learn from
     person: str | None = None
     ended: bool = False
+    _traced: Trace = field(default_factory=lambda: trace([]))  # later frames are kept only in this form
+
+    @property
+    def full(self) -> bool:
+        """Whether it is as long as is worth remembering."""
+        return len(self._traced) >= _MAX_TOUCH_FRAMES
+
+    def add(self, frame: Frame) -> None:
+        """Take the next frame."""
+        if len(self.frames) < _ATTEMPT_FRAMES:
+            self.frames.append(frame)
+        else:
+            self._traced = np.concatenate([self.trace(), trace([frame])])
+
+    def trace(self) -> Trace:
+        """What is remembered of it."""
+        if len(traced := self._traced) < len(self.frames):
+            self._traced = np.concatenate([traced, trace(self.frames[len(traced) :])])
+        return self._traced
 
 
 class Memory:
@@ -44,13 +63,18 @@ class Memory:
     def __init__(self, store: Store, roster: Roster, uplink: Uplink | None) -> None:
         self._store, self._roster, self._uplink = store, roster, uplink
         self._unsaved: dict[Touch, None] = {}
+        self._wanted: set[str] = set()
+        self._fetching: asyncio.Task[dict[str, list[Trace]]]
         self._lessons: asyncio.Queue[Touch] = asyncio.Queue(_MAX_LESSONS)
 
     async def recall(self, name: str) -> Trace:
         """Every beat remembered of a person."""
-        recent = [trace(touch.frames) for touch in self._unsaved if touch.person == name and touch.frames]
-        known = await asyncio.to_thread(self._store.traces.of, name) + recent
-        return np.concatenate(known) if known else np.empty((0, 0), np.float32)
+        recent = [touch.trace() for touch in self._unsaved if touch.person == name]
+        if not self._wanted:
+            self._fetching = asyncio.create_task(self._fetch())
+        self._wanted.add(name)
+        stored = await asyncio.shield(self._fetching)
+        return np.concatenate([trace([]), *stored[name], *recent])
 
     def keep(self, touch: Touch) -> None:
         """Remember a touch, with whatever frames it goes on to get."""
@@ -79,16 +103,19 @@ class Memory:
         """Turn touches into enrolments, one at a time."""
         while True:
             touch = await self._lessons.get()
-            frames, name = touch.frames[:_ATTEMPT_FRAMES], touch.person or ""
+            frames, name = touch.frames, touch.person or ""
             with suppress(EnrolmentError, NoSuchPersonError):
                 if await asyncio.to_thread(self._due, name, frames):
                     enrolment = replace(await fit_apart(frames, touch.sensor), adapted=True)
                     await abandonable(self._store.people.adapt, name, enrolment, f"sensor {touch.sensor}")
 
+    async def _fetch(self) -> dict[str, list[Trace]]:
+        """One trip to the disk for all who have been asked for in a turn of the loop."""
+        names, self._wanted = self._wanted, set()
+        return await asyncio.to_thread(self._store.traces.of, names)
+
     def _write(self, touches: list[Touch]) -> None:
-        traces = [
-            (name, trace(touch.frames)) for touch in touches if touch.frames and (name := self._whose(touch))
-        ]
+        traces = [(name, touch.trace()) for touch in touches if touch.frames and (name := self._whose(touch))]
         self._store.traces.add_touches(traces)
         if self._uplink:
             self._uplink.touches.extend(traces)
@@ -97,7 +124,7 @@ class Memory:
         """A denied touch is remembered too if it might pass for someone, on another day or with their badge."""
         if touch.person:
             return touch.person
-        verdict = self._roster.snapshot.gallery.judge(touch.frames[:_ATTEMPT_FRAMES], _LENIENT, final=True)
+        verdict = self._roster.snapshot.gallery.judge(touch.frames, _LENIENT, final=True)
         return verdict.person if verdict else None
 
     def _due(self, name: str, frames: list[Frame]) -> bool:

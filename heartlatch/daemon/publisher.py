@@ -5,7 +5,7 @@ import json
 import logging
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from heartlatch.access.events import Event
@@ -21,7 +21,7 @@ _BATCH = 200
 _IN_FLIGHT = 100  # batches
 _FAREWELL_S = 1.5
 
-_Receipts = asyncio.Queue[tuple[asyncio.Future[list[BaseException | None]], int]]
+_Receipts = asyncio.Queue[tuple[asyncio.Future[tuple[BaseException | None]], int]]
 """Batches on their way to the broker, each with the number of its last audit record."""
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Publisher:
         self._audit, self._journal, self._published = store.audit, journal, published
         self._connection: Connection | None = None
         self._handlers: Mapping[str, Handler] = {}
-        self._retained: dict[str, str] = {}
+        self._retained: dict[str, object] = {}
         self._unsent: set[str] = set()
         self._unrecorded: deque[Event] = deque(maxlen=_BATCH)
         self._new_state, self._new_events = asyncio.Event(), asyncio.Event()
@@ -53,17 +53,16 @@ class Publisher:
 
     def retain(self, topic: str, state: object | None) -> None:
         """Keep the latest state of something on the broker, now or as soon as it is back. None removes it."""
-        payload = "" if state is None else json.dumps(state)
-        if self._retained.get(topic) != payload:
-            self._retained[topic] = payload
+        if topic not in self._retained or self._retained[topic] != state:
+            self._retained[topic] = state
             self._unsent.add(topic)
             self._new_state.set()
 
-    async def send_now(self, topic: str, payload: str) -> None:
+    def send_now(self, topic: str, payload: str) -> None:
         """Publish at once or not at all."""
         if not (self._connection and self.fresh):
             raise LinkError("The broker is away or slow.")
-        await self._connection.publish(topic, payload)
+        self._connection.post(topic, payload)
 
     async def follow_from_now(self, *, follow: bool) -> None:
         """A broker that is newly configured gets new events only, and not the whole trail."""
@@ -95,7 +94,7 @@ class Publisher:
                 with suppress(LinkError, TimeoutError):  # a clean disconnection withholds the will
                     async with asyncio.timeout(_FAREWELL_S):
                         await self._relay(connection)
-                        await self._flush_states(connection)
+                        self._flush_states(connection)
                         await connection.publish(status, "offline", 1, retain=True)
 
     def _announce(self, event: Event, durable: bool) -> None:  # noqa: FBT001
@@ -109,13 +108,13 @@ class Publisher:
 
     async def _send_states(self, connection: Connection) -> None:
         while True:
-            await self._flush_states(connection)
+            self._flush_states(connection)
             await self._new_state.wait()
 
-    async def _flush_states(self, connection: Connection) -> None:
+    def _flush_states(self, connection: Connection) -> None:
         while self._unsent:
-            topic = self._unsent.pop()
-            await connection.publish(topic, self._retained[topic], retain=True)
+            state = self._retained[topic := self._unsent.pop()]
+            connection.post(topic, "" if state is None else json.dumps(state), retain=True)
         self._new_state.clear()
 
     async def _relay(self, connection: Connection) -> None:
@@ -128,13 +127,13 @@ class Publisher:
         while True:
             self._new_events.clear()
             with suppress(StoreError):  # the doors raise the alarm for that, and it must get out
-                while records := await asyncio.to_thread(self._audit.after, sent, _BATCH):
-                    sent = records[-1][0]
-                    sending = (self._send(connection, door, text) for _, door, text in records if door)
-                    await receipts.put((asyncio.gather(*sending, return_exceptions=True), sent))
+                while records := await self._journal.after(sent, _BATCH):
+                    sent = records[-1].number
+                    sending = self._send(connection, [(door, text) for _, door, text in records if door])
+                    await receipts.put((asyncio.gather(sending, return_exceptions=True), sent))
             while self._unrecorded:
                 event = self._unrecorded.popleft()
-                await self._send(connection, event.door, json.dumps(event.payload()))
+                await self._send(connection, [(event.door, json.dumps(event.payload()))])
             if not self._connection:  # the farewell
                 await receipts.join()
                 return
@@ -148,8 +147,13 @@ class Publisher:
             self._mark(last)
             receipts.task_done()
 
-    async def _send(self, connection: Connection, door: str | None, payload: str) -> None:
-        await connection.publish(f"{self.prefix}/door/{door}/event", payload, 1)
+    async def _send(self, connection: Connection, events: Sequence[tuple[str | None, str]]) -> None:
+        """Publish events, each with its door, and wait until the broker has them all."""
+        messages = [(f"{self.prefix}/door/{door}/event", payload) for door, payload in events]
+        for message in messages[:-1]:
+            connection.post(*message, 1)
+        if messages:
+            await connection.publish(*messages[-1], 1)
 
 
 class UnlockTopic:
@@ -161,7 +165,7 @@ class UnlockTopic:
     async def unlock(self, command: Unlock) -> None:
         """Publish at QoS 0, which no broker queues for a lock that is away."""
         topic = f"{self._publisher.prefix}/door/{command.door}/unlock"
-        await self._publisher.send_now(topic, json.dumps(command.payload()))
+        self._publisher.send_now(topic, json.dumps(command.payload()))
 
     async def lock(self) -> None:
         """The lock times itself."""

@@ -6,12 +6,13 @@ import math
 import random
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from heartlatch.access.attempts import Sign
+from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.publisher import Publisher
 from heartlatch.drivers.broker import MAX_LAG_S
 from heartlatch.drivers.formats import Drop
@@ -20,7 +21,7 @@ from heartlatch.drivers.links import stream
 from heartlatch.drivers.port import open_port
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Beat, Contact, Tracker
+from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker, look_ahead
 
 SILENCE_S = 1.5  # is a release
 _STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buffers is stale
@@ -52,7 +53,12 @@ class Sensor:
     """One sensor, whether it is on a port or on a topic."""
 
     def __init__(
-        self, name: str, settings: SensorSettings, publisher: Publisher, challenges: Challenges
+        self,
+        name: str,
+        settings: SensorSettings,
+        publisher: Publisher,
+        challenges: Challenges,
+        arrivals: "Batch[Sensor]",
     ) -> None:
         self.name, self.settings = name, settings
         self.tracker = Tracker(settings.rate)
@@ -63,8 +69,9 @@ class Sensor:
         self.measured_rate: float | None = None
         self.dropped: Counter[str] = Counter()
         self.lost = 0  # samples, as far as the format tells
+        self.arrived: Samples | None = None  # and waits to be tracked, together with other sensors' blocks
         self.tried = asyncio.Event()  # set once the port has been opened, or has failed to open
-        self._publisher = publisher
+        self._publisher, self._arrivals = publisher, arrivals
         self._decoder = settings.codec()
         self._verifier = settings.verifier(challenges, time.monotonic())
         self._ticked, self._heard, self._deaf_until = time.monotonic(), -math.inf, 0.0
@@ -106,7 +113,7 @@ class Sensor:
                 self.connected = True
                 self.publish()
                 self.tried.set()
-                await stream(port, self._decoder, self._receive)
+                await stream(port, self._decoder, self.receive)
         finally:
             self.tried.set()
             self.connected = False
@@ -123,13 +130,60 @@ class Sensor:
         elif self._benched:
             self._benched = time.monotonic() - self._heard < _BENCH_S
         elif not self._verifier:
-            self._receive(payload)
+            self.receive(payload)
         else:
             for part in self._verifier.open(payload, time.monotonic()):
                 if isinstance(part, Drop):
                     self._drop(part)
                 else:
-                    self._receive(part)
+                    self.receive(part)
+
+    def receive(self, data: bytes) -> bool:
+        """Take bytes from the link, and say whether they held samples."""
+        now, sampled = time.monotonic(), False
+        if not self.connected:
+            self.connected = True
+            self.publish()
+        if now - self._ticked > _STALL_S or now < self._deaf_until:
+            self._shed()
+            return True
+        if self._flowing and now - self._heard > SILENCE_S:
+            self._fall_silent()
+        self._heard, self._flowing = now, True
+        try:
+            for piece in self._decoder.decode(data):
+                if isinstance(piece, Drop):
+                    self._drop(piece)
+                else:
+                    sampled = True
+                    self._measure(piece, now)
+                    self.catch_up()
+                    self.arrived = piece
+                    self._arrivals.add(self)
+        except Exception as error:  # noqa: BLE001
+            self.fail(error)
+        return sampled
+
+    def catch_up(self) -> None:
+        """Track the block that has arrived, if any. Call this before anything that must come after it."""
+        samples, self.arrived = self.arrived, None
+        if samples is None:
+            return
+        try:
+            signs = self.tracker.push(samples)
+            if time.monotonic() - self._heard > _STALL_S:
+                self._shed()
+                signs = [sign for sign in signs if isinstance(sign, Release)]
+            self._pass_on(samples, signs)
+        except Exception as error:  # noqa: BLE001
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        """Meet a fault of our own: deny whoever is there, and start afresh."""
+        log.error("sensor %s: unexpected failure", self.name, exc_info=error)
+        self.tracker, self.contact, self.arrived = Tracker(self.settings.rate), False, None
+        if self._listener:
+            self._listener.abort("error")
 
     def tick(self, now: float) -> None:
         """Notice silence, which no arriving byte can announce."""
@@ -150,33 +204,6 @@ class Sensor:
     def _listener(self) -> Listener | None:
         return self.borrower or self.door
 
-    def _receive(self, data: bytes) -> bool:
-        """Take bytes from the link, and say whether they held samples."""
-        now, sampled = time.monotonic(), False
-        if not self.connected:
-            self.connected = True
-            self.publish()
-        if now - self._ticked > _STALL_S or now < self._deaf_until:
-            self._shed()
-            return True
-        if self._flowing and now - self._heard > SILENCE_S:
-            self._fall_silent()
-        try:
-            for piece in self._decoder.decode(data):
-                if isinstance(piece, Drop):
-                    self._drop(piece)
-                else:
-                    sampled = True
-                    self._measure(piece, now)
-                    self._pass_on(piece, self.tracker.push(piece))
-        except Exception:
-            log.exception("sensor %s: unexpected failure", self.name)
-            self.tracker, self.contact = Tracker(self.settings.rate), False
-            if self._listener:
-                self._listener.abort("error")
-        self._heard, self._flowing = now, True
-        return sampled
-
     def _pass_on(self, samples: Samples, signs: list[Sign]) -> None:
         for sign in signs:
             if not isinstance(sign, Beat):
@@ -193,6 +220,7 @@ class Sensor:
             log.warning("sensor %s: dropped %s (%d so far)", self.name, drop.cause, count)
         self.lost += drop.lost
         if drop.gap:
+            self.catch_up()
             self._meter = None
             self.tracker.gap()
             for tap in self.taps:
@@ -202,12 +230,14 @@ class Sensor:
 
     def _shed(self) -> None:
         """Give up on a signal that has arrived too late to act on."""
+        self.arrived = None
         if self._listener:
             self._listener.abort("overload")
         self._drop(Drop("samples that arrived late"))
         self._decoder = self.settings.codec()
 
     def _fall_silent(self) -> None:
+        self.catch_up()
         self._flowing, self._meter, self._decoder = False, None, self.settings.codec()
         self._pass_on(np.empty(0), self.tracker.release())
         self.publish()
@@ -223,3 +253,14 @@ class Sensor:
             self.measured_rate, self._meter = round(count / (now - since), 1), (now, 0)
             if was_ok is not False and (advice := rate_advice(self.measured_rate, self.settings.rate)):
                 log.warning("sensor %s: %s", self.name, advice)
+
+
+def track_together(sensors: Sequence[Sensor]) -> None:
+    """Track the blocks that have arrived at these sensors."""
+    try:
+        look_ahead({sensor.tracker: sensor.arrived for sensor in sensors if sensor.arrived is not None})
+    except Exception as error:  # noqa: BLE001
+        for sensor in sensors:
+            sensor.fail(error)
+    for sensor in sensors:
+        sensor.catch_up()

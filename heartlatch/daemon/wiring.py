@@ -5,12 +5,13 @@ from contextlib import suppress
 from functools import partial
 
 from heartlatch.access.events import Moment
+from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.devices import build_door, door_topics
 from heartlatch.daemon.door import Door
 from heartlatch.daemon.home_assistant import discovery
 from heartlatch.daemon.host import Host
-from heartlatch.daemon.sensor import Sensor
+from heartlatch.daemon.sensor import Sensor, track_together
 from heartlatch.daemon.tasks import Tasks
 from heartlatch.drivers.broker import Handler
 from heartlatch.drivers.door.relays import note_relays
@@ -31,6 +32,7 @@ class Wiring:
         self.doors: dict[str, Door] = {}
         self._ports: dict[str, Tasks] = {}
         self._broker = Tasks()
+        self._arrivals = Batch(track_together)
         self._challenges, self._challenger = Challenges(), Tasks()
 
     async def apply(self, config: Config) -> None:
@@ -100,7 +102,8 @@ class Wiring:
 
     def _add_sensor(self, name: str) -> None:
         settings = self.config.sensors[name]
-        sensor = self.sensors[name] = Sensor(name, settings, self.host.publisher, self._challenges)
+        sensor = Sensor(name, settings, self.host.publisher, self._challenges, self._arrivals)
+        self.sensors[name] = sensor
         self._ports[name] = Tasks()
         if sensor.settings.serial:
             self._ports[name].supervise(f"sensor {name}", sensor.read_port)

@@ -1,7 +1,6 @@
 """MQTT connections. Everything that depends on aiomqtt is here."""
 
 import asyncio
-import io
 import logging
 import socket
 import ssl
@@ -9,11 +8,12 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Literal, Self
 
 import aiomqtt
 from pydantic import AfterValidator, Field, model_validator
 
+from heartlatch.drivers.sieve import SievedSocket
 from heartlatch.errors import ConfigError, LinkError
 from heartlatch.settings import File, Settings, read_secret
 
@@ -24,7 +24,7 @@ _PATIENCE_S = 1.0  # with no newer proof of a round trip than this, look for a f
 _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
 _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
 _TIMEOUT_S = 5.0
-_GULP_BYTES = 4096
+_MAX_QUEUED = 1000
 _REFUSED = 0x80
 
 log = logging.getLogger(__name__)
@@ -88,52 +88,15 @@ class BrokerSettings(Settings):
         return password, context
 
 
-class _Inbox(asyncio.Queue[aiomqtt.Message]):
-    """Stands in for aiomqtt's incoming queue and holds nothing, so that no backlog grows in memory."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.handlers: dict[str, Handler] = {}
-        self.muted: set[str] = set()
-        self.load: defaultdict[str, int] = defaultdict(int)
-
-    def put_nowait(self, item: aiomqtt.Message) -> None:
-        topic = item.topic.value
-        if topic not in self.muted and (handler := self.handlers.get(topic)):
-            self.load[topic] += len(item.payload) + _MESSAGE_BYTES
-            handler(item.payload, item.retain)
-
-
-class _Gulping:
-    """A socket that is read in gulps. paho alone spends five system calls on each message."""
-
-    def __init__(self, plain: socket.socket) -> None:
-        self._socket, self._gulp, self._left, self._sated = plain, io.BytesIO(), 0, False
-
-    def recv(self, most: int) -> bytes:
-        if not self._left:
-            if self._sated:  # let the loop turn, or a backlog would starve everything else
-                self._sated = False
-                raise BlockingIOError
-            gulp = self._socket.recv(_GULP_BYTES)
-            self._gulp, self._left, self._sated = io.BytesIO(gulp), len(gulp), len(gulp) == _GULP_BYTES
-        data = self._gulp.read(most)
-        self._left -= len(data)
-        return data
-
-    def pending(self) -> int:
-        """As for TLS, aiomqtt reads on for as long as this is not zero."""
-        return self._left
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._socket, name)
-
-
 class Connection:
     """One connection. Nothing sent on it is ever sent again on a later one."""
 
-    def __init__(self, client: aiomqtt.Client, inbox: _Inbox) -> None:
-        self._client, self._inbox = client, inbox
+    def __init__(self, client: aiomqtt.Client) -> None:
+        self._client, self._paho = client, client._client  # noqa: SLF001
+        self._paho._sock = SievedSocket(self._paho._sock, self._deliver)  # type: ignore[assignment, arg-type]  # noqa: SLF001
+        self._handlers: dict[str, Handler] = {}
+        self._muted: set[str] = set()
+        self._load: defaultdict[str, int] = defaultdict(int)
         self._heard = time.monotonic()
 
     @property
@@ -143,7 +106,7 @@ class Connection:
 
     async def subscribe(self, handlers: Mapping[str, Handler]) -> None:
         """Have these topics' messages, and no others, handed over as they arrive and at most once."""
-        old, self._inbox.handlers = self._inbox.handlers, dict(handlers)
+        old, self._handlers = self._handlers, dict(handlers)
         new, gone = [topic for topic in handlers if topic not in old], list(old.keys() - handlers.keys())
         try:
             if gone:
@@ -151,10 +114,14 @@ class Connection:
             codes = await self._client.subscribe([(topic, 0) for topic in new]) if new else ()
         except aiomqtt.MqttError as error:
             raise LinkError(f"The broker did not take a subscription ({error}).") from error
-        if refused := [
-            t for t, code in zip(new, codes, strict=True) if getattr(code, "value", code) == _REFUSED
-        ]:
-            raise LinkError(f"The broker refuses a subscription to {refused[0]}. Check its ACL.")
+        for topic, code in zip(new, codes, strict=True):
+            if getattr(code, "value", code) == _REFUSED:
+                raise LinkError(f"The broker refuses a subscription to {topic}. Check its ACL.")
+
+    def post(self, topic: str, payload: str, qos: Literal[0, 1] = 0, *, retain: bool = False) -> None:
+        """Publish without waiting. A broker's receipts come in order, so a later one stands for this too."""
+        if failure := self._paho.publish(topic, payload, qos, retain).rc:
+            raise LinkError(f"The broker did not take a message ({aiomqtt.MqttCodeError(failure)}).")
 
     async def publish(
         self, topic: str, payload: str | bytes, qos: Literal[0, 1] = 0, *, retain: bool = False
@@ -167,25 +134,32 @@ class Connection:
 
     async def watch(self) -> None:
         """Measure the lag, and mute any topic that causes it, until the connection fails. Then raise."""
-        requests: set[asyncio.Future[Any]] = {
-            asyncio.ensure_future(anext(self._client.messages))
-        }  # only fails
+        requests: set[asyncio.Future[None]] = {asyncio.ensure_future(self._deliver_the_rest())}
         try:
             while True:
-                self._inbox.load.clear()
+                self._load.clear()
                 requests.add(asyncio.ensure_future(self._probe()))
                 done, _ = await asyncio.wait(requests, timeout=_PROBE_S, return_when=asyncio.FIRST_EXCEPTION)
                 for request in done:
                     request.result()
                 requests -= done
                 if self.lag > _PATIENCE_S:
-                    floods = [
-                        topic for topic, load in self._inbox.load.items() if load > _FLOOD_BYTES * _PROBE_S
-                    ]
+                    floods = [topic for topic, load in self._load.items() if load > _FLOOD_BYTES * _PROBE_S]
                     requests.update(asyncio.ensure_future(self._mute(topic)) for topic in floods)
         finally:
             for request in requests:
                 _discard(request)
+
+    def _deliver(self, topic: bytes, payload: bytes, retained: bool) -> None:  # noqa: FBT001
+        name = topic.decode(errors="replace")
+        if name not in self._muted and (handler := self._handlers.get(name)):
+            self._load[name] += len(payload) + _MESSAGE_BYTES
+            handler(payload, retained)
+
+    async def _deliver_the_rest(self) -> None:
+        """Some brokers send a higher QoS than was asked for. This is also where a lost connection shows."""
+        async for message in self._client.messages:
+            self._deliver(message.topic.value.encode(), message.payload, message.retain)
 
     async def _probe(self) -> None:
         """Time a request that is answered in turn with the messages, and that needs no rights."""
@@ -195,10 +169,10 @@ class Connection:
 
     async def _mute(self, topic: str) -> None:
         log.warning("broker: %s is flooding, so it is not read for %g s", topic, MUTE_S)
-        self._inbox.muted.add(topic)
+        self._muted.add(topic)
         await asyncio.gather(self._client.unsubscribe(topic), asyncio.sleep(MUTE_S))
-        self._inbox.muted.discard(topic)
-        if topic in self._inbox.handlers:
+        self._muted.discard(topic)
+        if topic in self._handlers:
             await self._client.subscribe(topic)
 
 
@@ -208,7 +182,7 @@ def _not_an_echo(record: logging.LogRecord) -> bool:
     return record.name != "mqtt" and not any(words in record.getMessage() for words in echoes)
 
 
-def _discard(request: asyncio.Future[Any]) -> None:
+def _discard(request: asyncio.Future[None]) -> None:
     if not request.cancel() and not request.cancelled():
         request.exception()
 
@@ -216,7 +190,6 @@ def _discard(request: asyncio.Future[Any]) -> None:
 @asynccontextmanager
 async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None) -> AsyncIterator[Connection]:
     """Connect, with a clean session and a retained will. Any failure, then or later, is a `LinkError`."""
-    inbox = _Inbox()
     for name in ("asyncio", "mqtt"):
         logging.getLogger(name).addFilter(_not_an_echo)
     password, context = await asyncio.to_thread(settings.credentials)
@@ -228,7 +201,7 @@ async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None)
         password=password,
         tls_context=context,
         will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
-        queue_type=cast("type[_Inbox]", lambda **_: inbox),
+        max_queued_incoming_messages=_MAX_QUEUED,
         timeout=_TIMEOUT_S,
         keepalive=15,
         max_inflight_messages=0,  # no limit: callers bound that themselves
@@ -237,8 +210,6 @@ async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None)
     client.pending_calls_threshold = 2**16
     try:
         async with client:
-            if not context:
-                client._client._sock = _Gulping(client._client._sock)  # type: ignore[assignment, arg-type]  # noqa: SLF001
-            yield Connection(client, inbox)
+            yield Connection(client)
     except aiomqtt.MqttError as error:
         raise LinkError(f"No connection to the broker at {host}:{port} ({error}).") from error

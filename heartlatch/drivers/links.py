@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from heartlatch.drivers.formats import Codec
@@ -48,11 +48,9 @@ def challenge_topic(prefix: str) -> str:
     return f"{prefix}/challenge"
 
 
-async def keep_challenging(
-    challenges: Challenges, prefix: str, publish: Callable[[str, str], Awaitable[None]]
-) -> None:
+async def keep_challenging(challenges: Challenges, prefix: str, publish: Callable[[str, str], None]) -> None:
     """Issue challenges until cancelled, whenever the broker is there."""
     while True:
         with suppress(LinkError):
-            await publish(challenge_topic(prefix), challenges.issue(time.monotonic()))
+            publish(challenge_topic(prefix), challenges.issue(time.monotonic()))
         await asyncio.sleep(CHALLENGE_EVERY_S)

@@ -86,14 +86,10 @@ class Polarity:
         self._mean = 0.0
         self._weight = 0.0  # grows from 0 to 1 as votes come in, and the loyalty with it
 
-    def follow(self, votes: list[float]) -> list[int]:
-        """The sign after each vote."""
-        sign, mean, weight, signs = self._sign, self._mean, self._weight, []
-        for vote in votes:
-            mean += (vote - mean) / MEMORY_BEATS
-            weight += (1 - weight) / MEMORY_BEATS
-            if mean * sign <= -LOYALTY * weight * weight or not sign:
-                sign = 1 if mean > 0 else -1
-            signs.append(sign)
-        self._sign, self._mean, self._weight = sign, mean, weight
-        return signs
+    def follow(self, vote: float) -> int:
+        """The sign after one more vote."""
+        self._mean += (vote - self._mean) / MEMORY_BEATS
+        self._weight += (1 - self._weight) / MEMORY_BEATS
+        if self._mean * self._sign <= -LOYALTY * self._weight * self._weight or not self._sign:
+            self._sign = 1 if self._mean > 0 else -1
+        return self._sign

@@ -22,10 +22,11 @@ QRS_WIDTH_S = 0.018  # Gaussian width of the wavelet behind the envelope
 QRS_HZ = 8.0  # and its pitch: low enough for a wide ectopic beat, above T waves and most motion
 
 
-def _windows(values: Samples, length: int, step: int) -> Samples:
-    """Overlapping rows of a contiguous array: `sliding_window_view` at a tenth of the cost."""
-    rows = (len(values) - length) // step + 1
-    return np.ndarray((rows, length), values.dtype, values, 0, (step * values.itemsize, values.itemsize))
+def _windows(rows: Samples, length: int, step: int) -> Samples:
+    """Overlapping stretches of contiguous rows, one under another: `sliding_window_view` costs ten times more."""
+    shape = len(rows), (rows.shape[1] - length) // step + 1, length
+    strides = rows.strides[0], step * rows.itemsize, rows.itemsize
+    return np.ndarray(shape, rows.dtype, rows, 0, strides).reshape(-1, length)
 
 
 def _filters(lag: Samples) -> tuple[Samples, NDArray[np.complex128]]:
@@ -64,19 +65,27 @@ class Bands:
         self.step = self.hop / TICKS_PER_HOP  # samples in a tick
         self._reach = math.ceil(REACH_S * rate)
         self._matrix = _matrix(rate, self.hop, self._reach)
-        self._waiting = np.full(2 * self._reach + 1, np.nan)
+        self.margin = 2 * self._reach + 1  # samples that the filters need besides a hop's own
+        self.count = 0  # samples so far
+        self._waiting = np.full(self.margin, np.nan)
 
     def sample_at(self, tick: float) -> float:
         """The sample number of a tick."""
         return (tick + 1) * self.step - self._reach - 1
 
-    def push(self, block: Samples) -> tuple[Samples, Samples]:
-        """The slope and the envelope at each tick of the hops that this block completes."""
+    def gather(self, block: Samples) -> Samples:
+        """The hops that this block completes, with the filters' reach to each side."""
         samples = np.concatenate((self._waiting, block))
-        hops = (len(samples) - 2 * self._reach - 1) // self.hop
-        self._waiting = samples[hops * self.hop :].copy()
-        steps = samples[1:] - samples[:-1]
-        if not math.isfinite(steps.dot(steps)):
+        whole = (len(samples) - self.margin) // self.hop * self.hop
+        self.count += len(block)
+        self._waiting = samples[whole:].copy()
+        return samples[: whole + self.margin]
+
+    def filter(self, gathered: Samples) -> tuple[Samples, Samples]:
+        """The slope and the envelope at each tick, with a row for each row of gathered samples."""
+        steps = gathered[:, 1:] - gathered[:, :-1]
+        if not math.isfinite(np.vdot(steps, steps)):
             steps[~np.isfinite(steps)] = 0
         bands = _windows(steps, len(self._matrix), self.hop).dot(self._matrix)
-        return bands[:, :TICKS_PER_HOP].ravel(), np.abs(bands[:, TICKS_PER_HOP:].view(np.complex128)).ravel()
+        slope, envelope = bands[:, :TICKS_PER_HOP], np.abs(bands[:, TICKS_PER_HOP:].view(np.complex128))
+        return slope.reshape(len(steps), -1), envelope.reshape(len(steps), -1)

@@ -51,16 +51,20 @@ _REVIEW = _View(np.arange(-30, 41), np.array([*range(-160, -SPAN + 1, SPAN), *ra
 def crests(envelope: Samples) -> Samples:
     """The running maximum over SPAN ticks, so SPAN - 1 ticks shorter than the envelope."""
     for width in (1, 2, 4):
-        envelope = np.maximum(envelope[width:], envelope[:-width])
+        envelope = np.maximum(envelope[..., width:], envelope[..., :-width])
     return envelope
 
 
 def find(crest: Samples, start: int, stop: int) -> Ticks:
-    """The candidates in this range: ticks that top all before them, and that none after them tops."""
-    here = crest[start:stop]
-    rises = here > crest[start - 1 : stop - 1]
-    holds = here >= crest[start + SPAN - 1 : stop + SPAN - 1]
-    return (rises & holds).nonzero()[0] + start
+    """The candidates in this range: ticks that top all before them, and that none after them tops.
+
+    The ticks of several rows are counted on from one row to the next.
+    """
+    here, found = crest[..., start:stop], np.zeros(crest.shape, bool)
+    rises = here > crest[..., start - 1 : stop - 1]
+    holds = here >= crest[..., start + SPAN - 1 : stop + SPAN - 1]
+    np.logical_and(rises, holds, out=found[..., start:stop])
+    return found.ravel().nonzero()[0]
 
 
 def _look(tracks: Tracks, ticks: Ticks, view: _View) -> Features:

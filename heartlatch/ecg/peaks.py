@@ -1,7 +1,12 @@
-"""R-peaks from a stream of samples, whether it comes 25 samples or a day at a time."""
+"""R-peaks from a stream of samples, whether it comes 25 samples or a day at a time.
+
+A hop of one stream is so little arithmetic that calling numpy costs more than the work. So `advance` lays
+many streams end to end and treats them as one: no candidate looks far enough to see another's signal.
+"""
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,102 +45,127 @@ class Detector:
     """Finds R-peaks in a stream. How the stream is split into blocks makes no difference."""
 
     def __init__(self, rate: float, networks: Networks | None = None) -> None:
-        self._bands = Bands(rate)
-        self.hop = self._bands.hop
-        self._networks = networks or load()
-        self._tracks = Tracks(np.zeros(_KEPT_TICKS), np.zeros(_KEPT_TICKS), np.full(_KEPT_TICKS, NOTHING))
-        self._envelope = np.zeros(SPAN - 1)
-        self._origin = -_KEPT_TICKS  # the tick with which the tracks start
-        self._queue: deque[tuple[int, float]] = deque()  # candidates in waiting: tick, log-odds
-        self._last_beat = -math.inf
-        self._polarity = Polarity()
-        self._count = 0
+        self.bands, self.networks = Bands(rate), networks or load()
+        self.hop = self.bands.hop
+        self.tracks = np.repeat([[0], [0], [NOTHING]], _KEPT_TICKS, axis=1)  # as the fields of `Tracks`
+        self.tail = np.zeros(SPAN - 1)  # of the envelope
+        self.origin = -_KEPT_TICKS  # the tick with which the tracks start
+        self.queue: deque[tuple[int, float]] = deque()  # candidates in waiting: tick, log-odds
+        self.last_beat = -math.inf
+        self.polarity = Polarity()
 
     def push(self, block: Samples) -> list[Peak]:
         """The peaks that these samples settle, in order."""
-        peaks = []
-        batch = BATCH_HOPS * self.hop
+        batch, peaks = BATCH_HOPS * self.hop, []
         for start in range(0, len(block), batch):
-            peaks += self._advance(block[start : start + batch])
-        self._count += len(block)
+            peaks += advance([self], [block[start : start + batch]])[0]
         return peaks
 
     def flush(self) -> list[Peak]:
         """The peaks still in waiting when the stream ends."""
-        last = self._count - 1
+        last = self.bands.count - 1
         return [peak for peak in self.push(np.full(_FLUSH_HOPS * self.hop, np.nan)) if peak.position <= last]
 
     def forget_polarity(self) -> None:
         """The next beat may be another person's."""
-        self._polarity = Polarity()
+        self.polarity = Polarity()
 
     @property
     def envelope(self) -> Samples:
         """The QRS envelope of the last five seconds, a value for each tick."""
-        return self._tracks.crest
+        return Tracks(*self.tracks).crest
 
     def quiet_until(self) -> float:
         """The position before which no more peaks are expected."""
-        hopeful = (tick for tick, odds in self._queue if odds > HOPEFUL_ODDS)
-        return self._bands.sample_at(next(hopeful, self._origin + _KEPT_TICKS - GLANCE_WAIT))
+        hopeful = (tick for tick, odds in self.queue if odds > HOPEFUL_ODDS)
+        return self.bands.sample_at(next(hopeful, self.origin + _KEPT_TICKS - GLANCE_WAIT))
 
-    def _advance(self, block: Samples) -> list[Peak]:
-        slope, envelope = self._bands.push(block)
-        if not len(slope):
-            return []
-        envelope = np.concatenate((self._envelope, envelope))
-        tracks = Tracks(
-            np.concatenate((self._tracks.slope, slope)),
-            np.concatenate((self._tracks.crest, candidates.crests(envelope))),
-            np.concatenate((self._tracks.odds, np.full(len(slope), NOTHING))),
-        )
-        self._glance(tracks)
-        beats = self._settle(tracks) if self._queue else []
-        peaks = self._align(tracks, beats) if beats else []
-        self._envelope = envelope[1 - SPAN :].copy()
-        self._tracks = Tracks(*[track[-_KEPT_TICKS:].copy() for track in tracks])
-        self._origin += len(slope)
-        return peaks
 
-    def _glance(self, tracks: Tracks) -> None:
+def advance(detectors: Sequence[Detector], blocks: Sequence[Samples]) -> list[list[Peak]]:
+    """Push a block into each of some like detectors, completing as many hops in each. Returns each one's peaks."""
+    gathered = np.array([one.bands.gather(block) for one, block in zip(detectors, blocks, strict=True)])
+    if gathered.shape[1] <= detectors[0].bands.margin:
+        return [[] for _ in detectors]
+    sheet = _Sheet(detectors, *detectors[0].bands.filter(gathered))
+    sheet.glance()
+    peaks = sheet.align(sheet.settle())
+    sheet.hand_back()
+    return peaks
+
+
+_Candidate = tuple[int, int, float]
+"""Its row and its place on a sheet, and its log-odds."""
+
+
+class _Sheet:
+    """A row for each detector: the tracks that it has kept, and the new ticks. Places count on across rows."""
+
+    def __init__(self, detectors: Sequence[Detector], slope: Samples, envelope: Samples) -> None:
+        self._detectors, self._networks = detectors, detectors[0].networks
+        self._width = _KEPT_TICKS + slope.shape[1]
+        self._offsets = [row * self._width - one.origin for row, one in enumerate(detectors)]  # tick to place
+        envelope = np.concatenate(([one.tail for one in detectors], envelope), axis=1)
+        self._tails = envelope[:, 1 - SPAN :].copy()
+        self._rows = np.empty((len(Tracks._fields), len(detectors), self._width))
+        for row, one in enumerate(detectors):
+            self._rows[:, row, :_KEPT_TICKS] = one.tracks
+        new = self._rows[..., _KEPT_TICKS:]
+        new[0], new[1], new[2] = slope, candidates.crests(envelope), NOTHING
+        flat = self._rows.reshape(len(new), -1)
+        self._tracks = Tracks(flat[0], flat[1], flat[2])
+
+    def glance(self) -> None:
         """Queue the new candidates that may be beats."""
-        ticks = candidates.find(tracks.crest, _KEPT_TICKS - GLANCE_WAIT, len(tracks.crest) - GLANCE_WAIT)
-        if len(ticks):
-            odds = self._networks.glance.odds(candidates.glance(tracks, ticks))
-            tracks.odds[ticks] = odds
-            pairs = zip(ticks.tolist(), odds.tolist(), strict=True)
-            self._queue.extend([(tick + self._origin, odds) for tick, odds in pairs if odds > DISMISSED])
+        places = candidates.find(self._rows[1], _KEPT_TICKS - GLANCE_WAIT, self._width - GLANCE_WAIT)
+        if not len(places):
+            return
+        glances = self._networks.glance.odds(candidates.glance(self._tracks, places))
+        self._tracks.odds[places] = glances
+        for place, odds in zip(places.tolist(), glances.tolist(), strict=True):
+            if odds > DISMISSED:
+                row = place // self._width
+                self._detectors[row].queue.append((place - self._offsets[row], odds))
 
-    def _settle(self, tracks: Tracks) -> list[tuple[int, float]]:
-        """Take the beats from the queue, up to the first doubt whose review is not yet due."""
-        due = self._origin + len(tracks.odds) - GLANCE_WAIT - REVIEW_WAIT
-        ready = []
-        while self._queue and (self._queue[0][0] < due or self._queue[0][1] >= CERTAIN):
-            ready.append(self._queue.popleft())
+    def settle(self) -> list[_Candidate]:
+        """Take the beats from each queue, up to the first doubt whose review is not yet due."""
+        ready: list[_Candidate] = []
+        for row, one in enumerate(self._detectors):
+            due = one.origin + self._width - GLANCE_WAIT - REVIEW_WAIT
+            while one.queue and (one.queue[0][0] < due or one.queue[0][1] >= CERTAIN):
+                tick, odds = one.queue.popleft()
+                ready.append((row, tick + self._offsets[row], odds))
         reviewed = {}
-        if doubts := [tick for tick, odds in ready if odds < CERTAIN]:
-            features = candidates.review(tracks, np.array(doubts) - self._origin)
+        if doubts := [place for _, place, odds in ready if odds < CERTAIN]:
+            features = candidates.review(self._tracks, np.array(doubts))
             reviewed = dict(zip(doubts, self._networks.review.odds(features).tolist(), strict=True))
         beats = []
-        for tick, glanced in ready:
-            odds = reviewed.get(tick, glanced)
-            if odds > 0 and tick - self._last_beat >= REFRACTORY_TICKS:
-                self._last_beat = tick
-                beats.append((tick - self._origin, odds))
+        for row, place, glanced in ready:
+            one, tick, odds = self._detectors[row], place - self._offsets[row], reviewed.get(place, glanced)
+            if odds > 0 and tick - one.last_beat >= REFRACTORY_TICKS:
+                one.last_beat = tick
+                beats.append((row, place, odds))
         return beats
 
-    def _align(self, tracks: Tracks, beats: list[tuple[int, float]]) -> list[Peak]:
-        places, odds = zip(*beats, strict=True)
-        ticks = np.array(places)
-        waves = measure(tracks.slope, ticks)
-        signs = self._polarity.follow(waves.vote.tolist())
-        either = (
-            self._bands.sample_at(self._origin)
-            + (ticks + np.array([waves.upright, waves.inverted])) * self._bands.step
-        )
-        positions, opposites = np.where(np.array(signs) > 0, either, either[::-1]).tolist()
-        peaks = map(Peak._make, zip(positions, signs, opposites, waves.height.tolist(), odds, strict=True))
-        return [peak for peak in peaks if peak.position >= 0]
+    def align(self, beats: list[_Candidate]) -> list[list[Peak]]:
+        """Each detector's beats, placed on their R waves."""
+        peaks: list[list[Peak]] = [[] for _ in self._detectors]
+        if not beats:
+            return peaks
+        waves = np.array(measure(self._tracks.slope, np.array([place for _, place, _ in beats]))).T.tolist()
+        for (row, place, odds), (upright, inverted, height, vote) in zip(beats, waves, strict=True):
+            one, tick = self._detectors[row], place - self._offsets[row]
+            sign = one.polarity.follow(vote)
+            up, down = one.bands.sample_at(tick + upright), one.bands.sample_at(tick + inverted)
+            peak = Peak(up, sign, down, height, odds) if sign > 0 else Peak(down, sign, up, height, odds)
+            if peak.position >= 0:
+                peaks[row].append(peak)
+        return peaks
+
+    def hand_back(self) -> None:
+        """Leave each detector with its latest ticks."""
+        for row, one in enumerate(self._detectors):
+            one.tracks[:], one.tail[:] = self._rows[:, row, -_KEPT_TICKS:], self._tails[row]
+            one.origin += self._width - _KEPT_TICKS
 
 
 def find_peaks(samples: Samples, rate: float, networks: Networks | None = None) -> Samples:

@@ -1,7 +1,8 @@
 """From one sensor's samples to contact, beats and release."""
 
 import math
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from heartlatch.ecg import contact
 from heartlatch.ecg.frames import AFTER_S, BEFORE_S, Frame, frame_between
-from heartlatch.ecg.peaks import WORST_DELAY_S, Detector, Peak
+from heartlatch.ecg.peaks import WORST_DELAY_S, Detector, Peak, advance
 from heartlatch.ecg.quality import Flaw, Inspector, diagnose
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.trace import Trace
@@ -61,8 +62,9 @@ class Tracker:
         self._restart()
 
     def _restart(self) -> None:
-        self._detector = Detector(self.rate)
-        self._trace = Trace(int(TRACE_S * self.rate), self._detector.hop)
+        self.detector = Detector(self.rate)
+        self.ahead: list[Peak] | None = None  # of the coming hop, if `look_ahead` has found them
+        self._trace = Trace(int(TRACE_S * self.rate), self.detector.hop)
         self._flat_hops = 0
         self._forget(before=0)
 
@@ -77,7 +79,7 @@ class Tracker:
         self._deadline = math.inf  # for the next beat
         self._heard = before  # the last clear beat
         self._excused = False  # whether the deadline was already put off since then
-        self._detector.forget_polarity()
+        self.detector.forget_polarity()
 
     @property
     def seconds(self) -> float:
@@ -111,6 +113,13 @@ class Tracker:
                 events += self._take(block[start:stop])
         return events
 
+    def coming_hop(self, block: Samples) -> Samples | None:
+        """The next hop, if this block completes it and has no lead-off."""
+        trace, hop = self._trace, self.detector.hop
+        if len(block) < (room := hop - trace.end % hop) or not math.isfinite(block.dot(block)):
+            return None
+        return np.concatenate((trace.between(trace.end + room - hop, trace.end), block[:room]))
+
     def gap(self) -> None:
         """Samples were lost here: no frame may span this point, and none from before it is still to come."""
         self._fresh = self._trace.end
@@ -122,11 +131,11 @@ class Tracker:
 
     def release(self) -> list[Event]:
         """The input ended or fell silent: the last beats, and a Release if there was contact."""
-        trace, hop = self._trace, self._detector.hop
+        trace, hop = self._trace, self.detector.hop
         events: list[Event] = []
         if trace.end > contact.SHORTEST_S * self.rate:
             rest = trace.between(trace.end - trace.end % hop, trace.end)
-            events += self._follow(self._detector.push(rest) + self._detector.flush())
+            events += self._follow(self.detector.push(rest) + self.detector.flush())
         self._parting_flaw = self.flaw
         events += self._let_go(trace.end)
         self._start += trace.end
@@ -136,7 +145,7 @@ class Tracker:
     def _take(self, block: Samples) -> list[Event]:
         """Go through the samples hop by hop, so that the arithmetic is the same however they arrive."""
         events: list[Event] = []
-        hop, trace = self._detector.hop, self._trace
+        hop, trace = self.detector.hop, self._trace
         while len(block) >= (room := hop - trace.end % hop):
             trace.extend(block[:room])
             block = block[room:]
@@ -146,13 +155,14 @@ class Tracker:
         return events
 
     def _hop(self, samples: Samples) -> list[Event]:
-        events = self._follow(self._detector.push(samples))
+        ahead, self.ahead = self.ahead, None
+        events = self._follow(self.detector.push(samples) if ahead is None else ahead)
         flat = samples[0] == samples[-1] and samples.min() == samples.max()
         self._flat_hops = self._flat_hops + 1 if flat else 0
         if self._flat_hops >= contact.FLAT_HOPS:
             events += self._let_go(self._trace.end)
         elif self._trace.end > self._deadline:
-            events += self._expire(self._detector.quiet_until())
+            events += self._expire(self.detector.quiet_until())
         return events
 
     def _follow(self, peaks: list[Peak]) -> list[Event]:
@@ -178,7 +188,7 @@ class Tracker:
         if position > self._deadline and self._touching and not self._excused:
             self._excused = True
             silence = (self._trace.end - self._heard) / self.rate
-            if contact.was_artefact(self._detector.envelope, silence):
+            if contact.was_artefact(self.detector.envelope, silence):
                 self._deadline += contact.ARTEFACT_ALLOWANCE_S * self.rate
         return self._let_go(self._deadline - BEFORE_S * self.rate) if position > self._deadline else []
 
@@ -200,13 +210,11 @@ class Tracker:
 
     def _hold(self, beat: Beat, sign: int) -> list[Event]:
         """Keep a beat until there is contact; then declare it, and hand over all that were kept."""
-        self._held = [pair for pair in self._held[2 - contact.MOST_PEAKS :] if pair[1] == sign] + [
-            (beat, sign)
-        ]
+        self._held = [pair for pair in self._held[2 - contact.MOST_PEAKS :] if pair[1] == sign]
+        self._held.append((beat, sign))
         beats = [beat for beat, _ in self._held]
-        if not contact.is_heart(
-            self._odds, [beat.frame for beat in beats if beat.flaw is not Flaw.ARTIFICIAL]
-        ):
+        natural = [beat.frame for beat in beats if beat.flaw is not Flaw.ARTIFICIAL]
+        if not contact.is_heart(self._odds, natural):
             return []
         self._touching, self._held = True, []
         return [Contact(self.seconds, beats[0].peak), *(replace(beat, at=self.seconds) for beat in beats)]
@@ -227,3 +235,18 @@ class Tracker:
         if not flaw and min(first.odds, second.odds) < contact.DOUBTFUL_ODDS:
             flaw = Flaw.NOISE
         return Beat(self.seconds, (self._start + left) / self.rate, frame, flaw)
+
+
+def look_ahead(blocks: Mapping[Tracker, Samples]) -> None:
+    """Detect the peaks of many trackers' next hops in one go. Each must then be pushed its block.
+
+    This changes no result, and takes a fraction of the time that each would take alone.
+    """
+    by_rate: defaultdict[float, dict[Tracker, Samples]] = defaultdict(dict)
+    for tracker, block in blocks.items():
+        if (hop := tracker.coming_hop(block)) is not None:
+            by_rate[tracker.rate][tracker] = hop
+    for hops in by_rate.values():
+        found = advance([tracker.detector for tracker in hops], list(hops.values()))
+        for tracker, peaks in zip(hops, found, strict=True):
+            tracker.ahead = peaks

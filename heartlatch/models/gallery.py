@@ -1,6 +1,8 @@
 """The learned matcher's decision rule: when the beats so far are enough to name someone."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +12,13 @@ from heartlatch.models.encoder import Encoder, Floats, compare
 from heartlatch.models.matcher import (
     IDENTIFY_FALSE_ACCEPT,
     VERIFY_FALSE_ACCEPT,
+    Gallery,
+    Look,
     Question,
     Template,
     Verdict,
 )
-from heartlatch.models.portrait import Portrait
+from heartlatch.models.portrait import Portrait, views
 
 MIN_BEATS = 3
 HASTE = 1.5  # taken off a score, over its beats: early looks are noisy, and must leave the rate to later ones
@@ -29,7 +33,18 @@ _NO_MATCH = Verdict("no_match")
 _TOO_FEW = Verdict("poor_signal", detail="Too few steady heartbeats: keep still, and hold on for longer.")
 
 
-class LearnedGallery:
+class _Probe(NamedTuple):
+    signatures: Floats  # one for each pose
+    beats: int
+
+    def scores(self, rows: Floats) -> Floats:
+        return np.asarray(compare(self.signatures, rows[:, :-1]).max(axis=0))
+
+    def evidence(self, rows: Floats) -> Floats:
+        return self.scores(rows) - rows[:, -1] - np.float32(HASTE / self.beats)
+
+
+class LearnedGallery(Gallery):
     """Everyone's templates in one matrix, whose rows are each a signature and then its caution."""
 
     def __init__(self, encoder: Encoder, calibration: Calibration, templates: Mapping[str, Template]) -> None:
@@ -46,28 +61,53 @@ class LearnedGallery:
 
     def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
         """How close the frames are to each person; empty if the gate accepts no beat."""
-        if not self._names or not (portrait := Portrait.of(frames)):
+        if not self._names or not (probe := self._probes([frames], fewest=1)[0]):
             return {}
-        return self._by_name(self._compare(portrait, self._rows))
+        return self._by_name(probe.scores(self._rows))
 
     def best_looks(self, frames: Sequence[Frame]) -> dict[str, float]:
         """The most evidence for each person at any look of an attempt: what a threshold has to hold back."""
-        portraits = (Portrait.of(frames[:count]) for count in range(MIN_BEATS, len(frames) + 1))
-        enough = [portrait for portrait in portraits if portrait and portrait.beats >= MIN_BEATS]
-        if not self._names or not enough:
+        probes = self._probes([frames[: count + 1] for count in range(len(frames))], fewest=MIN_BEATS)
+        if not (self._names and any(probes)):
             return {}
-        return self._by_name(np.max([self._evidence(portrait, self._rows) for portrait in enough], axis=0))
+        return self._by_name(np.max([probe.evidence(self._rows) for probe in probes if probe], axis=0))
 
-    def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
-        """The verdict on an attempt's frames so far, or None to wait for more. A final look never waits."""
-        portrait = Portrait.of(frames) if len(frames) >= MIN_BEATS else None
-        if not portrait or portrait.beats < MIN_BEATS:
-            return _TOO_FEW if final else None
+    def judge_each(self, looks: Sequence[Look]) -> list[Verdict | None]:
+        """The verdict on each look, or None to wait for more frames."""
+        probes = self._probes([look.frames for look in looks], fewest=MIN_BEATS)
+        return [
+            self._verdict(probe, question, final=final) if probe else _TOO_FEW if final else None
+            for probe, (_, question, final) in zip(probes, looks, strict=True)
+        ]
+
+    def lookalikes(self, name: str) -> list[str]:
+        """The other people whose enrolments a default ECG-alone door would take for this one."""
+        if not len(own := self._rows_of(name)):
+            return []
+        scores = compare(own[:, :-1], self._rows[:, :-1]).max(axis=0) - self._rows[:, -1]
+        close = np.unique(self._owners[scores >= self._threshold(IDENTIFY_FALSE_ACCEPT, self._rows)])
+        return [self._names[owner] for owner in close if self._names[owner] != name]
+
+    def _probes(self, takes: Sequence[Sequence[Frame]], fewest: int) -> list[_Probe | None]:
+        """Encode the takes in one go, except those in which the gate accepts too few beats."""
+        portraits = Portrait.of_each([take if len(take) >= fewest else () for take in takes])
+        usable = {
+            portrait: portrait.poses() for portrait in portraits if portrait and portrait.beats >= fewest
+        }
+        probes: dict[Portrait | None, _Probe] = {}
+        if usable:
+            signatures = self._encoder.signatures(self._encoder.embed(views([*chain(*usable.values())])))
+            for portrait, poses in usable.items():
+                probes[portrait] = _Probe(signatures[: len(poses)], portrait.beats)
+                signatures = signatures[len(poses) :]
+        return [probes.get(portrait) for portrait in portraits]
+
+    def _verdict(self, probe: _Probe, question: Question, *, final: bool) -> Verdict | None:
         rows = self._rows if question.claim is None else self._rows_of(question.claim)
         if not len(rows):
             return _NO_MATCH
 
-        evidence = self._evidence(portrait, rows)
+        evidence = probe.evidence(rows)
         best, rate = float(evidence.max()), question.false_accept
         if rate is None:
             rate = IDENTIFY_FALSE_ACCEPT if question.claim is None else VERIFY_FALSE_ACCEPT
@@ -77,16 +117,8 @@ class LearnedGallery:
             if person is not None:
                 confident = best >= self._threshold(min(rate, CONFIDENT_FALSE_ACCEPT), rows)
                 return Verdict("match", person, confident=confident, score=best, threshold=threshold)
-        hopeless = portrait.beats >= HOPELESS_BEATS and best < self._calibration.threshold(HOPELESS_RATE)
+        hopeless = probe.beats >= HOPELESS_BEATS and best < self._calibration.threshold(HOPELESS_RATE)
         return Verdict("no_match", score=best, threshold=threshold) if final or hopeless else None
-
-    def lookalikes(self, name: str) -> list[str]:
-        """The other people whose enrolments a default ECG-alone door would take for this one."""
-        if not len(own := self._rows_of(name)):
-            return []
-        scores = compare(own[:, :-1], self._rows[:, :-1]).max(axis=0) - self._rows[:, -1]
-        close = np.unique(self._owners[scores >= self._threshold(IDENTIFY_FALSE_ACCEPT, self._rows)])
-        return [self._names[owner] for owner in close if self._names[owner] != name]
 
     def _rows_of(self, name: str) -> Floats:
         return self._rows[self._spans.get(name, slice(0))]
@@ -101,13 +133,6 @@ class LearnedGallery:
         runner_up = evidence[self._owners != owner].max(initial=-np.inf)
         clear = runner_up < min(threshold, evidence.max() - LEAD_DECADES * self._calibration.per_decade)
         return self._names[owner] if clear and not self.lookalikes(self._names[owner]) else None
-
-    def _evidence(self, portrait: Portrait, rows: Floats) -> Floats:
-        return self._compare(portrait, rows) - rows[:, -1] - np.float32(HASTE / portrait.beats)
-
-    def _compare(self, portrait: Portrait, rows: Floats) -> Floats:
-        probes = self._encoder.signatures(self._encoder.embed(portrait.views()))
-        return np.asarray(compare(probes, rows[:, :-1]).max(axis=0))
 
     def _by_name(self, scores: Floats) -> dict[str, float]:
         return dict(zip(self._names, np.maximum.reduceat(scores, self._firsts).tolist(), strict=True))

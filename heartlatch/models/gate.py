@@ -18,14 +18,15 @@ MIN_LIMIT, MAX_LIMIT = 0.2, 1.0  # of the reference's power: a normal beat's wor
 FAINT_ERROR = 0.005  # errors below this are all worth the same
 ENOUGH_WHOLE = 6  # frames; with fewer, and most of them broken, the sound halves are needed too
 
-_HEAD, _TAIL = HEAD_S <= 0.36, TAIL_S >= -0.14  # further out, a short RR interval brings in the other beat
+# Further out than these, a short RR interval brings in the other beat.
+_HEAD, _TAIL = slice(np.sum(HEAD_S <= 0.36)), slice(np.sum(TAIL_S < -0.14), None)
 
 
 def accepted(frames: Sequence[Frame]) -> NDArray[np.bool_]:
     """Which frames lie under the upper control limit; if few do, enough with one sound half to make up beats."""
     if not frames:
         return np.zeros(0, bool)
-    heads, tails = (weight > 0 for weight in weights(Halves.of(frames)))
+    heads, tails = (weight.ravel() > 0 for weight in weights(Halves.of(frames)))
     whole = heads & tails
     if whole.sum() >= min(ENOUGH_WHOLE, 0.8 * len(whole)):
         return whole
@@ -39,26 +40,27 @@ def weights(halves: Halves) -> tuple[Wave, Wave]:
     An ectopic beat comes early and is followed by a pause. So the shorter frames start with a normal beat,
     the longer ones end with one, and these set the reference and the limit.
     """
-    by_length = np.argsort(halves.rr.round(4), kind="stable")
-    trusted = len(by_length) if len(by_length) < 5 else max(3, (len(by_length) + 1) // 2)
+    by_length, count = np.argsort(halves.rr.round(4), kind="stable"), halves.rr.shape[1]
+    trusted = count if count < 5 else (count + 1) // 2
     return (
-        _weights(halves.heads[:, _HEAD], by_length[:trusted]),
-        _weights(halves.tails[:, _TAIL], by_length[-trusted:]),
+        _weights(halves.heads[..., _HEAD], by_length[:, :trusted]),
+        _weights(halves.tails[..., _TAIL], by_length[:, -trusted:]),
     )
 
 
-def _weights(rows: Wave, trusted: NDArray[np.intp]) -> Wave:
-    rows = rows - rows.mean(axis=1, keepdims=True)
+def _weights(rows: Wave, frames: NDArray[np.intp]) -> Wave:
+    trusted = np.arange(len(rows))[:, None], frames
+    rows = rows - rows.mean(axis=-1, keepdims=True)
     reference = _median(rows[trusted])
-    if not (power := reference @ reference) > 0:
-        return np.zeros(len(rows))
-    errors = np.square(rows - reference).sum(axis=1) / power
+    power = np.square(reference).sum(axis=-1)
+    errors = np.square(rows - reference).sum(axis=-1) / np.where(power > 0, power, 1)
     centre = _median(errors[trusted])
-    limit = max(centre + SIGMAS * _median(np.abs(errors[trusted] - centre)), MIN_LIMIT_RATIO * centre)
-    return np.asarray((errors <= min(max(limit, MIN_LIMIT), MAX_LIMIT)) / (errors + centre + FAINT_ERROR))
+    limit = np.maximum(centre + SIGMAS * _median(np.abs(errors[trusted] - centre)), MIN_LIMIT_RATIO * centre)
+    within = (errors <= np.minimum(np.maximum(limit, MIN_LIMIT), MAX_LIMIT)) & (power > 0)
+    return np.asarray(within / (errors + centre + FAINT_ERROR))
 
 
 def _median(values: Wave) -> Wave:
-    """Down the first axis, in a fraction of the time that numpy's takes on a few rows."""
-    ordered = np.sort(values, axis=0)
-    return np.asarray((ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2)
+    """Over each take's frames, in a fraction of the time that numpy's takes on a few."""
+    ordered, count = np.sort(values, axis=1), values.shape[1]
+    return np.asarray((ordered[:, count // 2, None] + ordered[:, (count - 1) // 2, None]) / 2)

@@ -24,22 +24,24 @@ _STEP_STENCIL = np.array([1, -5, 10, -10, 5, -1]) / 6  # a fifth difference: bli
 
 
 class Halves(NamedTuple):
-    """A row for each frame."""
+    """By take, then by frame. A take is the frames of one touch or one sitting."""
 
     heads: Wave
     tails: Wave
     rr: Wave
 
     @classmethod
-    def of(cls, frames: Sequence[Frame]) -> Self:
-        """Undo the stretch of one or more frames. They are scaled together, so the sensor's unit is gone."""
-        slots = np.array([frame.slots for frame in frames])
-        slots /= np.abs(slots).max() or 1
-        rr = np.array([frame.rr for frame in frames])[:, None]
+    def of(cls, *takes: Sequence[Frame]) -> Self:
+        """Undo the stretch of equally long takes. Each is scaled as a whole, so the sensor's unit is gone."""
+        slots = np.array([[frame.slots for frame in take] for take in takes])
+        size = np.abs(slots).max(axis=(1, 2), keepdims=True)
+        slots /= np.where(size > 0, size, 1)
+        rr = np.array([[frame.rr] for take in takes for frame in take])
         heads = np.minimum(HEAD_S, rr - _BEFORE_QRS_S)
         tails = np.maximum(rr + TAIL_S, np.minimum(_AFTER_QRS_S, rr / 2))
-        rows = between(_continued(slots), np.hstack([heads, tails]) * (SLOTS / rr) + 1)
-        return cls(rows[:, : len(HEAD_S)], rows[:, len(HEAD_S) :], rr[:, 0])
+        rows = between(_continued(slots.reshape(-1, SLOTS)), np.hstack([heads, tails]) * (SLOTS / rr) + 1)
+        rows = rows.reshape(*slots.shape[:2], -1)
+        return cls(rows[..., : len(HEAD_S)], rows[..., len(HEAD_S) :], rr.reshape(slots.shape[:2]))
 
 
 def _continued(slots: Wave) -> Wave:

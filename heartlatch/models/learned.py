@@ -64,7 +64,7 @@ class LearnedMatcher:
 
         Enrolments of one shape are averaged, which cancels what belongs to a day.
         """
-        portraits = [Portrait.of(_within_limit(enrolment)) for enrolment in enrolments]
+        portraits = Portrait.of_each([_within_limit(enrolment) for enrolment in enrolments])
         views = np.array([portrait.view() for portrait in portraits if portrait])
         if not len(views):
             return np.zeros((0, 0), np.float32)

@@ -1,8 +1,9 @@
 """What every matcher is given, and what it answers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,15 +39,30 @@ class Verdict:
     threshold: float | None = field(default=None, compare=False, repr=False)  # that a match must reach
 
 
-class Gallery(Protocol):
+class Look(NamedTuple):
+    """An attempt's frames so far, and what is asked of them. A final look never waits."""
+
+    frames: tuple[Frame, ...]
+    question: Question
+    final: bool
+
+
+class Gallery(ABC):
     """Everyone enrolled, ready to be compared with a probe. Frames come in the order they were beaten."""
 
+    @abstractmethod
     def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
         """How close the frames are to each person; higher is closer."""
 
     def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
-        """The verdict on an attempt's frames so far, or None to wait for more. A final look never waits."""
+        """The verdict on one look."""
+        return self.judge_each([Look(tuple(frames), question, final)])[0]
 
+    @abstractmethod
+    def judge_each(self, looks: Sequence[Look]) -> list[Verdict | None]:
+        """The verdict on each look, or None to wait for more frames."""
+
+    @abstractmethod
     def lookalikes(self, name: str) -> list[str]:
         """The other people who are too close to this one to tell apart."""
 

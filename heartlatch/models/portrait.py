@@ -1,8 +1,8 @@
 """A portrait: the mean of the beats that the gate accepts, on a time axis corrected for heart rate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +29,14 @@ _SEAM[_PEAK:] *= -1
 _PR_SEGMENT = slice(_PEAK - 25, _PEAK - 14)
 
 
+class Pose(NamedTuple):
+    """A beat one way up, with the place that is taken for its R-peak."""
+
+    wave: Wave
+    peak: float
+    rr: float
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Portrait:
     """One mean beat."""
@@ -40,36 +48,53 @@ class Portrait:
     @classmethod
     def of(cls, frames: Sequence[Frame]) -> Self | None:
         """Gate and average some frames; None if the gate accepts no beat."""
-        if not frames:
-            return None
-        halves = Halves.of(frames)
+        return cls.of_each([frames])[0]
+
+    @classmethod
+    def of_each(cls, takes: Sequence[Sequence[Frame]]) -> list[Self | None]:
+        """The same for many takes, in far less time than one by one."""
+        portraits: dict[int, Self | None] = {}
+        for count in {len(take) for take in takes if take}:
+            alike = {number: take for number, take in enumerate(takes) if len(take) == count}
+            portraits.update(zip(alike, cls._average(Halves.of(*alike.values())), strict=True))
+        return [portraits.get(number) for number in range(len(takes))]
+
+    @classmethod
+    def _average(cls, halves: Halves) -> Iterator[Self | None]:
         heads, tails = gate.weights(halves)
-        if not (beats := min(np.count_nonzero(heads), np.count_nonzero(tails))):
-            return None
-        head, tail = heads @ halves.heads / heads.sum(), tails @ halves.tails / tails.sum()
+        beats = np.minimum((heads > 0).sum(axis=1), (tails > 0).sum(axis=1))
+        head, tail = _mean(halves.heads, heads), _mean(halves.tails, tails)
         # The halves come from different beats, whose R waves differ in height.
-        wave = np.concatenate([tail[:-1], head]) + (head[0] - tail[-1]) * _SEAM
-        return cls(wave, float((heads + tails) @ halves.rr / (heads + tails).sum()), int(beats))
+        waves = np.hstack([tail[:, :-1], head]) + (head[:, :1] - tail[:, -1:]) * _SEAM
+        for wave, (rr,), count in zip(waves, _mean(halves.rr[..., None], heads + tails), beats, strict=True):
+            yield cls(wave, float(rr), int(count)) if count else None
 
     def view(self) -> Wave:
-        """What the encoder sees: the beat at `TIMES_S` with zero mean and unit power, then its log RR."""
-        return self._view(self.wave, _PEAK)
+        """What the encoder sees of it."""
+        return np.asarray(views([Pose(self.wave, _PEAK, self.rr)])[0])
 
-    def views(self) -> Wave:
-        """That view and, for a biphasic QRS, the upside-down ones that the detector might have chosen."""
+    def poses(self) -> list[Pose]:
+        """Itself and, for a biphasic QRS, the upside-down beats that the detector might have chosen."""
         wave = self.wave - self.wave[_PR_SEGMENT].mean()
-        views = [self.view()]
+        poses = [Pose(self.wave, _PEAK, self.rr)]
         for start, size in ((_PEAK - _RIVAL_STEPS, _RIVAL_BEFORE), (_PEAK + 1, _RIVAL_AFTER)):
             trough = start + int(wave[start : start + _RIVAL_STEPS].argmin())
-            left, middle, right = -wave[trough - 1 : trough + 2]
+            left, middle, right = (-wave[trough - 1 : trough + 2]).tolist()
             if middle > max(size * wave[_PEAK], left, right):
-                views.append(self._view(-wave, trough + (right - left) / (2 * middle - left - right) / 2))
-        return np.array(views)
+                poses.append(Pose(-wave, trough + (right - left) / (2 * middle - left - right) / 2, self.rr))
+        return poses
 
-    def _view(self, wave: Wave, peak: float) -> Wave:
-        pace = min(max(self.rr, RR_RANGE_S[0]), RR_RANGE_S[1]) / USUAL_RR_S
-        times = TIMES_S + np.maximum(TIMES_S - QRS_END_S, 0) * (pace**QT_EXPONENT - 1)
-        return np.append(standardised(between(wave[None], peak + times[None] / STEP_S)), np.log(pace))
+
+def views(poses: Sequence[Pose]) -> Wave:
+    """What the encoder sees of each: the beat at `TIMES_S` with zero mean and unit power, then its log RR."""
+    waves, peaks, rrs = map(np.array, zip(*poses, strict=True))
+    pace = rrs[:, None].clip(*RR_RANGE_S) / USUAL_RR_S
+    times = TIMES_S + np.maximum(TIMES_S - QRS_END_S, 0) * (pace**QT_EXPONENT - 1)
+    return np.hstack([standardised(between(waves, peaks[:, None] + times / STEP_S)), np.log(pace)])
+
+
+def _mean(rows: Wave, weights: Wave) -> Wave:
+    return np.asarray((weights[:, None] @ rows)[:, 0] / (weights.sum(axis=1, keepdims=True) + 1e-300))
 
 
 def standardised(rows: Wave) -> Wave:

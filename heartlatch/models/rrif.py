@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.models.enrolment import Enrolment, standardised
-from heartlatch.models.matcher import Question, Template, Verdict
+from heartlatch.models.matcher import Gallery, Look, Question, Template, Verdict
 
 MIN_APR = 0.52  # the winner's share of the votes must be above this
 # Of a beat's power. An enrolment's own UCL lets in every second stranger (ECG-ID, 30 enrolled). This is the
@@ -38,7 +38,7 @@ class RrifMatcher:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class RrifGallery:
+class RrifGallery(Gallery):
     """Reference beats, each with its owner and its limit. The method has no rate, so ignores `false_accept`."""
 
     owners: NDArray[np.str_]
@@ -55,8 +55,11 @@ class RrifGallery:
             sorted(zip(self.owners[worst_first].tolist(), (-errors[worst_first]).tolist(), strict=True))
         )
 
-    def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
-        """The winner of the vote, who may be "unknown"; or a rejection for quality if the vote is split."""
+    def judge_each(self, looks: Sequence[Look]) -> list[Verdict | None]:
+        """The winner of each vote, who may be "unknown"; or a rejection for quality if the vote is split."""
+        return [self._verdict(frames, question, final=final) for frames, question, final in looks]
+
+    def _verdict(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
         if len(frames) < (MIN_BEATS if final else SURE_BEATS):
             return Verdict("poor_signal", detail="Too few heartbeats: hold on longer.") if final else None
         winner, votes = Counter(self._votes(frames, question.claim)).most_common(1)[0]

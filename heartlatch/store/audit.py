@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import takewhile
+from itertools import count, takewhile
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -27,6 +28,14 @@ class Search:
     until: datetime | None = None
 
 
+class Record(NamedTuple):
+    """An event in this host's chain."""
+
+    number: int
+    door: str | None
+    payload: str  # JSON
+
+
 class Audit:
     """The trail. `host` names the chain that this process extends."""
 
@@ -36,17 +45,21 @@ class Audit:
 
     def record(
         self, events: Sequence[Event], notes: Mapping[str, object] = {}, *, revise: bool = False
-    ) -> None:
+    ) -> list[Record]:
         """Make events durable, together with the notes that they change."""
         with self._database.writing(revise=revise) as connection:
-            self.append(connection, *events)
+            records = self.append(connection, *events) if events else []
             for name, value in notes.items():
                 self._notes.write(connection, name, value)
+        return records
 
-    def append(self, connection: sa.Connection, *events: Event) -> None:
+    def append(self, connection: sa.Connection, *events: Event) -> list[Record]:
         """Add events within the transaction of the change that they describe."""
         payloads = [json.dumps(event.payload()) for event in events]
-        self.chains.extend(connection, self.host, self.chains.ends(connection, self.host), payloads)
+        ends = self.chains.ends(connection, self.host)
+        records = list(map(Record, count(ends.last + 1), [event.door for event in events], payloads))
+        self.chains.extend(connection, self.host, ends, payloads)
+        return records
 
     def last(self) -> int:
         """The number of this host's latest record."""
@@ -58,12 +71,12 @@ class Audit:
         with self._database.reading() as connection:
             return connection.execute(sa.select(sa.func.count()).select_from(audit)).scalar_one()
 
-    def after(self, number: int, limit: int) -> list[tuple[int, str | None, str]]:
-        """This host's next records, each as its number, its door and its JSON."""
+    def after(self, number: int, limit: int) -> list[Record]:
+        """This host's next records."""
         query = sa.select(audit.c.number, audit.c.door, audit.c.payload).order_by(audit.c.number).limit(limit)
         with self._database.reading() as connection:
             rows = connection.execute(query.where(audit.c.host == self.host, audit.c.number > number))
-            return [(row.number, row.door, row.payload) for row in rows]
+            return list(map(Record._make, rows))
 
     def latest(self, search: Search, limit: int, offset: int = 0) -> list[Payload]:
         """A page of records, newest first."""
@@ -104,8 +117,8 @@ class Audit:
         removed = 0
         for host in hosts:
             through = math.inf if forwarded is None else forwarded.get(host, 0)
-            while count := self._prune_some(host, timestamp(before), through):
-                removed += count
+            while some := self._prune_some(host, timestamp(before), through):
+                removed += some
         if removed:
             self.record([admin_act("prune", actor, detail=f"{removed} records before {timestamp(before)}")])
         return removed

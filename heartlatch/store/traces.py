@@ -1,6 +1,6 @@
 """The replay guard's memory: a trace of the beats that each person has been heard to make."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 from uuid import uuid4
 
@@ -23,11 +23,14 @@ class Traces:
     def __init__(self, database: Database) -> None:
         self._database, self._vault = database, database.vault
 
-    def of(self, name: str) -> list[Trace]:
-        """Everything remembered of a person."""
+    def of(self, names: Collection[str]) -> dict[str, list[Trace]]:
+        """Everything remembered of each of these people."""
+        known: dict[str, list[Trace]] = {name: [] for name in names}
+        query = sa.select(traces.c.person, traces.c.sealed).where(traces.c.person.in_(names))
         with self._database.reading() as connection:
-            rows = connection.scalars(sa.select(traces.c.sealed).where(traces.c.person == name))
-            return [decode_array(self._vault.unseal(label(traces, name), sealed)) for sealed in rows]
+            for name, sealed in connection.execute(query):
+                known[name].append(decode_array(self._vault.unseal(label(traces, name), sealed)))
+        return known
 
     def add_touches(self, touches: Sequence[tuple[str, Trace]]) -> None:
         """Remember what doors have heard."""

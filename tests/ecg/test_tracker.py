@@ -1,5 +1,6 @@
 import re
 import tracemalloc
+from itertools import zip_longest
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heartlatch.ecg.frames import AFTER_S, BEFORE_S
-from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker
+from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker, look_ahead
 from tests.ecg.signals import coloured, heart, only, record, split, track, usable
 
 
@@ -50,6 +51,24 @@ def test_block_sizes_change_no_bit_of_any_event(morning, sizes):
     assert plain(events + tracker.release()) == plain(track(morning))
     assert story(events) == "CRCRCRC"
     assert tracker.seconds == len(morning) / 250
+
+
+@settings(max_examples=10)
+@given(st.lists(st.integers(1, 120), min_size=6, max_size=6))
+def test_trackers_that_look_ahead_together_find_what_each_finds_alone(morning, sizes):
+    noisy = heart(20, noise=0.25, seed=1)[0]  # so that candidates are reviewed
+    signals = [morning, 1e12 * coloured(5000, 0), 1e-6 * noisy, np.zeros(5000), -noisy, heart(10, 500)[0]]
+    trackers = [Tracker(rate) for rate in (250, 250, 250, 250, 250, 500)]
+    together = {tracker: [] for tracker in trackers}
+    for turn in zip_longest(*map(split, signals, sizes), fillvalue=np.zeros(0)):
+        look_ahead(blocks := dict(zip(trackers, turn, strict=True)))
+        for tracker, block in blocks.items():
+            together[tracker] += tracker.push(block)
+    for signal, (tracker, events) in zip(signals, together.items(), strict=True):
+        alone = Tracker(tracker.rate).push(signal)
+        assert [(type(event), event.at) for event in events] == [(type(event), event.at) for event in alone]
+        assert [beat.peak for beat in usable(events)] == pytest.approx([beat.peak for beat in usable(alone)])
+    assert [bool(events) for events in together.values()] == [True, False, True, False, True, True]
 
 
 @settings(max_examples=20)

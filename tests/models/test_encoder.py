@@ -7,6 +7,7 @@ from heartlatch.models.encoder import Encoder, compare
 from heartlatch.models.halves import between
 from heartlatch.models.learned import MODEL, LearnedMatcher
 from heartlatch.models.portrait import TIMES_S, Portrait
+from heartlatch.models.portrait import views as seen
 from heartlatch.simulator.synthetic import SyntheticPerson
 
 ENCODER = LearnedMatcher().encoder
@@ -44,13 +45,13 @@ def test_heart_rate_moves_neither_the_qrs_nor_the_t_wave_of_a_view(rr):
 def test_a_biphasic_qrs_is_also_seen_as_aligned_on_its_other_wave(height, time):
     waves = [(1, 0, 0.008), (height, time, 0.008), (0.3, 0.25, 0.04)]
     turned = portrait(0.8, [(-h, t - time, w) for h, t, w in waves])
-    upright, mirrored = portrait(0.8, waves).views()
+    upright, mirrored = seen(portrait(0.8, waves).poses())
     assert mirrored == pytest.approx(turned.view(), abs=0.15)
-    assert upright == pytest.approx(turned.views()[1], abs=0.15)
+    assert upright == pytest.approx(seen(turned.poses())[1], abs=0.15)
 
 
 def test_an_ordinary_qrs_has_one_view():
-    assert len(portrait(0.8, [(-0.1, -0.03, 0.008), (1, 0, 0.012), (-0.4, 0.03, 0.012)]).views()) == 1
+    assert len(portrait(0.8, [(-0.1, -0.03, 0.008), (1, 0, 0.012), (-0.4, 0.03, 0.012)]).poses()) == 1
 
 
 def test_people_are_closest_to_themselves_on_another_day():

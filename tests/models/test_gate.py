@@ -76,7 +76,7 @@ def test_annotated_ventricular_beats_carry_little_weight_and_normal_ones_are_kep
     ends = np.array([[beat.peak, beat.peak + beat.frame.rr] for beat in beats])
     ectopic = ventricular[np.abs(ends[..., None] - times).argmin(axis=2)]
     frames = [beat.frame for beat in beats]
-    weights = np.column_stack(gate.weights(Halves.of(frames)))
+    weights = np.vstack(gate.weights(Halves.of(frames))).T
     assert ectopic.mean() > 0.1
     assert weights[ectopic].mean() < 0.2 * weights[~ectopic].mean()
     assert gate.accepted(frames)[~ectopic.any(axis=1)].mean() > 0.9

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
 from heartlatch.models.calibration import MIN_PEOPLE
 from heartlatch.models.gallery import HOPELESS_BEATS, MIN_BEATS
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.matcher import Question
+from heartlatch.models.matcher import Look, Question
 from heartlatch.simulator.synthetic import SyntheticPerson
 
 MATCHER = LearnedMatcher()
@@ -54,6 +55,25 @@ def test_a_stranger_is_denied_and_nobody_is_named(question):
 
 def test_a_member_is_denied_under_another_members_claim():
     assert verdict(gallery(alice=0, bob=1), 1, Question("alice")).reason == "no_match"
+
+
+def test_looks_that_are_judged_together_get_the_verdicts_that_they_get_alone():
+    door, flat = gallery(alice=0, bob=1), [Frame(np.zeros(SLOTS), 0.8)] * 6
+    takes = [sitting(seed).frames[:count] for count in (0, 2, 3, 6, 12) for seed in range(12)] + [flat]
+    questions = ANYONE, Question("bob")
+    looks = [Look(tuple(take), *rest) for take in takes for rest in product(questions, (False, True))]
+    together = door.judge_each(looks)
+    alone = [door.judge(frames, question, final=final) for frames, question, final in looks]
+    assert together == alone
+    assert [one.score for one in together if one] == pytest.approx(
+        [one.score for one in alone if one], abs=1e-3
+    )
+    assert {one.person or one.reason for one in together if one} == {
+        "alice",
+        "bob",
+        "no_match",
+        "poor_signal",
+    }
 
 
 def test_a_clear_stranger_need_not_wait_to_the_end():

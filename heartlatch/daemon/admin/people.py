@@ -122,7 +122,7 @@ def _dossier(store: Store, listing: Listing) -> Iterator[str]:
     name = listing.person.name
     arrays = {
         "heartbeats": ([_heartbeats(enrolment)] for enrolment in store.people.enrolments(name)),
-        "replay_traces": ([trace.astype(float).round(4).tolist()] for trace in store.traces.of(name)),
+        "replay_traces": ([trace.astype(float).round(4).tolist()] for trace in store.traces.of([name])[name]),
         "events": pages(store.primary.audit, Search(person=name)),
     }
     yield f'{{"person": {json.dumps(listing.payload())}'

@@ -87,7 +87,7 @@ async def _metrics(request: web.Request) -> web.Response:
 def _checks(wiring: Wiring) -> dict[str, bool]:
     host = wiring.host
     return {
-        "store": host.snapshot is not None,
+        "store": host.current,
         "audit": not any("audit_failed" in door.lock.latch.alarms for door in wiring.doors.values()),
         "clock": host.clock.now().trusted,
         "broker": host.publisher.fresh or not wiring.config.mqtt,

@@ -75,9 +75,7 @@ async def capture_topic(capture: Capture, broker: BrokerSettings, until: Until) 
     async with connect(broker) as connection:
         await connection.subscribe({capture.settings.mqtt: on_message})
         link = (
-            keep_challenging(challenges, broker.prefix, connection.publish)
-            if verifier
-            else connection.watch()
+            keep_challenging(challenges, broker.prefix, connection.post) if verifier else connection.watch()
         )
         await listen(link, [capture], until)
 

@@ -1,0 +1,89 @@
+"""A short cut for MQTT messages at QoS 0, on which paho would spend more time than the detector does."""
+
+import socket
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+
+MAX_PACKET_BYTES = 2**20  # the rest is dropped unread; nothing that listens takes a payload so long
+_GULP_BYTES = 2**14  # in one turn of the loop; a whole TLS record, so that none is left half read
+_PUBLISH, _RETAINED = 0x30, 0x01
+
+Deliver = Callable[[bytes, bytes, bool], None]
+"""Takes a topic, a payload, and whether the broker had retained it."""
+
+
+class Sieve:
+    """Takes the QoS 0 messages out of an MQTT 3.1.1 stream, however it is split."""
+
+    def __init__(self, deliver: Deliver) -> None:
+        self._deliver = deliver
+        self._begun = b""  # a packet that is not whole yet
+        self._excess = 0
+
+    def sift(self, data: bytes) -> bytes:
+        """Deliver the messages that these bytes complete, and return the other packets."""
+        skipped = min(self._excess, len(data))
+        data, others, start = self._begun + data[skipped:], b"", 0
+        self._excess -= skipped
+        while head := _head(data, start):
+            body, length = head
+            if (kept := body + min(length, MAX_PACKET_BYTES)) > len(data):
+                break
+            if data[start] & ~_RETAINED == _PUBLISH:
+                payload = body + 2 + int.from_bytes(data[body : body + 2])
+                self._deliver(data[body + 2 : payload], data[payload:kept], data[start] != _PUBLISH)
+            elif length > MAX_PACKET_BYTES:
+                raise ConnectionAbortedError("The broker sent an oversized packet.")
+            else:
+                others += data[start:kept]
+            start = body + length
+        self._begun, self._excess = data[start:], self._excess + max(start - len(data), 0)
+        return others
+
+
+def _head(data: bytes, start: int) -> tuple[int, int] | None:
+    """Where a packet's body starts and how long it is; None until its header has come."""
+    length = 0
+    for place, byte in enumerate(data[start + 1 : start + 5]):
+        length |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            return start + place + 2, length
+    if len(data) >= start + 5:
+        raise ConnectionAbortedError("The broker does not speak MQTT.")
+    return None
+
+
+class SievedSocket:
+    """What paho reads from in place of its socket."""
+
+    def __init__(self, real: socket.socket, deliver: Deliver) -> None:
+        self._socket, self._sieve, self._others = real, Sieve(deliver), bytearray()
+        self._sated = False
+
+    def recv(self, most: int) -> bytes:
+        """The next bytes that are paho's."""
+        if not self._others and not self._sated:
+            self._sated = True  # until the loop has turned, or a backlog would starve everything else
+            self._others += self._sieve.sift(self._gulp())
+        if not (data := bytes(self._others[:most])):
+            raise BlockingIOError
+        del self._others[:most]
+        return data
+
+    def pending(self) -> int:
+        """After each read aiomqtt asks this, and reads on for as long as it is not zero."""
+        self._sated = bool(self._others)
+        return len(self._others)
+
+    def _gulp(self) -> bytes:
+        gulp = b""
+        with suppress(BlockingIOError, ssl.SSLWantReadError):
+            while len(gulp) < _GULP_BYTES and (more := self._socket.recv(_GULP_BYTES)):
+                gulp += more
+            if not gulp:
+                raise ConnectionResetError("The broker has closed the connection.")
+        return gulp
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._socket, name)

@@ -1,0 +1,113 @@
+"""Doors share their batches, and must not share their faults."""
+
+import asyncio
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from heartlatch.access.playback import hear
+from heartlatch.access.replay import trace
+from heartlatch.daemon.batches import Batch
+from heartlatch.daemon.config import Config
+from heartlatch.daemon.host import Host
+from heartlatch.daemon.memory import Touch
+from heartlatch.daemon.wiring import Wiring
+from heartlatch.drivers.formats.text import encode_text
+from heartlatch.ecg.tracker import Tracker
+from heartlatch.models.gallery import LearnedGallery
+from heartlatch.store import Store
+from tests.rig import ALICE, BOB, FRONT, STRANGER, Wire, outcomes
+
+DOORS = {"a": ALICE, "b": BOB, "c": STRANGER}
+
+
+def touch_all(state, prepare=lambda wiring: None, midway=lambda: None):
+    """Each door's outcomes when they are all touched in the same turns of the loop."""
+    file = state.with_name("heartlatch.toml")
+    file.write_text('state = "state"\n' + "".join(FRONT.replace("front", name) for name in DOORS))
+    config, events = Config.load(file), []
+    signals = {name: np.append(person.record(visit=1).samples, np.nan) for name, person in DOORS.items()}
+
+    async def run(store):
+        wiring = Wiring(host := Host(store, config.matcher), config)
+        host.journal.listeners.add(lambda event, _: events.append(event.payload()))
+        await wiring.apply(config)
+        prepare(wiring)
+        for start in range(0, len(signals["a"]), 1250):
+            for name, samples in signals.items():
+                wiring.sensors[name].receive(encode_text(samples[start : start + 1250]))
+            if not start:
+                midway()
+            await asyncio.sleep(0.2)
+        await host.journal.flush()
+        await wiring.close()
+
+    with Store.open(state) as store, ExitStack() as ports:
+        for name in DOORS:
+            ports.enter_context(Wire(state.with_name(f"{name}.pty")))
+        asyncio.run(run(store))
+    return {name: outcomes(event for event in events if event["door"] == name) for name in DOORS}
+
+
+def test_the_jobs_of_one_turn_are_done_together_and_so_are_those_that_they_lead_to():
+    done = []
+
+    def work(jobs):
+        done.append(jobs)
+        for job in filter(None, jobs):
+            batch.add(job - 1)
+
+    async def turns():
+        for job in (2, 0, 1):
+            batch.add(job)
+        await asyncio.sleep(0)
+        assert done == [[2, 0, 1], [1, 0], [0]]
+
+    batch = Batch(work)
+    asyncio.run(turns())
+
+
+def test_doors_that_are_touched_together_each_get_their_own_answer(state):
+    assert touch_all(state) == {"a": ["alice"], "b": ["bob"], "c": ["no_match"]}
+
+
+def test_a_fault_in_one_tracker_harms_no_other_door(state, caplog):
+    class Broken(Tracker):
+        def push(self, block):
+            raise ZeroDivisionError
+
+    def prepare(wiring):
+        wiring.sensors["a"].tracker = Broken(250)
+
+    assert touch_all(state, prepare).items() >= {"b": ["bob"], "c": ["no_match"]}.items()
+    assert caplog.text.count("unexpected failure") == caplog.text.count("sensor a: unexpected failure") == 1
+
+
+def test_a_look_that_breaks_the_matcher_is_denied_and_harms_no_other_door(state, monkeypatch):
+    poisoned, judge_each = hear(ALICE.record(visit=1).samples, 250).frames[0].rr, LearnedGallery.judge_each
+
+    def fragile(gallery, looks):
+        if any(look.frames[0].rr == pytest.approx(poisoned, abs=1e-5) for look in looks if not look.final):
+            raise ZeroDivisionError
+        return judge_each(gallery, looks)
+
+    monkeypatch.setattr(LearnedGallery, "judge_each", fragile)
+    assert touch_all(state) == {"a": ["error"], "b": ["bob"], "c": ["no_match"]}
+
+
+def test_samples_that_wait_for_their_batch_through_a_stall_open_nothing(state):
+    heard = touch_all(state, midway=lambda: time.sleep(2.1))
+    assert "alice" not in heard["a"]
+    assert "bob" not in heard["b"]
+
+
+def test_a_long_touch_is_remembered_whole_but_keeps_few_frames():
+    frames, touch = hear(ALICE.record(60, visit=1).samples, 250).frames, Touch("front")
+    for count, frame in enumerate(frames):
+        touch.add(frame)
+        if count % 7 == 0:
+            touch.trace()
+    np.testing.assert_allclose(touch.trace(), trace(frames), atol=1e-6)
+    assert len(touch.frames) < len(frames) / 2

@@ -1,0 +1,51 @@
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.crowd import packet
+from heartlatch.drivers.sieve import MAX_PACKET_BYTES, Sieve
+
+PINGRESP, PUBACK, AT_QOS_1 = b"\xd0\x00", b"\x40\x02\x00\x07", b"\x32\x06\x00\x01t\x00\x07x"
+PAYLOADS = st.binary(max_size=20) | st.sampled_from([124, 125, 16380, 16381]).map(bytes)  # where headers grow
+MESSAGES = st.tuples(st.sampled_from([b"t", "ecg/tür".encode()]), PAYLOADS, st.booleans())
+
+
+def encoded(topic, payload, retained):
+    return bytes([0x30 | retained]) + packet(topic.decode(), payload)[1:]
+
+
+def sifted(stream, size):
+    messages = []
+    sieve = Sieve(lambda *message: messages.append(message))
+    others = b"".join(sieve.sift(stream[start : start + size]) for start in range(0, len(stream), size))
+    return messages, others
+
+
+@given(st.lists(MESSAGES | st.sampled_from([PINGRESP, PUBACK, AT_QOS_1])), st.integers(1, 300))
+def test_messages_are_delivered_and_the_rest_passes_however_the_stream_is_split(packets, size):
+    stream = b"".join(one if isinstance(one, bytes) else encoded(*one) for one in packets)
+    messages, others = sifted(stream, size)
+    assert messages == [one for one in packets if not isinstance(one, bytes)]
+    assert others == b"".join(one for one in packets if isinstance(one, bytes))
+
+
+@pytest.mark.parametrize("size", [5000, 2**14, 2**26])
+def test_a_huge_message_is_cut_short_and_the_next_is_whole(size):
+    stream = packet("big", bytes(20 * MAX_PACKET_BYTES)) + PUBACK + packet("next", b"1")
+    tracemalloc.start()
+    messages, others = sifted(stream, size)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert messages == [(b"big", bytes(MAX_PACKET_BYTES - 5), False), (b"next", b"1", False)]
+    assert others == PUBACK
+    assert peak < 4 * MAX_PACKET_BYTES
+
+
+@pytest.mark.parametrize(
+    "junk", [b"\x30\xff\xff\xff\xff", b"\x90\xff\xff\xff\x7f" + bytes(MAX_PACKET_BYTES)], ids=len
+)
+def test_what_no_broker_sends_ends_the_connection(junk):
+    with pytest.raises(ConnectionError):
+        sifted(junk, 2**14)
