@@ -57,7 +57,7 @@ LOADS = {
     "alone": Load(1000, "identify"),
     "worn": Load(1000, seconds=120),
     "double": Load(2000),
-    "over": Load(4000),
+    "over": Load(3000),
 }
 
 
@@ -131,7 +131,9 @@ def touch_all(at: Site, load: Load) -> list[float | None]:
             hose.send(b"".join(theirs[block] for theirs in messages[bunch::SLICES]))
             flooder.send(junk)
     deadline = time.monotonic() + 2
-    until(lambda: len(at.events.messages) >= doors or time.monotonic() > deadline)
+    until(
+        lambda: len({message.topic for message in at.events.messages}) >= doors or time.monotonic() > deadline
+    )
     heard = {message.topic.split("/")[2]: message for message in reversed(at.events.messages)}
     delays: list[float | None] = []
     for n, (reason, moments) in enumerate(expected):

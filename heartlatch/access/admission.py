@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from heartlatch.access.attempts import Decision
 from heartlatch.access.events import Event, Moment
+from heartlatch.access.latch import Latch
 from heartlatch.access.lockout import Lockouts, Subject
 from heartlatch.access.people import Person
 from heartlatch.access.rules import Calendar, Policy, refusal
@@ -19,13 +20,16 @@ _LOOKS_THAT_COUNT = 3  # a matcher could have granted by then, so breaking off m
 class Admission:
     """One door's decisions. A grant here moves no lock: the latch does that, once it is on record."""
 
-    door: str
-    policy: Policy
+    latch: Latch
     calendar: Callable[[], Calendar]
     lockouts: Lockouts
-    lockdown: bool = False
     claim: str | None = None  # whose badge is waiting for a heartbeat
     claim_ends: float = 0.0
+
+    @property
+    def policy(self) -> Policy:
+        """The door's."""
+        return self.latch.policy
 
     @property
     def question(self) -> Question | None:
@@ -36,7 +40,7 @@ class Admission:
 
     def barrier(self, now: Moment, claim: str | None = None) -> str | None:
         """The reason why no heartbeat would be heard now, if there is one."""
-        if self.lockdown:
+        if self.latch.lockdown:
             return "lockdown"
         if any(self.lockouts.remaining(subject, now) > 0 for subject in self._subjects(claim)):
             return "locked_out"
@@ -65,15 +69,14 @@ class Admission:
                 self.lockouts.clear(subject)
             return self._event("match", decision, person.name, now)
         reason = "no_match" if reason == "match" else reason
-        if reason in {"no_match", "replay"} or (
-            reason in _BROKEN_OFF and decision.looks >= _LOOKS_THAT_COUNT
-        ):
+        broken_off = reason in _BROKEN_OFF and decision.looks >= _LOOKS_THAT_COUNT
+        if broken_off or reason in {"no_match", "replay"}:
             for subject in self._subjects(claim):
                 self.lockouts.fail(subject, now)
         return self._event(reason, decision, claim, now)
 
     def _subjects(self, claim: str | None) -> list[Subject]:
-        subjects = [Subject("door", self.door), *([Subject("person", claim)] if claim else [])]
+        subjects = [Subject("door", self.latch.door), *([Subject("person", claim)] if claim else [])]
         return subjects if self.policy.lockout else []
 
     def _event(self, reason: str, decision: Decision, name: str | None, now: Moment) -> Event:
@@ -82,7 +85,7 @@ class Admission:
             "grant" if reason == "match" else "deny",
             reason,
             now.wall,
-            self.door,
+            self.latch.door,
             self.policy.sensor,
             person=None if unconfirmed else name,
             claim=name if unconfirmed else None,

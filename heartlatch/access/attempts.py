@@ -7,13 +7,10 @@ from typing import Protocol
 
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.quality import Flaw
-from heartlatch.ecg.tracker import Beat, Contact, Release
+from heartlatch.ecg.tracker import Beat, Contact, Release, Sign
 from heartlatch.models.matcher import Verdict
 
 LIMIT_S = 15.0
-
-Sign = Contact | Beat | Release
-"""What a tracker makes of a signal."""
 
 
 class Judge(Protocol):

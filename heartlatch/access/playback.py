@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from heartlatch.access.attempts import Attempts, Decision, Sign
+from heartlatch.access.attempts import Attempts, Decision
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.quality import Flaw
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Beat, Tracker
+from heartlatch.ecg.tracker import Beat, Sign, Tracker
 from heartlatch.errors import EnrolmentError
 from heartlatch.models.enrolment import Enrolment, enrol
 from heartlatch.models.matcher import Gallery, Question, Verdict

@@ -1,60 +1,48 @@
 """A running door: from its sensor's beats and its badges to grants and denies."""
 
-import logging
 import math
-import time
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from heartlatch.access.admission import Admission
-from heartlatch.access.attempts import LIMIT_S, Attempts, Decision, Sign
+from heartlatch.access.attempts import LIMIT_S, Attempts, Decision
 from heartlatch.access.events import Moment
-from heartlatch.access.latch import FRESH_S, Latch
+from heartlatch.access.latch import Latch
 from heartlatch.access.people import badge_number
 from heartlatch.daemon.config import DoorSettings
 from heartlatch.daemon.guard import Guard
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.lock import Lock
 from heartlatch.daemon.sensor import Sensor
+from heartlatch.daemon.steps import NotYetError, Steps
 from heartlatch.drivers.door.output import Output
 from heartlatch.ecg.frames import Frame
-from heartlatch.ecg.tracker import Contact
+from heartlatch.ecg.tracker import Contact, Sign
 from heartlatch.models.matcher import Look, Verdict
 from heartlatch.store.roster import Snapshot
 
 _ECHO_S = 2.0  # the same badge within this time is an echo
 _BADGE_GAP_S = 0.05  # no two people present badges faster
-_MAX_BACKLOG = 10_000
-
-
 _OUT_OF_DATE = Verdict(
     "store_error", detail="The list of people is out of date. Check the store or the site."
 )
 
-log = logging.getLogger(__name__)
-
-
-class _NotYetError(Exception):
-    """A step needs something that has just been sent for, and must be taken again when that is there."""
-
 
 class Door:
-    """Steps are taken in order. While one waits for the matcher or the disk, later ones wait behind it."""
+    """Joins a sensor's attempts to the matcher, the replay guard, the rules and the lock."""
 
     def __init__(
         self, name: str, settings: DoorSettings, sensor: Sensor, outputs: Mapping[str, Output], host: Host
     ) -> None:
         self.name, self.settings, self.sensor = name, settings, sensor
-        self.admission = Admission(name, settings, lambda: host.calendar, host.lockouts)
         self.lock = Lock(Latch(name, settings), outputs, host, self._publish)
+        self.admission = Admission(self.lock.latch, lambda: host.calendar, host.lockouts)
         self.topic = f"{host.publisher.prefix}/door/{name}/state"
         self._host = host
         self._guard = Guard(sensor.name, host.memory) if settings.replay_guard else None
         self._attempts = Attempts(self._judge)
         self._attempt_ends = 0.0
-        self._backlog: deque[Callable[[], None]] = deque()
-        self._waiting_since: float | None = None
+        self._steps = Steps(name, self.abort)
         self._judged: dict[Look, Verdict | None] = {}  # the latest
         self._last_badge: tuple[str | None, float] = None, -math.inf
         self._shown: dict[str, object] | None = {}
@@ -89,13 +77,13 @@ class Door:
     def follow(self, signs: list[Sign], now: float) -> None:
         """Take what the sensor's tracker has found."""
         for sign in signs:
-            self._step(partial(self._hear, sign))
-        if self._attempts.overdue(now) and not self._backlog:
-            self._step(lambda: self._decided(self._attempts.follow([], now)))
+            self._steps.take(partial(self._hear, sign))
+        if self._attempts.overdue(now) and not self._steps.backlog:
+            self._steps.take(lambda: self._decided(self._attempts.follow([], now)))
 
     def gap(self, now: float) -> None:
         """Samples were lost."""
-        self._step(lambda: self._attempts.gap(now))
+        self._steps.take(lambda: self._attempts.gap(now))
 
     def badge(self, text: str) -> None:
         """Someone has shown a badge, or keyed in its number."""
@@ -107,13 +95,12 @@ class Door:
         if tick - shown >= (_ECHO_S if number == last else _BADGE_GAP_S):
             self._last_badge = number, tick
             self.sensor.catch_up()
-            self._step(
-                partial(self._claim, number, self.sensor.tracker.seconds, touching=self.sensor.contact)
-            )
+            seconds, touching = self.sensor.tracker.seconds, self.sensor.contact
+            self._steps.take(partial(self._claim, number, seconds, touching=touching))
 
     def abort(self, reason: str) -> None:
         """Deny the open attempt, whatever it has shown so far."""
-        self._backlog.clear()
+        self._steps.backlog.clear()
         self._decided(self._attempts.conclude(self.sensor.tracker.seconds, Verdict(reason)))
         self._attempts = Attempts(self._judge)
         if self._guard:
@@ -131,8 +118,7 @@ class Door:
             return
         self._ticked_with = self._host.roster.snapshot
         lockdown = not self._ticked_with.lockdowns.isdisjoint(("*", self.name))
-        if lockdown != self.admission.lockdown:
-            self.admission.lockdown = lockdown
+        if lockdown != self.lock.latch.lockdown:
             self.lock.report(self.lock.latch.lock_down(on=lockdown, now=now), now)
         if self._attempts.open and now.tick > self._attempt_ends:  # the samples are only trickling in
             self.abort("timeout")
@@ -147,26 +133,12 @@ class Door:
         await self.lock.close()
         self._shown = None
 
-    def _step(self, step: Callable[[], None]) -> None:
-        if len(self._backlog) >= _MAX_BACKLOG:
-            self.abort("overload")
-        self._backlog.append(step)
-        self._catch_up()
-
-    def _catch_up(self) -> None:
-        while self._backlog and self._waiting_since is None:
-            step = self._backlog.popleft()
-            try:
-                step()
-            except _NotYetError:
-                self._backlog.appendleft(step)
-
     def _ask(self, look: Look) -> None:
         def judged(verdict: Verdict | None) -> None:
             self._judged = {look: verdict}
-            self._resume()
+            self._steps.resume()
 
-        self._waiting_since = time.monotonic()
+        self._steps.pause()
         self._host.looks.add((look, judged))
 
     def _recall(self, guard: Guard, name: str) -> None:
@@ -177,22 +149,12 @@ class Door:
                 self.abort("error")
                 raise
             finally:
-                self._resume()
+                if not (self._attempts.open or self.admission.claim):  # it ended meanwhile
+                    guard.forget()
+                self._steps.resume()
 
-        self._waiting_since = time.monotonic()
+        self._steps.pause()
         self.lock.tasks.start(f"door {self.name}", recall())
-
-    def _resume(self) -> None:
-        since, self._waiting_since = self._waiting_since or 0, None
-        if time.monotonic() - since > FRESH_S:  # too late to open
-            self.abort("overload")
-        if self._guard and not (self._attempts.open or self.admission.claim):  # it ended meanwhile
-            self._guard.forget()
-        try:
-            self._catch_up()
-        except Exception:
-            log.exception("door %s: unexpected failure", self.name)
-            self.abort("error")
 
     def _hear(self, sign: Sign) -> None:
         self._decided(self._attempts.follow([sign], sign.at))
@@ -235,25 +197,23 @@ class Door:
             return _OUT_OF_DATE
         if (look := Look(tuple(frames), question, final)) not in self._judged:
             self._ask(look)
-            raise _NotYetError
+            raise NotYetError
         verdict = self._judged[look]
         if not (self._guard and verdict and verdict.person):
             return verdict
         if not self._guard.knows(verdict.person):
             self._recall(self._guard, verdict.person)
-            raise _NotYetError
+            raise NotYetError
         return self._guard.vet(verdict, look)
 
     def _decided(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
             now, verdict, claimed = self._host.clock.now(), decision.verdict, bool(self.admission.claim)
-            event = self.admission.decide(
-                decision, self._host.roster.snapshot.people.get(verdict.person or ""), now
-            )
+            person = self._host.roster.snapshot.people.get(verdict.person or "")
+            event = self.admission.decide(decision, person, now)
             if self._guard:
-                self._guard.decided(
-                    verdict, lesson=claimed and event.event_type == "grant" and self.settings.adapt
-                )
+                confirmed = claimed and event.event_type == "grant"
+                self._guard.decided(verdict, lesson=confirmed and self.settings.adapt)
             self._judged = {}
             self._host.denials.keep(event, decision)
             self._host.save_lockouts()

@@ -9,7 +9,7 @@ from functools import partial
 
 from pydantic import Field
 
-from heartlatch.access.attempts import LIMIT_S, Attempts, Decision, Sign
+from heartlatch.access.attempts import LIMIT_S, Attempts, Decision
 from heartlatch.access.events import Payload, timestamp
 from heartlatch.access.people import Name, Person
 from heartlatch.daemon.denials import explain, references, shapes
@@ -20,7 +20,7 @@ from heartlatch.daemon.memory import Touch
 from heartlatch.daemon.sensor import Sensor
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
-from heartlatch.ecg.tracker import Beat, Contact, Release
+from heartlatch.ecg.tracker import Beat, Contact, Release, Sign
 from heartlatch.errors import EnrolmentError, NoSuchPersonError
 from heartlatch.models.enrolment import ADVISED_S
 from heartlatch.models.matcher import Question, Verdict

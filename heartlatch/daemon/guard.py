@@ -1,9 +1,8 @@
 """One door's replay guard."""
 
-from heartlatch.access.attempts import Sign
 from heartlatch.access.replay import Trace, replayed
 from heartlatch.daemon.memory import Memory, Touch
-from heartlatch.ecg.tracker import Beat, Contact
+from heartlatch.ecg.tracker import Beat, Contact, Sign
 from heartlatch.errors import StoreError
 from heartlatch.models.matcher import Look, Verdict
 

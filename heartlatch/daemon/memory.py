@@ -46,7 +46,7 @@ class Touch:
     def add(self, frame: Frame) -> None:
         """Take the next frame."""
         if len(self.frames) < _ATTEMPT_FRAMES:
-            self.frames.append(frame)
+            self.frames.append(Frame(frame.slots.astype(np.float32), frame.rr))  # half the size
         else:
             self._traced = np.concatenate([self.trace(), trace([frame])])
 

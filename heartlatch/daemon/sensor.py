@@ -11,7 +11,6 @@ from typing import Protocol
 
 import numpy as np
 
-from heartlatch.access.attempts import Sign
 from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.publisher import Publisher
 from heartlatch.drivers.broker import MAX_LAG_S
@@ -21,7 +20,7 @@ from heartlatch.drivers.links import stream
 from heartlatch.drivers.port import open_port
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker, look_ahead
+from heartlatch.ecg.tracker import Beat, Contact, Release, Sign, Tracker, look_ahead
 
 SILENCE_S = 1.5  # is a release
 _STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buffers is stale

@@ -13,9 +13,9 @@ from heartlatch.ecg.frames import AFTER_S, BEFORE_S, Frame, frame_between
 from heartlatch.ecg.peaks import WORST_DELAY_S, Detector, Peak, advance
 from heartlatch.ecg.quality import Flaw, Inspector, diagnose
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.trace import Trace
+from heartlatch.ecg.window import Window
 
-TRACE_S = contact.PATIENCE_S + BEFORE_S + WORST_DELAY_S  # the longest frame, reported as late as can be
+WINDOW_S = contact.PATIENCE_S + BEFORE_S + WORST_DELAY_S  # the longest frame, reported as late as can be
 RECENT_BEATS = 8  # that `Tracker.flaw` speaks for
 
 
@@ -44,7 +44,8 @@ class Release:
     at: float
 
 
-Event = Contact | Beat | Release
+Sign = Contact | Beat | Release
+"""What a tracker makes of a signal."""
 
 
 class Tracker:
@@ -64,7 +65,7 @@ class Tracker:
     def _restart(self) -> None:
         self.detector = Detector(self.rate)
         self.ahead: list[Peak] | None = None  # of the coming hop, if `look_ahead` has found them
-        self._trace = Trace(int(TRACE_S * self.rate), self.detector.hop)
+        self._window = Window(int(WINDOW_S * self.rate), self.detector.hop)
         self._flat_hops = 0
         self._forget(before=0)
 
@@ -84,96 +85,96 @@ class Tracker:
     @property
     def seconds(self) -> float:
         """How much signal has been pushed."""
-        return (self._start + self._trace.end) / self.rate
+        return (self._start + self._window.end) / self.rate
 
     @property
     def flaw(self) -> Flaw | None:
         """The best account of why the latest signal is no usable heartbeat, or None if it is one."""
-        if not self._trace.end:
+        if not self._window.end:
             return self._parting_flaw
         if self._touching:
             flaws = Counter(flaw for flaw in self._flaws if flaw)
             return flaws.most_common(1)[0][0] if 2 * flaws.total() >= len(self._flaws) > 0 else None
         if contact.is_dawning(self._odds):
             return Flaw.TOO_SHORT
-        return diagnose(self._trace.between(self._trace.start, self._trace.end), self.rate)
+        return diagnose(self._window.between(self._window.start, self._window.end), self.rate)
 
-    def push(self, block: Samples) -> list[Event]:
+    def push(self, block: Samples) -> list[Sign]:
         """Take the next samples, in which NaN is a lead-off."""
         if math.isfinite(block.dot(block)):
             return self._take(block)
-        events: list[Event] = []
+        signs: list[Sign] = []
         off = ~np.isfinite(block)
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(off)) + 1).tolist(), len(block)]):
             if off[start]:
-                events += self.release() if self._trace.end else []
+                signs += self.release() if self._window.end else []
                 self._start += stop - start
                 self._parting_flaw = Flaw.LEAD_OFF
             else:
-                events += self._take(block[start:stop])
-        return events
+                signs += self._take(block[start:stop])
+        return signs
 
     def coming_hop(self, block: Samples) -> Samples | None:
         """The next hop, if this block completes it and has no lead-off."""
-        trace, hop = self._trace, self.detector.hop
-        if len(block) < (room := hop - trace.end % hop) or not math.isfinite(block.dot(block)):
+        window, hop = self._window, self.detector.hop
+        if len(block) < (room := hop - window.end % hop) or not math.isfinite(block.dot(block)):
             return None
-        return np.concatenate((trace.between(trace.end + room - hop, trace.end), block[:room]))
+        return np.concatenate((window.between(window.end + room - hop, window.end), block[:room]))
 
     def gap(self) -> None:
         """Samples were lost here: no frame may span this point, and none from before it is still to come."""
-        self._fresh = self._trace.end
+        self._fresh = self._window.end
         self._peaks.clear()
         self._held.clear()
         if self._touching:
             self._deadline += contact.GAP_ALLOWANCE_S * self.rate * (not self._excused)
             self._excused = True
 
-    def release(self) -> list[Event]:
+    def release(self) -> list[Sign]:
         """The input ended or fell silent: the last beats, and a Release if there was contact."""
-        trace, hop = self._trace, self.detector.hop
-        events: list[Event] = []
-        if trace.end > contact.SHORTEST_S * self.rate:
-            rest = trace.between(trace.end - trace.end % hop, trace.end)
-            events += self._follow(self.detector.push(rest) + self.detector.flush())
+        window, hop = self._window, self.detector.hop
+        signs: list[Sign] = []
+        if window.end > contact.SHORTEST_S * self.rate:
+            rest = window.between(window.end - window.end % hop, window.end)
+            signs += self._follow(self.detector.push(rest) + self.detector.flush())
         self._parting_flaw = self.flaw
-        events += self._let_go(trace.end)
-        self._start += trace.end
+        signs += self._let_go(window.end)
+        self._start += window.end
         self._restart()
-        return events
+        return signs
 
-    def _take(self, block: Samples) -> list[Event]:
+    def _take(self, block: Samples) -> list[Sign]:
         """Go through the samples hop by hop, so that the arithmetic is the same however they arrive."""
-        events: list[Event] = []
-        hop, trace = self.detector.hop, self._trace
-        while len(block) >= (room := hop - trace.end % hop):
-            trace.extend(block[:room])
+        signs: list[Sign] = []
+        hop, window = self.detector.hop, self._window
+        while len(block) >= (room := hop - window.end % hop):
+            window.extend(block[:room])
             block = block[room:]
-            events += self._hop(trace.between(trace.end - hop, trace.end))
+            signs += self._hop(window.between(window.end - hop, window.end))
         if len(block):
-            trace.extend(block)
-        return events
+            window.extend(block)
+        return signs
 
-    def _hop(self, samples: Samples) -> list[Event]:
+    def _hop(self, samples: Samples) -> list[Sign]:
         ahead, self.ahead = self.ahead, None
-        events = self._follow(self.detector.push(samples) if ahead is None else ahead)
+        signs = self._follow(self.detector.push(samples) if ahead is None else ahead)
         flat = samples[0] == samples[-1] and samples.min() == samples.max()
         self._flat_hops = self._flat_hops + 1 if flat else 0
         if self._flat_hops >= contact.FLAT_HOPS:
-            events += self._let_go(self._trace.end)
-        elif self._trace.end > self._deadline:
-            events += self._expire(self.detector.quiet_until())
-        return events
+            signs += self._let_go(self._window.end)
+        elif self._window.end > self._deadline:
+            signs += self._expire(self.detector.quiet_until())
+        return signs
 
-    def _follow(self, peaks: list[Peak]) -> list[Event]:
-        events: list[Event] = []
+    def _follow(self, peaks: list[Peak]) -> list[Sign]:
+        signs: list[Sign] = []
         for peak in peaks:
-            events += self._expire(peak.position)
+            signs += self._expire(peak.position)
             self._renew(peak)
             self._peaks.append(peak)
             self._odds.append(peak.odds)
-            events += self._frame()
-        return events + self._frame() if len(self._peaks) > 1 else events
+            signs += self._frame()
+        return signs + self._frame() if len(self._peaks) > 1 else signs
 
     def _renew(self, peak: Peak) -> None:
         """Put off the deadline, by less for a peak that noise might have made."""
@@ -183,32 +184,32 @@ class Tracker:
         if not doubt:
             self._heard, self._excused = peak.position, False
 
-    def _expire(self, position: float) -> list[Event]:
+    def _expire(self, position: float) -> list[Sign]:
         """Let go if the silence up to this position means that nobody is there."""
         if position > self._deadline and self._touching and not self._excused:
             self._excused = True
-            silence = (self._trace.end - self._heard) / self.rate
+            silence = (self._window.end - self._heard) / self.rate
             if contact.was_artefact(self.detector.envelope, silence):
                 self._deadline += contact.ARTEFACT_ALLOWANCE_S * self.rate
         return self._let_go(self._deadline - BEFORE_S * self.rate) if position > self._deadline else []
 
-    def _let_go(self, position: float) -> list[Event]:
+    def _let_go(self, position: float) -> list[Sign]:
         touching, self._touching = self._touching, False
         self._forget(before=max(position, self._fresh))
         return [Release(self.seconds)] if touching else []
 
-    def _frame(self) -> list[Event]:
+    def _frame(self) -> list[Sign]:
         """Make the beats whose samples have all arrived."""
-        events: list[Event] = []
+        signs: list[Sign] = []
         peaks = self._peaks
-        while len(peaks) > 1 and peaks[1].position + AFTER_S * self.rate + 2 <= self._trace.end:
+        while len(peaks) > 1 and peaks[1].position + AFTER_S * self.rate + 2 <= self._window.end:
             first, second = peaks.popleft(), peaks[0]
             if beat := self._beat(first, second):
                 self._flaws.append(beat.flaw)
-                events += [beat] if self._touching else self._hold(beat, second.sign)
-        return events
+                signs += [beat] if self._touching else self._hold(beat, second.sign)
+        return signs
 
-    def _hold(self, beat: Beat, sign: int) -> list[Event]:
+    def _hold(self, beat: Beat, sign: int) -> list[Sign]:
         """Keep a beat until there is contact; then declare it, and hand over all that were kept."""
         self._held = [pair for pair in self._held[2 - contact.MOST_PEAKS :] if pair[1] == sign]
         self._held.append((beat, sign))
@@ -224,11 +225,11 @@ class Tracker:
         left, right = first.facing(second.sign), second.position
         start = math.floor(left - BEFORE_S * self.rate) - 1
         stop = math.ceil(right + AFTER_S * self.rate) + 1
-        if start < max(self._fresh, self._trace.start):
+        if start < max(self._fresh, self._window.start):
             return None
         if right - left > contact.PATIENCE_S * self.rate:  # an excused silence, not one heartbeat
             return None
-        samples = self._trace.between(start, stop)
+        samples = self._window.between(start, stop)
         samples = samples - samples[0] if second.sign > 0 else samples[0] - samples
         frame = frame_between(samples, left - start, right - start, self.rate)
         flaw = self._inspector.inspect(samples, frame, first.height)

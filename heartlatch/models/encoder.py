@@ -52,9 +52,7 @@ class Encoder:
     fusion: Floats  # from all their embeddings, side by side, to one
     cohort: Floats  # embeddings of people who do not exist
     sensors: Floats  # the same by sensor, for many filters that a sensor might have
-    familiar: (
-        Floats  # from a beat to its deviation from those on the calibrated sensor, which is typically one
-    )
+    familiar: Floats  # from a beat to its deviation from the calibrated sensor's beats, typically one
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[np.floating]]) -> Self:

@@ -54,7 +54,8 @@ class Door(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.admission, self.latch = Admission("d", POLICY, Calendar, Lockouts()), Latch("d", POLICY)
+        self.latch = Latch("d", POLICY)
+        self.admission = Admission(self.latch, Calendar, Lockouts())
         self.tick, self.open_until, self.badge = 0.0, 0.0, None
         self.issued, self.rightful = [], set()
 
@@ -91,7 +92,6 @@ class Door(RuleBasedStateMachine):
 
     @rule(on=st.booleans())
     def lock_down(self, on):
-        self.admission.lockdown = on
         self.issue(self.latch.lock_down(on=on, now=at(self.tick)))
         self.open_until = 0 if on else self.open_until
 

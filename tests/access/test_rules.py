@@ -5,6 +5,7 @@ import pytest
 from heartlatch.access.admission import Admission
 from heartlatch.access.attempts import Decision
 from heartlatch.access.events import Moment
+from heartlatch.access.latch import Latch
 from heartlatch.access.lockout import FORGET_S, Lockouts, Subject
 from heartlatch.access.people import Person, badge_number
 from heartlatch.access.rules import Calendar, Policy, refusal
@@ -84,12 +85,8 @@ def test_a_badge_has_one_spelling(text, number):
 
 
 def door(name="front", lockouts=None, mode="verify"):
-    return Admission(
-        name,
-        Policy.parse({"sensor": "s", "allow": ["everyone"], "mode": mode}),
-        lambda: CALENDAR,
-        lockouts or Lockouts(),
-    )
+    policy = Policy.parse({"sensor": "s", "allow": ["everyone"], "mode": mode})
+    return Admission(Latch(name, policy), lambda: CALENDAR, lockouts or Lockouts())
 
 
 def attempt(admission, tick, verdict, holder=ANN, looks=9):

@@ -8,12 +8,12 @@ from collections.abc import AsyncGenerator
 from aiohttp import web
 from pydantic import Field
 
-from heartlatch.access.attempts import Sign
 from heartlatch.access.events import Payload
 from heartlatch.daemon.admin.calls import WIRING, body, named, put_on_record
 from heartlatch.daemon.admin.streams import lines
 from heartlatch.daemon.sensor import Sensor
 from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.tracker import Sign
 from heartlatch.settings import Settings
 
 PATIENCE_S = 10.0  # beyond the time asked for, for a sensor that starts late or pauses

@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator
 import numpy as np
 from aiohttp import web
 
-from heartlatch.access.attempts import Sign
 from heartlatch.access.events import Payload
 from heartlatch.daemon import enrolling
 from heartlatch.daemon.admin.calls import ACTOR, WIRING, body, named, put_on_record
@@ -15,7 +14,7 @@ from heartlatch.daemon.admin.streams import feed, lines
 from heartlatch.daemon.sensor import Sensor
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Beat
+from heartlatch.ecg.tracker import Beat, Sign
 
 _LOOK_S = 0.1
 _MAX_BLOCKS = 1000  # between two looks; a reader that is further behind loses the oldest

@@ -5,7 +5,7 @@ import numpy as np
 from heartlatch.ecg.signal import Samples
 
 
-class Trace:
+class Window:
     """Holds the samples from `start` up to `end`: the latest `length`, in blocks of up to `block`."""
 
     def __init__(self, length: int, block: int) -> None:
