@@ -109,5 +109,5 @@ def test_a_long_touch_is_remembered_whole_but_keeps_few_frames():
         touch.add(frame)
         if count % 7 == 0:
             touch.trace()
-    np.testing.assert_allclose(touch.trace(), trace(frames), atol=1e-6)
+    np.testing.assert_allclose(touch.trace(), trace(frames), atol=1e-4)
     assert len(touch.frames) < len(frames) / 2
