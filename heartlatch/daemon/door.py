@@ -1,48 +1,49 @@
 """A running door: from its sensor's beats and its badges to grants and denies."""
 
 import math
-import time
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from heartlatch.access.admission import Admission
-from heartlatch.access.attempts import LIMIT_S, Attempts, Decision, Sign
+from heartlatch.access.attempts import LIMIT_S, Attempts, Decision
 from heartlatch.access.events import Moment
-from heartlatch.access.latch import FRESH_S, Latch
+from heartlatch.access.latch import Latch
 from heartlatch.access.people import badge_number
 from heartlatch.daemon.config import DoorSettings
-from heartlatch.daemon.guard import Guard, NotRecalledError
+from heartlatch.daemon.guard import Guard
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.lock import Lock
 from heartlatch.daemon.sensor import Sensor
+from heartlatch.daemon.steps import NotYetError, Steps
 from heartlatch.drivers.door.output import Output
 from heartlatch.ecg.frames import Frame
-from heartlatch.ecg.tracker import Contact
-from heartlatch.models.matcher import Verdict
+from heartlatch.ecg.tracker import Contact, Sign
+from heartlatch.models.matcher import Look, Verdict
 from heartlatch.store.roster import Snapshot
 
 _ECHO_S = 2.0  # the same badge within this time is an echo
 _BADGE_GAP_S = 0.05  # no two people present badges faster
-_MAX_BACKLOG = 10_000
+_OUT_OF_DATE = Verdict(
+    "store_error", detail="The list of people is out of date. Check the store or the site."
+)
 
 
 class Door:
-    """Steps are taken in order. While the guard waits for the disk, later ones wait behind it."""
+    """Joins a sensor's attempts to the matcher, the replay guard, the rules and the lock."""
 
     def __init__(
         self, name: str, settings: DoorSettings, sensor: Sensor, outputs: Mapping[str, Output], host: Host
     ) -> None:
         self.name, self.settings, self.sensor = name, settings, sensor
-        self.admission = Admission(name, settings, lambda: host.calendar, host.lockouts)
         self.lock = Lock(Latch(name, settings), outputs, host, self._publish)
+        self.admission = Admission(self.lock.latch, lambda: host.calendar, host.lockouts)
         self.topic = f"{host.publisher.prefix}/door/{name}/state"
         self._host = host
         self._guard = Guard(sensor.name, host.memory) if settings.replay_guard else None
         self._attempts = Attempts(self._judge)
         self._attempt_ends = 0.0
-        self._backlog: deque[Callable[[], None]] = deque()
-        self._waiting = False
+        self._steps = Steps(name, self.abort)
+        self._judged: dict[Look, Verdict | None] = {}  # the latest
         self._last_badge: tuple[str | None, float] = None, -math.inf
         self._shown: dict[str, object] | None = {}
         self._ticked_with: Snapshot | None = None
@@ -76,13 +77,13 @@ class Door:
     def follow(self, signs: list[Sign], now: float) -> None:
         """Take what the sensor's tracker has found."""
         for sign in signs:
-            self._step(partial(self._hear, sign))
-        if self._attempts.open and not self._backlog:
-            self._step(lambda: self._decided(self._attempts.follow([], now)))
+            self._steps.take(partial(self._hear, sign))
+        if self._attempts.overdue(now) and not self._steps.backlog:
+            self._steps.take(lambda: self._decided(self._attempts.follow([], now)))
 
     def gap(self, now: float) -> None:
         """Samples were lost."""
-        self._step(lambda: self._attempts.gap(now))
+        self._steps.take(lambda: self._attempts.gap(now))
 
     def badge(self, text: str) -> None:
         """Someone has shown a badge, or keyed in its number."""
@@ -93,13 +94,13 @@ class Door:
         (last, shown), tick = self._last_badge, self._host.clock.now().tick
         if tick - shown >= (_ECHO_S if number == last else _BADGE_GAP_S):
             self._last_badge = number, tick
-            self._step(
-                partial(self._claim, number, self.sensor.tracker.seconds, touching=self.sensor.contact)
-            )
+            self.sensor.catch_up()
+            seconds, touching = self.sensor.tracker.seconds, self.sensor.contact
+            self._steps.take(partial(self._claim, number, seconds, touching=touching))
 
     def abort(self, reason: str) -> None:
         """Deny the open attempt, whatever it has shown so far."""
-        self._backlog.clear()
+        self._steps.backlog.clear()
         self._decided(self._attempts.conclude(self.sensor.tracker.seconds, Verdict(reason)))
         self._attempts = Attempts(self._judge)
         if self._guard:
@@ -117,8 +118,7 @@ class Door:
             return
         self._ticked_with = self._host.roster.snapshot
         lockdown = not self._ticked_with.lockdowns.isdisjoint(("*", self.name))
-        if lockdown != self.admission.lockdown:
-            self.admission.lockdown = lockdown
+        if lockdown != self.lock.latch.lockdown:
             self.lock.report(self.lock.latch.lock_down(on=lockdown, now=now), now)
         if self._attempts.open and now.tick > self._attempt_ends:  # the samples are only trickling in
             self.abort("timeout")
@@ -133,39 +133,28 @@ class Door:
         await self.lock.close()
         self._shown = None
 
-    def _step(self, step: Callable[[], None]) -> None:
-        if len(self._backlog) >= _MAX_BACKLOG:
-            self.abort("overload")
-        self._backlog.append(step)
-        self._catch_up()
+    def _ask(self, look: Look) -> None:
+        def judged(verdict: Verdict | None) -> None:
+            self._judged = {look: verdict}
+            self._steps.resume()
 
-    def _catch_up(self) -> None:
-        while self._backlog and not self._waiting:
-            step = self._backlog.popleft()
+        self._steps.pause()
+        self._host.looks.add((look, judged))
+
+    def _recall(self, guard: Guard, name: str) -> None:
+        async def recall() -> None:
             try:
-                step()
-            except NotRecalledError as missing:
-                self._backlog.appendleft(step)
-                self._wait_for_traces(str(missing))
+                await guard.recall(name)
+            except Exception:
+                self.abort("error")
+                raise
+            finally:
+                if not (self._attempts.open or self.admission.claim):  # it ended meanwhile
+                    guard.forget()
+                self._steps.resume()
 
-    def _wait_for_traces(self, name: str) -> None:
-        self._waiting = True
-        self.lock.tasks.start(f"door {self.name}", self._recall(name, time.monotonic()))
-
-    async def _recall(self, name: str, since: float) -> None:
-        assert self._guard  # noqa: S101
-        try:
-            await self._guard.recall(name)
-        except Exception:
-            self.abort("error")
-            raise
-        finally:
-            self._waiting = False
-        if time.monotonic() - since > FRESH_S:  # too late to open
-            self.abort("overload")
-        if not (self._attempts.open or self.admission.claim):  # it ended meanwhile
-            self._guard.forget()
-        self._catch_up()
+        self._steps.pause()
+        self.lock.tasks.start(f"door {self.name}", recall())
 
     def _hear(self, sign: Sign) -> None:
         self._decided(self._attempts.follow([sign], sign.at))
@@ -186,7 +175,9 @@ class Door:
         self._attempts.restart(seconds, touching=touching)
         if self._guard and self.admission.claim:
             self._guard.begin()
-            self._wait_for_traces(self.admission.claim)  # now, while the person reaches for the electrodes
+            self._recall(
+                self._guard, self.admission.claim
+            )  # now, while the person reaches for the electrodes
         self._begin()
 
     def _begin(self) -> None:
@@ -202,23 +193,28 @@ class Door:
             return Verdict(barrier)
         if not (question := self.admission.question):
             return Verdict("no_badge") if final else None
-        if not (snapshot := self._host.snapshot):
-            return Verdict(
-                "store_error", detail="The list of people is out of date. Check the store or the site."
-            )
-        judge = partial(snapshot.gallery.judge, question=question)
-        return self._guard.vet(judge, frames, final=final) if self._guard else judge(frames, final=final)
+        if not self._host.current:
+            return _OUT_OF_DATE
+        if (look := Look(tuple(frames), question, final)) not in self._judged:
+            self._ask(look)
+            raise NotYetError
+        verdict = self._judged[look]
+        if not (self._guard and verdict and verdict.person):
+            return verdict
+        if not self._guard.knows(verdict.person):
+            self._recall(self._guard, verdict.person)
+            raise NotYetError
+        return self._guard.vet(verdict, look)
 
     def _decided(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
             now, verdict, claimed = self._host.clock.now(), decision.verdict, bool(self.admission.claim)
-            event = self.admission.decide(
-                decision, self._host.roster.snapshot.people.get(verdict.person or ""), now
-            )
+            person = self._host.roster.snapshot.people.get(verdict.person or "")
+            event = self.admission.decide(decision, person, now)
             if self._guard:
-                self._guard.decided(
-                    verdict, lesson=claimed and event.event_type == "grant" and self.settings.adapt
-                )
+                confirmed = claimed and event.event_type == "grant"
+                self._guard.decided(verdict, lesson=confirmed and self.settings.adapt)
+            self._judged = {}
             self._host.denials.keep(event, decision)
             self._host.save_lockouts()
             self.lock.report([event], now)
