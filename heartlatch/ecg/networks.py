@@ -1,4 +1,4 @@
-"""The detector's two small networks. `training/detector.py` rebuilds their weights."""
+"""The detector's two small networks. `training.detector` rebuilds their weights."""
 
 from functools import cache
 from pathlib import Path

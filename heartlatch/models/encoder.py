@@ -40,7 +40,7 @@ def unit(rows: Floats) -> Floats:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Encoder:
-    """An ensemble of residual perceptrons beside one linear discriminant. `training/matcher.py` fits it."""
+    """An ensemble of residual perceptrons beside one linear discriminant. `training.matcher` fits it."""
 
     centre: Floats  # of the features
     whitening: Floats
