@@ -1,4 +1,5 @@
 import shutil
+from itertools import count
 
 import numpy as np
 import pytest
@@ -8,6 +9,17 @@ from heartlatch.drivers.recordings import read
 from heartlatch.errors import RecordingError
 
 VALUES = (np.sin(np.arange(200) / 3) * 1.5).round(3)
+TITLES = (
+    "V5",
+    "12 lead ECG",
+    "2024-05-01",
+    "3 May 12:30",
+    "ECG\n-----",
+    "# 1",
+    "(mV)",
+    "心电图",
+    "\ufffd\ufffd 2",
+)
 
 
 def table(row, header="", ending="\n"):
@@ -23,6 +35,7 @@ def comma(number):
     [
         (table(lambda _, v: f"{v}"), 111),
         (table(lambda _, v: f"{v}", "\ufeffMy ECG, taken on 3 May\n\nECG\n", "\r\n\r\n"), 111),
+        *((table(lambda _, v: f"{v}", f"{title}\n"), 111) for title in TITLES),
         (table(lambda _, v: comma(v)), 111),
         (table(lambda _, v: f'"{comma(v)}"', 'Sample Rate,"513,625 hertz"\nUnit,µV\n'), 513.625),
         (table(lambda n, v: f"{n / 250},{v}", "Time,ECG\n"), 250),
@@ -32,7 +45,7 @@ def comma(number):
         (table(lambda n, v: f"{n}, {v}", "time_ms, ecg\n"), 1000),
         (table(lambda _, v: f"{-v},{v},0.5", "II,I,III\n"), 111),
     ],
-    ids=range(10),
+    ids=count(),
 )
 def test_text_as_people_save_it(tmp_path, text, rate):
     (file := tmp_path / "ecg.csv").write_text(text)
@@ -46,6 +59,10 @@ def test_text_as_people_save_it(tmp_path, text, rate):
         ("", "no rows of numbers"),
         ("\0\1\2" * 999, "no rows of numbers"),
         ("1\n2\noops\n3\n", "line 3 has 'oops'"),
+        ("5x2\n1\n3\n2\n", "line 1 has '5x2'"),
+        ("ECG\n???\n1\n3\n2\n", r"line 2 has '\?\?\?'"),
+        ("\uff15\uff0e\uff11\n1\n3\n2\n", "line 1 has"),
+        ("0.0,oops\n0.004,1\n0.008,3\n0.012,2\n", "line 1 has 'oops'"),
         ("nan\nNaN\n!\n", "no valid samples"),
         ("1\n1e300\n0\n", "beyond"),
         ("5,12\n4,98\n5,33\n", "two columns or one number"),

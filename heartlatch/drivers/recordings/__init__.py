@@ -15,7 +15,15 @@ from heartlatch.drivers.recordings.text import read_text
 from heartlatch.ecg.signal import MAX_AMPLITUDE, MAX_RATE_HZ, MIN_RATE_HZ
 from heartlatch.errors import RecordingError
 
-__all__ = ["Recording", "read", "read_leads", "recordings_in", "vacant_record", "write_wfdb"]
+__all__ = [
+    "Recording",
+    "folders_of_people",
+    "read",
+    "read_leads",
+    "recordings_in",
+    "vacant_record",
+    "write_wfdb",
+]
 
 _WFDB_SUFFIXES = {".hea", ".dat"}
 _TEXT_SUFFIXES = {".csv", ".log", ".tsv", ".txt"}
@@ -41,6 +49,13 @@ def recordings_in(folder: Path) -> list[Path]:
     """The recordings under a folder, by name, each once."""
     files = (file for file in folder.rglob("[!.]*") if file.is_file())
     return sorted(file for file in files if file.suffix.lower() in {".hea", *EDF_SUFFIXES, *_TEXT_SUFFIXES})
+
+
+def folders_of_people(root: Path) -> dict[str, list[Path]]:
+    """Each subfolder's name, and the recordings in it."""
+    if not root.is_dir():
+        raise RecordingError(f"{root} is not a folder. Give one that holds a subfolder for each person.")
+    return {folder.name: recordings_in(folder) for folder in sorted(root.glob("[!.]*/"))}
 
 
 @contextmanager

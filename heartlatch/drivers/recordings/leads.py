@@ -26,7 +26,9 @@ class Choice:
             return list(range(len(names)))
         folded = [name.strip().casefold() for name in names]
         if self.channel is None:
-            patterns = [*_PREFERRED, *[_OTHER_LEAD] * clinical, *[r"(?s).*"] * (len(names) == 1)]
+            if len(names) == 1:
+                return [0]
+            patterns = [*_PREFERRED, _OTHER_LEAD] if clinical else [*_PREFERRED]
             problem = "it has several channels"
         else:
             if self.channel in map(str, range(len(names))):

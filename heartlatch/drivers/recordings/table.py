@@ -28,6 +28,15 @@ _MAX_LINE = 2**16  # characters
 _FOOTER_LINES = 10
 _SPACES = r"\s+"
 _CELL = re.compile(rf"{NUMBER}|{MISSING}", re.IGNORECASE)
+_TITLE = re.compile(
+    r"""
+      (?<!\d)[^\W\d] | \ufffd      # a word, perhaps in another encoding
+    | ^[\#%]                       # a comment
+    | ^[-=*~+|,;"\s]*$ | ^,0$      # a rule, an empty line, or the header that pandas writes
+    | \d[-/]\w+[-/]\d | \d:\d\d    # a date or a time
+    """,
+    re.VERBOSE,
+)
 _UNIT = re.compile(r"[(\[]?[muµμ]?V[)\]]?")
 
 
@@ -56,14 +65,17 @@ def read_table(text: str, *, one_column: bool = False) -> Table:
         raise RecordingError(
             "it holds no rows of numbers. Give WFDB, EDF, or UTF-8 text with a sample a line."
         )
-    preamble = [line for line in head[:first] if line.strip(",;")]
     rows = [line for line, shape in zip(head[first:], shapes[first:], strict=True) if shape in row_shapes]
-    separator = ";" if one_column else _separator(rows, preamble[-1] if preamble else "")
+    above = [line for line in head[:first] if line.strip(",;")]
+    separator = ";" if one_column else _separator(rows, above[-1] if above else "")
     width = max(len(_split(row, separator)) for row in rows)
     if width > MAX_COLUMNS:
         raise RecordingError(
             f"it has over {MAX_COLUMNS} columns. Save it with a sample a line, not along a row."
         )
+    while first and _is_damaged_row(head[first - 1], separator, width):
+        first -= 1  # so that it is refused as on any other line, and not lost as a header
+    preamble = [line for line in head[:first] if line.strip(",;")]
     cells = _cells(_without_footer(text, row_shapes), separator, first, width)
     header = [""] * width if one_column else _header(preamble, separator, max(cells.columns, default=0) + 1)
     named = [found for number in cells.columns if (found := _column(header[number], cells[number]))]
@@ -75,6 +87,15 @@ def _shape(line: str) -> str:
     cells = [cell for cell in re.split(r"""[\s;,|"']+""", line.replace("\N{MINUS SIGN}", "-")) if cell]
     kinds = ("0" if _CELL.fullmatch(cell) else "t" if re.search(TIME, cell) else "a" for cell in cells)
     return "".join(kind for kind, _ in groupby(kinds))
+
+
+def _is_damaged_row(line: str, separator: str, width: int) -> bool:
+    """Whether a line just above the rows, such as `5x2` or `0.004,oops`, was meant as one of them."""
+    if separator != _SPACES and width > 1:
+        cells = _split(line, separator)
+        if len(cells) == width and re.fullmatch(NUMBER, cells[0]):
+            return True
+    return not _TITLE.search(line)
 
 
 def _without_footer(text: str, row_shapes: set[str]) -> str:
