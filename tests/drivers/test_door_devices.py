@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from heartlatch.drivers.door import lcus, wiegand
 from heartlatch.drivers.door.gpio import GpioRelay, GpioSwitch
 from heartlatch.drivers.door.keypad import Keypad
-from heartlatch.errors import LinkError
+from heartlatch.drivers.door.relays import note_relays, noted_relays
+from heartlatch.errors import LinkError, StoreError
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,15 @@ def test_wiegand_refuses_any_flipped_bit(number, bits, position):
 
 def test_lcus_vectors():
     assert (lcus.command(1, on=True).hex(), lcus.command(2, on=False).hex()) == ("a00101a2", "a00200a2")
+
+
+def test_a_damaged_list_of_relays_is_mended_by_the_next_daemon(tmp_path):
+    for relays in ([GpioRelay(type="gpio", line="GPIO17", active_low=True)], []):
+        (tmp_path / "relays.json").write_text("[{")
+        with pytest.raises(StoreError, match="Start the daemon"):
+            noted_relays(tmp_path)
+        note_relays(tmp_path, relays)
+        assert noted_relays(tmp_path) == relays
 
 
 def test_a_keypad_clears_and_forgets():

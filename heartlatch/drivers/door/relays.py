@@ -18,22 +18,19 @@ _RELAYS: TypeAdapter[list[Relay]] = TypeAdapter(list[Annotated[Relay, Field(disc
 
 def note_relays(state: Path, outputs: Iterable[object]) -> None:
     """List the relays among these outputs. The configuration cannot serve: it may have been edited since."""
-    if (relays := [output for output in outputs if isinstance(output, Relay)]) != noted_relays(
-        state, lenient=True
-    ):
-        (draft := state / f"{_FILE}.new").write_bytes(_RELAYS.dump_json(relays))
-        draft.rename(state / _FILE)
+    file, listing = state / _FILE, _RELAYS.dump_json([one for one in outputs if isinstance(one, Relay)])
+    if listing != _listing(file):
+        (draft := state / f"{_FILE}.new").write_bytes(listing)
+        draft.rename(file)
 
 
-def noted_relays(state: Path, *, lenient: bool = False) -> list[Relay]:
+def noted_relays(state: Path) -> list[Relay]:
     """The relays that the last daemon had."""
     try:
-        return _RELAYS.validate_json((state / _FILE).read_bytes())
-    except FileNotFoundError:
-        return []
+        return _RELAYS.validate_json(_listing(file := state / _FILE))
     except ValidationError as error:
-        if lenient:
-            return []
-        raise StoreError(
-            f"{state / _FILE} is damaged. Start the daemon, which switches its relays off."
-        ) from error
+        raise StoreError(f"{file} is damaged. Start the daemon, which switches its relays off.") from error
+
+
+def _listing(file: Path) -> bytes:
+    return file.read_bytes() if file.exists() else b"[]"
