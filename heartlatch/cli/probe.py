@@ -7,7 +7,6 @@ import typer
 
 from heartlatch.cli import options, sources
 from heartlatch.cli.output import remark, result
-from heartlatch.errors import LinkError
 
 if TYPE_CHECKING:
     from heartlatch.drivers.probe import Capture
@@ -32,7 +31,7 @@ def probe(
     remark(f"Listening to {source}. Hold both electrodes and keep still.")
     with scope(seconds) as until:
         capture = sources.discover(source, broker, until)
-    rate = usable_rate(capture)
+    rate = capture.usable_rate()
     found = capture.settings.model_dump(mode="json", exclude_none=True)
     keys = {key: found[key] for key in _KEYS if key in found} | {"rate": rate}
     sitting, (mains, share) = capture.sitting(), capture.hum(rate)
@@ -61,28 +60,6 @@ def probe(
         f"\n{findings['config']}",
     ]
     result(keys | findings, "\n".join(lines), as_json=as_json)
-
-
-def usable_rate(capture: "Capture") -> float:
-    """The measured rate, if a door can work at it."""
-    import numpy as np
-
-    from heartlatch.drivers.sensors import PULSE_HZ
-    from heartlatch.ecg.signal import MAX_RATE_HZ, MIN_RATE_HZ
-
-    rate, found = capture.rate, f"The sensor speaks {capture.settings.format}, but"
-    if rate and MIN_RATE_HZ <= rate <= MAX_RATE_HZ:
-        return rate
-    if np.isnan(capture.samples).sum() > max(capture.count / 2, 10):
-        raise LinkError(f"{found} it reports a lead off. Hold both electrodes, and try again.")
-    if (rate or capture.count / 3) < PULSE_HZ:
-        raise LinkError(f"{found} so few values are no waveform. A door needs the ECG, not a heart rate.")
-    if not rate:
-        raise LinkError(f"{found} it stopped too soon to be timed. Try again while it sends.")
-    raise LinkError(
-        f"{found} it sends {rate:g} samples a second, and a door needs {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}. "
-        "Change that in its sketch; firmware/ has one."
-    )
 
 
 def _table(keys: dict[str, object], capture: "Capture") -> str:

@@ -8,8 +8,8 @@ from urllib.parse import quote
 import typer
 
 from heartlatch.cli import options, sources
+from heartlatch.cli.client import call
 from heartlatch.cli.output import progress_bar, remark, result
-from heartlatch.cli.probe import usable_rate
 from heartlatch.errors import LinkError, RecordingError
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def record(
     if not sensor:
         with scope(seconds) as until:
             capture = sources.discover(source or "", broker, until)
-        recording = Recording(capture.samples, usable_rate(capture))
+        recording = Recording(capture.samples, capture.usable_rate())
     elif site and sources.sensor_states(site.state) is None:
         recording = _directly(site, sensor, broker, seconds)
     else:
@@ -91,7 +91,6 @@ def _directly(site: "Config", sensor: str, broker: "BrokerSettings", seconds: fl
 def _through_daemon(state: Path, sensor: str, seconds: float) -> "Recording":
     import numpy as np
 
-    from heartlatch.cli.client import call
     from heartlatch.drivers.recordings import Recording
 
     values: list[float | None] = []

@@ -60,10 +60,11 @@ class Order:
         if not (last := self._last):
             return 0
         step, size = batch.position - last.position, max(len(batch.samples), len(last.samples))
+        if self._ticks is None and last.position in _WRAPS and batch.position < _REMEMBERED:
+            step = batch.position + 1  # the counter has started again
+        if step < 0:
+            return None
         if self._ticks is None:
-            step += (last.position + 1) * (
-                step < 0 and last.position in _WRAPS and batch.position < _REMEMBERED
-            )
-            return round(max(step - 1, 0) * size) if step >= 0 else None
+            return round(max(step - 1, 0) * size)
         missing = step / self._ticks - size
-        return None if step < 0 else round(missing) * (missing > max(size / 2, _JITTER_SAMPLES))
+        return round(missing) if missing > max(size / 2, _JITTER_SAMPLES) else 0

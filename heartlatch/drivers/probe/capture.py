@@ -11,13 +11,15 @@ import numpy as np
 
 from heartlatch.access.playback import Sitting, hear
 from heartlatch.drivers.formats import Drop
-from heartlatch.drivers.sensors import SensorSettings, usual_rate
+from heartlatch.drivers.sensors import PULSE_HZ, SensorSettings, usual_rate
 from heartlatch.ecg.bands import MAINS_HZ
 from heartlatch.ecg.signal import MAX_RATE_HZ, MIN_RATE_HZ, Samples
+from heartlatch.errors import LinkError
 
 MAX_SAMPLES = 2_000_000  # a quarter of an hour at the highest rate
 _PAUSE_S = 1.5
 _TIMED_S = 1.5  # the least from which a rate can be told
+_SHORTEST_S = 3.0  # that `probe` or `record` listens
 _POLL_S = 0.1
 _ROUND_RATES_HZ = (100, 125, 128, 130, 200, 250, 256, 360, 400, 500, 512, 1000, 2000)
 _ROUND_WITHIN = 0.005  # about as good as a cheap board's resonator
@@ -90,6 +92,22 @@ class Capture:
         rate = float(np.polyfit(seconds, counts, 1)[0])
         return next(
             (usual for usual in _ROUND_RATES_HZ if abs(rate / usual - 1) < _ROUND_WITHIN), round(rate, 1)
+        )
+
+    def usable_rate(self) -> float:
+        """That rate if a door can work at it, or else an error that says why not."""
+        rate, found = self.rate, f"The sensor speaks {self.settings.format}, but"
+        if rate and MIN_RATE_HZ <= rate <= MAX_RATE_HZ:
+            return rate
+        if np.isnan(self.samples).sum() > max(self.count / 2, 10):
+            raise LinkError(f"{found} it reports a lead off. Hold both electrodes, and try again.")
+        if (rate or self.count / _SHORTEST_S) < PULSE_HZ:
+            raise LinkError(f"{found} so few values are no waveform. A door needs the ECG, not a heart rate.")
+        if not rate:
+            raise LinkError(f"{found} it stopped too soon to be timed. Try again while it sends.")
+        raise LinkError(
+            f"{found} it sends {rate:g} samples a second, and a door needs {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}. "
+            "Change that in its sketch; firmware/ has one."
         )
 
     def sitting(self) -> Sitting:

@@ -55,12 +55,16 @@ async def _find(port: Port, path: Path) -> list[Capture]:
     for _ in range(_ROUNDS):
         with suppress(TimeoutError):
             heard = await asyncio.wait_for(port.read(), _BOOT_S)
-        for name, baud in (*((None, baud) for baud in BAUDS if heard), *_STARTS):
-            if found := await _try(port, path, baud, name):
-                usual = SERIAL_FORMATS[found[0].settings.format].baud
-                if name or usual == baud or found[0].settings.format == "text":
+        for baud in BAUDS if heard else ():
+            if found := await _try(port, path, baud):
+                name = found[0].settings.format
+                if name == "text" or (usual := SERIAL_FORMATS[name].baud) == baud:
                     return found
-                return await _try(port, path, usual) or await _try(port, path, baud) or found  # USB takes any
+                # A native USB port works at any baud, so prefer the format's own.
+                return await _try(port, path, usual) or await _try(port, path, baud) or found
+        for name, baud in _STARTS:
+            if found := await _try(port, path, baud, name):
+                return found
     if heard:
         raise LinkError(
             f"{path} sends something, but no ECG in a known format at {min(BAUDS)} to {max(BAUDS)} baud. "

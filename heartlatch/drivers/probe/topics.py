@@ -26,7 +26,7 @@ Keys = Mapping[str, object]
 async def probe_topic(topic: str, broker: BrokerSettings, until: Until) -> Capture:
     """Look at the first messages, and take in the part of them with the best heartbeat."""
     link: Keys = {"mqtt": topic, "trust_broker": True}
-    Capture.supposing(**link)
+    Capture.supposing(**link)  # refuses a bad topic before the broker is asked
     captures: list[Capture] = []
     first: deque[bytes] = deque(maxlen=_MOST_MESSAGES)
     heard, signed = asyncio.Event(), False
@@ -66,7 +66,9 @@ async def capture_topic(capture: Capture, broker: BrokerSettings, until: Until) 
     verifier = capture.settings.verifier(challenges, time.monotonic())
 
     def on_message(payload: bytes, retained: bool) -> None:  # noqa: FBT001
-        for part in [] if retained else verifier.open(payload, time.monotonic()) if verifier else [payload]:
+        if retained:
+            return
+        for part in verifier.open(payload, time.monotonic()) if verifier else [payload]:
             if isinstance(part, Drop):
                 capture.note(part)
             else:
