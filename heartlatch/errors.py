@@ -21,6 +21,17 @@ class StoreError(HeartlatchError):
     """The store is damaged or locked, or refuses a change."""
 
 
+class DamagedStoreError(StoreError):
+    """A backup may mend it. The advice stands apart, since it is no help when the backup is what is damaged."""
+
+    def __init__(self, cause: str, advice: str = "Run `heartlatch restore`.") -> None:
+        super().__init__(cause, advice)
+        self.cause, self.advice = cause, advice
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.advice}"
+
+
 class NotFoundError(HeartlatchError):
     """There is nothing of that name."""
 

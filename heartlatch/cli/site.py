@@ -70,9 +70,7 @@ def forget(
 ) -> None:
     """Free the door and sensor ids of a host that is gone."""
     with _site(state, config) as site:
-        if host not in (site.notes.get("hosts") or ()):
-            raise StoreError(f"The site has no host {host!r}. `heartlatch site list` shows them.")
-        site.claim(None, host)
+        site.forget(host, user_name())
     result({"forgotten": host}, f"Forgot {host}.", as_json=as_json)
 
 

@@ -10,7 +10,7 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from heartlatch.errors import StoreError
+from heartlatch.errors import DamagedStoreError, StoreError
 from heartlatch.store import schema
 from heartlatch.store.database import Database, label, sqlite_engine
 from heartlatch.store.people import People
@@ -50,12 +50,12 @@ class Store(Records):
         A host in a site remembers how to reach it; `site` is for settings that may have changed since.
         """
         file, key = state / DATABASE_FILE, state / KEY_FILE
-        with state_folder(state):
+        with folder_lock(state):
             if not file.exists():
                 if os.path.lexists(key):
-                    raise StoreError(
-                        f"{file} is missing, though its key is there. "
-                        f"Run `heartlatch restore`, or delete {key} to start with nobody enrolled."
+                    raise DamagedStoreError(
+                        f"{file} is missing, though its key is there.",
+                        f"Run `heartlatch restore`, or delete {key} to start with nobody enrolled.",
                     )
                 _create(file, key)
             if not key.exists() and _draft(key).exists():  # the last step of making a store
@@ -80,25 +80,28 @@ class Store(Records):
         """Start or end the lockdown of a door of this host, or of "*": every door of every host."""
         if not on and door != "*" and "*" in self.lockdowns():
             raise StoreError("Every door is in lockdown. End that first.")
-        if door != "*" or not (self.site and on):
-            self.switch_lockdown("lockdowns", door, actor, on=on)
+        self.switch_lockdown("lockdowns", door, actor, on=on)  # first, since the site may be slow to fail
         if self.site and door == "*":
             try:
                 self.site.switch_lockdown("site lockdowns", door, actor, on=on)
             except StoreError as error:
-                if on:
-                    self.switch_lockdown("lockdowns", door, actor, on=on)
+                if not on and "*" in self.lockdowns():
+                    raise StoreError(f"The site's lockdown goes on, here too. {error}") from error
                 raise StoreError(f"Only this host has been told. {error}") from error
             self.catch_up()
+            self.switch_lockdown("lockdowns", door, None, on=False)  # so that any host can end it
         return self.lockdowns()
 
-    def examine(self) -> None:
-        """Read every page and every enrolment, and raise if any is damaged."""
+    def examine(self, *, quick: bool = False) -> None:
+        """Read every page and every enrolment, and raise if any is damaged.
+
+        `quick` does not compare the audit trail with its indexes, which takes seconds once it is long.
+        """
+        others = (f"integrity_check({name})" for name in schema.metadata.tables if name != "audit")
         with self.database.reading() as connection:
-            if (finding := connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
-                raise StoreError(
-                    f"The store {self.database.name} is damaged ({finding!r}). Run `heartlatch restore`."
-                )
+            for check in ("quick_check(1)", *others) if quick else ("integrity_check(1)",):
+                if (finding := connection.exec_driver_sql(f"PRAGMA {check}").scalar()) != "ok":
+                    raise DamagedStoreError(f"The store {self.database.name} is damaged ({finding!r}).")
             table = schema.enrolments
             for name, sealed in connection.execute(sa.select(table.c.person, table.c.sealed)):
                 self.database.vault.unseal(label(table, name), sealed)
@@ -112,7 +115,7 @@ class Store(Records):
 
 
 @contextmanager
-def state_folder(state: Path) -> Iterator[None]:
+def folder_lock(state: Path) -> Iterator[None]:
     """Make the folder if it is missing, and keep other programs from making a store in it meanwhile."""
     try:
         state.mkdir(0o700, parents=True, exist_ok=True)

@@ -1,7 +1,6 @@
 """Backups, made and restored while the daemon runs."""
 
 import os
-import re
 import shutil
 import socket
 from datetime import UTC, datetime
@@ -9,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from heartlatch.access.events import admin_act
-from heartlatch.errors import StoreError
-from heartlatch.store import DATABASE_FILE, KEY_FILE, Store, daemon_lock, state_folder
+from heartlatch.errors import DamagedStoreError, StoreError
+from heartlatch.store import DATABASE_FILE, KEY_FILE, Store, daemon_lock, folder_lock
 from heartlatch.store.mirror import mirror_people
 from heartlatch.store.records import found
 
@@ -36,36 +35,32 @@ def restore(state: Path, file: Path, key_file: Path | None, actor: str) -> str:
 
     A sound store gets the backup's people and keeps its own audit trail. Any other is moved aside, not deleted.
     """
-    if not (key_file or (state / KEY_FILE).exists()):
+    key = key_file or state / KEY_FILE
+    if not (key_file or key.exists()):
         raise StoreError(f"{state} has no key. Give the one that the backup was made with, as --key-file.")
-    with state_folder(state):
+    with folder_lock(state):
         scratch = TemporaryDirectory(dir=state)
-    with scratch as name:
-        copy = Path(name)  # opening may migrate it, and a backup is never changed
+    with scratch:
+        copy = Path(scratch.name)  # opening may migrate it, and a backup is never changed
         shutil.copyfile(file, copy / DATABASE_FILE)
-        shutil.copyfile(key_file or state / KEY_FILE, copy / KEY_FILE)
+        shutil.copyfile(key, copy / KEY_FILE)
         try:
             with Store.open(copy) as backup:
                 backup.examine()
                 if _sound(state):
                     return _restore_people(backup, state, actor)
                 # The old chain went on after the backup was made, so this life starts one of its own.
-                found(
-                    backup.database,
-                    socket.gethostname(),
-                    admin_act("restore", actor, detail="the whole store"),
-                )
+                first = admin_act("restore", actor, detail="the whole store")
+                found(backup.database, socket.gethostname(), first)
                 backup.notes.put("published", None)
         except StoreError as error:
-            raise StoreError(
-                f"Nothing was restored. {_cause(error)}".replace(str(copy / DATABASE_FILE), str(file))
-            ) from error
-        return _replace(state, copy, new_key=bool(key_file))
-
-
-def _cause(error: StoreError) -> str:
-    """The message without its advice to restore, which is what has just failed."""
-    return re.sub(r" [^.]*`heartlatch restore`\.$", " Check the backup and its key.", str(error))
+            reason = str(error)
+            if isinstance(error, DamagedStoreError):
+                reason = f"{error.cause} Check the backup and its key."
+            for original, name in ((file, DATABASE_FILE), (key, KEY_FILE)):
+                reason = reason.replace(str(copy / name), str(original))
+            raise StoreError(f"Nothing was restored. {reason}") from error
+        return _replace(state, copy, [KEY_FILE, DATABASE_FILE] if key_file else [DATABASE_FILE])
 
 
 def _sound(state: Path) -> bool:
@@ -95,23 +90,17 @@ def _restore_people(backup: Store, state: Path, actor: str) -> str:
     return f"Restored {count} people. The store as it was is in {aside}: delete that when you are content."
 
 
-def _replace(state: Path, copy: Path, *, new_key: bool) -> str:
-    with daemon_lock(state), state_folder(state):
-        names = [
-            DATABASE_FILE,
-            f"{DATABASE_FILE}-wal",
-            f"{DATABASE_FILE}-shm",
-            *([KEY_FILE] if new_key else []),
-        ]
-        old, aside = [name for name in names if os.path.lexists(state / name)], _aside(state, "damaged")
-        for name in old:
-            aside.mkdir(0o700, exist_ok=True)
-            (state / name).rename(aside / name)
-        for name in (*([KEY_FILE] if new_key else []), DATABASE_FILE):
+def _replace(state: Path, copy: Path, names: list[str]) -> str:
+    logs, aside = [f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm"], _aside(state, "damaged")
+    with daemon_lock(state), folder_lock(state):
+        for name in (*names, *logs):
+            if os.path.lexists(state / name):
+                aside.mkdir(0o700, exist_ok=True)
+                (state / name).rename(aside / name)
+        for name in names:
             (copy / name).rename(state / name)
-    return "Restored the whole store." + (
-        f" What was there is in {aside}: delete that when you are content." if old else ""
-    )
+    kept = f" What was there is in {aside}: delete that when you are content." if aside.exists() else ""
+    return f"Restored the whole store.{kept}"
 
 
 def _aside(state: Path, why: str) -> Path:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from heartlatch.errors import StoreError
+from heartlatch.errors import DamagedStoreError, StoreError
 from heartlatch.store import schema
 from heartlatch.store.vault import Vault
 
@@ -31,6 +31,7 @@ def sqlite_engine(file: Path) -> sa.Engine:
     def connect() -> sqlite3.Connection:
         uri = f"{file.absolute().as_uri()}?mode=rw"
         connection = sqlite3.connect(uri, _BUSY_S, uri=True, isolation_level=None, check_same_thread=False)
+        connection.create_function("lower", 1, str.lower, deterministic=True)  # SQLite's knows only ASCII
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
         return connection
@@ -122,8 +123,9 @@ class Database:
             with engine.begin() as connection:
                 yield connection
         except (DBAPIError, PoolTimeoutError) as error:
-            cause = str(getattr(error, "orig", "it does not answer")).splitlines()[0]
+            reason = str(getattr(error, "orig", "it does not answer")).splitlines()[0]
+            cause = f"The store {self.name} cannot be used: {reason}."
+            if not self._local:
+                raise StoreError(f"{cause} Check the server.") from error
             advice = "Check the disk and its permissions; if the store is damaged, run `heartlatch restore`."
-            raise StoreError(
-                f"The store {self.name} cannot be used: {cause}. {advice if self._local else 'Check the server.'}"
-            ) from error
+            raise DamagedStoreError(cause, advice) from error

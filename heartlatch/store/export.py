@@ -21,9 +21,9 @@ COLUMNS = (
     "seconds",
     "id",
 )
-_FORMULA = re.compile(
-    r'(^|[;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])'
-)  # some spreadsheets split at ; too
+_FORMULA_START = r'[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20]'
+_FORMULA = re.compile(rf"(^|[;\t\r\n])(?={_FORMULA_START})")  # some spreadsheets split at ; too
+_MAY_HOLD_FORMULA = re.compile(rf"[,;\t\r\n]{_FORMULA_START}")  # one look at a line, for speed
 
 
 class _Echo:
@@ -36,8 +36,13 @@ def as_csv(events: Iterable[Payload]) -> Iterator[str]:
     writer = csv.writer(_Echo())
     yield writer.writerow(COLUMNS)
     for event in events:
-        cells = map(event.get, COLUMNS)
-        yield writer.writerow(_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell for cell in cells)
+        cells = [*map(event.get, COLUMNS)]
+        line = writer.writerow(cells)
+        yield writer.writerow(map(_defused, cells)) if _MAY_HOLD_FORMULA.search(f",{line}") else line
+
+
+def _defused(cell: object) -> object:
+    return _FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell
 
 
 def as_json_lines(events: Iterable[Payload]) -> Iterator[str]:

@@ -68,18 +68,15 @@ def resealed(
 
 
 def _theirs(table: sa.Table, names: Sequence[str]) -> sa.ColumnElement[bool]:
+    """These people's rows in a table, but for the traces that a door has heard."""
     theirs = table.c.get("person", schema.people.c.name).in_(names)
-    return (
-        theirs & (table.c.source == "enrolment") if table is schema.traces else theirs
-    )  # the rest are a door's
+    return theirs & (table.c.source == "enrolment") if table is schema.traces else theirs
 
 
 def _write(connection: sa.Connection, rows: dict[sa.Table, Rows]) -> None:
     people, names = schema.people, [row["name"] for row in rows[schema.people]]
-    badges = [row["badge"] for row in rows[people] if row["badge"]]
-    connection.execute(
-        people.update().where(people.c.badge.in_(badges)).values(badge=None)
-    )  # they change hands
+    badges = [row["badge"] for row in rows[people] if row["badge"]]  # which may have changed hands
+    connection.execute(people.update().where(people.c.badge.in_(badges)).values(badge=None))
     for row in rows[people]:
         if not connection.execute(people.update().where(people.c.name == row["name"]), row).rowcount:
             connection.execute(people.insert(), row)

@@ -22,9 +22,9 @@ from heartlatch.store.schema import enrolments, memberships, people, templates, 
 from heartlatch.store.traces import Traces
 
 MAX_ENROLMENTS = 10  # of one person, made by an operator
+MAX_ADAPTED = 3  # and learned at a door; a new one replaces the oldest
 _MAX_HEARD = 1000  # frames of a sitting that the replay guard remembers
 _PATIENCE_S = 10.0  # for a reader of the store to finish
-MAX_ADAPTED = 3  # and learned at a door; a new one replaces the oldest
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,9 +131,8 @@ class People:
         """Add an enrolment that a door has learned."""
         with self._changing("adapt", name, actor) as connection:
             learned = [entry.id for entry in self._listing(connection, name).entries if entry.adapted]
-            connection.execute(
-                enrolments.delete().where(enrolments.c.id.in_(learned[::-1][MAX_ADAPTED - 1 :]))
-            )
+            oldest = learned[: 1 - MAX_ADAPTED]
+            connection.execute(enrolments.delete().where(enrolments.c.id.in_(oldest)))
             self._add(connection, name, enrolment)
 
     def change(self, name: str, changes: Mapping[str, object], actor: str) -> Listing:

@@ -3,7 +3,7 @@
 import secrets
 
 from heartlatch.access.events import Event, admin_act
-from heartlatch.errors import StoreError
+from heartlatch.errors import DamagedStoreError
 from heartlatch.store.audit import Audit
 from heartlatch.store.database import Database
 from heartlatch.store.notes import Notes
@@ -21,15 +21,14 @@ class Records:
         self.traces = Traces(database)
         self.own_people = People(database, self.audit, self.traces)
 
-    def switch_lockdown(self, note: str, door: str, actor: str, *, on: bool) -> None:
-        """Add a door to the lockdowns in a note, or remove it."""
+    def switch_lockdown(self, note: str, door: str, actor: str | None, *, on: bool) -> None:
+        """Add a door to the lockdowns in a note, or remove it. With no actor, that is only bookkeeping."""
         with self.database.writing(revise=True) as connection:
             doors = set(self.notes.read(connection, note) or ())
-            doors = doors | {door} if on else doors - {door}
-            self.notes.write(connection, note, sorted(doors))
-            self.audit.append(
-                connection, admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)
-            )
+            self.notes.write(connection, note, sorted(doors | {door} if on else doors - {door}))
+            if actor:
+                act = admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)
+                self.audit.append(connection, act)
 
 
 def found(database: Database, name: str, first: Event | None = None) -> None:
@@ -45,4 +44,4 @@ def identify(database: Database) -> str:
         database.migrate()
         if identity := Notes(database).get("identity"):
             return str(identity)
-    raise StoreError(f"The store {database.name} is empty or damaged. Run `heartlatch restore`.")
+    raise DamagedStoreError(f"The store {database.name} is empty or damaged.")

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from heartlatch.access.events import Payload
 from heartlatch.access.people import Person
+from heartlatch.access.playback import Sitting, enrol_on
 from heartlatch.access.rules import Calendar
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import StoreError
@@ -41,9 +43,9 @@ class Snapshot:
 
     def unlike(self, name: str, frames: Sequence[Frame]) -> bool:
         """Whether someone of this name is enrolled, and these frames look like another person's."""
-        verdict = (
-            self.gallery.judge(frames, Question(name, _LENIENT), final=True) if name in self.people else None
-        )
+        if name not in self.people:
+            return False
+        verdict = self.gallery.judge(frames, Question(name, _LENIENT), final=True)
         return bool(verdict and not verdict.person)
 
 
@@ -53,6 +55,9 @@ class _Member(NamedTuple):
     template: Template
 
 
+_Members = dict[str, _Member]
+
+
 class Roster:
     """Follows a store. With `caching`, it saves the templates that it had to derive."""
 
@@ -60,7 +65,7 @@ class Roster:
         self.matcher = self._uncalibrated = matcher
         self._store, self._vault, self._caching = store, store.database.vault, caching
         self._matcher_mark = _mark(matcher)
-        self._members: dict[str, _Member] = {}
+        self._members = _Members()
         self._turn = threading.Lock()
         self.snapshot = self._load(store.database.revision())
 
@@ -71,35 +76,26 @@ class Roster:
                 self.snapshot = self._load(revision)
             return self.snapshot
 
+    def catch_up(self) -> Snapshot:
+        """Take up a change that this host has just made, which in a site must be fetched first."""
+        self._store.catch_up()
+        return self.refresh()
+
+    def enrol(self, person: Person, sittings: Sequence[Sitting], actor: str, *, replace: bool) -> Payload:
+        """Enrol someone on recordings, and say how it went. The snapshot has them after `catch_up`."""
+        enrolment, heard = enrol_on(sittings, "file"), [frame for one in sittings for frame in one.frames]
+        self._store.people.enrol(person, enrolment, actor, replace=replace, heard=heard)
+        unlike = not replace and self.snapshot.unlike(person.name, enrolment.frames)
+        return {"person": person.name, "beats": len(enrolment.frames), "unlike_earlier": unlike}
+
     def _load(self, revision: str) -> Snapshot:
-        derived: dict[str, _Member] = {}
         with self._store.database.reading() as connection:
             current = revisions(connection)
-            members = {
-                name: member for name, member in self._members.items() if current.get(name) == member.revision
-            }
-            changed = [name for name in current if name not in members]
-            cached = (
-                (templates.c.person == people.c.name)
-                & (templates.c.revision == people.c.revision)
-                & (templates.c.matcher == self._matcher_mark)
-            )
-            query = sa.select(people.c.name, people.c.sealed, templates.c.sealed).outerjoin(templates, cached)
-            for names in batches(changed):
-                batch = query.where(people.c.name.in_(names))
-                for name, profile, sealed in connection.execute(batch).all():
-                    person = self._store.own_people.unseal(name, profile)
-                    if sealed:
-                        template = decode_array(self._vault.unseal(label(templates, name), sealed))
-                        members[name] = _Member(current[name], person, template)
-                    else:
-                        template = self.matcher.template(
-                            self._store.own_people.read_enrolments(connection, name)
-                        )
-                        derived[name] = _Member(current[name], person, template)
+            kept = {name: one for name, one in self._members.items() if current.get(name) == one.revision}
+            cached, derived = self._read(connection, [name for name in current if name not in kept])
         if derived and self._caching:
             self._save(derived)
-        self._members = dict(sorted((members | derived).items()))
+        self._members = dict(sorted((kept | cached | derived).items()))
         self.matcher = self._calibrated()
         everyone = {name: member.person for name, member in self._members.items()}
         return Snapshot(
@@ -111,6 +107,26 @@ class Roster:
             Calendar.parse(calendar) if (calendar := self._store.notes.get("calendar")) else None,
         )
 
+    def _read(self, connection: sa.Connection, names: Sequence[str]) -> tuple[_Members, _Members]:
+        """These people: those whose template was in the cache, and those whose had to be derived."""
+        cached, derived, own = _Members(), _Members(), self._store.own_people
+        fits = (
+            (templates.c.person == people.c.name)
+            & (templates.c.revision == people.c.revision)
+            & (templates.c.matcher == self._matcher_mark)
+        )
+        columns = people.c.name, people.c.revision, people.c.sealed, templates.c.sealed
+        query = sa.select(*columns).outerjoin(templates, fits)
+        for batch in batches(names):
+            rows = connection.execute(query.where(people.c.name.in_(batch))).all()
+            for name, revision, profile, sealed in rows:
+                if sealed:
+                    template = decode_array(self._vault.unseal(label(templates, name), sealed))
+                else:
+                    template = self.matcher.template(own.read_enrolments(connection, name))
+                (cached if sealed else derived)[name] = _Member(revision, own.unseal(name, profile), template)
+        return cached, derived
+
     def _calibrated(self) -> Matcher:
         """The matcher, with the site's own thresholds if it has any."""
         if isinstance(self._uncalibrated, LearnedMatcher) and (
@@ -119,7 +135,7 @@ class Roster:
             return LearnedMatcher(self._uncalibrated.encoder, calibration)
         return self._uncalibrated
 
-    def _save(self, members: Mapping[str, _Member]) -> None:
+    def _save(self, members: _Members) -> None:
         with suppress(StoreError), self._store.database.writing() as connection:  # a cache can go unsaved
             current = revisions(connection)
             rows = [
@@ -142,6 +158,5 @@ def _mark(matcher: Matcher) -> str:
     """Tell matchers apart by what they make of a fixed enrolment, so that no version needs raising by hand."""
     frames = tuple(Frame(np.sinc(np.linspace(0, 9 + n / 9, SLOTS)), 0.8 + n / 99) for n in range(8))
     stump = Tree(np.array([(1, 2, 1, 9.5, 0), (-1, -1, 0, 0, 3), (-1, -1, 0, 0, -0.1)], NODE))
-    return hashlib.sha256(encode_array(matcher.template([Enrolment(frames, stump, 1.0, "")]))).hexdigest()[
-        :16
-    ]
+    template = matcher.template([Enrolment(frames, stump, 1.0, "")])
+    return hashlib.sha256(encode_array(template)).hexdigest()[:16]

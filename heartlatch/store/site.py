@@ -7,14 +7,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from heartlatch.errors import ConfigError, StoreError
+from heartlatch.access.events import admin_act
+from heartlatch.errors import ConfigError, NotFoundError, StoreError
 from heartlatch.store import schema
 from heartlatch.store.chains import TURN_ROWS, BrokenChainError
 from heartlatch.store.mirror import batches, mirror_people, resealed
 from heartlatch.store.postgres import SiteSettings
 from heartlatch.store.records import Records, identify
 
-SHARED_NOTES = ("calendar", "calibration", "site lockdowns")
+_SHARED_NOTES = ("calendar", "calibration", "site lockdowns")
 _NOTE_EVERY_S = 60.0  # how stale the saved time of the last contact may be
 
 
@@ -40,19 +41,16 @@ class Site(Records):
             with self.database.reading() as connection:
                 revision = connection.scalar(sa.select(schema.head.c.revision))
                 trace = connection.scalar(sa.select(sa.func.max(schema.traces.c.serial))) or 0
-                notes = {
-                    name: self.notes.read(connection, name)
-                    for name in SHARED_NOTES
-                    if revision != was["revision"]
-                }
+                revised = revision != was["revision"]
+                notes = {name: self.notes.read(connection, name) for name in _SHARED_NOTES} if revised else {}
             now = {"revision": revision, "trace": trace, "time": time.time()}
-            if notes:
+            if revised:
                 self.verify()
                 self._local.audit.record([], notes, revise=True)  # a lockdown waits for nobody's enrolment
                 mirror_people(self.database, self._local.database)
             if trace > was["trace"]:
                 self._pull_traces(was["trace"])
-            if notes or trace != was["trace"] or abs(now["time"] - was["time"]) > _NOTE_EVERY_S:
+            if revised or trace != was["trace"] or abs(now["time"] - was["time"]) > _NOTE_EVERY_S:
                 self._local.notes.put("pulled", now)
 
     def forward(self) -> None:
@@ -61,19 +59,26 @@ class Site(Records):
             hosts = self._local.audit.chains.hosts(connection)
         self._local.notes.put("forwarded", {host: self._forward_chain(host) for host in hosts})
 
-    def claim(self, topics: list[str] | None, host: str | None = None) -> None:
-        """Put a host's doors and sensors on the site's list, or take the host off. No two hosts may share one."""
-        name = host or self.settings.name
+    def claim(self, topics: list[str]) -> None:
+        """Put this host's doors and sensors on the site's list. No two hosts may share one."""
         with self.database.writing() as connection:
             hosts: dict[str, list[str]] = self.notes.read(connection, "hosts") or {}
-            hosts.pop(name, None)
             for other, theirs in hosts.items():
-                if clash := set(theirs).intersection(topics or ()):
+                if other != self.settings.name and (clash := {*theirs} & {*topics}):
                     raise ConfigError(
                         f"Host {other} already has {min(clash)}, and the two would share topics. "
                         f"Rename it or, if that host is gone, run `heartlatch site forget {other}`."
                     )
-            self.notes.write(connection, "hosts", hosts | ({} if topics is None else {name: topics}))
+            self.notes.write(connection, "hosts", hosts | {self.settings.name: topics})
+
+    def forget(self, host: str, actor: str) -> None:
+        """Take a host off that list."""
+        with self.database.writing() as connection:
+            hosts = self.notes.read(connection, "hosts") or {}
+            if hosts.pop(host, None) is None:
+                raise NotFoundError(f"The site has no host {host!r}. `heartlatch site list` shows them.")
+            self.notes.write(connection, "hosts", hosts)
+            self.audit.append(connection, admin_act("forget_host", actor, detail=host))
 
     def _forward_chain(self, host: str) -> int:
         local = self._local.audit

@@ -9,7 +9,7 @@ from typing import Self
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from heartlatch.errors import StoreError
+from heartlatch.errors import DamagedStoreError, StoreError
 from heartlatch.settings import read_hex
 
 KEY_BYTES = 32
@@ -53,9 +53,9 @@ class Vault:
         try:
             return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], label.encode())
         except (InvalidTag, ValueError, TypeError) as error:
-            raise StoreError(
-                f"The store's {label!r} does not open: the key is wrong or the store is damaged. "
-                "Put back its key file, or run `heartlatch restore`."
+            raise DamagedStoreError(
+                f"The store's {label!r} does not open: the key is wrong or the store is damaged.",
+                "Put back its key file, or run `heartlatch restore`.",
             ) from error
 
     def sign(self, message: bytes) -> bytes:

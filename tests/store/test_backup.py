@@ -44,5 +44,9 @@ def test_a_bad_backup_changes_nothing(state, tmp_path):
         [foreign, "--key-file", tmp_path / "other/store.key"],
         [tmp_path / "none"],
     ):
-        assert cli("restore", *arguments, "--state", state).returncode == 2
+        refused = cli("restore", *arguments, "--state", state)
+        assert refused.returncode == 2
+        assert "heartlatch restore" not in refused.stderr
+    assert f"{junk} cannot be used" in cli("restore", junk, "--state", state).stderr
+    assert f"{junk} is not a key" in cli("restore", foreign, "--key-file", junk, "--state", state).stderr
     assert names(state) == ["alice", "bob"]

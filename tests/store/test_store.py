@@ -140,6 +140,16 @@ def test_a_damaged_store_refuses_to_start(state, tmp_path, kind):
     assert message in refused.stderr
 
 
+@pytest.mark.parametrize(("index", "quick"), [("ix_enrolments_person", True), ("ix_audit_time", False)])
+def test_an_index_that_does_not_fit_its_table_is_damage(state, index, quick):
+    with closing(sqlite3.connect(state / "store.db")) as connection, connection:
+        connection.execute("PRAGMA writable_schema = ON")
+        wrong = "replace(replace(sql, '(person)', '(sensor)'), '(time)', '(door)')"
+        connection.execute(f"UPDATE sqlite_schema SET sql = {wrong} WHERE name = ?", [index])
+    with Store.open(state) as store, pytest.raises(StoreError, match="is damaged"):
+        store.examine(quick=quick)
+
+
 def test_a_roster_follows_changes_and_caches_templates(store, monkeypatch):
     roster = Roster(store, RrifMatcher())
     before = roster.snapshot
@@ -187,6 +197,11 @@ def test_a_change_that_would_confuse_a_door_is_refused_whole(store, changes, mes
     with pytest.raises(StoreError, match=message):
         store.people.change("bob", changes, "test")
     assert store.people.search() == before
+
+
+def test_search_ignores_case_beyond_ascii(store):
+    store.people.change("bob", {"name": "Émile"}, "test")
+    assert [hit.person.name for hit in store.people.search("émi")] == ["Émile"]
 
 
 def test_search_takes_text_as_text(store):
