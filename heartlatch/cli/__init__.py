@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -63,6 +65,7 @@ for group in (people, doors, audit, console, site):
 def main() -> None:
     """Run a command. An error that the user can act on is a message, not a traceback."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the arrays are small, so more threads only spin
+    atexit.register(gc.freeze)  # a last collection would only walk every module that was loaded
     try:
         app(prog_name="heartlatch")
     except UnicodeEncodeError:

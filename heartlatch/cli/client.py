@@ -1,12 +1,11 @@
-"""Calling the running daemon's admin API."""
+"""Calling the running daemon's admin API, with the standard library because that loads quickest."""
 
-import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
+import socket
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
-
-import aiohttp
 
 from heartlatch.daemon.address import socket_address
 from heartlatch.errors import HeartlatchError, LinkError
@@ -18,34 +17,35 @@ def call(
     state: Path, method: str, path: str, body: object = None, progress: Callable[[Any], None] = print
 ) -> Any:  # noqa: ANN401
     """The daemon's answer to a request. Lines of progress before it go to `progress`."""
+    from http.client import HTTPConnection, HTTPException
 
-    async def answer() -> Any:  # noqa: ANN401
-        async for line in _lines(state, method, path, body):
-            match json.loads(line):
-                case {"progress": step}:
-                    progress(step)
-                case {"error": message}:
-                    raise HeartlatchError(message)
-                case final:
-                    return final
-        raise LinkError("The daemon stopped before it answered.")
+    unanswered = LinkError("The daemon stopped before it answered. Its log may say why.")
+    with closing(HTTPConnection("heartlatch")) as connection:
+        connection.sock = _connected(state)
+        try:
+            connection.request(method, f"/api/{path}", None if body is None else json.dumps(body))
+            for line in connection.getresponse():
+                match json.loads(line):
+                    case {"progress": step}:
+                        progress(step)
+                    case {"error": message}:
+                        raise HeartlatchError(message)
+                    case final:
+                        return final
+        except (OSError, HTTPException, json.JSONDecodeError) as error:
+            raise unanswered from error
+    raise unanswered
 
-    return asyncio.run(answer())
 
-
-async def _lines(state: Path, method: str, path: str, body: object) -> AsyncIterator[bytes]:
-    timeout = aiohttp.ClientTimeout(total=None, sock_read=_QUIET_S)
+def _connected(state: Path) -> socket.socket:
+    link = socket.socket(socket.AF_UNIX)
+    link.settimeout(_QUIET_S)
     try:
         with socket_address(state) as address:
-            async with (
-                aiohttp.ClientSession(connector=aiohttp.UnixConnector(address), timeout=timeout) as session,
-                session.request(
-                    method, f"http://heartlatch/api/{path}", json=body, read_bufsize=2**24
-                ) as response,
-            ):
-                async for line in response.content:
-                    yield line
-    except (OSError, aiohttp.ClientError) as error:
+            link.connect(address)
+    except OSError as error:
+        link.close()
         raise LinkError(
             f"No daemon answers in {state}. Start it with `heartlatch run`, and run this as the same user."
         ) from error
+    return link

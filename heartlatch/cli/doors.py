@@ -7,6 +7,7 @@ import typer
 
 from heartlatch.actors import user_name
 from heartlatch.cli import options
+from heartlatch.cli.client import call
 from heartlatch.cli.output import BAD_INPUT, complain, result, table
 from heartlatch.errors import HeartlatchError
 
@@ -20,8 +21,6 @@ def list_(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Show the running daemon's doors."""
-    from heartlatch.cli.client import call
-
     doors = call(options.state_folder(state, config), "GET", "doors")
     table(doors, ("door", "mode", "prompt", "lock", "open", "alarms"), as_json=as_json)
 
@@ -34,8 +33,6 @@ def unlock(
     as_json: options.Json = False,
 ) -> None:
     """Unlock a door for its usual time."""
-    from heartlatch.cli.client import call
-
     event = call(options.state_folder(state, config), "POST", f"doors/{quote(door, safe='')}/unlock")
     result(event, f"Unlocked {door}.", as_json=as_json)
 
@@ -49,8 +46,6 @@ def lockdown(
     as_json: options.Json = False,
 ) -> None:
     """Admit nobody until further notice. It outlasts a restart."""
-    from heartlatch.cli.client import call
-
     if door == "*":
         with options.open_store(state, config, create=False) as store:
             doors = store.lock_down(door, user_name(), on=not end)
@@ -66,8 +61,6 @@ def trust_clock(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Tell the daemon that this machine's time is right, after denies for `clock`."""
-    from heartlatch.cli.client import call
-
     answer = call(options.state_folder(state, config), "POST", "clock/trust")
     result(answer, f"Trusting that it is {answer['time']}.", as_json=as_json)
 

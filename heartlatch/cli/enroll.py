@@ -7,7 +7,9 @@ from urllib.parse import quote
 
 import typer
 
+from heartlatch.actors import user_name
 from heartlatch.cli import options
+from heartlatch.cli.client import call
 from heartlatch.cli.output import BAD_INPUT, progress_bar, remark, result, tracked
 from heartlatch.errors import EnrolmentError, HeartlatchError
 from heartlatch.models.choice import DEFAULT_MATCHER
@@ -47,7 +49,7 @@ def enroll(
         request = {"person": {"name": name, **profile}, "seconds": seconds, "replace": replace}
         outcomes = [_live(options.state_folder(state, config), sensor, request)]
     else:
-        from heartlatch.evaluation.datasets import folders_of_people
+        from heartlatch.drivers.recordings import folders_of_people
 
         people: Mapping[str, Sequence[str | Path]] = (
             folders_of_people(folder) if folder else {name or "": recordings or []}
@@ -76,8 +78,7 @@ def _from_files(
     replace: bool,
 ) -> list[dict[str, Any]]:
     from heartlatch.access.people import Person
-    from heartlatch.access.playback import enrol_on, hear
-    from heartlatch.actors import user_name
+    from heartlatch.access.playback import hear
     from heartlatch.drivers.recordings import read
     from heartlatch.store.roster import Roster
 
@@ -87,15 +88,10 @@ def _from_files(
             person = Person.parse({"name": name, **profile})
             recordings = (read(path, rate, channel) for path in paths)
             sittings = [hear(recording.samples, recording.rate) for recording in recordings]
-            enrolment, heard = enrol_on(sittings, "file"), [frame for one in sittings for frame in one.frames]
-            store.people.enrol(person, enrolment, user_name(), replace=replace, heard=heard)
+            outcomes.append(roster.enrol(person, sittings, user_name(), replace=replace))
         except HeartlatchError as error:
             outcomes.append({"person": name, "error": str(error)})
-        else:
-            unlike = not replace and roster.snapshot.unlike(person.name, enrolment.frames)
-            outcomes.append({"person": person.name, "beats": len(enrolment.frames), "unlike_earlier": unlike})
-    store.catch_up()
-    gallery = roster.refresh().gallery
+    gallery = roster.catch_up().gallery
     return [
         done if "error" in done else done | {"lookalikes": gallery.lookalikes(done["person"])}
         for done in outcomes
@@ -103,8 +99,6 @@ def _from_files(
 
 
 def _live(state: Path, sensor: str, request: Mapping[str, Any]) -> dict[str, Any]:
-    from heartlatch.cli.client import call
-
     remark(f"Hold both electrodes of sensor {sensor}, and keep still for {request['seconds']:.0f} s.")
     with progress_bar() as bar:
         task, told = bar.add_task("", total=request["seconds"]), set[int]()

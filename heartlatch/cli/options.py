@@ -1,6 +1,8 @@
 """The options that several commands share."""
 
 import sys
+import tomllib
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 DEFAULT_CONFIG = Path("heartlatch.toml")
 _SYSTEM_CONFIG = Path("/etc/heartlatch/heartlatch.toml")
+_USUAL_CONFIG_BYTES = 2**20
 
 State = Annotated[
     Path | None, typer.Option("--state", metavar="DIR", help="The state folder; made if missing.")
@@ -49,12 +52,20 @@ def config_file(given: Path | None) -> Path:
 
 
 def state_folder(state: Path | None, config: Path | None) -> Path:
-    """The state folder: the one given, or else the configuration's."""
+    """The state folder: the one given, or else the configuration's.
+
+    Only that key is read. It is far quicker, and a slip elsewhere in the file must not stop a lockdown.
+    """
     if state:
         return state
+    file = config_file(config)
+    with suppress(OSError, ValueError, KeyError, TypeError, RuntimeError):
+        if file.is_file() and file.stat().st_size < _USUAL_CONFIG_BYTES:
+            named = tomllib.loads(file.read_text("utf-8-sig"))["state"]
+            return file.absolute().parent / Path(named).expanduser()
     from heartlatch.daemon.config import Config
 
-    return Config.load(config_file(config)).state
+    return Config.load(file).state  # which says what is wrong
 
 
 def open_store(state: Path | None, config: Path | None, *, create: bool = True) -> "Store":

@@ -20,13 +20,15 @@ def result(fields: Mapping[str, object], text: str, *, as_json: bool) -> None:
 
 def table(rows: Sequence[Mapping[str, object]], columns: Sequence[str], *, as_json: bool) -> None:
     """Rows of results. A person gets the given columns, aligned; a program gets every field."""
+    if as_json:
+        sys.stdout.writelines(f"{json.dumps(row)}\n" for row in rows)
+        return
     lines = [
-        [column.upper() for column in columns],
+        [name.upper() for name in columns],
         *([_cell(row.get(name)) for name in columns] for row in rows),
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligned = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-    sys.stdout.writelines(f"{line}\n" for line in (map(json.dumps, rows) if as_json else aligned))
+    sys.stdout.writelines("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
 
 
 def remark(text: str) -> None:
@@ -45,12 +47,10 @@ def progress_bar() -> "Progress":
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     return Progress(
-        *(
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeRemainingColumn(),
-            TextColumn("{task.description}", markup=False),
-        ),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heartlatch.cli import options
+from heartlatch.cli.client import call
 from heartlatch.errors import LinkError
 
 if TYPE_CHECKING:
@@ -45,8 +46,6 @@ def broker_of(site: "Config | None", host: str | None, port: int | None) -> "Bro
 
 def sensor_states(state: Path) -> "States | None":
     """What the running daemon says of its sensors, or None if it is certain that none runs."""
-    from heartlatch.cli.client import call
-
     try:
         return {one["sensor"]: one for one in call(state, "GET", "sensors")}
     except LinkError:

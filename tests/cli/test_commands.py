@@ -1,13 +1,15 @@
 import json
+import os
+import socket
 import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from heartlatch.daemon.config import Config
 from heartlatch.simulator import SyntheticPerson
-from tests.rig import ALICE, BOB, HEARTLATCH, STRANGER, cli, lines, outcomes
+from tests.rig import ALICE, BOB, FRONT, HEARTLATCH, STRANGER, cli, lines, outcomes
 
 
 @pytest.fixture
@@ -22,12 +24,38 @@ def save(tmp_path):
     return saved
 
 
-def test_help_loads_nothing_heavy():
-    code = "import sys, heartlatch.cli; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
-    assert not {"numpy", "pydantic", "sqlalchemy", "asyncio", "rich"} & set(loaded)
+@pytest.mark.parametrize(("command", "allowed"), [("--help", set()), ("doors", {"pydantic"})])  # Typer's own
+def test_help_and_a_call_to_the_daemon_load_nothing_heavy(tmp_path, start, command, allowed):
+    start(FRONT)
+    done = cli(command, cwd=tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "typer" in loaded) == (0, True)
+    assert {"numpy", "pydantic", "sqlalchemy", "asyncio", "rich"} & loaded <= allowed
+
+
+@pytest.mark.usefixtures("state")
+def test_a_slip_in_the_configuration_stops_no_lockdown_unless_it_hides_the_state(tmp_path):
+    (tmp_path / "heartlatch.toml").write_text('state = "state"\ntimzone = "UTC"')
+    assert cli("doors", "lockdown", cwd=tmp_path).stdout == "In lockdown: every door.\n"
+    for text, cause in (
+        ('stat = "state"', "did you mean 'state'"),
+        ("state = 1", "state:"),
+        ("[", "not valid"),
+    ):
+        (tmp_path / "heartlatch.toml").write_text(text)
+        assert cause in cli("doors", "lockdown", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("answer", [b"", b"HTTP/1.0 500 Oops\r\n\r\nServer got itself in trouble"])
+def test_a_daemon_that_fails_in_mid_call_is_an_error_message(tmp_path, answer):
+    with socket.create_server(str(tmp_path / "admin.sock"), family=socket.AF_UNIX) as daemon:
+        daemon.settimeout(60)
+        with ThreadPoolExecutor() as thread:
+            asking = thread.submit(cli, "doors", "--state", tmp_path)
+            with daemon.accept()[0] as caller:
+                caller.recv(4096)
+                caller.sendall(answer)
+    assert "stopped before it answered" in asking.result().stderr
 
 
 def test_init_writes_a_configuration_that_loads_and_never_overwrites(tmp_path):
