@@ -130,7 +130,6 @@ def test_a_denial_is_explained_to_an_operator_and_to_nobody_else(console):
 def test_the_beats_of_a_denial_go_with_their_person(console):
     enrol(console, "erin", seed=6)
     console.call("PATCH", "people/erin", {"suspended": True})
-    console.call("DELETE", "lockdown")  # which also has the doors take up the change
     event = touch(console, SyntheticPerson(6), visit=1)
     assert event["reason"] == "suspended"
     assert console.get(f"denials/{event['id']}")["compared_with"] == "erin"

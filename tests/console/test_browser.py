@@ -1,14 +1,18 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import UTC, datetime
 
+import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from heartlatch.access.events import Event
 from heartlatch.access.people import Person
 from heartlatch.store import Store
-from tests.console.client import OPERATOR, PASSWORD
-from tests.rig import BADGE_LAB, STRANGER, SyntheticPerson, enrolment_of, play, until
+from tests.console.client import OPERATOR, PASSWORD, Console
+from tests.rig import BADGE_LAB, FRONT, STRANGER, Postgres, SyntheticPerson, cli, enrolment_of, play, until
 
 CAROL = SyntheticPerson(2)
 MARKUP = "<img src=x onerror=alert(1)> & carol"
@@ -189,3 +193,49 @@ def test_every_page_fits_a_dark_phone_whatever_people_are_called(console, visit)
     press(page, "Suspend")
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     assert console.get("people/dot")["suspended"]
+
+
+@pytest.mark.usefixtures("state")
+def test_a_host_in_a_site_shows_the_site_and_locks_down_without_it(tmp_path, stack, visit):
+    database = stack.enter_context(Postgres()).start()
+    console = stack.enter_context(Console(tmp_path, database.toml("north", tmp_path / "site.key") + FRONT))
+    assert cli("site", "join", "--config", console.config).returncode == 0
+    with Store.open(console.state) as store:
+        store.site.audit.record([Event("deny", "no_match", datetime.now(UTC), "south", beats=9, seconds=8)])
+    page = visit(console.start())
+    question, front = page.get_by_role("dialog"), page.get_by_role("region", name="front")
+    log_in(page)
+
+    open_section(page, "Audit")
+    press(page, "Why?")
+    expect(question).to_contain_text("Only the host that has door south")
+    page.keyboard.press("Escape")
+    open_section(page, "People")
+    page.get_by_role("link", name="bob").click()
+    press(page, "Erase")
+    press(question, "Erase for good")
+    expect(page.get_by_text("1 person enrolled")).to_be_visible()
+
+    open_section(page, "Doors")
+    server = psutil.Process(database.process.pid)
+    with ExitStack() as frozen:
+        for process in (server, *server.children()):
+            process.suspend()
+            frozen.callback(process.resume)
+        press(page, "Lock down all")
+        press(question, "Lock down")
+        expect(front).to_contain_text("Admits nobody")
+    expect(question).to_have_count(0)
+
+    database.kill()
+    page.reload()
+    expect(page.locator(".events li").first).to_contain_text("ockdown")
+    press(page, "End the lockdown")
+    press(question, "End lockdown")
+    expect(question).to_contain_text("lockdown goes on")
+    database.start()
+    press(question, "End lockdown")
+    expect(front).to_contain_text("Ready for a touch")
+    assert cli("site", "forget", "north", "--state", console.state).returncode == 0
+    assert "forget_host" in [event["reason"] for event in console.get("audit")["events"]]
+    assert "Traceback" not in console.log

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import socket
 import ssl
 import subprocess
@@ -105,12 +106,18 @@ def test_another_host_or_origin_is_refused_even_with_a_login(console, foreign):
 
 
 def test_every_answer_carries_the_policy(console):
-    for path in ("/", "/js/app.js", "/api/people", "/health", "/../settings.py"):
+    for path in ("/", "/api/people", "/health", "/../settings.py"):
         answer = console.send("GET", path)
         assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
         assert "unsafe" not in answer.headers["Content-Security-Policy"]
         assert answer.headers["Cache-Control"] == "no-store"
     assert answer.status == 401
+
+
+def test_the_page_s_own_files_may_be_kept(console):
+    script = console.send("GET", re.search(r'src="(/\w{12}/js/app.js)"', console.send("GET", "/").text)[1])
+    assert (script.status, "immutable" in script.headers["Cache-Control"]) == (200, True)
+    assert "default-src 'none'" in script.headers["Content-Security-Policy"]
 
 
 def test_a_login_is_audited_and_ends_with_its_sockets(console):

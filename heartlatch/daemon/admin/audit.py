@@ -38,6 +38,11 @@ class _Filter(Settings):
     person: _Word | None = None
     since: _Time | None = None
     until: _Time | None = None
+    local: bool = False  # in a site: this host's own records
+
+    def trail(self, request: web.Request) -> Audit:
+        store = request.app[WIRING].host.store
+        return (store if self.local else store.primary).audit
 
     @property
     def search(self) -> Search:
@@ -55,8 +60,8 @@ class _Export(_Filter):
 
 @routes.get("/api/audit")
 async def _page(request: web.Request) -> web.Response:
-    host, query = request.app[WIRING].host, _Page.parse(dict(request.query))
-    found = await apart(host.store.primary.audit.latest, query.search, query.limit + 1, query.offset)
+    query = _Page.parse(dict(request.query))
+    found = await apart(query.trail(request).latest, query.search, query.limit + 1, query.offset)
     events, following = found[: query.limit], None
     if len(found) > query.limit:
         until, offset = _after(events, query.search, query.offset)
@@ -68,7 +73,7 @@ async def _page(request: web.Request) -> web.Response:
 async def _export(request: web.Request) -> web.StreamResponse:
     query = _Export.parse(dict(request.query))
     await put_on_record(request, "export_audit", detail=query.model_dump_json(exclude_none=True))
-    events = chain.from_iterable(pages(request.app[WIRING].host.store.primary.audit, query.search))
+    events = chain.from_iterable(pages(query.trail(request), query.search))
     text = (as_csv if query.format == "csv" else as_json_lines)(events)
     pieces = iter(lambda: "".join(islice(text, _EXPORT_ROWS)), "")
     return await download(request, f"audit.{query.format}", pieces)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from itertools import chain
@@ -24,6 +25,7 @@ from heartlatch.daemon.admin.calls import (
 )
 from heartlatch.daemon.admin.streams import download
 from heartlatch.daemon.host import Host
+from heartlatch.errors import NotFoundError, StoreError
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.settings import Settings
 from heartlatch.store import Store
@@ -72,18 +74,21 @@ async def _change(request: web.Request) -> web.Response:
     if not (changes := await body(request)):
         raise web.HTTPBadRequest(text="Say what to change.")
     listing = await apart(_people(request).change, _name(request), changes, request[ACTOR])
+    await _take_up(request)
     return web.json_response(listing.payload())
 
 
 @routes.delete(_PERSON)
 async def _erase(request: web.Request) -> web.Response:
     await apart(_people(request).erase, _name(request), request[ACTOR])
+    await _take_up(request)
     return web.json_response({"name": _name(request), "erased": True})
 
 
 @routes.delete(_PERSON + "/enrolments/{id}")
 async def _drop(request: web.Request) -> web.Response:
     count = await apart(_people(request).drop, _name(request), request.match_info["id"], request[ACTOR])
+    await _take_up(request)
     return web.json_response({"name": _name(request), "dropped": count})
 
 
@@ -92,6 +97,12 @@ async def _export(request: web.Request) -> web.StreamResponse:
     listing = await apart(_people(request).get, name := _name(request))
     await put_on_record(request, "export_person", person=name)
     return await download(request, f"{name}.json", _dossier(request.app[WIRING].host.store, listing))
+
+
+async def _take_up(request: web.Request) -> None:
+    """Have a change in force at this host's doors before it is acknowledged."""
+    with suppress(StoreError):  # it is saved all the same, and the daemon keeps looking
+        await apart(request.app[WIRING].host.roster.catch_up)
 
 
 def _people(request: web.Request) -> People:
@@ -108,7 +119,10 @@ def _strugglers(host: Host) -> list[Payload]:
     names = [name for name, times in denials.items() if name in enrolled and len(times) >= MIN_DENIALS]
     found = []
     for name in sorted(names, key=lambda name: -len(denials[name]))[:_MOST_DENIED]:
-        supervised = [entry.created for entry in host.store.people.get(name).entries if not entry.adapted]
+        try:
+            supervised = [entry.created for entry in host.store.people.get(name).entries if not entry.adapted]
+        except NotFoundError:  # erased or renamed a moment ago
+            continue
         since = max(supervised[-1], min(denials[name]))
         events = audit.latest(Search(person=name, since=datetime.fromisoformat(since)), _RECENT_EVENTS)
         since = events[-1]["time"] if len(events) == _RECENT_EVENTS else since

@@ -20,7 +20,6 @@ _POLICY = (
 )
 _HEADERS = {
     "Content-Security-Policy": "; ".join(_POLICY),
-    "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -49,6 +48,7 @@ async def border(request: web.Request, handler: Handler) -> web.StreamResponse:
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
     """Every answer carries the policy, errors and streams too."""
     response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
     if request.app[SETTINGS].encrypted:
         response.headers["Strict-Transport-Security"] = "max-age=31536000"
 

@@ -1,6 +1,7 @@
 """The console's listener, and the files of its page."""
 
 import asyncio
+import hashlib
 import logging
 import os
 from collections.abc import AsyncIterator
@@ -72,15 +73,19 @@ def _connection(runner: web.AppRunner) -> asyncio.Protocol:
 
 
 def _read_files() -> dict[str, tuple[bytes, str]]:
-    """They are small, and from memory they need none of the threads that doors use."""
-    files = {
-        f"/{file.relative_to(_STATIC)}": (file.read_bytes(), _TYPES[file.suffix])
-        for file in _STATIC.rglob("*")
-        if file.suffix in _TYPES
+    """They are small, and from memory they need none of the threads that doors use.
+
+    All but the page lie under a hash of their contents, so a browser can keep them and still see an upgrade.
+    """
+    contents = {file: file.read_bytes() for file in sorted(_STATIC.rglob("*")) if file.suffix in _TYPES}
+    folder = f"/{hashlib.sha256(b''.join(contents.values())).hexdigest()[:12]}/"
+    page = contents.pop(_STATIC / "index.html").replace(b'="/', f'="{folder}'.encode())
+    return {"/": (page, _TYPES[".html"])} | {
+        f"{folder}{file.relative_to(_STATIC)}": (data, _TYPES[file.suffix]) for file, data in contents.items()
     }
-    return files | {"/": files["/index.html"]}
 
 
 async def _file(request: web.Request) -> web.Response:
     content, kind = request.app[FILES][request.path]
-    return web.Response(body=content, content_type=kind, charset="utf-8")
+    headers = {} if request.path == "/" else {"Cache-Control": "max-age=31536000, immutable"}
+    return web.Response(body=content, content_type=kind, charset="utf-8", headers=headers)

@@ -65,9 +65,13 @@ export function doorCard(sensorName, doorName, onWatch) {
       doorName && [h("button", { onclick: () => unlock(doorName) }, "Unlock"), lockdown],
     ),
   );
+  let drawn;
 
   function update(watched) {
     const sensor = live.sensors.find((one) => one.sensor === sensorName);
+    const facts = JSON.stringify([door(), sensor, watched === sensorName]);
+    if (facts === drawn) return; // most news is of another card
+    drawn = facts;
     const look = doorName
       ? doorLook(door())
       : { tone: "plain", icon: "pulse", text: "Free for enrolling", chips: [] };

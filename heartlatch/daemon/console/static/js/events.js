@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
 import { icon } from "./icons.js";
+import { live } from "./live.js";
 import { gauge, pile } from "./pile.js";
 import { link } from "./routes.js";
 import { dialog, empty } from "./widgets.js";
@@ -63,6 +64,7 @@ async function explain(event) {
     figure.show(denial);
     fill(beats, figure.element, gauge(denial));
   } catch (error) {
-    fill(beats, empty(error.message));
+    const elsewhere = `Only the host that has door ${event.door} can show its beats.`;
+    fill(beats, empty(live.doors.some(({ door }) => door === event.door) ? error.message : elsewhere));
   }
 }

@@ -3,10 +3,11 @@
 import { fill, h } from "./dom.js";
 import { icon } from "./icons.js";
 
+const LOGO = new URL("../logo.svg", import.meta.url);
 const TOAST_MS = 6000;
 const TONE_ICONS = { good: "check", bad: "alarm", warn: "alarm", plain: "info" };
 
-export const brand = () => h("div.brand", h("img", { src: "/logo.svg", alt: "" }), "heartlatch");
+export const brand = () => h("div.brand", h("img", { src: LOGO, alt: "" }), "heartlatch");
 
 export const chip = (text, tone = "plain") => h(`span.chip.${tone}`, text);
 
@@ -79,7 +80,9 @@ export function form(submit, ...content) {
 
 export function toast(text, tone = "good") {
   const element = notice(tone, text);
-  document.getElementById("toasts").append(element);
+  const toasts = document.getElementById("toasts");
+  [...toasts.children].find((shown) => shown.textContent === text)?.remove();
+  toasts.append(element);
   setTimeout(() => element.remove(), TOAST_MS);
 }
 

@@ -83,7 +83,7 @@ function latestEvents(signal) {
     }
   }
 
-  const catchUp = () => get(`audit?limit=${LATEST}`, signal).then(({ events }) => add(events.reverse()));
+  const catchUp = () => get(`audit?local=true&limit=${LATEST}`, signal).then(({ events }) => add(events.reverse()));
   watch(signal, (events) => (events ? add(events) : catchUp()));
   catchUp();
   return list;
