@@ -1,9 +1,10 @@
-"""The console's answers with 10,000 people and a million audit records: python -m benchmarks.console."""
+"""The console's pages and calls, on a usual store and on one ten times as large: python -m benchmarks.console."""
 
 import http.client
 import random
+import shutil
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
@@ -13,77 +14,161 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.budgets import DOOR, RUNS, seconds
-from benchmarks.crowd import enrol_crowd
+from benchmarks.budgets import DOOR, seconds
+from benchmarks.crowd import DISTINCT, enrol_crowd
 from heartlatch.access.events import Event, timestamp
-from heartlatch.store import Store
-from tests.console.client import Console
+from heartlatch.access.people import Person
+from heartlatch.store import Store, schema
+from heartlatch.store.database import Database, label
+from tests.console.client import OPERATOR, PASSWORD, Console
 from tests.rig import enrol_alice_and_bob
 
-PEOPLE, RECORDS, DOORS = 10_000, 1_000_000, 8
+PEOPLE, RECORDS, DOORS = 1000, 100_000, 10
+RUNS = 5
 APART = timedelta(seconds=3)
 STUCK = 20
-PAGES = {
-    "doors": "doors",
-    "people, first page": "people",
-    "people, last page": f"people?offset={PEOPLE - 50}",
-    "people, a search": "people?search=p9999",
-    "people, often denied": "often-denied",
-    "a person": "people/p77",
-    "audit, first page": "audit",
-    "audit, an old page": f"audit?until={timestamp(datetime.now(UTC) - APART * (RECORDS - 10_000))}",
-    "audit, denials at a door": "audit?event_type=deny&door=d3",
-    "audit, a person's grants at a door": "audit?event_type=grant&door=d0&person=p77",
-    "audit, no alarm at a busy door": "audit?event_type=alarm&door=d0",
-    "audit, no denial at a door": "audit?event_type=deny&door=front",
+PAGES = {  # an address, and the last part of its content to arrive
+    "doors": ".latest li",
+    "people": ".struggling li",
+    "person?name=p77": ".events time",
+    "enrol?person=p77": "form select",
+    "audit": "tbody tr",
+    "audit?event_type=deny&door=d3": "tbody tr",
 }
+SHOWN = """selector => new Promise(done => {
+    const look = () => requestAnimationFrame(document.querySelector(selector) ? painted : look);
+    const painted = () => setTimeout(() => done(performance.now()));
+    look();
+})"""
+"""Milliseconds from the start of the page's loading to the end of the first frame that shows something."""
 
 
-def traffic() -> Iterator[Event]:
-    """A month, mostly at door d0. One attempt in ten is denied, and half of those name a badge."""
+def calls(scale: int) -> dict[str, str]:
+    """What the pages ask for, and the searches that are hardest to answer."""
+    return {
+        "login": "login",
+        "doors": "doors",
+        "sensors": "sensors",
+        "people, first page": "people",
+        "people, last page": f"people?offset={PEOPLE * scale - 50}",
+        "people, a search": "people?search=p999",
+        "people, often denied": "often-denied",
+        "a person": "people/p77",
+        "a person's events": "audit?person=p77&limit=8",
+        "audit, first page": "audit",
+        "audit, an old page": f"audit?until={timestamp(datetime.now(UTC) - APART * (RECORDS * scale - 1000))}",
+        "audit, denials at a door": "audit?event_type=deny&door=d3",
+        "audit, a person's grants at a door": "audit?event_type=grant&door=d0&person=p77",
+        "audit, no alarm at a busy door": "audit?event_type=alarm&door=d0",
+        "audit, no denial at a door": "audit?event_type=deny&door=none",
+    }
+
+
+def traffic(scale: int) -> Iterator[Event]:
+    """Half of it is at door d0. One attempt in ten is denied, and half of those name a badge."""
     draw, now = random.Random(0), datetime.now(UTC)  # noqa: S311
-    for number in range(RECORDS):
-        time, door = now - APART * (RECORDS - number), f"d{max(draw.randrange(-DOORS, DOORS), 0)}"
+    people, doors = PEOPLE * scale, DOORS * scale
+    for number in range(RECORDS * scale, 0, -1):
+        time, door = now - APART * number, f"d{max(draw.randrange(-doors, doors), 0)}"
         event, luck = partial(Event, time=time, door=door, sensor=door, beats=5, seconds=4.2), draw.random()
         if luck > 0.1:
-            yield event("grant", "match", person=f"p{draw.randrange(PEOPLE)}")
+            yield event("grant", "match", person=f"p{draw.randrange(people)}")
         else:
-            yield event("deny", "no_match", claim=f"p{draw.randrange(PEOPLE // 10)}" if luck > 0.05 else None)
+            yield event("deny", "no_match", claim=f"p{draw.randrange(people // 10)}" if luck > 0.05 else None)
+    for _ in range(20):  # since their enrolment, so that someone is often denied
+        yield Event("deny", "no_match", datetime.now(UTC), "d0", claim="p77")
 
 
-def fill(state: Path) -> None:
-    """Make the large store."""
-    enrol_crowd(state, PEOPLE)
+def copy_people(database: Database, total: int) -> None:
+    """Repeat the crowd under further names, row by row: enrolling them all would take a minute."""
+    vault = database.vault
+    with database.writing(revise=True) as connection:
+        for table in (schema.people, schema.enrolments, schema.templates):
+            key = "name" if table is schema.people else "person"
+            originals = {row[key]: row for row in connection.execute(table.select()).mappings()}
+            for number in range(DISTINCT, total):
+                row, name, badge = originals[f"p{number % DISTINCT}"], f"p{number}", str(number + 1)
+                content = vault.unseal(label(table, row[key]), row["sealed"])
+                if table is schema.people:
+                    content = Person(name=name, badge=badge).model_dump_json().encode()
+                own = {
+                    key: name,
+                    "id": name,
+                    "badge": badge,
+                    "sealed": vault.seal(label(table, name), content),
+                }
+                connection.execute(table.insert(), {column: own.get(column, row[column]) for column in row})
+
+
+def fill(state: Path, scale: int) -> None:
+    """Make the store."""
+    enrol_crowd(state, DISTINCT)
     with Store.open(state) as store:
-        events = traffic()
-        while batch := list(islice(events, 20_000)):
+        copy_people(store.database, PEOPLE * scale)
+        events = traffic(scale)
+        while batch := list(islice(events, 50_000)):
             store.audit.record(batch)
 
 
-def report(name: str, console: Console, method: str, path: str, body: object = None) -> None:
-    """Time a call."""
+def load_ms(page: Page, url: str, content: str) -> float:
+    """Load a page anew."""
+    page.evaluate("url => history.replaceState(null, '', url)", url)
+    page.reload(wait_until="commit")
+    return float(page.evaluate(SHOWN, content))
+
+
+def call_ms(console: Console, method: str, path: str, body: object = None) -> float:
+    """Make a call."""
 
     def call() -> None:
         if (answer := console.call(method, path, body)).status != 200:
             raise RuntimeError(answer.text)
 
-    times = [1000 * seconds(call) for _ in range(RUNS)]
-    print(f"{name:36} {statistics.median(times):6.0f} ms, at worst {max(times):4.0f}   budget 200")
+    return 1000 * seconds(call)
 
 
-def measure(console: Console) -> None:
-    """Time each page, and then a door while browsers misbehave."""
-    for name, path in PAGES.items():
-        report(name, console, "GET", path)
-    report("a change to a person", console, "PATCH", "people/p77", {"groups": ["night"]})
-    report("an unlock", console, "POST", "doors/front/unlock")
+def median(timed: Callable[..., float], *arguments: object) -> float:
+    """Of several runs."""
+    return statistics.median(timed(*arguments) for _ in range(RUNS))
+
+
+def time_pages(console: Console) -> Iterator[tuple[str, float]]:
+    """Each page, in Chromium."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        (page := browser.new_page()).goto(console.url)
+        network = page.context.new_cdp_session(page)
+        network.send("Network.enable")
+        network.send("Network.setCacheDisabled", {"cacheDisabled": True})
+        yield "page login, on a first visit", median(load_ms, page, console.url, "form input")
+        network.detach()
+        yield "page login", median(load_ms, page, console.url, "form input")
+        page.request.post(f"{console.url}/api/login", data={"name": OPERATOR, "password": PASSWORD})
+        for address, content in PAGES.items():
+            yield f"page {address}", median(load_ms, page, f"{console.url}/#/{address}", content)
+
+
+def time_calls(console: Console, scale: int) -> Iterator[tuple[str, float]]:
+    """Each call, and last an unlock while browsers misbehave."""
+    for name, path in calls(scale).items():
+        yield name, median(call_ms, console, "GET", path)
+    yield "a change to a person", median(call_ms, console, "PATCH", "people/p77", {"groups": ["night"]})
+    yield "an unlock", median(call_ms, console, "POST", "doors/d0/unlock")
     with ExitStack() as stack:
         for _ in range(STUCK):
             _export(stack, console)
         reading = _export(stack, console)
-        stack.enter_context(ThreadPoolExecutor()).submit(reading.read, 2**19)
-        report(f"the same, in an export and {STUCK} stuck", console, "POST", "doors/front/unlock")
+        stack.enter_context(ThreadPoolExecutor()).submit(reading.read, 2**17)
+        yield f"the same, in an export and {STUCK} stuck", median(call_ms, console, "POST", "doors/d0/unlock")
+
+
+def measure(folder: Path, scale: int) -> dict[str, float]:
+    """Every figure, on the store in a folder."""
+    doors = "".join(DOOR.replace("front", f"d{number}") for number in range(DOORS * scale))
+    with Console(folder, doors).start() as console:
+        return dict(time_pages(console)) | dict(time_calls(console, scale))
 
 
 def _export(stack: ExitStack, console: Console) -> http.client.HTTPResponse:
@@ -107,12 +192,19 @@ def footprint(folder: Path) -> None:
 
 
 def main() -> None:
-    """Measure, and print each figure beside its budget."""
-    with TemporaryDirectory() as small, TemporaryDirectory() as large:
-        footprint(Path(small))
-        fill(Path(large) / "state")
-        with Console(Path(large), DOOR).start() as console:
-            measure(console)
+    """Measure, and print the medians side by side."""
+    with TemporaryDirectory() as name:
+        figures = []
+        for scale in (1, 10):
+            fill((folder := Path(name, str(scale))) / "state", scale)
+            figures.append(measure(folder, scale))
+        print(
+            f"{PEOPLE} people, {RECORDS} audit records, {DOORS} doors; then ten times each. Budget: 200 ms a call"
+        )
+        usual, large = figures
+        for what in usual:
+            print(f"{what:36} {usual[what]:6.0f} ms {large[what]:6.0f} ms")
+        footprint(Path(name))
 
 
 if __name__ == "__main__":
