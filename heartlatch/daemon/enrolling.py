@@ -31,7 +31,7 @@ _PATIENCE_S = 30.0
 _REPORT_S = 0.25
 
 
-class Sitting(Settings):
+class Appointment(Settings):
     """Whom to enrol, and for how long to record."""
 
     person: Person
@@ -117,41 +117,42 @@ def loan_of(sensor: Sensor) -> Payload | None:
 
 
 async def enrol_live(
-    host: Host, sensor: Sensor, sitting: Sitting, actor: str
+    host: Host, sensor: Sensor, appointment: Appointment, actor: str
 ) -> AsyncGenerator[Payload, None]:
     """Yield the progress, and last the result. Closing the iterator gives the sensor back to its door."""
-    person, take = sitting.person, Take(sitting.person.name, sitting.seconds)
-    if sitting.consented:
+    person, take = appointment.person, Take(appointment.person.name, appointment.seconds)
+    if appointment.consented:
         consent = f"Given in person at {timestamp(host.clock.now().wall)}, before {actor}"
         person = Person.parse(person.model_dump(exclude_unset=True) | {"consent": consent})
-    _check_free(host, sitting)
+    _check_free(host, appointment)
     with _borrowed(sensor, take):
         deadline, shown = time.monotonic() + _PATIENCE_S, set[Frame]()
         while not take.done:
-            if time.monotonic() > deadline + (0 if take.began is None else 2 * sitting.seconds):
+            if time.monotonic() > deadline + (0 if take.began is None else 2 * appointment.seconds):
                 raise EnrolmentError(f"Nobody held the sensor for 15 s. {_advice(sensor) or 'Try again.'}")
             fresh, shown = [frame for frame in take.frames if frame not in shown], set(take.frames)
             step = _progress(sensor, take.seconds, take.wanted, len(take.frames))
-            yield {"progress": step | ({"shapes": shapes(fresh)} if sitting.shapes else {})}
+            yield {"progress": step | ({"shapes": shapes(fresh)} if appointment.shapes else {})}
             await asyncio.sleep(_REPORT_S)
     fitting = {"progress": step | {"fitting": True, "shapes": []}}
     yield fitting
     enrolment = await fit_apart(take.frames, sensor.name)
     yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
-    _check_free(host, sitting)
-    unlike = not sitting.replace and host.roster.snapshot.unlike(person.name, enrolment.frames)
+    _check_free(host, appointment)
+    unlike = not appointment.replace and host.roster.snapshot.unlike(person.name, enrolment.frames)
     await abandonable(
-        partial(host.store.people.enrol, person, enrolment, actor, replace=sitting.replace, heard=take.frames)
+        partial(
+            host.store.people.enrol, person, enrolment, actor, replace=appointment.replace, heard=take.frames
+        )
     )
-    await abandonable(host.store.catch_up)
-    snapshot = await abandonable(host.roster.refresh)
+    snapshot = await abandonable(host.roster.catch_up)
     fitted = {"shapes": shapes(enrolment.frames), "references": references([enrolment])}
     yield {
         "person": person.name,
         "beats": len(enrolment.frames),
         "unlike_earlier": unlike,
         "lookalikes": snapshot.gallery.lookalikes(person.name),
-    } | (fitted if sitting.shapes else {})
+    } | (fitted if appointment.shapes else {})
 
 
 async def try_live(host: Host, sensor: Sensor, name: str, door: Door | None) -> AsyncGenerator[Payload, None]:
@@ -196,10 +197,10 @@ def _borrowed(sensor: Sensor, borrower: Take | Rehearsal) -> Iterator[None]:
         sensor.borrower = None
 
 
-def _check_free(host: Host, sitting: Sitting) -> None:
+def _check_free(host: Host, appointment: Appointment) -> None:
     """Refuse a name or a badge that is someone else's, before the person sits through a recording."""
-    snapshot, person = host.roster.snapshot, sitting.person
-    if sitting.new and person.name in snapshot.people:
+    snapshot, person = host.roster.snapshot, appointment.person
+    if appointment.new and person.name in snapshot.people:
         raise EnrolmentError(f"Someone called {person.name} is already enrolled. Choose another name.")
     if (holder := snapshot.badges.get(person.badge or "")) and holder.name != person.name:
         raise EnrolmentError(f"That badge belongs to {holder.name}. Take it from them first.")

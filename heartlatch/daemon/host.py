@@ -32,7 +32,7 @@ class Host:
     """The store, and everything that stands between it and a door."""
 
     def __init__(self, store: Store, matcher: MatcherName) -> None:
-        store.examine()
+        store.examine(quick=True)
         self.store = store
         self.roster = Roster(store, matcher.build())
         self.journal = Journal(store.audit)

@@ -15,7 +15,7 @@ from heartlatch.store import Store
 from heartlatch.store.site import Site
 
 _POLL_S = 0.4  # with the roster's own poll, well within the 2 s in which a revocation must arrive
-_CLAIM_S = 3.0
+_CLAIM_S = _AWAY_S = 3.0
 _MAX_TOUCHES = 10_000
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,11 @@ class Uplink:
     def current(self) -> bool:
         """Whether this host's copy is young enough to decide from."""
         return time.monotonic() - self._pulled < self._site.settings.max_age_hours * 3600
+
+    @property
+    def connected(self) -> bool:
+        """Whether the site has answered just now."""
+        return time.monotonic() - self._pulled < _AWAY_S
 
     async def claim(self, config: Config) -> None:
         """Refuse doors and sensors that another host has. If the site is away, that is checked on its return."""

@@ -4,8 +4,7 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from heartlatch.drivers.recordings import recordings_in
-from heartlatch.errors import RecordingError
+from heartlatch.drivers.recordings import folders_of_people, recordings_in
 
 HEARTPRINT_RATE_HZ = 250.0
 HEARTPRINT_DOUBLES = (("153", "159"), ("157", "162"))
@@ -18,13 +17,6 @@ SAME_PERSON = (
     ("sele0129", "sele0133"),
 )
 """Those, and the records that MIT-BIH and European ST-T took twice from one person."""
-
-
-def folders_of_people(root: Path) -> dict[str, list[Path]]:
-    """Each subfolder's name, and the recordings in it."""
-    if not root.is_dir():
-        raise RecordingError(f"{root} is not a folder. Give one that holds a subfolder for each person.")
-    return {folder.name: recordings_in(folder) for folder in sorted(root.glob("[!.]*/"))}
 
 
 def visits(folder: Path) -> list[list[Path]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from heartlatch.drivers.recordings import Recording, read
+from heartlatch.drivers.recordings import Recording, folders_of_people, read
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation import datasets
 
@@ -79,7 +79,7 @@ def own_visits(root: Path, rate: float | None, channel: str | None) -> list[Part
 
 
 def _own(root: Path) -> dict[str, list[list[Path]]]:
-    people = {name: datasets.visits(root / name) or [[]] for name in datasets.folders_of_people(root)}
+    people = {name: datasets.visits(root / name) or [[]] for name in folders_of_people(root)}
     if len(people) < 2:
         raise RecordingError(
             f"{root} holds fewer than two people. Put each person's recordings in a subfolder named after them."

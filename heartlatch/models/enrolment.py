@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import EnrolmentError
 from heartlatch.models import gate
+from heartlatch.models.portrait import unit_power
 from heartlatch.models.tree import Tree
 
 MIN_FRAMES = 6  # what a clean 15 s leaves of a slow heart with ectopic beats
@@ -36,10 +37,7 @@ class Enrolment:
 
 def standardised(frames: Sequence[Frame]) -> NDArray[np.float64]:
     """The frames as rows of zero mean and unit power, which are the same in any unit."""
-    slots = np.array([frame.slots for frame in frames]).reshape(-1, SLOTS)
-    slots -= slots.mean(axis=1, keepdims=True)
-    spread = slots.std(axis=1, keepdims=True)
-    return np.asarray(slots / np.where(spread > 0, spread, 1), np.float64)
+    return unit_power(np.array([frame.slots for frame in frames]).reshape(-1, SLOTS))
 
 
 def enrol(frames: Sequence[Frame], sensor: str) -> Enrolment:

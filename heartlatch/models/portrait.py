@@ -90,14 +90,14 @@ def views(poses: Sequence[Pose]) -> Wave:
     waves, peaks, rrs = map(np.array, zip(*poses, strict=True))
     pace = rrs[:, None].clip(*RR_RANGE_S) / USUAL_RR_S
     times = TIMES_S + np.maximum(TIMES_S - QRS_END_S, 0) * (pace**QT_EXPONENT - 1)
-    return np.hstack([standardised(between(waves, peaks[:, None] + times / STEP_S)), np.log(pace)])
+    return np.hstack([unit_power(between(waves, peaks[:, None] + times / STEP_S)), np.log(pace)])
 
 
 def _mean(rows: Wave, weights: Wave) -> Wave:
     return np.asarray((weights[:, None] @ rows)[:, 0] / (weights.sum(axis=1, keepdims=True) + 1e-300))
 
 
-def standardised(rows: Wave) -> Wave:
+def unit_power(rows: Wave) -> Wave:
     """Each row with zero mean and unit power."""
     rows = rows - rows.mean(axis=-1, keepdims=True)
     return np.asarray(rows / np.sqrt(np.square(rows).mean(axis=-1, keepdims=True) + 1e-30))

@@ -227,7 +227,9 @@ def test_a_host_in_a_site_shows_the_site_and_locks_down_without_it(tmp_path, sta
         expect(front).to_contain_text("Admits nobody")
     expect(question).to_have_count(0)
 
+    until(lambda: console.send("GET", "/health").json["site"])
     database.kill()
+    until(lambda: not console.send("GET", "/health").json["site"])
     page.reload()
     expect(page.locator(".events li").first).to_contain_text("ockdown")
     press(page, "End the lockdown")

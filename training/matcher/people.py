@@ -8,7 +8,7 @@ from scipy.signal import butter, freqs
 from scipy.special import expit
 
 from heartlatch.models.encoder import Floats
-from heartlatch.models.portrait import QRS_END_S, TIMES_S, USUAL_RR_S, Portrait, standardised
+from heartlatch.models.portrait import QRS_END_S, TIMES_S, USUAL_RR_S, Portrait, unit_power
 from training.matcher.corpus import ECG_ID, HEARTPRINT, HOLTERS, PTB_XL, PTB_XL_OTHER, Person, Take
 
 SHARES = {HEARTPRINT: 0.6, ECG_ID: 0.1, PTB_XL: 0.1, PTB_XL_OTHER: 0.14, **dict.fromkeys(HOLTERS, 0.03)}
@@ -120,7 +120,7 @@ class Crowd:
             turned = -typical.min() > RIVAL_S_WAVE * typical.max() and self._rng.random() < 0.5
             beats = _realigned(-beats if turned else beats)
         log_rr = views[..., -1:] + self._normal(DAY_LOG_RR, 2, count, 1)
-        return np.concatenate([standardised(beats), log_rr], axis=2)
+        return np.concatenate([unit_power(beats), log_rr], axis=2)
 
     def real(self, source: str, count: int) -> Floats:
         """Views of one source's people as they were recorded, by day, then person."""

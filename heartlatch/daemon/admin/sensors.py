@@ -45,8 +45,11 @@ async def _live(request: web.Request) -> web.StreamResponse:
 @routes.post("/api/sensors/{sensor}/enrol")
 async def _enrol(request: web.Request) -> web.StreamResponse:
     wiring = request.app[WIRING]
-    sensor, sitting = named(request, "sensor", wiring.sensors), enrolling.Sitting.parse(await body(request))
-    return await lines(request, enrolling.enrol_live(wiring.host, sensor, sitting, request[ACTOR]))
+    sensor, appointment = (
+        named(request, "sensor", wiring.sensors),
+        enrolling.Appointment.parse(await body(request)),
+    )
+    return await lines(request, enrolling.enrol_live(wiring.host, sensor, appointment, request[ACTOR]))
 
 
 @routes.post("/api/sensors/{sensor}/trial")

@@ -91,5 +91,6 @@ def _checks(wiring: Wiring) -> dict[str, bool]:
         "audit": not any("audit_failed" in door.lock.latch.alarms for door in wiring.doors.values()),
         "clock": host.clock.now().trusted,
         "broker": host.publisher.fresh or not wiring.config.mqtt,
+        "site": not host.uplink or host.uplink.connected,
         "sensors": all(sensor.connected for sensor in wiring.sensors.values() if sensor.settings.serial),
     }
