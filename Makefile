@@ -42,6 +42,6 @@ firmware: programs
 	$(MAKE) -C firmware
 
 .venv/has-%: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@

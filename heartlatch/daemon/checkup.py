@@ -18,6 +18,7 @@ from heartlatch.drivers.broker import BrokerSettings, connect
 from heartlatch.drivers.probe import capture_sensor
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.errors import HeartlatchError
+from heartlatch.settings import Secret
 from heartlatch.store import DATABASE_FILE, KEY_FILE, Store
 from heartlatch.store.roster import Roster, Snapshot
 
@@ -42,30 +43,37 @@ def examine(config: Config, states: States | None) -> Iterator[Finding]:
     yield from _store_and_clock(config)
     if config.mqtt:
         yield asyncio.run(_broker(config, config.mqtt))
-    for name, door in config.doors.items():
-        for port in filter(None, (getattr(device, "serial", None) for device in door.devices)):
-            yield _port_fault(f"door {name}", port) or Finding(f"door {name}", "ok", f"{port} can be used.")
+    yield from _doors(config)
     yield from asyncio.run(_sensors(config, states))
 
 
 def _permissions(config: Config) -> Iterator[Finding]:
-    state, user = config.state, user_name()
+    state, user = config.state, user_name(os.getuid())
     nearest = next(folder for folder in (state, *state.parents) if os.path.lexists(folder))
     if not os.path.isdir(nearest) or not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):  # noqa: PTH112
         fix = "Run this as the daemon's user, or set state to a folder of yours."
         yield Finding("permissions", "problem", f"{user} cannot keep the state in {nearest}. {fix}")
         return
-    keys = [sensor.key_file.file for sensor in config.sensors.values() if sensor.key_file]
-    logins = [config.mqtt.password_file, config.mqtt.key_file] if config.mqtt else []
+    if nearest == state and (owner := user_name(state.stat().st_uid)) != user:
+        fix = f"Run this with `sudo -u {owner}`."
+        yield Finding("permissions", "warning", f"{user} may get at what {owner} cannot. {fix}")
     exposed = [
         path
-        for path in dict.fromkeys(filter(None, [state, *keys, *logins]))
-        if path.exists() and path.stat().st_mode & stat.S_IRWXO
+        for path in dict.fromkeys([state, *_secret_files(config)])
+        if os.path.exists(path) and path.stat().st_mode & stat.S_IRWXO  # noqa: PTH110
     ]
     for path in exposed:
         yield Finding("permissions", "warning", f"Every user can get at {path}. Run: chmod o-rwx {path}")
     if not exposed:
         yield Finding("permissions", "ok", f"{user} can keep the state in {state}, and secrets are private.")
+
+
+def _secret_files(config: Config) -> Iterator[Path]:
+    devices = (device for door in config.doors.values() for device in door.devices)
+    for table in (config.mqtt, config.console, config.site, *config.sensors.values(), *devices):
+        for key in ("key_file", "password_file"):
+            if named := getattr(table, key, None):
+                yield named.file if isinstance(named, Secret) else named
 
 
 def _store_and_clock(config: Config) -> Iterator[Finding]:
@@ -119,6 +127,15 @@ async def _broker(config: Config, broker: BrokerSettings) -> Finding:
     return Finding("broker", "ok", "Connected to {}:{}.".format(*broker.address))
 
 
+def _doors(config: Config) -> Iterator[Finding]:
+    for name, door in config.doors.items():
+        check = f"door {name}"
+        if not (door.outputs or (config.mqtt and door.mqtt_unlock)):
+            yield Finding(check, "warning", "It drives no lock. Give it outputs.")
+        for port in filter(None, (getattr(device, "serial", None) for device in door.devices)):
+            yield _port_fault(check, port) or Finding(check, "ok", f"{port} can be used.")
+
+
 def _port_fault(check: str, port: Path) -> Finding | None:
     if not port.exists():
         others = sorted(str(other) for other in Path("/dev").glob("tty[AU][CS][MB]*"))
@@ -128,8 +145,9 @@ def _port_fault(check: str, port: Path) -> Finding | None:
         return Finding(check, "problem", f"{port} is not a serial port. Correct serial.")
     if not os.access(port, os.R_OK | os.W_OK):
         groups = {group.gr_gid: group.gr_name for group in grp.getgrall()}
-        fix = f"Run `sudo usermod -aG {groups.get(port.stat().st_gid, 'dialout')} {user_name()}` and log in again."
-        return Finding(check, "problem", f"{user_name()} may not use {port}. {fix}")
+        user, group = user_name(os.getuid()), groups.get(port.stat().st_gid, "dialout")
+        fix = f"Give it a udev rule, or run `sudo usermod -aG {group} {user}` and log in again."
+        return Finding(check, "problem", f"{user} may not use {port}. {fix}")
     return None
 
 

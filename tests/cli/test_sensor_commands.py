@@ -1,16 +1,21 @@
 """probe, record and doctor."""
 
 import asyncio
+import os
 import subprocess
 import time
 import tomllib
 from contextlib import AsyncExitStack
+from pathlib import Path
+from pwd import getpwuid
 
 import numpy as np
 import pytest
 
 from heartlatch.cli.scope import drawing
 from heartlatch.daemon.admin import application
+from heartlatch.daemon.checkup import examine
+from heartlatch.daemon.config import Config
 from heartlatch.drivers.probe import probe_port, probe_topic
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import LinkError
@@ -181,3 +186,36 @@ def test_doctor_names_each_fix(tmp_path, state, simulate):
         assert findings[check].startswith(status)
         assert fix in findings[check]
     assert done.returncode == 2
+
+
+def test_doctor_finds_a_door_with_no_lock_and_an_exposed_key(tmp_path):
+    (key := tmp_path / "hook.key").write_text("ab" * 16)
+    key.chmod(0o644)
+    (config := tmp_path / "heartlatch.toml").write_text("""
+        state = "state"
+        sensors.a = { serial = "a.pty", rate = 250 }
+        sensors.b = { serial = "b.pty", rate = 250 }
+        doors.bare = { sensor = "a", mode = "identify", allow = ["everyone"] }
+        [doors.wired]
+        sensor = "b"
+        allow = ["everyone"]
+        mode = "identify"
+        outputs = [{ type = "webhook", url = "http://127.0.0.1:1/", key_file = "hook.key" }]
+    """)
+    said = cli("doctor", "--config", config).stdout
+    assert "door bare: It drives no lock" in said
+    assert "door wired" not in said
+    assert f"chmod o-rwx {key}" in said
+
+
+def test_doctor_under_sudo_names_the_account_that_lacks_a_port(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "installer")
+    monkeypatch.setattr(os, "access", lambda path, _mode: path != Path("/dev/null"))
+    config = Config.parse({"state": tmp_path, "sensors": {"a": {"serial": "/dev/null", "rate": 250}}})
+    assert f" {getpwuid(os.getuid()).pw_name}` and log in" in list(examine(config, {}))[-1].detail
+
+
+def test_doctor_run_by_another_user_names_the_owner(tmp_path, monkeypatch):
+    owner = getpwuid(os.getuid()).pw_name
+    monkeypatch.setattr(os, "getuid", lambda: 54321)
+    assert f"sudo -u {owner}" in next(examine(Config.parse({"state": tmp_path}), {})).detail
