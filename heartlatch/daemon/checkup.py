@@ -54,9 +54,8 @@ def _permissions(config: Config) -> Iterator[Finding]:
         fix = "Run this as the daemon's user, or set state to a folder of yours."
         yield Finding("permissions", "problem", f"{user} cannot keep the state in {nearest}. {fix}")
         return
-    if nearest == state and (owner := user_name(state.stat().st_uid)) != user:
-        fix = f"Run this with `sudo -u {owner}`."
-        yield Finding("permissions", "warning", f"{user} may get at what {owner} cannot. {fix}")
+    if nearest == state:
+        yield from _ownership(state, user)
     exposed = [
         path
         for path in dict.fromkeys([state, *_secret_files(config)])
@@ -66,6 +65,17 @@ def _permissions(config: Config) -> Iterator[Finding]:
         yield Finding("permissions", "warning", f"Every user can get at {path}. Run: chmod o-rwx {path}")
     if not exposed:
         yield Finding("permissions", "ok", f"{user} can keep the state in {state}, and secrets are private.")
+
+
+def _ownership(state: Path, user: str) -> Iterator[Finding]:
+    """Root is the usual culprit: its checks all pass, and the files that it makes are closed to the daemon."""
+    if (owner := user_name(state.stat().st_uid)) != user:
+        fix = f"Run this with `sudo -u {owner}`."
+        yield Finding("permissions", "warning", f"{user} may get at what {owner} cannot. {fix}")
+    for file in (state / DATABASE_FILE, state / KEY_FILE):
+        if os.path.exists(file) and not os.access(file, os.R_OK):  # noqa: PTH110
+            fix = f"Run `sudo chown -R {owner}: {state}`."
+            yield Finding("permissions", "problem", f"{user} may not read {file}. {fix}")
 
 
 def _secret_files(config: Config) -> Iterator[Path]:

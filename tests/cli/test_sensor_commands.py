@@ -215,6 +215,11 @@ def test_doctor_under_sudo_names_the_account_that_lacks_a_port(tmp_path, monkeyp
     assert f" {getpwuid(os.getuid()).pw_name}` and log in" in list(examine(config, {}))[-1].detail
 
 
+def test_doctor_says_how_to_get_back_a_store_that_root_has_made(state, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, _mode: path != state / "store.key")
+    assert "sudo chown -R" in next(examine(Config.parse({"state": state}), {})).detail
+
+
 def test_doctor_run_by_another_user_names_the_owner(tmp_path, monkeypatch):
     owner = getpwuid(os.getuid()).pw_name
     monkeypatch.setattr(os, "getuid", lambda: 54321)
