@@ -9,10 +9,10 @@ import os
 import shutil
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,9 +20,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 
-from benchmarks.crowd import BLOCK, DISTINCT, RATE_HZ, Hose, counts, enrol_crowd, packet, packets
+from benchmarks.crowd import BLOCK, DISTINCT, RATE_HZ, Hose, counts, enrol_crowd, packet, packets, season
 from heartlatch.access.attempts import LIMIT_S
 from heartlatch.access.playback import hear
+from heartlatch.cli.client import call
 from heartlatch.ecg.tracker import Contact
 from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.models.matcher import Gallery, Question
@@ -32,9 +33,11 @@ from tests.rig import Daemon, Mosquitto, Process, Subscriber, until
 
 PERIOD_S = BLOCK / RATE_HZ
 SLICES = 20  # sensors' clocks are not in step, so each period's messages leave in this many bunches
+SETTLE_S = 2.0  # after the last message, for the last event
 CORES = sorted(os.sched_getaffinity(0))
 
 
+Answer = tuple[str, str | None]  # the reason and the person
 VISITS = count(1)  # no touch is played twice, or the replay guard would deny it
 
 
@@ -47,6 +50,7 @@ class Load:
     seconds: float = 17
     rounds: int = 1
     speed: float = 1  # times real time
+    seasoned: bool = False  # whether the replay guard's memory of everyone is full
     flood: bool = False  # on one more sensor's topic
 
 
@@ -55,6 +59,7 @@ LOADS = {
     "flood": Load(100, flood=True),
     "badge": Load(1000),
     "alone": Load(1000, "identify"),
+    "seasoned": Load(1000, seasoned=True),
     "worn": Load(1000, seconds=120),
     "double": Load(2000),
     "over": Load(3000),
@@ -75,6 +80,10 @@ class Site:
     def process(self) -> psutil.Process:
         """The daemon's."""
         return psutil.Process(self.daemon.process.pid)
+
+    def heard(self) -> dict[str, float]:
+        """The seconds of signal that each sensor has delivered."""
+        return {one["sensor"]: one["heard"] for one in call(self.daemon.state, "GET", "sensors")}
 
 
 @contextmanager
@@ -105,68 +114,89 @@ def site(folder: Path, doors: int, mode: str) -> Iterator[Site]:
         )
 
 
-def touch_all(at: Site, load: Load) -> list[float | None]:
-    """Touch every door at once. Returns each one's delay, or None where it decided unlike `check`."""
-    doors, mode = load.doors, load.mode
-    touches = [counts(n, load.seconds, next(VISITS)) for n in range(doors)]
-    expected = [
-        foresee(at.gallery, touch, f"p{n % DISTINCT}" if mode == "verify" else None)
-        for n, touch in enumerate(touches)
-    ]
-    messages = [packets(f"ecg/{n}", np.append(touch, [np.nan] * BLOCK)) for n, touch in enumerate(touches)]
-    junk = packet(f"ecg/{doors}", str([512] * BLOCK).encode()) * 250 if load.flood else b""
+@dataclass
+class Tally:
+    """What came of a load."""
+
+    delays: list[float] = field(default_factory=list)  # of the doors that were served
+    cpu_s: float = 0.0
+    wall_s: float = 0.0
+    slip_s: float = 0.0  # the furthest that the sender fell behind
+
+
+def touch_all(at: Site, load: Load, tally: Tally) -> None:
+    """Touch every door at once. One is served if its only event is what `check` gives, and no sample is lost."""
+    doors = range(load.doors)
+    touches = [counts(n, load.seconds, next(VISITS)) for n in doors]
+    claims = [f"p{n % DISTINCT}" if load.mode == "verify" else None for n in doors]
+    expected = [foresee(at.gallery, *pair) for pair in zip(touches, claims, strict=True)]
+    messages = [packets(f"ecg/{n}", np.append(touches[n], [np.nan] * BLOCK)) for n in doors]
+    badges = [packet(f"heartlatch/door/d{n}/badge", b"%d" % (n % DISTINCT + 1)) for n in doors if claims[n]]
     at.events.messages.clear()
+    before = at.heard()
+    sent = send(at, load, b"".join(badges), messages, tally)
+    time.sleep(SETTLE_S / load.speed)
+    heard, events = at.heard(), defaultdict(list)
+    for message in at.events.messages:
+        events[message.topic.split("/")[2]].append(message)
+    for n, (answer, moments) in enumerate(expected):
+        whole = round((heard[f"s{n}"] - before[f"s{n}"]) * RATE_HZ) == len(touches[n]) + BLOCK
+        if whole and len(theirs := events[f"d{n}"]) == 1:
+            event = json.loads(theirs[0].payload)
+            if (event["reason"], event["person"]) == answer and event["seconds"] in moments:
+                tally.delays.append(theirs[0].timestamp - sent[moments[event["seconds"]], n % SLICES])
+
+
+def send(at: Site, load: Load, badges: bytes, messages: list[list[bytes]], tally: Tally) -> np.ndarray:
+    """Publish each sensor's messages on time. Returns when each bunch of each period left."""
+    junk = packet(f"ecg/{load.doors}", str([512] * BLOCK).encode()) * 250 * load.flood
     sent = np.zeros((len(messages[0]), SLICES))
     with Hose(at.broker.port) as hose, Hose(at.broker.port) as flooder:
-        if mode == "verify":
-            hose.send(
-                b"".join(
-                    packet(f"heartlatch/door/d{n}/badge", b"%d" % (n % DISTINCT + 1)) for n in range(doors)
-                )
-            )
-        began = time.monotonic() + 0.5
+        hose.send(badges)
+        time.sleep(0.5)
+        began, used = time.monotonic(), sum(at.process.cpu_times()[:2])
         for block, bunch in np.ndindex(sent.shape):
-            time.sleep(max(began + PERIOD_S / load.speed * (block + bunch / SLICES) - time.monotonic(), 0))
+            due = began + PERIOD_S / load.speed * (block + bunch / SLICES)
+            time.sleep(max(due - time.monotonic(), 0))
             sent[block, bunch] = time.monotonic()
             hose.send(b"".join(theirs[block] for theirs in messages[bunch::SLICES]))
             flooder.send(junk)
-    deadline = time.monotonic() + 2
-    until(
-        lambda: len({message.topic for message in at.events.messages}) >= doors or time.monotonic() > deadline
-    )
-    heard = {message.topic.split("/")[2]: message for message in reversed(at.events.messages)}
-    delays: list[float | None] = []
-    for n, (reason, moments) in enumerate(expected):
-        event = json.loads(message.payload) if (message := heard.get(f"d{n}")) else {}
-        block = moments.get(event["seconds"]) if event.get("reason") == reason else None
-        delays.append(None if block is None else message.timestamp - sent[block, n % SLICES])
-    return delays
+            tally.slip_s = max(tally.slip_s, sent[block, bunch] - due)
+    tally.cpu_s += sum(at.process.cpu_times()[:2]) - used
+    tally.wall_s += time.monotonic() - began
+    return sent
 
 
-def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[str, dict[float, int]]:
-    """The reason that a touch must get, and for each moment at which it could, the message that brings it.
+def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[Answer, dict[float, int]]:
+    """The answer that a touch must get, and for each moment at which it could, the message that brings it.
 
-    The replay guard may ask for a further beat. A lost sample would shift these moments.
+    There are several, since the replay guard may ask for a further beat.
     """
     sitting = hear(touch, RATE_HZ)
+    decision = sitting.decision(gallery, Question(claim))
     began = next(sign.since for sign in sitting.signs if isinstance(sign, Contact))
     moments = [*(sign.at for sign in sitting.signs), began + LIMIT_S]
     blocks = {round(moment - began, 2): int((moment * RATE_HZ - 1e-6) // BLOCK) for moment in moments}
-    return sitting.decision(gallery, Question(claim)).verdict.reason, blocks
+    possible = {seconds: block for seconds, block in blocks.items() if seconds >= round(decision.seconds, 2)}
+    return (decision.verdict.reason, decision.verdict.person), possible
 
 
 def measure(folder: Path, load: Load) -> None:
-    """Print one line of results."""
+    """Print the results of one load."""
+    if load.seasoned:
+        season(folder / "state")
     with site(folder, load.doors + load.flood, load.mode) as at:
-        used = sum(at.process.cpu_times()[:2])
-        delays = [delay for _ in range(load.rounds) for delay in touch_all(at, load)]
-        core = (sum(at.process.cpu_times()[:2]) - used) / (load.rounds * load.seconds)
-        timely = [1000 * delay for delay in delays if delay is not None]
-        p50, p99 = np.percentile(timely or [np.nan], [50, 99])
-        reasons = Counter(event["reason"] for event in at.daemon.events())
+        tally = Tally()
+        for _ in range(load.rounds):
+            touch_all(at, load, tally)
+        p50, p99 = 1000 * np.percentile(tally.delays or [np.nan], [50, 99])
+        peak_kb = int(Path(f"/proc/{at.process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
         print(
-            f"{load}\n    {len(timely)} of {len(delays)} decided as offline; p50 {p50:.1f} ms, p99 {p99:.1f} ms; "
-            f"{core:.0%} of a core; {at.process.memory_info().rss / 1e6:.0f} MB; {dict(reasons)}",
+            f"{load}\n    {len(tally.delays)} of {load.doors * load.rounds} served; "
+            f"p50 {p50:.1f} ms, p99 {p99:.1f} ms; "
+            f"{tally.cpu_s / tally.wall_s:.0%} of a core; at most {peak_kb * 1024 / 1e6:.0f} MB; "
+            f"the sender slipped by {1000 * tally.slip_s:.0f} ms; "
+            f"{dict(Counter(event['reason'] for event in at.daemon.events()))}",
             flush=True,
         )
 

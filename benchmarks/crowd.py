@@ -4,7 +4,10 @@ import socket
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+import numpy as np
+
 from heartlatch.access.people import Person
+from heartlatch.access.replay import trace
 from heartlatch.drivers.formats.array import encode_array
 from heartlatch.ecg.signal import Samples
 from heartlatch.models.choice import DEFAULT_MATCHER
@@ -25,6 +28,18 @@ def enrol_crowd(state: Path, people: int) -> None:
             person = Person(name=f"p{number}", badge=str(number + 1))
             store.people.enrol(person, enrolment_of(SyntheticPerson(number % DISTINCT)), "benchmark")
         Roster(store, DEFAULT_MATCHER.build())
+
+
+def season(state: Path) -> None:
+    """Fill the replay guard's memory of each heart, as a year at doors would, with beats scattered like its own."""
+    random = np.random.default_rng(0)
+    with Store.open(state) as store:
+        for number in range(DISTINCT):
+            own = trace(enrolment_of(SyntheticPerson(number)).frames)
+            beats = random.normal(own.mean(axis=0), own.std(axis=0), (20, 260, own.shape[1])).astype(
+                np.float32
+            )
+            store.traces.add_touches([(f"p{number}", row) for row in beats])
 
 
 def counts(person: int, seconds: float, visit: int) -> Samples:

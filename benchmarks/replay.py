@@ -36,6 +36,11 @@ def rescaled(recording: Recording) -> Recording:
     return Recording(512 - 37 * recording.samples, recording.rate)
 
 
+def hastened(recording: Recording, speed: float) -> Recording:
+    """The recording as it is heard when it is played at another speed."""
+    return Recording(recording.samples, recording.rate * speed)
+
+
 ALTERATIONS: dict[str, Callable[[Recording], Recording]] = {
     "shifted only": lambda recording: recording,
     "rescaled, inverted, offset": rescaled,
@@ -47,7 +52,13 @@ ALTERATIONS: dict[str, Callable[[Recording], Recording]] = {
     "noise 10 %": partial(faulty, noise=0.1),
     "noise 20 %": partial(faulty, noise=0.2),
     "rescaled, 128 Hz, noise 5 %": lambda recording: faulty(resampled(rescaled(recording), 128), noise=0.05),
-    "played 1 % faster": lambda recording: Recording(recording.samples, recording.rate * 1.01),
+    "played 0.2 % slower": partial(hastened, speed=0.998),
+    "played 1 % faster": partial(hastened, speed=1.01),
+    "played 1 % slower, noise 5 %": lambda recording: faulty(hastened(recording, 0.99), noise=0.05),
+    "played 3 % slower": partial(hastened, speed=0.97),
+    "played 5 % faster": partial(hastened, speed=1.05),
+    "played 10 % faster": partial(hastened, speed=1.1),
+    "played 20 % slower": partial(hastened, speed=0.8),
 }
 
 

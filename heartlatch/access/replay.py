@@ -6,7 +6,7 @@ of frames, so the evidence, in nats, is summed along runs of frames that come in
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
@@ -22,9 +22,8 @@ Trace = NDArray[np.float32]
 _BINS = 12  # in each of two stretches, so that a row takes 100 bytes
 _BIN_S = 0.028  # long enough to average noise away, and to look the same at 100 Hz
 _QRS_S = 0.03  # left out on either side of an R-peak, where resampling changes the shape
-_EDGES_S = np.array([[_QRS_S], [-_QRS_S - _BINS * _BIN_S]]) + _BIN_S * np.arange(
-    _BINS + 1
-)  # from each R-peak
+# The bins' edges, counted from the first R-peak and from the second.
+_EDGES_S = np.array([[_QRS_S], [-_QRS_S - _BINS * _BIN_S]]) + _BIN_S * np.arange(_BINS + 1)
 
 _RR_ERROR_S = 0.0003  # what resampling or light noise does to an interval
 _RR_REACH_S = 0.004  # intervals further apart belong to different beats
@@ -36,6 +35,14 @@ _LEAST_CHANGE = 1e-4  # even the cleanest beats differ by more
 _CROWD = 2.0  # the nearest of many beats is about this much nearer than an ordinary one
 _DISTANCE_RATIO = (0.02, 2.7)  # limits on a twin's over its rival's, so that no one frame decides
 _NEARNESS_NATS = 2.0  # far fewer than 24 bins suggest, since the bins move together
+
+# A recording may be played at another speed, if only because no two clocks agree. These are shares of a time.
+_MOST_STRETCH = 0.3
+_STRETCH_ERROR, _STRETCH_REACH = (
+    0.0005,
+    0.004,
+)  # by which the beats of one replay differ: usually, and at most
+_STRETCH_NATS = 6.0  # the price of being free to choose a speed: about the log of how many can be told apart
 
 _SKIP_NATS = 3.0  # as if one frame in twenty went missing
 
@@ -60,11 +67,15 @@ def replayed(frames: Sequence[Frame], seen: Trace, *, final: bool) -> bool | Non
     if len(frames) < 2:
         return False if final else None
     chance = math.log(max(len(seen), _FEWEST_ROWS))  # a run could start at any row
-    odds = [nats - chance for nats in _best_runs(trace(frames), seen)]
-    if max(odds) >= _SURE:
+    attempt = trace(frames)
+    odds = _best_runs(attempt, seen) - chance
+    if stretch := _stretch(attempt, seen):
+        unstretched = trace([Frame(frame.slots, frame.rr / stretch) for frame in frames])
+        odds = np.maximum(odds, _best_runs(unstretched, seen) - chance - _STRETCH_NATS)
+    if odds.max() >= _SURE:
         return True
     if final:
-        return max(odds) >= _LIKELY
+        return bool(odds.max() >= _LIKELY)
     return None if odds[-1] >= _SUSPECT else False
 
 
@@ -82,17 +93,42 @@ def _outlines(slots: NDArray[np.float64], rr: NDArray[np.float64]) -> NDArray[np
     return np.asarray(levels.reshape(len(slots), -1) / np.where(spread > 0, spread, 1))
 
 
-def _best_runs(attempt: Trace, seen: Trace) -> Iterator[float]:
+def _stretch(attempt: Trace, seen: Trace) -> float | None:
+    """How much slower than remembered the attempt may be playing.
+
+    That is read off the three successive frames and rows that agree best, in their rhythm and their outlines.
+    """
+    ratios = attempt[:, :1] / np.ascontiguousarray(seen[:, 0])
+    before, here, after = ratios[:-2, :-2], ratios[1:-1, 1:-1], ratios[2:, 2:]
+    spread = np.maximum(np.maximum(before, here), after) - np.minimum(np.minimum(before, here), after)
+    frames, rows = ((spread < _STRETCH_REACH) & (np.abs(here - 1) < _MOST_STRETCH)).nonzero()
+    if not len(frames):
+        return None
+    threes = frames[:, None] + np.arange(3), rows[:, None] + np.arange(3)
+    distances = np.maximum(_distances(attempt, seen)[threes].sum(axis=1), _LEAST_CHANGE)
+    return float(ratios[threes][np.argmin((spread[frames, rows] + _STRETCH_ERROR) ** 2 * distances)].mean())
+
+
+def _distances(attempt: Trace, seen: Trace) -> NDArray[np.float32]:
+    """Between the outlines of each frame and each remembered row."""
+    outlines, remembered = attempt[:, 1:], seen[:, 1:]
+    squares = np.einsum("ij,ij->i", remembered, remembered) + np.square(outlines).sum(axis=1, keepdims=True)
+    return np.asarray(squares - 2 * outlines @ remembered.T)
+
+
+def _best_runs(attempt: Trace, seen: Trace) -> NDArray[np.float64]:
     """After each frame, the evidence of the best run that is still going: a local alignment.
 
     A run goes on from up to three rows back, so it survives the two frames that one bad R-peak spoils.
     """
     runs = np.zeros(3 + len(seen), np.float32)  # by their last row; a look before the first finds zeros
+    best = []
     for nats in _twinship(attempt, seen):
         stale = runs - _SKIP_NATS
         extended = np.maximum(runs[2:-1], np.maximum(stale[1:-2], stale[:-3])) + nats
         runs[3:] = np.maximum(np.maximum(stale[3:], 0), extended)
-        yield float(runs.max())
+        best.append(runs.max())
+    return np.array(best, np.float64)
 
 
 def _twinship(attempt: Trace, seen: Trace) -> NDArray[np.float32]:
@@ -104,9 +140,7 @@ def _twinship(attempt: Trace, seen: Trace) -> NDArray[np.float32]:
     errors = lateness[near] / _RR_ERROR_S
     timing = math.log(step / _RR_ERROR_S) - 1.5 * np.log1p(errors**2 / 2)  # Student's t, for its tails
 
-    outlines, remembered = attempt[:, 1:], seen[:, 1:]
-    distances = np.einsum("ij,ij->i", remembered, remembered) - 2 * outlines @ remembered.T
-    distances += np.square(outlines).sum(axis=1, keepdims=True)
+    outlines, distances = attempt[:, 1:], _distances(attempt, seen)
     twins = distances[near]
     distances[near] = np.inf  # the rival must be another beat, however many copies of this one there are
     siblings = np.square(outlines[:, None] - outlines).sum(axis=-1)

@@ -82,5 +82,6 @@ def relock(
             complain(error)
             failed = True
         else:
-            result(relay.model_dump(mode="json"), f"Switched off: {relay}", as_json=as_json)
+            keys = relay.model_dump(mode="json")
+            result(keys, f"Switched off: {', '.join(f'{key} {keys[key]}' for key in keys)}", as_json=as_json)
     raise typer.Exit(BAD_INPUT if failed else 0)

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import os
 import sys
 import tomllib
 from contextlib import suppress
@@ -43,7 +44,7 @@ Groups = Annotated[
 
 def config_file(given: Path | None) -> Path:
     """The configuration to use."""
-    for file in (given, *filter(Path.exists, (DEFAULT_CONFIG, _SYSTEM_CONFIG))):
+    for file in (given, *filter(os.path.exists, (DEFAULT_CONFIG, _SYSTEM_CONFIG))):
         if file:
             return file
     raise ConfigError(

@@ -43,7 +43,7 @@ class Door:
         self._attempts = Attempts(self._judge)
         self._attempt_ends = 0.0
         self._steps = Steps(name, self.abort)
-        self._judged: dict[Look, Verdict | None] = {}  # the latest
+        self._judged: dict[Look, Verdict | None] = {}  # the look that a step is taken again for
         self._last_badge: tuple[str | None, float] = None, -math.inf
         self._shown: dict[str, object] | None = {}
         self._ticked_with: Snapshot | None = None
@@ -138,7 +138,7 @@ class Door:
             self._judged = {look: verdict}
             self._steps.resume()
 
-        self._steps.pause()
+        self._steps.paused = True
         self._host.looks.add((look, judged))
 
     def _recall(self, guard: Guard, name: str) -> None:
@@ -153,7 +153,7 @@ class Door:
                     guard.forget()
                 self._steps.resume()
 
-        self._steps.pause()
+        self._steps.paused = True
         self.lock.tasks.start(f"door {self.name}", recall())
 
     def _hear(self, sign: Sign) -> None:
@@ -175,9 +175,7 @@ class Door:
         self._attempts.restart(seconds, touching=touching)
         if self._guard and self.admission.claim:
             self._guard.begin()
-            self._recall(
-                self._guard, self.admission.claim
-            )  # now, while the person reaches for the electrodes
+            self._recall(self._guard, self.admission.claim)  # while the person reaches for the sensor
         self._begin()
 
     def _begin(self) -> None:

@@ -29,6 +29,7 @@ from heartlatch.settings import Settings
 _ENOUGH_S = 12.0  # of a 15 s touch: a shorter one is thrown away, since the next may be someone else's
 _PATIENCE_S = 30.0
 _REPORT_S = 0.25
+_STILL_FITTING_S = 10.0  # so that on a slow host the caller does not take the daemon for dead
 
 
 class Appointment(Settings):
@@ -135,8 +136,11 @@ async def enrol_live(
             yield {"progress": step | ({"shapes": shapes(fresh)} if appointment.shapes else {})}
             await asyncio.sleep(_REPORT_S)
     fitting = {"progress": step | {"fitting": True, "shapes": []}}
-    yield fitting
-    enrolment = await fit_apart(take.frames, sensor.name)
+    fit = asyncio.ensure_future(fit_apart(take.frames, sensor.name))
+    while not fit.done():
+        yield fitting
+        await asyncio.wait([fit], timeout=_STILL_FITTING_S)
+    enrolment = fit.result()
     yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
     _check_free(host, appointment)
     unlike = not appointment.replace and host.roster.snapshot.unlike(person.name, enrolment.frames)

@@ -82,7 +82,7 @@ class Journal:
                 receipt(failure)
 
     async def after(self, number: int, limit: int) -> list[Record]:
-        """The next records. Whoever keeps up gets them without a trip to the disk."""
+        """The next records. Whoever keeps up needs no trip to the disk, and gets other writers' a commit later."""
         if self._latest and self._latest[0].number <= number + 1:
             return [record for record in self._latest if record.number > number][:limit]
         return await asyncio.to_thread(self._audit.after, number, limit)

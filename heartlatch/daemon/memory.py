@@ -13,7 +13,7 @@ from heartlatch.daemon.fitter import fit_apart
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.ecg.frames import Frame
-from heartlatch.errors import EnrolmentError, NoSuchPersonError
+from heartlatch.errors import EnrolmentError, NoSuchPersonError, StoreError
 from heartlatch.models.adaptation import learnable
 from heartlatch.models.matcher import Question
 from heartlatch.store import Store
@@ -73,7 +73,10 @@ class Memory:
         if not self._wanted:
             self._fetching = asyncio.create_task(self._fetch())
         self._wanted.add(name)
-        stored = await asyncio.shield(self._fetching)
+        try:
+            stored = await asyncio.shield(self._fetching)
+        except StoreError:  # perhaps in another person's rows
+            stored = await asyncio.to_thread(self._store.traces.of, [name])
         return np.concatenate([trace([]), *stored[name], *recent])
 
     def keep(self, touch: Touch) -> None:

@@ -5,7 +5,7 @@ import json
 import logging
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 
 from heartlatch.access.events import Event
@@ -21,7 +21,7 @@ _BATCH = 200
 _IN_FLIGHT = 100  # batches
 _FAREWELL_S = 1.5
 
-_Receipts = asyncio.Queue[tuple[asyncio.Future[tuple[BaseException | None]], int]]
+_Receipts = asyncio.Queue[tuple[asyncio.Task[LinkError | None], int]]
 """Batches on their way to the broker, each with the number of its last audit record."""
 
 log = logging.getLogger(__name__)
@@ -130,7 +130,7 @@ class Publisher:
                 while records := await self._journal.after(sent, _BATCH):
                     sent = records[-1].number
                     sending = self._send(connection, [(door, text) for _, door, text in records if door])
-                    await receipts.put((asyncio.gather(sending, return_exceptions=True), sent))
+                    await receipts.put((asyncio.create_task(_outcome(sending)), sent))
             while self._unrecorded:
                 event = self._unrecorded.popleft()
                 await self._send(connection, [(event.door, json.dumps(event.payload()))])
@@ -142,7 +142,7 @@ class Publisher:
     async def _take_receipts(self, receipts: _Receipts) -> None:
         while True:
             batch, last = await receipts.get()
-            for failure in filter(None, await batch):
+            if failure := await batch:
                 raise failure
             self._mark(last)
             receipts.task_done()
@@ -154,6 +154,15 @@ class Publisher:
             connection.post(*message, 1)
         if messages:
             await connection.publish(*messages[-1], 1)
+
+
+async def _outcome(sending: Awaitable[None]) -> LinkError | None:
+    """A failure as a value: once one batch has ended the connection, nobody awaits the others."""
+    try:
+        await sending
+    except LinkError as error:
+        return error
+    return None
 
 
 class UnlockTopic:

@@ -82,11 +82,11 @@ def _load(file: Path) -> Config:
     return config
 
 
-def _ready(wiring: Wiring) -> None:
+def _ready(wiring: Wiring, trouble: str = "") -> None:
     people = len(wiring.host.roster.snapshot.people)
     summary = f"doors={len(wiring.doors)} sensors={len(wiring.sensors)} people={people}"
     log.info("ready: %s", summary)
-    systemd.notify("READY=1", f"STATUS={summary}")
+    systemd.notify("READY=1", f"STATUS={summary}{trouble}")
 
 
 async def _reload(file: Path, wiring: Wiring) -> None:
@@ -99,10 +99,11 @@ async def _reload(file: Path, wiring: Wiring) -> None:
         await wiring.apply(config)
     except (HeartlatchError, OSError) as error:
         log.error("reload refused, so the old configuration stays: %s", error)  # noqa: TRY400
+        _ready(wiring, "; the reload was refused, see the log")
     else:
         wiring.host.journal.record(admin_act("reload", "signal"), lambda _: None)
         log.info("reloaded %s", file)
-    _ready(wiring)
+        _ready(wiring)
 
 
 async def _tick(wiring: Wiring) -> None:

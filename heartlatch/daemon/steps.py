@@ -20,35 +20,39 @@ class Steps:
     """Each step is taken at once, unless they are paused. `abort` is told why an attempt cannot go on."""
 
     def __init__(self, door: str, abort: Callable[[str], None]) -> None:
-        self.backlog: deque[Callable[[], None]] = deque()
+        self.backlog: deque[tuple[float, Callable[[], None]]] = deque()  # each with the time when it came
+        self.paused = False
         self._door, self._abort = door, abort
-        self._paused: float | None = None  # since when
 
     def take(self, step: Callable[[], None]) -> None:
         """Take a step in its turn."""
-        if len(self.backlog) >= _MAX_BACKLOG:
-            self._abort("overload")
-        self.backlog.append(step)
+        self.backlog.append((time.monotonic(), step))
+        if len(self.backlog) > _MAX_BACKLOG:
+            self._give_up("overload")
         self._catch_up()
 
-    def pause(self) -> None:
-        """Something has been sent for."""
-        self._paused = time.monotonic()
-
     def resume(self) -> None:
-        """It has come."""
-        since, self._paused = self._paused or 0, None
-        if time.monotonic() - since > FRESH_S:  # too late to open
-            self._abort("overload")
+        """What a step had sent for has come."""
+        self.paused = False
         self._catch_up()
 
     def _catch_up(self) -> None:
-        while self.backlog and self._paused is None:
-            step = self.backlog.popleft()
+        while self.backlog and not self.paused:
+            came, step = self.backlog.popleft()
             try:
-                step()
+                if time.monotonic() - came > FRESH_S:  # too late to open
+                    self._give_up("overload")
+                else:
+                    step()
             except NotYetError:
-                self.backlog.appendleft(step)
+                self.backlog.appendleft((came, step))
             except Exception:
                 log.exception("door %s: unexpected failure", self._door)
-                self._abort("error")
+                self._give_up("error")
+
+    def _give_up(self, reason: str) -> None:
+        self.backlog.clear()
+        try:
+            self._abort(reason)
+        except Exception:  # whoever resumed this door has others to tell
+            log.exception("door %s: unexpected failure", self._door)

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import aiomqtt
 from pydantic import AfterValidator, Field, model_validator
@@ -24,7 +24,6 @@ _PATIENCE_S = 1.0  # with no newer proof of a round trip than this, look for a f
 _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
 _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
 _TIMEOUT_S = 5.0
-_MAX_QUEUED = 1000
 _REFUSED = 0x80
 
 log = logging.getLogger(__name__)
@@ -94,6 +93,10 @@ class Connection:
     def __init__(self, client: aiomqtt.Client) -> None:
         self._client, self._paho = client, client._client  # noqa: SLF001
         self._paho._sock = SievedSocket(self._paho._sock, self._deliver)  # type: ignore[assignment, arg-type]  # noqa: SLF001
+        # The sieve lets through what a broker sends at a higher QoS than was asked for.
+        self._paho.on_message = lambda _, __, sent: self._deliver(
+            sent.topic.encode(), bytes(sent.payload), sent.retain
+        )
         self._handlers: dict[str, Handler] = {}
         self._muted: set[str] = set()
         self._load: defaultdict[str, int] = defaultdict(int)
@@ -134,7 +137,8 @@ class Connection:
 
     async def watch(self) -> None:
         """Measure the lag, and mute any topic that causes it, until the connection fails. Then raise."""
-        requests: set[asyncio.Future[None]] = {asyncio.ensure_future(self._deliver_the_rest())}
+        loss = asyncio.ensure_future(anext(self._client.messages))  # gets no message, but fails with the link
+        requests: set[asyncio.Future[Any]] = {loss}
         try:
             while True:
                 self._load.clear()
@@ -154,12 +158,10 @@ class Connection:
         name = topic.decode(errors="replace")
         if name not in self._muted and (handler := self._handlers.get(name)):
             self._load[name] += len(payload) + _MESSAGE_BYTES
-            handler(payload, retained)
-
-    async def _deliver_the_rest(self) -> None:
-        """Some brokers send a higher QoS than was asked for. This is also where a lost connection shows."""
-        async for message in self._client.messages:
-            self._deliver(message.topic.value.encode(), message.payload, message.retain)
+            try:
+                handler(payload, retained)
+            except Exception:  # would end the connection that every other topic needs
+                log.exception("topic %s: unexpected failure", name)
 
     async def _probe(self) -> None:
         """Time a request that is answered in turn with the messages, and that needs no rights."""
@@ -182,7 +184,7 @@ def _not_an_echo(record: logging.LogRecord) -> bool:
     return record.name != "mqtt" and not any(words in record.getMessage() for words in echoes)
 
 
-def _discard(request: asyncio.Future[None]) -> None:
+def _discard(request: asyncio.Future[Any]) -> None:
     if not request.cancel() and not request.cancelled():
         request.exception()
 
@@ -201,7 +203,6 @@ async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None)
         password=password,
         tls_context=context,
         will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
-        max_queued_incoming_messages=_MAX_QUEUED,
         timeout=_TIMEOUT_S,
         keepalive=15,
         max_inflight_messages=0,  # no limit: callers bound that themselves

@@ -17,6 +17,7 @@ _READ_BYTES = 4096  # so little that decoding it never holds up another sensor
 _ADVICE = {
     errno.ENOENT: "it is not there. Check the cable and the path",
     errno.EACCES: "permission denied. Add this user to the port's group, usually dialout",
+    errno.EPERM: "the service is confined. Add DeviceAllow= for it with `systemctl edit heartlatch`",
     errno.EAGAIN: "another program has it open. Close that one",
     errno.EBUSY: "another program has it open. Close that one",
 }
@@ -56,7 +57,7 @@ async def open_port(path: Path, baud: int) -> AsyncIterator[Port]:
     try:
         reader, writer = await open_serial_connection(url=os.fspath(path), baudrate=baud, exclusive=True)
     except (OSError, ValueError, termios.error) as error:
-        advice = _ADVICE.get(getattr(error, "errno", 0), f"{error}. Is it a serial port?")
+        advice = _ADVICE.get(getattr(error, "errno", 0), f"{error}. Check that it is a serial port")
         raise LinkError(f"Cannot open {path}: {advice}.") from error
     try:
         yield Port(reader, writer)

@@ -59,26 +59,23 @@ class SievedSocket:
 
     def __init__(self, real: socket.socket, deliver: Deliver) -> None:
         self._socket, self._sieve, self._others = real, Sieve(deliver), bytearray()
-        self._sated = False
 
     def recv(self, most: int) -> bytes:
         """The next bytes that are paho's."""
-        if not self._others and not self._sated:
-            self._sated = True  # until the loop has turned, or a backlog would starve everything else
+        if not self._others:
             self._others += self._sieve.sift(self._gulp())
         if not (data := bytes(self._others[:most])):
-            raise BlockingIOError
+            raise BlockingIOError  # lets the loop turn, even if more is waiting
         del self._others[:most]
         return data
 
     def pending(self) -> int:
         """After each read aiomqtt asks this, and reads on for as long as it is not zero."""
-        self._sated = bool(self._others)
         return len(self._others)
 
     def _gulp(self) -> bytes:
         gulp = b""
-        with suppress(BlockingIOError, ssl.SSLWantReadError):
+        with suppress(BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
             while len(gulp) < _GULP_BYTES and (more := self._socket.recv(_GULP_BYTES)):
                 gulp += more
             if not gulp:

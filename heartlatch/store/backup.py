@@ -87,7 +87,8 @@ def _restore_people(backup: Store, state: Path, actor: str) -> str:
             [admin_act("restore", actor)], {"calibration": backup.notes.get("calibration")}, revise=True
         )
         count = mirror_people(backup.database, store.database)
-    return f"Restored {count} people. The store as it was is in {aside}: delete that when you are content."
+    kept = f"The store as it was is in {aside}: delete that when you are content."
+    return f"Restored the people; {count} had changed. {kept}"
 
 
 def _replace(state: Path, copy: Path, names: list[str]) -> str:

@@ -20,6 +20,8 @@ ALTERATIONS = {
     "shifted": lambda recording: recording.excerpt(4.321),
     "100 Hz": lambda recording: resampled(recording, 100),
     "2000 Hz": lambda recording: resampled(recording, 2000),
+    "1 % faster": lambda recording: Recording(recording.samples, recording.rate * 1.01),
+    "5 % slower": lambda recording: Recording(recording.samples, recording.rate * 0.95),
     "noised": lambda recording: Recording(Faults(noise=0.05).apply(recording)[0], recording.rate),
 }
 

@@ -3,21 +3,25 @@
 import asyncio
 import time
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from heartlatch.access.latch import FRESH_S
 from heartlatch.access.playback import hear
 from heartlatch.access.replay import trace
 from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.memory import Touch
+from heartlatch.daemon.steps import NotYetError, Steps
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.drivers.formats.text import encode_text
 from heartlatch.ecg.tracker import Tracker
 from heartlatch.models.gallery import LearnedGallery
 from heartlatch.store import Store
+from heartlatch.store.schema import traces
 from tests.rig import ALICE, BOB, FRONT, STRANGER, Wire, outcomes
 
 DOORS = {"a": ALICE, "b": BOB, "c": STRANGER}
@@ -95,6 +99,36 @@ def test_a_look_that_breaks_the_matcher_is_denied_and_harms_no_other_door(state,
 
     monkeypatch.setattr(LearnedGallery, "judge_each", fragile)
     assert touch_all(state) == {"a": ["error"], "b": ["bob"], "c": ["no_match"]}
+
+
+def test_one_persons_damaged_traces_deny_nobody_else(state):
+    with Store.open(state) as store, store.database.writing() as connection:
+        connection.execute(traces.update().where(traces.c.person == "alice").values(sealed=bytes(99)))
+    assert touch_all(state) == {"a": ["store_error"], "b": ["bob"], "c": ["no_match"]}
+
+
+def test_a_door_that_cannot_even_deny_holds_up_no_other(state):
+    def prepare(wiring):
+        wiring.doors["a"].lock.report = lambda events, _: [1 / 0 for _ in events]
+
+    assert touch_all(state, prepare) == {"a": [], "b": ["bob"], "c": ["no_match"]}
+
+
+def test_waits_that_add_up_to_too_long_deny(monkeypatch):
+    now, aborted, taken = [0.0], [], []
+    monkeypatch.setattr("heartlatch.daemon.steps.time", SimpleNamespace(monotonic=lambda: now[0]))
+    steps = Steps("front", aborted.append)
+
+    def waiting():
+        steps.paused = True
+        raise NotYetError
+
+    steps.take(waiting)
+    steps.take(lambda: taken.append("later"))
+    for expected in ([], ["overload"]):
+        now[0] += 0.6 * FRESH_S
+        steps.resume()
+        assert (aborted, taken) == (expected, [])
 
 
 def test_samples_that_wait_for_their_batch_through_a_stall_open_nothing(state):

@@ -1,3 +1,4 @@
+import asyncio
 import tracemalloc
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.crowd import packet
+from heartlatch.drivers.broker import connect
 from heartlatch.drivers.sieve import MAX_PACKET_BYTES, Sieve
 
 PINGRESP, PUBACK, AT_QOS_1 = b"\xd0\x00", b"\x40\x02\x00\x07", b"\x32\x06\x00\x01t\x00\x07x"
@@ -49,3 +51,17 @@ def test_a_huge_message_is_cut_short_and_the_next_is_whole(size):
 def test_what_no_broker_sends_ends_the_connection(junk):
     with pytest.raises(ConnectionError):
         sifted(junk, 2**14)
+
+
+def test_a_handler_that_fails_spoils_no_other_message(broker):
+    async def listen():
+        heard = asyncio.Queue()
+        async with connect(broker.settings) as connection:
+            await connection.subscribe(
+                {"bad": lambda *_: 1 / 0, "good": lambda data, _: heard.put_nowait(data)}
+            )
+            for topic in ("bad", "good"):
+                await connection.publish(topic, "1", 1)
+            return await asyncio.wait_for(heard.get(), 5)
+
+    assert asyncio.run(listen()) == b"1"

@@ -33,7 +33,11 @@ def sensor_states(wiring: Wiring) -> list[Payload]:
 
 @routes.get("/api/sensors")
 async def _sensors(request: web.Request) -> web.Response:
-    return web.json_response(sensor_states(request.app[WIRING]))
+    wiring = request.app[WIRING]
+    states = sensor_states(wiring)
+    return web.json_response(
+        [one | {"heard": wiring.sensors[one["sensor"]].tracker.seconds} for one in states]
+    )
 
 
 @routes.get("/api/sensors/{sensor}/live")
