@@ -3,6 +3,7 @@
 Two witnesses say that a frame was seen before: its RR interval is that of a remembered frame, and its
 outline is much nearer to that frame's than to any other beat's. Either happens by chance among thousands
 of frames, so the evidence, in nats, is summed along runs of frames that come in the same order.
+That is done twice: as the attempt was heard, and at the speed at which it fits the memory best.
 """
 
 import math
@@ -38,10 +39,8 @@ _NEARNESS_NATS = 2.0  # far fewer than 24 bins suggest, since the bins move toge
 
 # A recording may be played at another speed, if only because no two clocks agree. These are shares of a time.
 _MOST_STRETCH = 0.3
-_STRETCH_ERROR, _STRETCH_REACH = (
-    0.0005,
-    0.004,
-)  # by which the beats of one replay differ: usually, and at most
+_STRETCH_ERROR = 0.0005  # by which the beats of one replay disagree on it
+_STRETCH_REACH = 0.004  # and the most that they do
 _STRETCH_NATS = 6.0  # the price of being free to choose a speed: about the log of how many can be told apart
 
 _SKIP_NATS = 3.0  # as if one frame in twenty went missing

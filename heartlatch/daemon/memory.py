@@ -1,6 +1,7 @@
 """What a host keeps of touches: their traces for the replay guard, and now and then a new enrolment."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -64,7 +65,7 @@ class Memory:
         self._store, self._roster, self._uplink = store, roster, uplink
         self._unsaved: dict[Touch, None] = {}
         self._wanted: set[str] = set()
-        self._fetching: asyncio.Task[dict[str, list[Trace]]]
+        self._fetching: asyncio.Task[dict[str, Trace]]
         self._lessons: asyncio.Queue[Touch] = asyncio.Queue(_MAX_LESSONS)
 
     async def recall(self, name: str) -> Trace:
@@ -76,8 +77,8 @@ class Memory:
         try:
             stored = await asyncio.shield(self._fetching)
         except StoreError:  # perhaps in another person's rows
-            stored = await asyncio.to_thread(self._store.traces.of, [name])
-        return np.concatenate([trace([]), *stored[name], *recent])
+            stored = await asyncio.to_thread(self._read, [name])
+        return np.concatenate([stored[name], *recent]) if recent else stored[name]
 
     def keep(self, touch: Touch) -> None:
         """Remember a touch, with whatever frames it goes on to get."""
@@ -112,10 +113,14 @@ class Memory:
                     enrolment = replace(await fit_apart(frames, touch.sensor), adapted=True)
                     await abandonable(self._store.people.adapt, name, enrolment, f"sensor {touch.sensor}")
 
-    async def _fetch(self) -> dict[str, list[Trace]]:
+    async def _fetch(self) -> dict[str, Trace]:
         """One trip to the disk for all who have been asked for in a turn of the loop."""
         names, self._wanted = self._wanted, set()
-        return await asyncio.to_thread(self._store.traces.of, names)
+        return await asyncio.to_thread(self._read, names)
+
+    def _read(self, names: Collection[str]) -> dict[str, Trace]:
+        stored = self._store.traces.of(names)
+        return {name: np.concatenate([trace([]), *stored[name]]) for name in names}
 
     def _write(self, touches: list[Touch]) -> None:
         traces = [(name, touch.trace()) for touch in touches if touch.frames and (name := self._whose(touch))]

@@ -19,6 +19,7 @@ from heartlatch.drivers.formats.signed import Challenges
 from heartlatch.drivers.links import keep_challenging
 from heartlatch.errors import StoreError
 
+_REST_S = 0.008  # between batches of samples: a decision needs a dozen turns of the loop, so keep some short
 _PORTS_S = 1.0  # how long "ready" waits for the ports to open
 
 
@@ -32,7 +33,7 @@ class Wiring:
         self.doors: dict[str, Door] = {}
         self._ports: dict[str, Tasks] = {}
         self._broker = Tasks()
-        self._arrivals = Batch(track_together)
+        self._arrivals = Batch(track_together, _REST_S)
         self._challenges, self._challenger = Challenges(), Tasks()
 
     async def apply(self, config: Config) -> None:

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from typing import Annotated, Any, Literal, Self
 
 import aiomqtt
+from paho.mqtt.client import MQTTMessage
 from pydantic import AfterValidator, Field, model_validator
 
 from heartlatch.drivers.sieve import SievedSocket
@@ -20,7 +21,7 @@ from heartlatch.settings import File, Settings, read_secret
 MAX_LAG_S = 2.0  # a message that has taken longer than this is stale
 MUTE_S = 5.0
 _PROBE_S = 0.4
-_PATIENCE_S = 1.0  # with no newer proof of a round trip than this, look for a flood
+_PATIENCE_S = 1.0  # when it has been behind for this long, look for a flood
 _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
 _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
 _TIMEOUT_S = 5.0
@@ -92,11 +93,9 @@ class Connection:
 
     def __init__(self, client: aiomqtt.Client) -> None:
         self._client, self._paho = client, client._client  # noqa: SLF001
-        self._paho._sock = SievedSocket(self._paho._sock, self._deliver)  # type: ignore[assignment, arg-type]  # noqa: SLF001
-        # The sieve lets through what a broker sends at a higher QoS than was asked for.
-        self._paho.on_message = lambda _, __, sent: self._deliver(
-            sent.topic.encode(), bytes(sent.payload), sent.retain
-        )
+        self._socket = SievedSocket(self._paho.socket(), self._deliver)  # type: ignore[arg-type]
+        self._paho._sock = self._socket  # type: ignore[assignment]  # noqa: SLF001
+        self._paho.on_message = self._on_message
         self._handlers: dict[str, Handler] = {}
         self._muted: set[str] = set()
         self._load: defaultdict[str, int] = defaultdict(int)
@@ -147,12 +146,17 @@ class Connection:
                 for request in done:
                     request.result()
                 requests -= done
-                if self.lag > _PATIENCE_S:
+                # A broker may keep the lag short by dropping messages, so a socket that never runs dry counts.
+                if time.monotonic() - min(self._heard, self._socket.drained) > _PATIENCE_S:
                     floods = [topic for topic, load in self._load.items() if load > _FLOOD_BYTES * _PROBE_S]
                     requests.update(asyncio.ensure_future(self._mute(topic)) for topic in floods)
         finally:
             for request in requests:
                 _discard(request)
+
+    def _on_message(self, _client: object, _userdata: object, message: MQTTMessage) -> None:
+        """The sieve leaves to paho what a broker sends at a higher QoS than was asked for."""
+        self._deliver(message.topic.encode(), bytes(message.payload), message.retain)
 
     def _deliver(self, topic: bytes, payload: bytes, retained: bool) -> None:  # noqa: FBT001
         name = topic.decode(errors="replace")

@@ -2,8 +2,8 @@
 
 import socket
 import ssl
+import time
 from collections.abc import Callable
-from contextlib import suppress
 
 MAX_PACKET_BYTES = 2**20  # the rest is dropped unread; nothing that listens takes a payload so long
 _GULP_BYTES = 2**14  # in one turn of the loop; a whole TLS record, so that none is left half read
@@ -59,6 +59,7 @@ class SievedSocket:
 
     def __init__(self, real: socket.socket, deliver: Deliver) -> None:
         self._socket, self._sieve, self._others = real, Sieve(deliver), bytearray()
+        self.drained = time.monotonic()  # when there was last nothing more to read
 
     def recv(self, most: int) -> bytes:
         """The next bytes that are paho's."""
@@ -75,9 +76,12 @@ class SievedSocket:
 
     def _gulp(self) -> bytes:
         gulp = b""
-        with suppress(BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        try:
             while len(gulp) < _GULP_BYTES and (more := self._socket.recv(_GULP_BYTES)):
                 gulp += more
+        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            self.drained = time.monotonic()
+        else:
             if not gulp:
                 raise ConnectionResetError("The broker has closed the connection.")
         return gulp

@@ -66,7 +66,7 @@ def test_the_jobs_of_one_turn_are_done_together_and_so_are_those_that_they_lead_
     async def turns():
         for job in (2, 0, 1):
             batch.add(job)
-        await asyncio.sleep(0)
+        await asyncio.sleep(0.001)
         assert done == [[2, 0, 1], [1, 0], [0]]
 
     batch = Batch(work)

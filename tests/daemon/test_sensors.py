@@ -73,11 +73,8 @@ def test_bad_messages_are_dropped_and_harm_no_other_door(start, broker, subscrib
 def test_a_flooding_topic_is_muted_and_starves_no_other(start, broker):
     daemon = start(broker.toml + LAB + LAB.replace("lab", "loud"))
     with Hose(broker.port) as hose:
-        for _ in range(600):
-            if "flooding" not in daemon.log:
-                hose.send(packet("ecg/loud", b"[1, 2, 3]") * 1000)
-                time.sleep(0.01)
-        daemon.says("ecg/loud is flooding")
+        flood = packet("ecg/loud", b"[1, 2, 3]") * 5000
+        until(lambda: hose.send(flood) or "ecg/loud is flooding" in daemon.log, what=lambda: daemon.log)
         hose.send(packet("ecg/loud", b"[1, 2, 3]") * 500_000)
         time.sleep(3)
     play((broker, "ecg/lab"), ALICE.record(visit=1))
