@@ -4,6 +4,7 @@ The daemon has the first core; the broker, the sensors and the subscriber share 
 """
 
 import argparse
+import gc
 import json
 import os
 import shutil
@@ -57,8 +58,8 @@ class Load:
 LOADS = {
     "one": Load(1, seconds=8, rounds=100, speed=4),
     "flood": Load(100, flood=True),
-    "badge": Load(1000),
-    "alone": Load(1000, "identify"),
+    "badge": Load(1000, rounds=3),
+    "alone": Load(1000, "identify", rounds=3),
     "seasoned": Load(1000, seasoned=True),
     "worn": Load(1000, seconds=120),
     "double": Load(2000),
@@ -152,6 +153,7 @@ def send(at: Site, load: Load, badges: bytes, messages: list[list[bytes]], tally
     junk = packet(f"ecg/{load.doors}", str([512] * BLOCK).encode()) * 250 * load.flood
     sent = np.zeros((len(messages[0]), SLICES))
     with Hose(at.broker.port) as hose, Hose(at.broker.port) as flooder:
+        gc.freeze()  # or a collection of all these messages would hold up the sender and the subscriber
         hose.send(badges)
         time.sleep(0.5)
         began, used = time.monotonic(), sum(at.process.cpu_times()[:2])

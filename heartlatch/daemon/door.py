@@ -142,19 +142,13 @@ class Door:
         self._host.looks.add((look, judged))
 
     def _recall(self, guard: Guard, name: str) -> None:
-        async def recall() -> None:
-            try:
-                await guard.recall(name)
-            except Exception:
-                self.abort("error")
-                raise
-            finally:
-                if not (self._attempts.open or self.admission.claim):  # it ended meanwhile
-                    guard.forget()
-                self._steps.resume()
+        def recalled() -> None:
+            if not (self._attempts.open or self.admission.claim):  # it ended meanwhile
+                guard.forget()
+            self._steps.resume()
 
         self._steps.paused = True
-        self.lock.tasks.start(f"door {self.name}", recall())
+        guard.recall(name, recalled)
 
     def _hear(self, sign: Sign) -> None:
         self._decided(self._attempts.follow([sign], sign.at))

@@ -1,9 +1,10 @@
 """One door's replay guard."""
 
+from collections.abc import Callable
+
 from heartlatch.access.replay import Trace, replayed
 from heartlatch.daemon.memory import Memory, Touch
 from heartlatch.ecg.tracker import Beat, Contact, Sign
-from heartlatch.errors import StoreError
 from heartlatch.models.matcher import Look, Verdict
 
 _REPLAY = Verdict("replay", detail="This signal was heard before. On a test door, set replay_guard = false.")
@@ -29,12 +30,14 @@ class Guard:
         replay = replayed(look.frames, seen, final=look.final)
         return None if replay is None else _REPLAY if replay else match
 
-    async def recall(self, name: str) -> None:
+    def recall(self, name: str, then: Callable[[], None]) -> None:
         """Fetch a person's traces."""
-        try:
-            self._recalled[name] = await self._memory.recall(name)
-        except StoreError:
-            self._recalled[name] = None
+
+        def recalled(seen: Trace | None) -> None:
+            self._recalled[name] = seen
+            then()
+
+        self._memory.recall(name, recalled)
 
     def forget(self) -> None:
         """Drop what was fetched, which would be out of date by the next attempt."""

@@ -1,20 +1,24 @@
 """What a host keeps of touches: their traces for the replay guard, and now and then a new enrolment."""
 
 import asyncio
-from collections.abc import Collection
+import logging
+from collections import ChainMap
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
 from heartlatch.access.events import timestamp
 from heartlatch.access.replay import Trace, trace
+from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.fitter import fit_apart
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.ecg.frames import Frame
-from heartlatch.errors import EnrolmentError, NoSuchPersonError, StoreError
+from heartlatch.errors import EnrolmentError, NoSuchPersonError
 from heartlatch.models.adaptation import learnable
 from heartlatch.models.matcher import Question
 from heartlatch.store import Store
@@ -27,6 +31,8 @@ _MAX_UNSAVED = 10_000
 _LEARN_EVERY = timedelta(hours=20)  # once a day, for someone who keeps regular hours
 _MAX_LESSONS = 20  # waiting; anyone past these is learned from on another day
 _LENIENT = Question(false_accept=0.05)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True, eq=False)
@@ -58,27 +64,25 @@ class Touch:
         return self._traced
 
 
+class _Recall(NamedTuple):
+    name: str
+    recent: list[Trace]  # taken before the store is read, so that a touch saved meanwhile is not missed
+    tell: Callable[[Trace | None], None]
+
+
 class Memory:
     """A touch is known to every door from its decision on, and is saved soon after it ends."""
 
     def __init__(self, store: Store, roster: Roster, uplink: Uplink | None) -> None:
         self._store, self._roster, self._uplink = store, roster, uplink
         self._unsaved: dict[Touch, None] = {}
-        self._wanted: set[str] = set()
-        self._fetching: asyncio.Task[dict[str, Trace]]
+        self._recalls = Batch(self._fetch)
         self._lessons: asyncio.Queue[Touch] = asyncio.Queue(_MAX_LESSONS)
 
-    async def recall(self, name: str) -> Trace:
-        """Every beat remembered of a person."""
+    def recall(self, name: str, tell: Callable[[Trace | None], None]) -> None:
+        """Fetch every beat remembered of a person. `tell` gets them, or None if the store has failed."""
         recent = [touch.trace() for touch in self._unsaved if touch.person == name]
-        if not self._wanted:
-            self._fetching = asyncio.create_task(self._fetch())
-        self._wanted.add(name)
-        try:
-            stored = await asyncio.shield(self._fetching)
-        except StoreError:  # perhaps in another person's rows
-            stored = await asyncio.to_thread(self._read, [name])
-        return np.concatenate([stored[name], *recent]) if recent else stored[name]
+        self._recalls.add(_Recall(name, recent, tell))
 
     def keep(self, touch: Touch) -> None:
         """Remember a touch, with whatever frames it goes on to get."""
@@ -113,14 +117,25 @@ class Memory:
                     enrolment = replace(await fit_apart(frames, touch.sensor), adapted=True)
                     await abandonable(self._store.people.adapt, name, enrolment, f"sensor {touch.sensor}")
 
-    async def _fetch(self) -> dict[str, Trace]:
-        """One trip to the disk for all who have been asked for in a turn of the loop."""
-        names, self._wanted = self._wanted, set()
-        return await asyncio.to_thread(self._read, names)
+    def _fetch(self, recalls: list[_Recall]) -> None:
+        def fetched(reading: asyncio.Future[dict[str, Trace]]) -> None:
+            for name, recent, tell in recalls:
+                stored = reading.result().get(name)
+                tell(np.concatenate([stored, *recent]) if recent and stored is not None else stored)
+
+        names = {recall.name for recall in recalls}
+        asyncio.get_running_loop().run_in_executor(None, self._read, names).add_done_callback(fetched)
 
     def _read(self, names: Collection[str]) -> dict[str, Trace]:
-        stored = self._store.traces.of(names)
-        return {name: np.concatenate([trace([]), *stored[name]]) for name in names}
+        """These people's traces in one trip to the disk, but for those that cannot be read."""
+        try:
+            stored = self._store.traces.of(names)
+            return {name: np.concatenate([trace([]), *stored[name]]) for name in names}
+        except Exception as error:  # noqa: BLE001
+            if len(names) > 1:
+                return dict(ChainMap(*(self._read([name]) for name in names)))
+            log.warning("replay guard: %s", error)
+            return {}
 
     def _write(self, touches: list[Touch]) -> None:
         traces = [(name, touch.trace()) for touch in touches if touch.frames and (name := self._whose(touch))]
