@@ -23,7 +23,8 @@ Trace = NDArray[np.float32]
 _BINS = 12  # in each of two stretches, so that a row takes 100 bytes
 _BIN_S = 0.028  # long enough to average noise away, and to look the same at 100 Hz
 _QRS_S = 0.03  # left out on either side of an R-peak, where resampling changes the shape
-# The bins' edges, counted from the first R-peak and from the second.
+_R_PEAK_SLOTS = np.array([[0], [SLOTS]])
+# The bins' edges, counted from each of those.
 _EDGES_S = np.array([[_QRS_S], [-_QRS_S - _BINS * _BIN_S]]) + _BIN_S * np.arange(_BINS + 1)
 
 _RR_ERROR_S = 0.0003  # what resampling or light noise does to an interval
@@ -55,8 +56,8 @@ def trace(frames: Sequence[Frame]) -> Trace:
     """What is remembered of one touch or one sitting."""
     if not frames:
         return np.empty((0, 1 + 2 * _BINS), np.float32)
-    rr = np.array([[frame.rr] for frame in frames])
-    return np.hstack([rr, _outlines(np.array([frame.slots for frame in frames]), rr)], dtype=np.float32)
+    rr, slots = np.array([[frame.rr] for frame in frames]), np.array([frame.slots for frame in frames])
+    return np.concatenate([rr, _outlines(slots, rr)], axis=1, dtype=np.float32)
 
 
 def replayed(frames: Sequence[Frame], seen: Trace, *, final: bool) -> bool | None:
@@ -83,11 +84,11 @@ def _outlines(slots: NDArray[np.float64], rr: NDArray[np.float64]) -> NDArray[np
 
     Bins are fixed in time. Slots stretch with the RR interval, and would only repeat what it says.
     """
-    pace, firsts = SLOTS / rr[..., None], SLOTS * np.arange(len(slots))[:, None, None]
-    edges = (_EDGES_S * pace + [[0], [SLOTS]]).clip(0, SLOTS - 1)
+    pace, firsts = SLOTS / rr[..., None], np.arange(0, slots.size, SLOTS)[:, None, None]
+    edges = np.minimum(np.maximum(_EDGES_S * pace + _R_PEAK_SLOTS, 0), SLOTS - 1)
     areas = np.interp(firsts + edges, np.arange(slots.size), slots.cumsum(axis=1).ravel())
     levels = (areas[..., 1:] - areas[..., :-1]) / (_BIN_S * pace)
-    levels -= levels.mean(axis=-1, keepdims=True)
+    levels -= levels.sum(axis=-1, keepdims=True) / _BINS
     spread = slots.std(axis=1, keepdims=True)
     return np.asarray(levels.reshape(len(slots), -1) / np.where(spread > 0, spread, 1))
 

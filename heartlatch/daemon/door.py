@@ -187,6 +187,8 @@ class Door:
             return Verdict("no_badge") if final else None
         if not self._host.current:
             return _OUT_OF_DATE
+        if len(frames) < self._host.roster.snapshot.gallery.fewest_frames and not final:
+            return None
         if (look := Look(tuple(frames), question, final)) not in self._judged:
             self._ask(look)
             raise NotYetError

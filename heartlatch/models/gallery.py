@@ -47,6 +47,8 @@ class _Probe(NamedTuple):
 class LearnedGallery(Gallery):
     """Everyone's templates in one matrix, whose rows are each a signature and then its caution."""
 
+    fewest_frames = MIN_BEATS
+
     def __init__(self, encoder: Encoder, calibration: Calibration, templates: Mapping[str, Template]) -> None:
         self._encoder, self._calibration = encoder, calibration
         usable = {name: template for name, template in templates.items() if len(template)}

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,8 @@ class Look(NamedTuple):
 
 class Gallery(ABC):
     """Everyone enrolled, ready to be compared with a probe. Frames come in the order they were beaten."""
+
+    fewest_frames: ClassVar[int]  # with fewer, only a final look gets a verdict
 
     @abstractmethod
     def scores(self, frames: Sequence[Frame]) -> dict[str, float]:

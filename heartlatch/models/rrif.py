@@ -41,6 +41,8 @@ class RrifMatcher:
 class RrifGallery(Gallery):
     """Reference beats, each with its owner and its limit. The method has no rate, so ignores `false_accept`."""
 
+    fewest_frames = SURE_BEATS
+
     owners: NDArray[np.str_]
     references: NDArray[np.float32]
     limits: NDArray[np.floating]
