@@ -114,7 +114,11 @@ def long_day(stage: Stage) -> Drill:
             stage.witness.on("door/lab/event", minute + 1)
             resident.append(process.memory_info().rss / 1e6)
     growth = np.median(resident[-60:]) - np.median(resident[120:180])
-    print(f"  resident memory grew by {growth:.1f} MB from the third hour to the last", file=sys.stderr)
+    hourly = np.median(np.reshape(resident, (24, 60)), axis=1).round(1)
+    print(
+        f"  resident MB by the hour: {hourly}; {growth:.1f} more in the last than in the third",
+        file=sys.stderr,
+    )
     stage.forbidden += bool(growth > MAX_GROWTH_MB)
     yield stage.recovery()
 

@@ -96,6 +96,7 @@ class Connection:
         self._socket = SievedSocket(self._paho.socket(), self._deliver)  # type: ignore[arg-type]
         self._paho._sock = self._socket  # type: ignore[assignment]  # noqa: SLF001
         self._paho.on_message = self._on_message
+        self._paho.on_socket_register_write = self._on_output
         self._handlers: dict[str, Handler] = {}
         self._muted: set[str] = set()
         self._load: defaultdict[str, int] = defaultdict(int)
@@ -154,6 +155,10 @@ class Connection:
             for request in requests:
                 _discard(request)
 
+    def _on_output(self, _client: object, _userdata: object, sock: Any) -> None:  # noqa: ANN401
+        """Aiomqtt would do this a turn of the loop later, when the socket may have been closed."""
+        asyncio.get_running_loop().add_writer(sock.fileno(), self._paho.loop_write)
+
     def _on_message(self, _client: object, _userdata: object, message: MQTTMessage) -> None:
         """The sieve leaves to paho what a broker sends at a higher QoS than was asked for."""
         self._deliver(message.topic.encode(), bytes(message.payload), message.retain)
@@ -184,8 +189,7 @@ class Connection:
 
 def _not_an_echo(record: logging.LogRecord) -> bool:
     """Aiomqtt logs these when a connection breaks, which reaches its user as an error anyway."""
-    echoes = "Client._on_socket_register_write", "exception=Mqtt"
-    return record.name != "mqtt" and not any(words in record.getMessage() for words in echoes)
+    return record.name != "mqtt" and "exception=Mqtt" not in record.getMessage()
 
 
 def _discard(request: asyncio.Future[Any]) -> None:
