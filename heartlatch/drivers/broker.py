@@ -156,8 +156,13 @@ class Connection:
                 _discard(request)
 
     def _on_output(self, _client: object, _userdata: object, sock: Any) -> None:  # noqa: ANN401
-        """Aiomqtt would do this a turn of the loop later, when the socket may have been closed."""
-        asyncio.get_running_loop().add_writer(sock.fileno(), self._paho.loop_write)
+        """Write after a turn of the loop, as aiomqtt does, but not if the socket has been closed meanwhile."""
+
+        def await_room() -> None:
+            if sock.fileno() >= 0:
+                loop.add_writer(sock.fileno(), self._paho.loop_write)
+
+        (loop := asyncio.get_running_loop()).call_soon(await_room)
 
     def _on_message(self, _client: object, _userdata: object, message: MQTTMessage) -> None:
         """The sieve leaves to paho what a broker sends at a higher QoS than was asked for."""
