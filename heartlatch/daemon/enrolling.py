@@ -137,9 +137,12 @@ async def enrol_live(
             await asyncio.sleep(_REPORT_S)
     fitting = {"progress": step | {"fitting": True, "shapes": []}}
     fit = asyncio.ensure_future(fit_apart(take.frames, sensor.name))
-    while not fit.done():
-        yield fitting
-        await asyncio.wait([fit], timeout=_STILL_FITTING_S)
+    try:
+        while not fit.done():
+            yield fitting
+            await asyncio.wait([fit], timeout=_STILL_FITTING_S)
+    finally:
+        fit.cancel()  # if the operator has given up
     enrolment = fit.result()
     yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
     _check_free(host, appointment)
