@@ -32,6 +32,14 @@ class DamagedStoreError(StoreError):
         return f"{self.cause} {self.advice}"
 
 
+class UnconfirmedError(StoreError):
+    """A change has a consequence that the operator may not intend. It goes through once they confirm it."""
+
+
+class AnotherHeartError(EnrolmentError):
+    """A heartbeat is clearly not that of the person under whose name it was to be enrolled."""
+
+
 class NotFoundError(HeartlatchError):
     """There is nothing of that name."""
 

@@ -204,6 +204,15 @@ class Postgres(Process):
         self.signal(signal.SIGQUIT)
         self.process.wait()
 
+    def dump(self):
+        return subprocess.check_output(["pg_dump", self.url], text=True)
+
+    def load(self, dump):
+        """Put a dump in the place of whatever it holds, in one transaction."""
+        script = f"DROP SCHEMA public CASCADE; CREATE SCHEMA public;\n{dump}"
+        command = ["psql", "-X1", "-v", "ON_ERROR_STOP=1", "-f", "-", self.url]
+        subprocess.run(command, input=script, text=True, check=True, capture_output=True)
+
     def toml(self, name, key_file):
         return f'site.database = "{self.url}"\nsite.key_file = "{key_file}"\nsite.name = "{name}"\n'
 

@@ -1,10 +1,10 @@
 """From a badge and a heartbeat to a grant or a deny."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 from heartlatch.access.attempts import Decision
-from heartlatch.access.events import Event, Moment
+from heartlatch.access.events import Event, Moment, coarse
 from heartlatch.access.latch import Latch
 from heartlatch.access.lockout import Lockouts, Subject
 from heartlatch.access.people import Person
@@ -23,7 +23,8 @@ class Admission:
     latch: Latch
     calendar: Callable[[], Calendar]
     lockouts: Lockouts
-    claim: str | None = None  # whose badge is waiting for a heartbeat
+    ambiguous: Callable[[], Container[str]] = frozenset
+    claim: Person | None = None  # whose badge is waiting for a heartbeat, as they were when they showed it
     claim_ends: float = 0.0
 
     @property
@@ -36,9 +37,9 @@ class Admission:
         """What to ask the matcher, or None while the door waits for a badge."""
         if self.policy.mode == "verify" and not self.claim:
             return None
-        return Question(self.claim, self.policy.false_accept)
+        return Question(self.claim.id if self.claim else None, self.policy.false_accept)
 
-    def barrier(self, now: Moment, claim: str | None = None) -> str | None:
+    def barrier(self, now: Moment, claim: Person | None = None) -> str | None:
         """The reason why no heartbeat would be heard now, if there is one."""
         if self.latch.lockdown:
             return "lockdown"
@@ -51,9 +52,9 @@ class Admission:
         self.claim = None
         if not holder:
             return self._event("unknown_badge", Decision(Verdict("no_match")), None, now)
-        if reason := self.barrier(now, holder.name) or refusal(holder, self.policy, self.calendar(), now):
-            return self._event(reason, Decision(Verdict("no_match")), holder.name, now)
-        self.claim, self.claim_ends = holder.name, now.tick + self.policy.badge_seconds
+        if reason := self.barrier(now, holder) or self._refusal(holder, now):
+            return self._event(reason, Decision(Verdict("no_match")), holder, now)
+        self.claim, self.claim_ends = holder, now.tick + self.policy.badge_seconds
         return None
 
     def decide(self, decision: Decision, person: Person | None, now: Moment) -> Event:
@@ -62,12 +63,17 @@ class Admission:
         if barrier := self.barrier(now, claim):  # says nothing of the heartbeat, or it would be a free try
             return self._event(barrier, decision, claim, now)
         reason = decision.verdict.reason
-        if reason == "match" and person and (claim == person.name or self.policy.mode == "identify"):
-            if refused := refusal(person, self.policy, self.calendar(), now):
-                return self._event(refused, decision, person.name, now)
-            for subject in self._subjects(person.name):
+        if (
+            reason == "match"
+            and person
+            and (claim.id == person.id if claim else self.policy.mode == "identify")
+        ):
+            withdrawn = claim and claim.badge != person.badge
+            if refused := "unknown_badge" if withdrawn else self._refusal(person, now):
+                return self._event(refused, decision, person, now)
+            for subject in self._subjects(person):
                 self.lockouts.clear(subject)
-            return self._event("match", decision, person.name, now)
+            return self._event("match", decision, person, now)
         reason = "no_match" if reason == "match" else reason
         broken_off = reason in _BROKEN_OFF and decision.looks >= _LOOKS_THAT_COUNT
         if broken_off or reason in {"no_match", "replay"}:
@@ -75,21 +81,23 @@ class Admission:
                 self.lockouts.fail(subject, now)
         return self._event(reason, decision, claim, now)
 
-    def _subjects(self, claim: str | None) -> list[Subject]:
-        subjects = [Subject("door", self.latch.door), *([Subject("person", claim)] if claim else [])]
+    def _refusal(self, person: Person, now: Moment) -> str | None:
+        return refusal(person, self.policy, self.calendar(), now, self.ambiguous())
+
+    def _subjects(self, claim: Person | None) -> list[Subject]:
+        subjects = [Subject("door", self.latch.door), *([Subject("person", claim.id)] if claim else [])]
         return subjects if self.policy.lockout else []
 
-    def _event(self, reason: str, decision: Decision, name: str | None, now: Moment) -> Event:
-        unconfirmed = reason in _BARRIERS or name != decision.verdict.person
+    def _event(self, reason: str, decision: Decision, person: Person | None, now: Moment) -> Event:
+        confirmed = reason not in _BARRIERS and person and person.id == decision.verdict.person
         return Event(
             "grant" if reason == "match" else "deny",
             reason,
             now.wall,
             self.latch.door,
             self.policy.sensor,
-            person=None if unconfirmed else name,
-            claim=name if unconfirmed else None,
-            beats=len(decision.frames),
-            seconds=decision.seconds,
+            person=person if confirmed else None,
+            claim=None if confirmed else person,
+            seconds=coarse(decision.seconds),
             detail=decision.verdict.detail if reason == decision.verdict.reason else None,
         )

@@ -36,6 +36,10 @@ class Latch:
         self.unlocked, self._relocks = True, now.tick + self.policy.unlock_seconds
         return True
 
+    def honoured(self, event: Event) -> bool:
+        """Whether this permit has just unlocked the door."""
+        return event.id in self._spent
+
     def lock_down(self, *, on: bool, now: Moment) -> list[Event]:
         """Start or end a lockdown. The exit button and an operator can still unlock."""
         self.lockdown = on

@@ -1,5 +1,6 @@
 """Who may pass a door, and when."""
 
+from collections.abc import Container
 from datetime import date
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -7,7 +8,8 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from heartlatch.access.events import Moment
-from heartlatch.access.people import EVERYONE, Person
+from heartlatch.access.names import EVERYONE, fold
+from heartlatch.access.people import Person
 from heartlatch.access.schedule import Span, within
 from heartlatch.settings import Settings
 
@@ -46,10 +48,16 @@ class Calendar(Settings):
     schedules: dict[str, tuple[_Span, ...]] = Field(default_factory=dict)
 
 
-def refusal(person: Person, policy: Policy, calendar: Calendar, now: Moment) -> str | None:
-    """The reason why this person may not pass now, if there is one."""
+def refusal(
+    person: Person, policy: Policy, calendar: Calendar, now: Moment, ambiguous: Container[str] = ()
+) -> str | None:
+    """The reason why this person may not pass now, if there is one.
+
+    A folded name that is `ambiguous` means more than one person or group, so it must be spelled exactly.
+    """
     names = {EVERYONE, person.name, *person.groups}
-    schedules = [allowance.schedule for allowance in policy.allow if allowance.who in names]
+    folded = {key for key in map(fold, names) if key not in ambiguous}
+    schedules = [one.schedule for one in policy.allow if one.who in names or fold(one.who) in folded]
     dated = person.valid_from or person.valid_until
     local = now.wall.astimezone(calendar.timezone)
     spans = [span for schedule in schedules if schedule for span in calendar.schedules.get(schedule, ())]

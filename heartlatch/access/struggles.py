@@ -22,19 +22,20 @@ class Struggle:
 
 
 def denials_by_person(denials: Iterable[tuple[Payload, Payload | None]]) -> dict[str, list[str]]:
-    """When each person's heartbeat was denied. Takes denials, newest first, each with its door's next event.
+    """When each person's heartbeat was denied, by their id.
 
+    It takes denials, newest first, each with its door's next event.
     A denial with no badge names nobody, so it is put down to whoever got in there right after it.
     """
     owners: dict[str, str] = {}
     times: dict[str, list[str]] = {}
     for denial, sequel in denials:
-        name = denial.get("claim")
-        if not name and sequel and _time(sequel) - _time(denial) <= _RETRY:
-            name = sequel["person"] if sequel["event_type"] == "grant" else owners.get(sequel["id"])
-        if name and denial["reason"] in _HEARTBEAT_REASONS:
-            owners[denial["id"]] = name
-            times.setdefault(name, []).append(denial["time"])
+        owner = denial.get("claim_id")
+        if not owner and sequel and _time(sequel) - _time(denial) <= _RETRY:
+            owner = sequel["person_id"] if sequel["event_type"] == "grant" else owners.get(sequel["id"])
+        if owner and denial["reason"] in _HEARTBEAT_REASONS:
+            owners[denial["id"]] = owner
+            times.setdefault(owner, []).append(denial["time"])
     return times
 
 

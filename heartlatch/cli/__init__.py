@@ -4,9 +4,11 @@ import atexit
 import gc
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+from heartlatch import __version__
 from heartlatch.cli import (
     audit,
     backup,
@@ -60,6 +62,22 @@ for command in (
     app.command()(command)
 for group in (people, doors, audit, console, site):
     app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"heartlatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -105,8 +105,11 @@ def verify(
     """Check that no record was changed or removed. Exit status 1 if one was."""
     from heartlatch.store.chains import BrokenChainError
 
-    with _trail(state, config, local) as trail:
+    with options.open_store(state, config) as store:
+        trail = (store if local else store.primary).audit
         try:
+            if store.site and not local:
+                store.site.verify()
             count = sum(1 for _ in tracked(trail.verify(), "records", trail.count()))
         except BrokenChainError as error:
             complain(error)

@@ -1,13 +1,17 @@
 """`heartlatch backup` and `heartlatch restore`."""
 
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from heartlatch.access.names import fold
 from heartlatch.actors import user_name
 from heartlatch.cli import options
-from heartlatch.cli.output import result
+from heartlatch.cli.output import remark, result
+from heartlatch.errors import NotFoundError
 
 File = Annotated[Path, typer.Argument(metavar="FILE")]
 
@@ -31,6 +35,12 @@ def restore(
     key_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="If the state folder has lost its key.")
     ] = None,
+    readmit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Undo what was revoked from this person since the backup; repeatable."
+        ),
+    ] = None,
     yes: options.Yes = False,
     state: options.State = None,
     config: options.ConfigFile = None,
@@ -39,6 +49,30 @@ def restore(
     """Bring back a backup's people, while the daemon runs; or all of a lost or damaged store."""
     from heartlatch.store.backup import restore
 
-    options.confirm("This undoes every enrolment, suspension and erasure since the backup. Go on?", yes=yes)
-    report = restore(options.state_folder(state, config), file, key_file, user_name())
-    result({"restored": str(file), "detail": report}, report, as_json=as_json)
+    def choose(reasons: Mapping[str, str]) -> set[str]:
+        named = {fold(name): name for name in readmit or ()}
+        if unknown := named.keys() - map(fold, reasons):
+            raise NotFoundError(
+                f"Nothing was restored. {named[min(unknown)]!r} is not among those whom the backup would let back in: "
+                f"{', '.join(reasons) or 'nobody'}."
+            )
+        chosen = {name for name in reasons if fold(name) in named}
+        if reasons and not (yes or readmit) and sys.stdin.isatty():
+            remark(f"The backup would let back in: {_listed(reasons)}.")
+            chosen = {name for name in reasons if typer.confirm(f"Let {name!r} back in?", err=True)}
+        return chosen
+
+    options.confirm("This undoes every enrolment since the backup, but no revocation. Go on?", yes=yes)
+    done = restore(options.state_folder(state, config), file, key_file, user_name(), choose)
+    sentences = {
+        f"Removed, since they were enrolled after the backup: {', '.join(done.removed)}.": done.removed,
+        f"Let back in: {', '.join(done.readmitted)}.": done.readmitted,
+        f"Not let back in: {_listed(done.kept_out)}. To undo that, repeat with --readmit NAME.": done.kept_out,
+    }
+    report = "\n".join([done.summary, *(sentence for sentence, names in sentences.items() if names)])
+    names = {"kept_out": done.kept_out, "readmitted": done.readmitted, "removed": done.removed}
+    result({"restored": str(file), "detail": report} | names, report, as_json=as_json)
+
+
+def _listed(reasons: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} ({reason})" for name, reason in reasons.items())

@@ -43,7 +43,7 @@ def calibrate(
         people = _from_folder(folder, rate, channel, Workers(jobs, tracked)) if folder else enrolled
         site, doubles = (None, []) if reset else refit(people)
         if doubles:
-            remark(f"warning: too close to tell apart, which raises the thresholds: {', '.join(doubles)}.")
+            remark(f"warning: too close to tell apart, so they need a badge: {', '.join(doubles)}.")
         rows = changes(stored_calibration(store), site, enrolled or people) if people else []
         if not dry_run:
             store_calibration(store, site, user_name())

@@ -7,7 +7,6 @@ import typer
 from heartlatch.cli import options
 from heartlatch.cli.batch import each_recording
 from heartlatch.cli.output import DENIED, result
-from heartlatch.errors import NoSuchPersonError
 from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName
 
 
@@ -34,35 +33,40 @@ def check(
 
     with options.open_store(state, config) as store:
         snapshot = Roster(store, matcher.build(), caching=False).snapshot
-    for claim in claims or ():
-        if claim not in snapshot.people:
-            raise NoSuchPersonError(claim)
+        questions = [Question(store.own_people.get(claim).person.id) for claim in claims or ()] or [
+            Question()
+        ]
     denied = False
     for path, recording in each_recording(recordings, rate, channel):
         sitting = hear(recording.samples, recording.rate)
-        closeness = snapshot.gallery.scores(sitting.frames) if scores else {}
-        for question in map(Question, claims) if claims else [Question()]:
+        by_id = snapshot.gallery.scores(sitting.frames) if scores else {}
+        closeness = dict(
+            sorted((snapshot.people[person_id].name, score) for person_id, score in by_id.items())
+        )
+        for question in questions:
             decision = sitting.decision(snapshot.gallery, question)
             verdict, granted = decision.verdict, decision.verdict.reason == "match"
             denied |= not granted
+            person, claim = snapshot.name(verdict.person), snapshot.name(question.claim)
             fields: dict[str, object] = {
                 "recording": path,
                 "event_type": "grant" if granted else "deny",
-                "person": verdict.person,
+                "person": person,
+                "person_id": verdict.person,
                 "reason": verdict.reason,
                 "beats": len(decision.frames),
                 "seconds": round(decision.seconds, 2),
             }
             extras = {
-                "claim": question.claim,
+                "claim": claim,
                 "detail": verdict.detail,
                 "scores": closeness if scores else None,
             }
             fields |= {key: value for key, value in extras.items() if value is not None}
             nearest = sorted(closeness, key=closeness.__getitem__, reverse=True)[:5]
             text = (
-                f"{path}{f' as {question.claim}' if question.claim else ''}: "
-                f"{fields['event_type']} {verdict.person or verdict.reason} "
+                f"{path}{f' as {claim}' if claim else ''}: "
+                f"{fields['event_type']} {person or verdict.reason} "
                 f"({fields['beats']} beats, {decision.seconds:.1f} s) {verdict.detail or ''}"
             ).rstrip() + "".join(f"\n  {closeness[name]:8.3f}  {name}" for name in nearest)
             result(fields, text, as_json=as_json)

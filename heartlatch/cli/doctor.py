@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from heartlatch.cli import options, sources
+from heartlatch.cli.client import call
 from heartlatch.cli.output import BAD_INPUT, result
 from heartlatch.errors import ConfigError, LinkError
 
@@ -36,6 +37,8 @@ def _findings(file: Path) -> Iterator["Finding"]:
         return
     yield Finding("configuration", "ok", f"{file}; doors: {len(site.doors)}, sensors: {len(site.sensors)}.")
     states: States | None = {}  # a daemon of another user may be running, so its ports are left alone
+    health = None
     with suppress(LinkError):
         states = sources.sensor_states(site.state)
-    yield from examine(site, states)
+        health = call(site.state, "GET", "health")
+    yield from examine(site, states, health)

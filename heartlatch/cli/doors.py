@@ -1,5 +1,6 @@
 """`heartlatch doors`."""
 
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 
@@ -7,9 +8,9 @@ import typer
 
 from heartlatch.actors import user_name
 from heartlatch.cli import options
-from heartlatch.cli.client import call
+from heartlatch.cli.client import call, call_now
 from heartlatch.cli.output import BAD_INPUT, complain, result, table
-from heartlatch.errors import HeartlatchError
+from heartlatch.errors import HeartlatchError, LinkError, StoreError
 
 app = typer.Typer(cls=options.ListByDefault, help="See, unlock and lock down doors.")
 
@@ -33,7 +34,7 @@ def unlock(
     as_json: options.Json = False,
 ) -> None:
     """Unlock a door for its usual time."""
-    event = call(options.state_folder(state, config), "POST", f"doors/{quote(door, safe='')}/unlock")
+    event = call_now(options.state_folder(state, config), "POST", f"doors/{quote(door, safe='')}/unlock")
     result(event, f"Unlocked {door}.", as_json=as_json)
 
 
@@ -46,14 +47,40 @@ def lockdown(
     as_json: options.Json = False,
 ) -> None:
     """Admit nobody until further notice. It outlasts a restart."""
+    folder = options.state_folder(state, config)
     if door == "*":
-        with options.open_store(state, config, create=False) as store:
-            doors = store.lock_down(door, user_name(), on=not end)
+        doors = _lock_down_all(folder, end=end)
     else:  # through the daemon, which knows if the name is mistyped
-        path = f"doors/{quote(door, safe='')}/lockdown"
-        doors = call(options.state_folder(state, config), "DELETE" if end else "PUT", path)["lockdowns"]
+        doors = _ask_daemon(folder, f"doors/{quote(door, safe='')}/lockdown", end=end)
     text = f"In lockdown: {'every door' if '*' in doors else ', '.join(doors) or 'no door'}."
     result({"lockdowns": doors}, text, as_json=as_json)
+
+
+def _lock_down_all(folder: Path, *, end: bool) -> list[str]:
+    """In the store, which needs no daemon; or through the daemon, which can unlock without the store's files."""
+    try:
+        store = options.open_store(folder, None, create=False)
+    except StoreError as error:
+        try:
+            return _ask_daemon(folder, "lockdown", end=end)
+        except LinkError:
+            raise error from None
+    with store:
+        return store.lock_down("*", user_name(), on=not end)
+
+
+def _ask_daemon(folder: Path, path: str, *, end: bool) -> list[str]:
+    return list((call_now(folder, "DELETE", path) if end else call(folder, "PUT", path))["lockdowns"])
+
+
+@app.command()
+def acknowledge(
+    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """Clear the alarm that says that the store was put back from an older copy."""
+    with options.open_store(state, config, create=False) as store:
+        store.set_alarm("rolled_back", None, user_name())
+    result({"acknowledged": "rolled_back"}, "The alarm rolled_back is cleared.", as_json=as_json)
 
 
 @app.command("trust-clock")

@@ -1,6 +1,8 @@
 """`heartlatch enroll`."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
@@ -11,11 +13,13 @@ from heartlatch.actors import user_name
 from heartlatch.cli import options
 from heartlatch.cli.client import call
 from heartlatch.cli.output import BAD_INPUT, progress_bar, remark, result, tracked
-from heartlatch.errors import EnrolmentError, HeartlatchError
+from heartlatch.errors import AnotherHeartError, EnrolmentError, HeartlatchError
 from heartlatch.models.choice import DEFAULT_MATCHER
 
 if TYPE_CHECKING:
     from heartlatch.store import Store
+    from heartlatch.store.allow_lists import Approval
+    from heartlatch.store.people import Enrolled
 
 
 def enroll(
@@ -33,6 +37,11 @@ def enroll(
     badge: options.Badge = None,
     groups: options.Groups = None,
     replace: Annotated[bool, typer.Option("--replace", help="Drop their earlier enrolments.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Add the heartbeat even if it is clearly someone else's.")
+    ] = False,
+    consent: options.Consent = None,
+    yes: options.Yes = False,
     rate: options.Rate = None,
     channel: options.Channel = None,
     state: options.State = None,
@@ -44,10 +53,20 @@ def enroll(
         raise typer.BadParameter("give NAME RECORDING..., or NAME --sensor ID, or --from DIR")
     if folder and badge:
         raise typer.BadParameter("a badge belongs to one person", param_hint="--badge")
-    profile = {key: value for key, value in {"badge": badge, "groups": groups}.items() if value}
+    profile = {
+        key: value for key, value in {"badge": badge, "groups": groups, "consent": consent}.items() if value
+    }
     if sensor:
-        request = {"person": {"name": name, **profile}, "seconds": seconds, "replace": replace}
-        outcomes = [_live(options.state_folder(state, config), sensor, request)]
+        request = {
+            "person": {"name": name, **profile},
+            "seconds": seconds,
+            "replace": replace,
+            "force": force,
+        }
+        home = options.state_folder(state, config)
+        outcomes = [
+            options.confirming(lambda sure: _live(home, sensor, request | {"confirm": sure}), yes=yes)
+        ]
     else:
         from heartlatch.drivers.recordings import folders_of_people
 
@@ -59,7 +78,10 @@ def enroll(
                 f"{folder} has no subfolders. Put each person's recordings in one, named after them."
             )
         with options.open_store(state, config) as store:
-            outcomes = _from_files(store, people, profile, rate, channel, replace=replace)
+            approval = options.approval(state, config, confirmed=yes)
+            outcomes = _from_files(
+                store, people, profile, rate, channel, approval, replace=replace, force=force
+            )
     for outcome in outcomes:
         _report(outcome, as_json=as_json)
     refused = sum("error" in outcome for outcome in outcomes)
@@ -74,28 +96,38 @@ def _from_files(
     profile: Mapping[str, object],
     rate: float | None,
     channel: str | None,
+    approval: "Approval",
     *,
     replace: bool,
+    force: bool,
 ) -> list[dict[str, Any]]:
     from heartlatch.access.people import Person
-    from heartlatch.access.playback import hear
+    from heartlatch.access.playback import enrol_on, hear
     from heartlatch.drivers.recordings import read
     from heartlatch.store.roster import Roster
 
-    roster, outcomes = Roster(store, DEFAULT_MATCHER.build()), list[dict[str, Any]]()
+    def enrol(name: str, paths: Sequence[str | Path]) -> "Enrolled":
+        person = Person.parse({"name": name, **profile})
+        recordings = (read(path, rate, channel) for path in paths)
+        sittings = [hear(recording.samples, recording.rate) for recording in recordings]
+        save = partial(
+            store.people.enrol, person, enrol_on(sittings, "file"), user_name(), replace=replace, force=force
+        )
+        heard = [sitting.frames for sitting in sittings]
+        return options.confirming(
+            lambda sure: save(heard=heard, approval=dataclasses.replace(approval, confirmed=sure)),
+            yes=approval.confirmed,
+        )
+
+    outcomes: list[Enrolled | dict[str, Any]] = []
     for name, paths in tracked(people.items(), "people"):
         try:
-            person = Person.parse({"name": name, **profile})
-            recordings = (read(path, rate, channel) for path in paths)
-            sittings = [hear(recording.samples, recording.rate) for recording in recordings]
-            outcomes.append(roster.enrol(person, sittings, user_name(), replace=replace))
+            outcomes.append(enrol(name, paths))
         except HeartlatchError as error:
-            outcomes.append({"person": name, "error": str(error)})
-    gallery = roster.catch_up().gallery
-    return [
-        done if "error" in done else done | {"lookalikes": gallery.lookalikes(done["person"])}
-        for done in outcomes
-    ]
+            outcomes.append(_refusal(name, error))
+    store.catch_up()
+    snapshot = Roster(store, DEFAULT_MATCHER.build()).snapshot
+    return [one if isinstance(one, dict) else snapshot.outcome(one) for one in outcomes]
 
 
 def _live(state: Path, sensor: str, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -110,7 +142,15 @@ def _live(state: Path, sensor: str, request: Mapping[str, Any]) -> dict[str, Any
                 told.add(fifth)
                 remark(f"{step['seconds']:.0f} of {step['of']:.0f} s: {news}")
 
-        return dict(call(state, "POST", f"sensors/{quote(sensor, safe='')}/enrol", request, show))
+        try:
+            return dict(call(state, "POST", f"sensors/{quote(sensor, safe='')}/enrol", request, show))
+        except AnotherHeartError as error:
+            return _refusal(request["person"]["name"], error)
+
+
+def _refusal(name: str, error: HeartlatchError) -> dict[str, Any]:
+    advice = " If it is another person, choose another name. If you are sure that it is not, add --force."
+    return {"person": name, "error": f"{error}{advice if isinstance(error, AnotherHeartError) else ''}"}
 
 
 def _report(outcome: Mapping[str, Any], *, as_json: bool) -> None:

@@ -3,22 +3,26 @@
 import os
 import sys
 import tomllib
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from typer.core import TyperGroup
 
-from heartlatch.errors import ConfigError, StoreError
+from heartlatch.errors import ConfigError, StoreError, UnconfirmedError
 
 if TYPE_CHECKING:
     from heartlatch.store import Store
+    from heartlatch.store.allow_lists import Approval
+
+_Result = TypeVar("_Result")
 
 DEFAULT_CONFIG = Path("heartlatch.toml")
 _SYSTEM_CONFIG = Path("/etc/heartlatch/heartlatch.toml")
-_USUAL_CONFIG_BYTES = 2**20
+_MAX_CONFIG_BYTES = 4 * 2**20
 
 State = Annotated[
     Path | None, typer.Option("--state", metavar="DIR", help="The state folder; made if missing.")
@@ -37,6 +41,9 @@ Rate = Annotated[float | None, typer.Option(metavar="HZ", help="The sampling rat
 Channel = Annotated[str | None, typer.Option(metavar="LEAD", help="The lead, by name or by number from 0.")]
 Recordings = Annotated[list[str], typer.Argument(metavar="RECORDING...", help="WFDB records or text files.")]
 Badge = Annotated[str | None, typer.Option(metavar="NUMBER", help="Their badge.")]
+Consent = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Record when and how they have agreed to be enrolled.")
+]
 Groups = Annotated[
     list[str] | None, typer.Option("--group", metavar="NAME", help="A group of theirs; repeatable.")
 ]
@@ -61,12 +68,29 @@ def state_folder(state: Path | None, config: Path | None) -> Path:
         return state
     file = config_file(config)
     with suppress(OSError, ValueError, KeyError, TypeError, RuntimeError):
-        if file.is_file() and file.stat().st_size < _USUAL_CONFIG_BYTES:
-            named = tomllib.loads(file.read_text("utf-8-sig"))["state"]
-            return file.absolute().parent / Path(named).expanduser()
+        return file.absolute().parent / Path(_unchecked(file)["state"]).expanduser()
     from heartlatch.daemon.config import Config
 
     return Config.load(file).state  # which says what is wrong
+
+
+def _unchecked(file: Path) -> dict[str, Any]:
+    usable = file.is_file() and file.stat().st_size <= _MAX_CONFIG_BYTES
+    return tomllib.loads(file.read_text("utf-8-sig")) if usable else {}
+
+
+def approval(state: Path | None, config: Path | None, *, confirmed: bool) -> "Approval":
+    """The operator's answer, with the allow lists of the configuration if that is where the store was found."""
+    from heartlatch.store.allow_lists import Approval
+
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError):
+        doors = _unchecked(config_file(config))["doors"] if config or not state else {}
+        lists = {door: table.get("allow", ()) for door, table in doors.items()}
+        names = {
+            door: [str(one["who"] if isinstance(one, dict) else one) for one in lists[door]] for door in lists
+        }
+        return Approval(confirmed, names)
+    return Approval(confirmed)
 
 
 def open_store(state: Path | None, config: Path | None, *, create: bool = True) -> "Store":
@@ -94,3 +118,16 @@ def confirm(question: str, *, yes: bool) -> None:
     """Ask a person at a terminal before something that cannot be undone."""
     if not yes and sys.stdin.isatty():
         typer.confirm(question, abort=True, err=True)
+
+
+def confirming(change: Callable[[bool], _Result], *, yes: bool) -> _Result:
+    """Make a change, which is told whether it is confirmed. If it turns out to need that, say why and ask."""
+    try:
+        return change(yes)
+    except UnconfirmedError as error:
+        if not sys.stdin.isatty():
+            raise UnconfirmedError(
+                f"{error} Correct the configuration first, or confirm with --yes."
+            ) from error
+        typer.confirm(f"{error} Go on?", abort=True, err=True)
+        return change(True)

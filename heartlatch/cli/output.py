@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from heartlatch.access.names import is_printable
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -77,4 +79,4 @@ def _cell(value: object) -> str:
 
 def _printable(text: str) -> str:
     """The text without anything that a terminal would obey."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "".join(c if is_printable(c) or c == "\n" else ascii(c)[1:-1] for c in text)

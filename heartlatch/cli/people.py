@@ -36,10 +36,14 @@ def list_(
 def show(
     name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
-    """List a person's enrolments."""
+    """List a person's enrolments, and the history of their consent."""
     with options.open_store(state, config) as store:
-        entries = store.people.get(name).payload()["enrolments"]
-    table(entries, ("id", "created", "sensor", "beats", "adapted"), as_json=as_json)
+        person = store.people.get(name).payload()
+    table(person["enrolments"], ("id", "created", "sensor", "beats", "adapted"), as_json=as_json)
+    if person["consents"] and not as_json:
+        typer.echo()
+        rows = [entry | {"consent": entry["text"] or "withdrawn"} for entry in person["consents"]]
+        table(rows, ("time", "actor", "consent"), as_json=False)
 
 
 @app.command("set")
@@ -50,18 +54,26 @@ def set_(
     groups: options.Groups = None,
     valid_from: Day = None,
     valid_until: Day = None,
+    consent: options.Consent = None,
+    yes: options.Yes = False,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
     """Change a person. The groups given replace their old ones, and "" clears a value."""
-    given = {"name": rename, "badge": badge, "valid_from": valid_from, "valid_until": valid_until}
+    given = {
+        "name": rename,
+        "badge": badge,
+        "valid_from": valid_from,
+        "valid_until": valid_until,
+        "consent": consent,
+    }
     changes: dict[str, object] = {key: value or None for key, value in given.items() if value is not None}
     if groups:
         changes["groups"] = list(filter(None, groups))
     if not changes:
         raise typer.BadParameter("say what to change")
-    _change(name, changes, "Changed", state, config, as_json)
+    _change(name, changes, "Changed", state, config, as_json, yes)
 
 
 @app.command()
@@ -88,7 +100,7 @@ def drop(
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Remove one enrolment or, with no ID, all that doors have learned."""
+    """Remove all that doors have learned and, given its ID, a supervised enrolment; or one that was learned."""
     with options.open_store(state, config) as store:
         count = store.people.drop(name, enrolment, user_name())
         store.catch_up()
@@ -103,12 +115,18 @@ def erase(
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Remove a person and all their biometric data, for good."""
+    """Remove a person, their name and all their biometric data, for good."""
     options.confirm(f"Erase {name!r} for good?", yes=yes)
     with options.open_store(state, config) as store:
-        store.people.erase(name, user_name())
+        person = options.confirming(
+            lambda sure: store.people.erase(
+                name, user_name(), options.approval(state, config, confirmed=sure)
+            ),
+            yes=yes,
+        )
         store.catch_up()
-    result({"name": name, "erased": True}, f"Erased {name}. Older backups still hold them.", as_json=as_json)
+    text = f"Erased {person.name}. Backups that you have made still hold them, though no restore readmits them unasked."
+    result({"name": person.name, "erased": True}, text, as_json=as_json)
 
 
 def _change(
@@ -118,8 +136,14 @@ def _change(
     state: options.State,
     config: options.ConfigFile,
     as_json: bool,
+    yes: bool = False,
 ) -> None:
     with options.open_store(state, config) as store:
-        listing = store.people.change(name, changes, user_name())
+        listing = options.confirming(
+            lambda sure: store.people.change(
+                name, changes, user_name(), options.approval(state, config, confirmed=sure)
+            ),
+            yes=yes,
+        )
         store.catch_up()
     result(listing.payload(), f"{done} {listing.person.name}.", as_json=as_json)

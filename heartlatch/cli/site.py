@@ -21,17 +21,24 @@ app = typer.Typer(
 
 
 @app.command()
-def join(config: options.ConfigFile = None, as_json: options.Json = False) -> None:
+def join(yes: options.Yes = False, config: options.ConfigFile = None, as_json: options.Json = False) -> None:
     """Move this host's store into the site that [site] names, making the site if it is new."""
     from heartlatch.daemon.config import Config
     from heartlatch.store import Store, daemon_lock, joining
+    from heartlatch.store.hosts import Claim
 
     loaded = Config.load(options.config_file(config))
     if not (settings := loaded.site):
         raise ConfigError("The configuration has no [site] table. Add one with database, key_file and name.")
     remark("Copying people and audit records to the site.")
     with Store.open(loaded.state) as store, daemon_lock(loaded.state):
-        moved = joining.join(store, settings, loaded.calendar, user_name())
+        site, moved = options.confirming(
+            lambda sure: joining.join(store, settings, loaded.calendar, user_name(), confirmed=sure), yes=yes
+        )
+        try:
+            Claim(site, loaded.state).make(loaded.parts, loaded.allow_lists)
+        except ConfigError as error:
+            remark(f"warning: the daemon will not start. {error}")
     text = f"Joined, with {moved} people. Every host needs {settings.key_file}, and so does every backup of the site."
     result({"joined": settings.name, "people": moved}, text, as_json=as_json)
 
@@ -54,10 +61,14 @@ def list_(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """List the site's hosts."""
+    from heartlatch.store.hosts import hosts_of
+
     with _site(state, config) as site:
-        hosts = site.notes.get("hosts") or {}
+        hosts = hosts_of(site)
     table(
-        [{"host": name, "has": has} for name, has in sorted(hosts.items())], ("host", "has"), as_json=as_json
+        [{"host": name, "has": one["has"]} for name, one in sorted(hosts.items())],
+        ("host", "has"),
+        as_json=as_json,
     )
 
 
@@ -69,9 +80,24 @@ def forget(
     as_json: options.Json = False,
 ) -> None:
     """Free the door and sensor ids of a host that is gone."""
+    from heartlatch.store import hosts
+
     with _site(state, config) as site:
-        site.forget(host, user_name())
+        hosts.forget(site, host, user_name())
     result({"forgotten": host}, f"Forgot {host}.", as_json=as_json)
+
+
+@app.command()
+def recover(
+    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """Give a site that was put back from an older dump what this host has seen since."""
+    from heartlatch.store import joining
+
+    with _site(state, config) as site:
+        count = joining.recover(site, user_name())
+    text = f"The site has all that this host has seen; {count} people were brought up to date."
+    result({"recovered": count}, text, as_json=as_json)
 
 
 @app.command("publish-rules")
@@ -98,4 +124,5 @@ def _site(state: Path | None, config: Path | None) -> Iterator["Site"]:
             raise StoreError(
                 "This host is in no site. Add [site] to its configuration, then: heartlatch site join"
             )
+        store.site.identify()
         yield store.site

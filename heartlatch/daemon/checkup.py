@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from heartlatch.access.people import EVERYONE
+from heartlatch.access.names import EVERYONE, fold
 from heartlatch.actors import user_name
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
@@ -20,6 +20,8 @@ from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.errors import HeartlatchError
 from heartlatch.settings import Secret
 from heartlatch.store import DATABASE_FILE, KEY_FILE, Store
+from heartlatch.store import examine as examine_store
+from heartlatch.store.ledger import ledger_folder
 from heartlatch.store.roster import Roster, Snapshot
 
 _LISTEN_S = 5.0  # time for a board to boot, and then to be timed
@@ -37,10 +39,16 @@ class Finding:
     detail: str
 
 
-def examine(config: Config, states: States | None) -> Iterator[Finding]:
+def examine(config: Config, states: States | None, health: Mapping[str, Any] | None) -> Iterator[Finding]:
     """All findings. `states` is None if no daemon runs, and only then are sensors' ports opened."""
     yield from _permissions(config)
     yield from _store_and_clock(config)
+    if health:
+        yield from _daemon(health)
+    if config.site and config.site.remote and config.site.url.query["sslmode"] != "verify-full":
+        yield Finding(
+            "site", "warning", "The server's certificate is not fully checked. Remove sslmode from the URL."
+        )
     if config.mqtt:
         yield asyncio.run(_broker(config, config.mqtt))
     yield from _doors(config)
@@ -94,16 +102,23 @@ def _store_and_clock(config: Config) -> Iterator[Finding]:
         try:
             with Store.open(config.state, config.site) as store:
                 latest = store.notes.get("clock")
-                store.examine()
+                examine_store(store.database)
                 records = sum(1 for _ in store.audit.verify())
                 snapshot = Roster(store, config.matcher.build(), caching=False).snapshot
                 if store.site:
                     store.site.verify()
+                outside = store.ledger.outside
         except HeartlatchError as error:
             yield Finding("store", "problem", str(error))
         else:
             people = len(snapshot.people)
             yield from _rules(config, snapshot)
+            yield from (Finding("store", "problem", advice) for advice in snapshot.alarms.values())
+            if not outside:
+                fix = f"Make {ledger_folder(config.state)}, owned by the daemon's user."
+                yield Finding(
+                    "store", "warning", f"An older copy of the state folder would not be noticed. {fix}"
+                )
             sound = Finding("store", "ok", f"It is sound; people: {people}, audit records: {records}.")
             yield sound if people else Finding("store", "warning", enrol)
     now = Clock(latest).now()
@@ -115,12 +130,30 @@ def _store_and_clock(config: Config) -> Iterator[Finding]:
     yield Finding("clock", "ok", f"{said}.") if now.trusted else doubt
 
 
+def _daemon(health: Mapping[str, Any]) -> Iterator[Finding]:
+    """What the running daemon finds, which may be otherwise than what a new connection does."""
+    advice = {
+        "store": "It cannot use its store, or its copy of the site is too old. Its log says why.",
+        "audit": "It cannot write the audit trail. Check the disk.",
+        "site": "It is not following the site, so changes made elsewhere do not reach it. Its log says why.",
+    }
+    problems = [text for part, text in advice.items() if not health[part]]
+    problems += [text for name, text in health["alarms"].items() if "rolled_back" not in name]  # found above
+    yield from (Finding("daemon", "problem", text) for text in problems)
+    if not problems:
+        yield Finding("daemon", "ok", f"Version {health['version']} is running.")
+
+
 def _rules(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
-    names = {EVERYONE, *snapshot.people, *(group for one in snapshot.people.values() for group in one.groups)}
+    names = {EVERYONE, *(fold(name) for one in snapshot.people.values() for name in (one.name, *one.groups))}
+    for name in sorted(snapshot.ambiguous):
+        yield Finding(
+            "people", "warning", f"Several people or groups are called {name!r}. Rename all but one."
+        )
     schedules = (snapshot.calendar or config).schedules
     for name, door in config.doors.items():
         for who, schedule in ((allowance.who, allowance.schedule) for allowance in door.allow):
-            if who not in names:
+            if fold(who) not in names:
                 yield Finding(f"door {name}", "warning", f"It allows {who!r}, who is no person and no group.")
             if schedule and schedule not in schedules:
                 fix = "Run `heartlatch site publish-rules`."

@@ -79,6 +79,24 @@ class Config(Calendar):
         """What the rules need to know about time."""
         return Calendar.parse(self.model_dump(include=set(Calendar.model_fields)))
 
+    @property
+    def parts(self) -> list[str]:
+        """The doors and sensors, as a site lists them."""
+        return [f"door {name}" for name in self.doors] + [f"sensor {name}" for name in self.sensors]
+
+    @property
+    def allow_lists(self) -> dict[str, list[str]]:
+        """The names in each door's `allow`."""
+        return {name: _values(door.allow, "who") for name, door in self.doors.items()}
+
+    def only(self, parts: Collection[str]) -> Self:
+        """This configuration with none but these of its `parts`."""
+        sensors = {name: one for name, one in self.sensors.items() if f"sensor {name}" in parts}
+        doors = {
+            name: one for name, one in self.doors.items() if f"door {name}" in parts and one.sensor in sensors
+        }
+        return self.model_copy(update={"sensors": sensors, "doors": doors})
+
     @model_validator(mode="after")
     def _wired(self) -> Self:
         for name, door in self.doors.items():

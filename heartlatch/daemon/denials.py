@@ -8,8 +8,8 @@ from heartlatch.access.events import Event, Payload
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import NotFoundError
 from heartlatch.models.enrolment import Enrolment, standardised
-from heartlatch.models.matcher import Gallery
 from heartlatch.store import Store
+from heartlatch.store.roster import Snapshot
 
 KEPT_S = 600
 MAX_KEPT = 100
@@ -41,18 +41,18 @@ class Denials:
     def forget_all_but(self, enrolled: Container[str]) -> None:
         """Let go of the beats of anyone who has been erased."""
         for event, _ in list(self._kept.values()):
-            if (name := event.person or event.claim) and name not in enrolled:
+            if (person := event.person or event.claim) and person.id not in enrolled:
                 del self._kept[event.id]
 
 
-def explain(gallery: Gallery, store: Store, decision: Decision, name: str | None) -> Payload:
-    """A decision's beats and score, beside the references of the person named or else of the closest one."""
-    scores = {} if name else gallery.scores(decision.frames)
-    compared = name or max(scores, key=scores.__getitem__, default=None)
+def explain(snapshot: Snapshot, store: Store, decision: Decision, person_id: str | None) -> Payload:
+    """A decision's beats and score, beside the references of the given person or else of the closest one."""
+    scores = {} if person_id else snapshot.gallery.scores(decision.frames)
+    compared = person_id or max(scores, key=scores.__getitem__, default=None)
     return {
         "score": decision.verdict.score,
         "threshold": decision.verdict.threshold,
-        "compared_with": compared,
+        "compared_with": snapshot.name(compared),
         "shapes": shapes(decision.frames),
         "references": references(store.own_people.enrolments(compared) if compared else []),
     }

@@ -1,5 +1,6 @@
 """A running door: from its sensor's beats and its badges to grants and denies."""
 
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 from heartlatch.access.admission import Admission
 from heartlatch.access.attempts import LIMIT_S, Attempts, Decision
 from heartlatch.access.events import Moment
-from heartlatch.access.latch import Latch
+from heartlatch.access.latch import FRESH_S, Latch
 from heartlatch.access.people import badge_number
 from heartlatch.daemon.config import DoorSettings
 from heartlatch.daemon.guard import Guard
@@ -27,6 +28,8 @@ _OUT_OF_DATE = Verdict(
     "store_error", detail="The list of people is out of date. Check the store or the site."
 )
 
+log = logging.getLogger(__name__)
+
 
 class Door:
     """Joins a sensor's attempts to the matcher, the replay guard, the rules and the lock."""
@@ -36,7 +39,9 @@ class Door:
     ) -> None:
         self.name, self.settings, self.sensor = name, settings, sensor
         self.lock = Lock(Latch(name, settings), outputs, host, self._publish)
-        self.admission = Admission(self.lock.latch, lambda: host.calendar, host.lockouts)
+        self.admission = Admission(
+            self.lock.latch, lambda: host.calendar, host.lockouts, lambda: host.roster.snapshot.ambiguous
+        )
         self.topic = f"{host.publisher.prefix}/door/{name}/state"
         self._host = host
         self._guard = Guard(sensor.name, host.memory) if settings.replay_guard else None
@@ -47,6 +52,7 @@ class Door:
         self._last_badge: tuple[str | None, float] = None, -math.inf
         self._shown: dict[str, object] | None = {}
         self._ticked_with: Snapshot | None = None
+        self._host_alarms: set[str] = set()
         sensor.door = self
         self.tick(host.clock.now())
 
@@ -92,6 +98,11 @@ class Door:
         except ValueError:
             number = None
         (last, shown), tick = self._last_badge, self._host.clock.now().tick
+        if tick - self._host.standstill.earliest_arrival(tick) > FRESH_S:
+            log.warning(
+                "door %s: dropped a badge that may have waited while the daemon stood still", self.name
+            )
+            return
         if tick - shown >= (_ECHO_S if number == last else _BADGE_GAP_S):
             self._last_badge = number, tick
             self.sensor.catch_up()
@@ -126,6 +137,14 @@ class Door:
             self._end_claim("timeout")
         self.lock.tick(now)
 
+    def show_alarms(self, alarms: Mapping[str, str], now: Moment) -> None:
+        """Raise the host's alarms at this door, and clear those that are over."""
+        latch = self.lock.latch
+        events = [event for name in self._host_alarms - alarms.keys() for event in latch.all_clear(name, now)]
+        events += [event for name, detail in alarms.items() for event in latch.alarm(name, now, detail)]
+        self._host_alarms = set(alarms)
+        self.lock.report(events, now)
+
     async def close(self) -> None:
         """Deny whoever is waiting, and leave the door locked."""
         self.sensor.door = None
@@ -159,7 +178,7 @@ class Door:
 
     def _claim(self, number: str | None, seconds: float, *, touching: bool) -> None:
         now, holder = self._host.clock.now(), self._host.roster.snapshot.badges.get(number or "")
-        if holder and holder.name == self.admission.claim:
+        if holder and holder == self.admission.claim:
             return
         if self.admission.claim:
             self._end_claim("interrupted")
@@ -169,7 +188,7 @@ class Door:
         self._attempts.restart(seconds, touching=touching)
         if self._guard and self.admission.claim:
             self._guard.begin()
-            self._recall(self._guard, self.admission.claim)  # while the person reaches for the sensor
+            self._recall(self._guard, self.admission.claim.id)  # while the person reaches for the sensor
         self._begin()
 
     def _begin(self) -> None:

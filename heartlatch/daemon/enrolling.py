@@ -21,10 +21,11 @@ from heartlatch.daemon.sensor import Sensor
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.tracker import Beat, Contact, Release, Sign
-from heartlatch.errors import EnrolmentError, NoSuchPersonError
+from heartlatch.errors import EnrolmentError
 from heartlatch.models.enrolment import ADVISED_S
 from heartlatch.models.matcher import Question, Verdict
 from heartlatch.settings import Settings
+from heartlatch.store.allow_lists import Approval
 
 _ENOUGH_S = 12.0  # of a 15 s touch: a shorter one is thrown away, since the next may be someone else's
 _PATIENCE_S = 30.0
@@ -38,6 +39,8 @@ class Appointment(Settings):
     person: Person
     seconds: float = Field(ADVISED_S, ge=15, le=300)
     replace: bool = False
+    force: bool = False  # even if the heartbeat is clearly someone else's
+    confirm: bool = False  # even if they inherit a place in a door's allow list
     new: bool = False  # refuse a name that is taken, which would give that person a second heart
     consented: bool = False  # they have just agreed, which is noted with the time and the operator
     shapes: bool = False  # report the beats and their fitted reference
@@ -125,7 +128,9 @@ async def enrol_live(
     if appointment.consented:
         consent = f"Given in person at {timestamp(host.clock.now().wall)}, before {actor}"
         person = Person.parse(person.model_dump(exclude_unset=True) | {"consent": consent})
-    _check_free(host, appointment)
+    approval = Approval(appointment.confirm)
+    if known := await _check(host, appointment, person, approval):  # by id, in case they are erased meanwhile
+        person = Person.parse(person.model_dump(exclude_unset=True) | {"id": known.id})
     with _borrowed(sensor, take):
         deadline, shown = time.monotonic() + _PATIENCE_S, set[Frame]()
         while not take.done:
@@ -135,6 +140,7 @@ async def enrol_live(
             step = _progress(sensor, take.seconds, take.wanted, len(take.frames))
             yield {"progress": step | ({"shapes": shapes(fresh)} if appointment.shapes else {})}
             await asyncio.sleep(_REPORT_S)
+        advice = _advice(sensor)
     fitting = {"progress": step | {"fitting": True, "shapes": []}}
     fit = asyncio.ensure_future(fit_apart(take.frames, sensor.name))
     try:
@@ -143,31 +149,26 @@ async def enrol_live(
             await asyncio.wait([fit], timeout=_STILL_FITTING_S)
     finally:
         fit.cancel()  # if the operator has given up
+    if advice and isinstance(error := fit.exception(), EnrolmentError):
+        raise EnrolmentError(f"{advice} {error}") from error
     enrolment = fit.result()
     yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
-    _check_free(host, appointment)
-    unlike = not appointment.replace and host.roster.snapshot.unlike(person.name, enrolment.frames)
-    await abandonable(
-        partial(
-            host.store.people.enrol, person, enrolment, actor, replace=appointment.replace, heard=take.frames
-        )
+    await _check(host, appointment, person, approval)
+    save = partial(
+        host.store.people.enrol, replace=appointment.replace, force=appointment.force, approval=approval
     )
+    saved = await abandonable(partial(save, person, enrolment, actor, heard=[take.frames]))
     snapshot = await abandonable(host.roster.catch_up)
     fitted = {"shapes": shapes(enrolment.frames), "references": references([enrolment])}
-    yield {
-        "person": person.name,
-        "beats": len(enrolment.frames),
-        "unlike_earlier": unlike,
-        "lookalikes": snapshot.gallery.lookalikes(person.name),
-    } | (fitted if appointment.shapes else {})
+    yield snapshot.outcome(saved) | (fitted if appointment.shapes else {})
 
 
-async def try_live(host: Host, sensor: Sensor, name: str, door: Door | None) -> AsyncGenerator[Payload, None]:
+async def try_live(
+    host: Host, sensor: Sensor, person: Person, door: Door | None
+) -> AsyncGenerator[Payload, None]:
     """Yield the progress of one new touch, and last whether the sensor's door would have known the person."""
-    if name not in host.roster.snapshot.people:
-        raise NoSuchPersonError(name)
-    claim = None if door and door.settings.mode == "identify" else name
-    rehearsal = Rehearsal(name, Question(claim, door.settings.false_accept if door else None), host)
+    claim = None if door and door.settings.mode == "identify" else person.id
+    rehearsal = Rehearsal(person.name, Question(claim, door.settings.false_accept if door else None), host)
     with _borrowed(sensor, rehearsal):
         deadline = time.monotonic() + _PATIENCE_S
         while not rehearsal.decisions:
@@ -180,13 +181,13 @@ async def try_live(host: Host, sensor: Sensor, name: str, door: Door | None) -> 
     verdict = decision.verdict
     host.memory.keep(Touch(sensor.name, list(decision.frames), verdict.person, ended=True))
     yield {
-        "recognised": verdict.person == name,
-        "mistaken_for": None if verdict.person == name else verdict.person,
+        "recognised": verdict.person == person.id,
+        "mistaken_for": None if verdict.person == person.id else host.roster.snapshot.name(verdict.person),
         "reason": verdict.reason,
         "detail": verdict.detail,
         "beats": len(decision.frames),
         "seconds": round(decision.seconds, 1),
-    } | await abandonable(explain, host.roster.snapshot.gallery, host.store, decision, name)
+    } | await abandonable(explain, host.roster.snapshot, host.store, decision, person.id)
 
 
 @contextmanager
@@ -204,13 +205,12 @@ def _borrowed(sensor: Sensor, borrower: Take | Rehearsal) -> Iterator[None]:
         sensor.borrower = None
 
 
-def _check_free(host: Host, appointment: Appointment) -> None:
-    """Refuse a name or a badge that is someone else's, before the person sits through a recording."""
-    snapshot, person = host.roster.snapshot, appointment.person
-    if appointment.new and person.name in snapshot.people:
-        raise EnrolmentError(f"Someone called {person.name} is already enrolled. Choose another name.")
-    if (holder := snapshot.badges.get(person.badge or "")) and holder.name != person.name:
-        raise EnrolmentError(f"That badge belongs to {holder.name}. Take it from them first.")
+async def _check(host: Host, appointment: Appointment, person: Person, approval: Approval) -> Person | None:
+    """Refuse what can be refused before the person sits through a recording. Returns them if they are known."""
+    preview = partial(host.store.people.preview, person, replace=appointment.replace, approval=approval)
+    if (known := await abandonable(preview)) and appointment.new:
+        raise EnrolmentError(f"Someone called {known.person.name} is already enrolled. Choose another name.")
+    return known.person if known else None
 
 
 def _progress(sensor: Sensor, seconds: float, of: float, beats: int) -> Payload:

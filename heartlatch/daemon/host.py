@@ -14,16 +14,21 @@ from heartlatch.daemon.denials import Denials
 from heartlatch.daemon.journal import Journal
 from heartlatch.daemon.memory import Memory
 from heartlatch.daemon.publisher import PUBLISHED, Publisher
+from heartlatch.daemon.standstill import Standstill
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.models.choice import MatcherName
 from heartlatch.models.matcher import Look, Verdict
-from heartlatch.store import Store
+from heartlatch.store import Store, examine
 from heartlatch.store.roster import Roster
 
 _POLL_S = 0.25  # so that any change is honoured well within a second
 _STALE_S = 5.0  # with no word from the store for this long, a suspension may have been missed
 _CHORES_S = 3600.0
+_REPLACED = (
+    "The store's file was replaced or removed. Nobody is admitted until a whole store is in its place."
+)
+_NO_KEY = "store.key is gone or changed, so no command and no restart can open the store. Put it back."
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +37,7 @@ class Host:
     """The store, and everything that stands between it and a door."""
 
     def __init__(self, store: Store, matcher: MatcherName) -> None:
-        store.examine(quick=True)
+        examine(store.database, quick=True)
         self.store = store
         self.roster = Roster(store, matcher.build())
         self.journal = Journal(store.audit)
@@ -45,13 +50,28 @@ class Host:
         self.denials = Denials()
         self.lockouts = Lockouts()
         self.lockouts.restore(store.notes.get("lockouts") or {}, self.clock.now())
+        self.standstill = Standstill()
+        self.has_key, self.replaced = True, False  # as the store was last found
         self.audit_days: int | None = None
         self.polled = self._refreshed = time.monotonic()
 
     @property
     def current(self) -> bool:
         """Whether the people and lockdowns are surely up to date."""
-        return time.monotonic() - self._refreshed < _STALE_S and (not self.uplink or self.uplink.current)
+        fresh = time.monotonic() - self._refreshed < _STALE_S
+        return fresh and not self.replaced and (not self.uplink or self.uplink.current)
+
+    @property
+    def alarms(self) -> dict[str, str]:
+        """What is wrong with the host as a whole, each with what to do about it."""
+        alarms = dict(self.roster.snapshot.alarms)
+        if self.replaced:
+            alarms["store_replaced"] = _REPLACED
+        elif not self.has_key:
+            alarms["key_missing"] = _NO_KEY
+        if self.uplink and self.uplink.unserved:
+            alarms["doors_unserved"] = self.uplink.unserved
+        return alarms
 
     @property
     def calendar(self) -> Calendar:
@@ -78,9 +98,10 @@ class Host:
             await asyncio.sleep(_POLL_S)
 
     async def do_chores(self) -> None:
-        """Hourly: note the time, and apply the audit trail's retention."""
+        """Hourly: note the time and the length of the audit trail, and apply the audit trail's retention."""
         while True:
             self.save_clock()
+            await abandonable(self.store.reconcile)
             now = self.clock.now()
             if self.audit_days and now.trusted:
                 await abandonable(self.store.audit.prune, now.wall - timedelta(self.audit_days), "retention")
@@ -101,6 +122,7 @@ class Host:
             tell(verdict)
 
     def _poll(self) -> None:
+        self.has_key, self.replaced = self.store.has_key, self.replaced or self.store.replaced
         self.roster.refresh()
         self.clock.check()
         if self.store.database.soiled:

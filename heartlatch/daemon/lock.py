@@ -10,6 +10,7 @@ from functools import partial
 
 from heartlatch.access.events import Event, Moment
 from heartlatch.access.latch import FRESH_S, PERMITS, Latch
+from heartlatch.access.people import Person
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.tasks import Tasks
 from heartlatch.drivers.door.output import Output, Unlock
@@ -53,15 +54,15 @@ class Lock:
             self._drive_all(None)
         self._changed()
 
-    async def unlock(self, actor: str) -> Event:
-        """Open the door for an operator, or raise."""
+    async def unlock(self, actor: str, asked: float) -> Event:
+        """Open the door for an operator who asked at a tick, or raise."""
         now = self._host.clock.now()
-        event = Event("unlock", "operator", now.wall, self.latch.door, actor=actor)
-        self.report([event], now)
+        then = replace(now, tick=asked, wall=now.wall - timedelta(seconds=now.tick - asked))
+        self.report([event := Event("unlock", "operator", then.wall, self.latch.door, actor=actor)], then)
         await asyncio.shield(self._host.journal.flush())
-        if not self.latch.unlocked:
+        if not self.latch.honoured(event):
             raise StoreError(
-                "The door stayed locked, as the request could not be put on record. Check the disk."
+                "The door stayed locked, as the request could not be put on record in time. Check the disk."
             )
         await asyncio.gather(*self._driving, return_exceptions=True)
         if failed := [name for name in self._outputs if f"{name}_failed" in self.latch.alarms]:
@@ -82,6 +83,7 @@ class Lock:
         """The button's reading. Only a new press that is happening now asks for anything."""
         was_pressed, self.pressed = self.pressed, pressed
         now = self._host.clock.now()
+        live = live and now.tick - self._host.standstill.earliest_arrival(now.tick) <= FRESH_S
         if live and pressed and not was_pressed and now.tick - self._exit_taken > _PRESS_S:
             self._exit_taken = now.tick
             self.report([Event("exit", "button", now.wall, self.latch.door)], now)
@@ -121,7 +123,7 @@ class Lock:
         events = self.latch.all_clear("audit_failed", now)
         if not self._closed and self.latch.permit(event, issued, now):
             self._answer, self._answered, self._driven = "granted", now.tick, True
-            self._drive_all(self._command(event, issued))
+            self._drive_all(self._command(event, issued), event.person)
             events += self.latch.all_clear("not_opened", now)
         elif event.event_type in PERMITS:
             events += self.latch.alarm(
@@ -130,24 +132,25 @@ class Lock:
         self.report(events, now)
 
     def _command(self, event: Event, issued: float) -> Unlock:
-        person = self._host.roster.snapshot.people.get(event.person or "")
         return Unlock(
             event.id,
             self.latch.door,
             self.latch.policy.unlock_seconds,
             expires=event.time + timedelta(seconds=FRESH_S),
             deadline=issued + FRESH_S,
-            person=event.person,
-            badge=person.badge if person else None,
+            person=event.person.name if event.person else None,
+            badge=event.person.badge if event.person else None,
         )
 
-    def _drive_all(self, command: Unlock | None) -> None:
+    def _drive_all(self, command: Unlock | None, person: Person | None = None) -> None:
         self._driving = [
-            self.tasks.start(f"door {self.latch.door}: {name}", self._drive(name, output, command))
+            self.tasks.start(f"door {self.latch.door}: {name}", self._drive(name, output, command, person))
             for name, output in self._outputs.items()
         ]
 
-    async def _drive(self, name: str, output: Output, command: Unlock | None) -> None:
+    async def _drive(
+        self, name: str, output: Output, command: Unlock | None, person: Person | None = None
+    ) -> None:
         """Unlock by a command, or lock. An output's failure is an alarm, which its next unlock clears."""
         try:
             if not command:
@@ -161,7 +164,5 @@ class Lock:
             self.report(self.latch.alarm(f"{name}_failed", now, str(error), again=bool(command)), now)
         else:
             now = self._host.clock.now()
-            sent = (
-                [Event("output", receipt, now.wall, command.door, person=command.person)] if receipt else []
-            )
+            sent = [Event("output", receipt, now.wall, command.door, person=person)] if receipt else []
             self.report(sent + self.latch.all_clear(f"{name}_failed", now), now)

@@ -113,9 +113,11 @@ class Memory:
             touch = await self._lessons.get()
             frames, name = touch.frames, touch.person or ""
             with suppress(EnrolmentError, NoSuchPersonError):
-                if await asyncio.to_thread(self._due, name, frames):
+                if vouchers := await asyncio.to_thread(self._vouchers, name, frames):
                     enrolment = replace(await fit_apart(frames, touch.sensor), adapted=True)
-                    await abandonable(self._store.people.adapt, name, enrolment, f"sensor {touch.sensor}")
+                    await abandonable(
+                        self._store.people.adapt, name, enrolment, f"sensor {touch.sensor}", vouchers
+                    )
 
     def _fetch(self, recalls: list[_Recall]) -> None:
         def fetched(reading: asyncio.Future[dict[str, Trace]]) -> None:
@@ -150,7 +152,10 @@ class Memory:
         verdict = self._roster.snapshot.gallery.judge(touch.frames, _LENIENT, final=True)
         return verdict.person if verdict else None
 
-    def _due(self, name: str, frames: list[Frame]) -> bool:
-        if self._store.own_people.get(name).entries[-1].created > timestamp(datetime.now(UTC) - _LEARN_EVERY):
-            return False
-        return learnable(self._roster.matcher, self._store.own_people.enrolments(name), frames)
+    def _vouchers(self, person_id: str, frames: list[Frame]) -> list[str]:
+        """The ids of the supervised enrolments that vouch for a touch, if it is time to learn from one."""
+        entries, recently = self._store.own_people.get(person_id).entries, datetime.now(UTC) - _LEARN_EVERY
+        if any(entry.created > timestamp(recently) for entry in entries):
+            return []
+        vouched = learnable(self._roster.matcher, self._store.own_people.enrolments(person_id), frames)
+        return [entry.id for entry in entries if vouched and not entry.adapted]

@@ -5,9 +5,11 @@ import gc
 import logging
 import signal
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
+from heartlatch import __version__
 from heartlatch.access.events import admin_act
 from heartlatch.daemon import systemd
 from heartlatch.daemon.admin.local import admin_socket
@@ -17,11 +19,13 @@ from heartlatch.daemon.tasks import Tasks
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError, HeartlatchError
 from heartlatch.extras import require
-from heartlatch.store import Store, daemon_lock
+from heartlatch.store import DATABASE_FILE, KEY_FILE, Store, daemon_lock
 from heartlatch.store.joining import confirm_membership
 
 _LIBRARIES = {"gpio": "gpiod", "osdp": "osdp"}  # by device type, which is also the extra's name
 _TICK_S = 0.2
+_SETTLE_S = 0.5
+_REPLACED = -1  # stands among the signals for a store that has taken the place of the open one
 _HUNG_S = 15.0  # longer than any wait for the store's lock
 
 log = logging.getLogger(__name__)
@@ -32,11 +36,24 @@ async def serve(file: Path) -> None:
     signals: asyncio.Queue[int] = asyncio.Queue(8)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, _enqueue, signals, number)
-    config = _load(file)
+    log.info("heartlatch %s", __version__)
+    config: Config | None = _load(file)
+    previous = None
+    while config:
+        with Store.open(config.state, config.site) as store, daemon_lock(config.state):
+            store.take_over(previous or store.database.vault)
+            confirm_membership(store, config.site)
+            config, previous = await _serve_store(store, config, file, signals), store.database.vault
+            if store.replaced and store.state.is_dir():
+                log.warning("the store was replaced, so its records are set aside for the new one")
+                store.set_aside()
+
+
+async def _serve_store(
+    store: Store, config: Config, file: Path, signals: asyncio.Queue[int]
+) -> Config | None:
+    """Run on one store. If another takes its place, returns the configuration with which to go on."""
     async with AsyncExitStack() as stack:
-        store = stack.enter_context(Store.open(config.state, config.site))
-        stack.enter_context(daemon_lock(config.state))
-        confirm_membership(store, config.site)
         host, tasks = Host(store, config.matcher), Tasks()
         wiring = Wiring(host, config)
         stack.push_async_callback(tasks.stop)
@@ -54,15 +71,40 @@ async def serve(file: Path) -> None:
         tasks.supervise("adaptation", host.memory.run_learning)
         if host.uplink:
             tasks.supervise("site", host.uplink.run_pulling)
+            tasks.supervise("site claim", host.uplink.run_claiming)
             tasks.supervise("site audit", host.uplink.run_pushing)
+            tasks.supervise("site doors", partial(wiring.follow_site, host.uplink))
+        tasks.start("state folder", _await_replacement(host, signals))
         tasks.supervise("chores", host.do_chores)
         gc.freeze()  # or each full collection walks every module and every person, and holds up a door
+        wiring.tick(host.clock.now())
         _ready(wiring)
-        while await signals.get() == signal.SIGHUP:
+        while (number := await signals.get()) == signal.SIGHUP:
             await _reload(file, wiring)
-        systemd.notify("STOPPING=1")
-        log.info("stopping")
         host.save_clock()
+        if number != _REPLACED:
+            systemd.notify("STOPPING=1")
+            log.info("stopping")
+        return wiring.wanted if number == _REPLACED else None
+
+
+async def _await_replacement(host: Host, signals: asyncio.Queue[int]) -> None:
+    """Report when another store is in the state folder, and whoever copies it there has finished."""
+    seen = None
+    while True:
+        await asyncio.sleep(_SETTLE_S)
+        before, seen = seen, host.replaced and _sizes(host.store.state)
+        if seen and seen == before:
+            return _enqueue(signals, _REPLACED)
+
+
+def _sizes(state: Path) -> dict[str, int] | None:
+    """The size of each file in the folder, once it has a store and a key."""
+    with suppress(OSError):
+        sizes = {file.name: file.stat().st_size for file in state.iterdir()}
+        if sizes.get(DATABASE_FILE) and sizes.get(KEY_FILE):
+            return {name: size for name, size in sizes.items() if not name.endswith("-wal")}
+    return None
 
 
 def _enqueue(signals: asyncio.Queue[int], number: int) -> None:

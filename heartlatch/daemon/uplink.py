@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections import deque
+from contextlib import suppress
 
 from heartlatch.access.events import Moment
 from heartlatch.access.replay import Trace
@@ -12,10 +13,12 @@ from heartlatch.daemon.config import Config
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.errors import ConfigError, StoreError
 from heartlatch.store import Store
+from heartlatch.store.hosts import Claim
 from heartlatch.store.site import Site
 
 _POLL_S = 0.4  # with the roster's own poll, well within the 2 s in which a revocation must arrive
 _CLAIM_S = _AWAY_S = 3.0
+_RECHECK_S = 3.0  # between two looks at whether the site still has every record, while no new one comes
 _MAX_TOUCHES = 10_000
 
 log = logging.getLogger(__name__)
@@ -27,9 +30,27 @@ class Uplink:
     def __init__(self, store: Store, site: Site, now: Moment) -> None:
         self.touches: deque[tuple[str, Trace]] = deque(maxlen=_MAX_TOUCHES)
         self._store, self._site = store, site
-        age = now.wall.timestamp() - (store.notes.get("pulled") or {"time": 0})["time"]
-        self._pulled = now.tick - max(age, 0) if now.trusted else -math.inf
-        self._unclaimed: list[str] | None = None
+        pulled = site.pulled_at()
+        age = now.wall.timestamp() - pulled if pulled and now.trusted else math.inf
+        self._pulled = now.tick - max(age, 0)
+        self._claim = Claim(site, store.state)
+        self._config: Config | None = None  # whose doors and sensors are wanted
+        self._confirmed = False  # whether the site has agreed to them
+        self._refusal: str | None = None
+        self._turn = asyncio.Lock()
+        self.changed = asyncio.Event()  # is set when `held` may have changed
+
+    @property
+    def held(self) -> frozenset[str]:
+        """The doors and sensors that this host may serve: those that the site last agreed to."""
+        return self._claim.held
+
+    @property
+    def unserved(self) -> str | None:
+        """Why some door or sensor of the configuration is not served, if one is not."""
+        lacking = [] if self._confirmed or not self._config else sorted({*self._config.parts} - self.held)
+        away = "The site has not yet confirmed that no other host has it. Check the database."
+        return f"This host does not serve {lacking[0]}. {self._refusal or away}" if lacking else None
 
     @property
     def current(self) -> bool:
@@ -42,41 +63,68 @@ class Uplink:
         return time.monotonic() - self._pulled < _AWAY_S
 
     async def claim(self, config: Config) -> None:
-        """Refuse doors and sensors that another host has. If the site is away, that is checked on its return."""
-        topics = [f"door {name}" for name in config.doors] + [f"sensor {name}" for name in config.sensors]
-        try:
-            await asyncio.wait_for(abandonable(self._site.claim, topics), _CLAIM_S)
-        except (StoreError, TimeoutError):
-            self._unclaimed = topics
-        else:
-            self._unclaimed = None
+        """Refuse doors and sensors that another host has. If the site is away, new ones wait for its return."""
+        async with self._turn:
+            try:
+                await asyncio.wait_for(
+                    abandonable(self._claim.make, config.parts, config.allow_lists), _CLAIM_S
+                )
+            except (StoreError, TimeoutError):
+                self._config, self._confirmed = config, False
+                log.warning(
+                    "site: %s", self.unserved or "the database is away, so this host goes on from its copy"
+                )
+                return
+            finally:
+                self.changed.set()
+            self._config, self._confirmed, self._refusal = config, True, None
+        with suppress(
+            StoreError, TimeoutError
+        ):  # so that a host that was off decides nothing from its old copy
+            await asyncio.wait_for(self._pull(), _CLAIM_S)
 
     async def run_pulling(self) -> None:
         """Keep the copy up to date."""
-        await abandonable(self._site.verify)
+        await self._pull()
         log.info("site: connected to %s", self._site.settings.database)
         while True:
-            began = time.monotonic()
-            await abandonable(self._site.pull)
-            self._pulled = began
+            await asyncio.sleep(_POLL_S)
+            await self._pull()
+
+    async def run_claiming(self) -> None:
+        """Keep this host's doors on the site's list, and give them up if another daemon has them."""
+        while True:
+            async with self._turn:
+                try:
+                    await self._renew()
+                except ConfigError as error:
+                    self._confirmed, self._refusal = False, str(error)
+                    raise
+                finally:
+                    self.changed.set()
             await asyncio.sleep(_POLL_S)
 
     async def run_pushing(self) -> None:
         """Send what the site lacks. A backlog here never holds up a revocation."""
-        await abandonable(self._site.verify)
-        sent = None
+        sent, sent_at = None, 0.0
         while True:
-            if (last := await asyncio.to_thread(self._store.audit.last)) != sent:
+            last = await asyncio.to_thread(self._store.audit.last)
+            if last != sent or time.monotonic() - sent_at > _RECHECK_S:
                 await abandonable(self._site.forward)
-                sent = last
+                sent, sent_at = last, time.monotonic()
             if touches := list(self.touches):
                 await abandonable(self._site.traces.add_touches, touches)
                 for _ in touches:
                     self.touches.popleft()
-            if (topics := self._unclaimed) is not None:
-                try:
-                    await abandonable(self._site.claim, topics)
-                except ConfigError as error:
-                    log.error("site: %s", error)  # noqa: TRY400
-                self._unclaimed = None
             await asyncio.sleep(_POLL_S)
+
+    async def _pull(self) -> None:
+        began = time.monotonic()
+        await abandonable(self._site.pull)
+        self._pulled = max(self._pulled, began)
+
+    async def _renew(self) -> None:
+        stands = await abandonable(self._claim.stands)
+        if self._config and not (stands and self._confirmed):
+            await abandonable(self._claim.make, self._config.parts, self._config.allow_lists)
+            self._confirmed, self._refusal = True, None

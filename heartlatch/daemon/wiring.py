@@ -13,6 +13,7 @@ from heartlatch.daemon.home_assistant import discovery
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.sensor import Sensor, track_together
 from heartlatch.daemon.tasks import Tasks
+from heartlatch.daemon.uplink import Uplink
 from heartlatch.drivers.broker import Handler
 from heartlatch.drivers.door.relays import note_relays
 from heartlatch.drivers.formats.signed import Challenges
@@ -35,12 +36,38 @@ class Wiring:
         self._broker = Tasks()
         self._arrivals = Batch(track_together, _REST_S)
         self._challenges, self._challenger = Challenges(), Tasks()
+        self.wanted, self._turn = config, asyncio.Lock()
+        self._alarms: dict[str, str] | None = None  # that the doors show
 
     async def apply(self, config: Config) -> None:
+        """Take up a configuration. In a site, that is only as much of it as the site has given to this host."""
+        async with self._turn:
+            if uplink := self.host.uplink:
+                await uplink.claim(config)
+            else:
+                await asyncio.to_thread(self._declare, config)
+            await self._rewire(config.only(uplink.held) if uplink else config)
+            self.wanted = config
+
+    async def follow_site(self, uplink: Uplink) -> None:
+        """Start and stop doors as the site gives them to this host or takes them away."""
+        while True:
+            await uplink.changed.wait()
+            uplink.changed.clear()
+            async with self._turn:
+                if (served := self.wanted.only(uplink.held)).parts != self.config.parts:
+                    await self._rewire(served)
+
+    def _declare(self, config: Config) -> None:
+        with (
+            suppress(StoreError),
+            self.host.store.database.writing() as connection,
+        ):  # a full disk has its own alarm
+            self.host.store.allow_lists.declare(connection, "", config.allow_lists)
+
+    async def _rewire(self, config: Config) -> None:
         """Stop what has gone or changed, then start what is new."""
         old, old_doors, publisher = self.config, dict(self.doors), self.host.publisher
-        if self.host.uplink:
-            await self.host.uplink.claim(config)
         await self._retire(config)
         self.host.configured_calendar = config.calendar
         self.config, self.host.audit_days = config, config.audit_days
@@ -62,6 +89,7 @@ class Wiring:
                 )
         await self._subscribe(reconnect=config.mqtt != old.mqtt)
         await self._challenge()
+        self._alarms = None
 
     def door_of(self, sensor: Sensor) -> Door | None:
         """The door that a sensor serves."""
@@ -69,6 +97,11 @@ class Wiring:
 
     def tick(self, now: Moment) -> None:
         """Let time pass for everything."""
+        self.host.standstill.tick(now.tick)
+        if (alarms := self.host.alarms) != self._alarms:
+            self._alarms = alarms
+            for door in self.doors.values():
+                door.show_alarms(alarms, now)
         for sensor in self.sensors.values():
             sensor.tick(now.tick)
         for door in self.doors.values():

@@ -27,7 +27,9 @@ class RrifMatcher:
 
     def template(self, enrolments: Sequence[Enrolment]) -> Template:
         """A row for each enrolment: its reference beat, then its control limit."""
-        return np.array([[*enrolment.reference, enrolment.limit] for enrolment in enrolments], np.float32)
+        return np.array(
+            [[*enrolment.reference, enrolment.limit] for enrolment in enrolments], np.float32
+        ).reshape(-1, SLOTS + 1)
 
     def gallery(self, templates: Mapping[str, Template]) -> "RrifGallery":
         """Stack everyone's reference beats."""

@@ -3,35 +3,60 @@
 import fcntl
 import os
 import socket
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 import sqlalchemy as sa
 
-from heartlatch.errors import DamagedStoreError, StoreError
+from heartlatch.access.revocations import Kind
+from heartlatch.errors import DamagedStoreError, HeartlatchError, StoreError
 from heartlatch.store import schema
-from heartlatch.store.database import Database, label, sqlite_engine
+from heartlatch.store.copies import delete_damaged_copies, erase_from_copies, new_copy, opened, write_copy
+from heartlatch.store.database import Database, PersonIds, inode, label, sqlite_engine
+from heartlatch.store.ledger import Ledger
+from heartlatch.store.mirror import copy_revocations, copy_trail
+from heartlatch.store.notes import Notes
 from heartlatch.store.people import People
 from heartlatch.store.postgres import SiteSettings
 from heartlatch.store.records import Records, found, identify
+from heartlatch.store.revocations import news
 from heartlatch.store.site import Site
 from heartlatch.store.vault import Vault, write_key
 
 DATABASE_FILE = "store.db"
 KEY_FILE = "store.key"
+_FOLDER_S = 120.0  # that a command waits for another one to make or migrate the store
 
 
 class Store(Records):
     """A host's open store, which any thread may use. In a site it is a copy, and changes go to the site."""
 
-    def __init__(self, database: Database, site: SiteSettings | None = None) -> None:
-        super().__init__(database, identify(database))
-        joined = self.notes.get("site")
-        self.site = (
-            Site(site or SiteSettings.parse(joined["settings"]), joined["identity"], self) if joined else None
+    def __init__(self, state: Path, site: SiteSettings | None = None) -> None:
+        file, key = state / DATABASE_FILE, state / KEY_FILE
+        database = Database(sqlite_engine(file), Vault.from_file(key), str(file))
+        migrating = database.version() != schema.VERSION
+        super().__init__(
+            database,
+            identify(database, _site_person_ids(database, site)) if migrating else identify(database),
         )
+        self.state, self.ledger = state, Ledger(state, database.vault)
+        self.copy_mark = (
+            f"{key.stat().st_ino} {key.stat().st_ctime_ns}"  # no copy of a file has both of its values
+        )
+        self._inode, self._turn, self._reconciling = inode(file), threading.RLock(), False
+        self.site: Site | None = None
+        if joined := self.notes.get("site"):
+            settings = site or SiteSettings.parse(joined["settings"])
+            self.site = Site(settings, joined["identity"], self, self.copy_mark)
+            self.audit.copied_chain = self.site.identity
+        if migrating:
+            erase_from_copies(state, self, [])  # which migrates them too
+        self.reconcile()
+        database.on_revision = self.reconcile
 
     @property
     def primary(self) -> Records:
@@ -63,55 +88,121 @@ class Store(Records):
             for private in (key, file):  # a copy may have come back readable by all
                 if private.exists() and private.stat().st_mode & 0o007:
                     private.chmod(0o600)
-            return cls(Database(sqlite_engine(file), Vault.from_file(key), str(file)), site)
+            return cls(state, site)
 
     def catch_up(self) -> None:
         """In a site, bring this copy up to date now."""
         if self.site:
             self.site.pull()
 
-    def lockdowns(self) -> list[str]:
-        """The doors in lockdown; "*" is all of them."""
-        return sorted(
-            {door for note in ("lockdowns", "site lockdowns") for door in self.notes.get(note) or ()}
-        )
-
     def lock_down(self, door: str, actor: str, *, on: bool) -> list[str]:
         """Start or end the lockdown of a door of this host, or of "*": every door of every host."""
         if not on and door != "*" and "*" in self.lockdowns():
             raise StoreError("Every door is in lockdown. End that first.")
-        self.switch_lockdown("lockdowns", door, actor, on=on)  # first, since the site may be slow to fail
-        if self.site and door == "*":
+        if not (site := self.site if door == "*" else None):
+            self.switch_lockdown(door, actor, on=on)
+        elif on:
+            self.switch_lockdown(door, actor, on=True)  # first, since the site may be slow to fail
             try:
-                self.site.switch_lockdown("site lockdowns", door, actor, on=on)
+                site.exchange_revocations()
             except StoreError as error:
-                if not on and "*" in self.lockdowns():
-                    raise StoreError(f"The site's lockdown goes on, here too. {error}") from error
-                raise StoreError(f"Only this host has been told. {error}") from error
-            self.catch_up()
-            self.switch_lockdown("lockdowns", door, None, on=False)  # so that any host can end it
+                raise StoreError(f"Only this host has been told, until the site is back. {error}") from error
+        else:
+            self._end_site_lockdown(site, actor)
         return self.lockdowns()
 
-    def examine(self, *, quick: bool = False) -> None:
-        """Read every page and every enrolment, and raise if any is damaged.
+    def reconcile(self) -> None:
+        """Exchange revocations with the ledger. If that knows more, this store is an older copy."""
+        with self._turn:
+            if not (self._reconciling or self.replaced):
+                self._reconciling = True  # its own changes would call it again
+                try:
+                    self._reconcile()
+                finally:
+                    self._reconciling = False
 
-        `quick` does not compare the audit trail with its indexes, which takes seconds once it is long.
-        """
-        others = (f"integrity_check({name})" for name in schema.metadata.tables if name != "audit")
-        with self.database.reading() as connection:
-            for check in ("quick_check(1)", *others) if quick else ("integrity_check(1)",):
-                if (finding := connection.exec_driver_sql(f"PRAGMA {check}").scalar()) != "ok":
-                    raise DamagedStoreError(f"The store {self.database.name} is damaged ({finding!r}).")
-            table = schema.enrolments
-            for name, sealed in connection.execute(sa.select(table.c.person, table.c.sealed)):
-                self.database.vault.unseal(label(table, name), sealed)
+    @property
+    def replaced(self) -> bool:
+        """Whether the file that was opened is no longer the one in the state folder."""
+        return inode(self.state / DATABASE_FILE) != self._inode
+
+    @property
+    def has_key(self) -> bool:
+        """Whether the state folder still has the key, without which no command and no restart opens the store."""
+        with suppress(StoreError):
+            return Vault.from_file(self.state / KEY_FILE).sign(b"") == self.database.vault.sign(b"")
+        return False
+
+    def set_aside(self) -> None:
+        """Save a store that was replaced while it was open into the new folder, for `take_over`."""
+        write_copy(self.database, new_copy(self.state, "replaced").with_suffix(".db"))
+        self.database.scrub(patience=2)  # if only the file was replaced, the new one must not meet this log
+
+    def take_over(self, vault: Vault) -> None:
+        """Take the revocations and the audit records of the stores that were set aside under a key."""
+        for file in sorted(self.state.glob("replaced-*.db")):
+            with suppress(DamagedStoreError):  # another key's stays for the operator
+                with opened(file, vault) as old:
+                    copy_revocations(old, self, shared=False)
+                    copy_trail(old, self)
+                self.notice_older_copy()
+                file.unlink()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        with suppress(StoreError):
+            self.reconcile()
         for records in {self, self.primary}:
             records.database.engine.dispose()
+
+    def _reconcile(self) -> None:
+        lines, length = (
+            self.ledger.lines(),
+            self.ledger.length(self.identity),
+        )  # first: a store is never behind
+        marks, last = self.revocations.marks(), self.audit.last()
+        if not last:  # the whole trail was removed, which a new record would hide from `audit verify`
+            length = 0
+        missing, fresh = self.ledger.beyond(lines, marks), self.revocations.get(news(marks, lines.keys()))
+        if missing or last < length:
+            self.notice_older_copy()
+            self.revocations.adopt(missing)
+        if erasures := [one for one in missing + fresh if one.kind is Kind.ERASED and not one.lifted]:
+            erase_from_copies(self.state, self, erasures)
+            if self.ledger.exists:  # or else these erasures may be older than the copies
+                delete_damaged_copies(self.state, self)
+        if fresh:
+            self.ledger.add(fresh)
+        if (last := self.audit.last()) != length:
+            self.ledger.note_length(self.identity, last)
+
+    def _end_site_lockdown(self, site: Site, actor: str) -> None:
+        try:
+            site.exchange_revocations()
+            site.switch_lockdown("*", actor, on=False)
+        except StoreError as error:
+            if self.notes.get("site lockdown"):
+                raise StoreError(f"The site's lockdown goes on, here too. {error}") from error
+            self.switch_lockdown("*", actor, on=False)
+            raise StoreError(f"Only this host has been told. {error}") from error
+        site.exchange_revocations()
+
+
+def examine(database: Database, *, quick: bool = False) -> None:
+    """Read every page and every enrolment of a SQLite database, and raise if any is damaged.
+
+    `quick` does not compare the audit trail with its indexes, which takes seconds once it is long.
+    """
+    others = (f"integrity_check({name})" for name in schema.metadata.tables if name != "audit")
+    with database.reading() as connection:
+        for check in ("quick_check(1)", *others) if quick else ("integrity_check(1)",):
+            if (finding := connection.exec_driver_sql(f"PRAGMA {check}").scalar()) != "ok":
+                raise DamagedStoreError(f"The store {database.name} is damaged ({finding!r}).")
+        table = schema.enrolments
+        for person_id, sealed in connection.execute(sa.select(table.c.person, table.c.sealed)):
+            database.vault.unseal(label(table, person_id), sealed)
 
 
 @contextmanager
@@ -121,7 +212,7 @@ def folder_lock(state: Path) -> Iterator[None]:
         state.mkdir(0o700, parents=True, exist_ok=True)
         folder = os.open(state, os.O_DIRECTORY)
         try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
+            _lock_in_time(folder, state)
             yield
             os.fsync(folder)
         finally:
@@ -142,6 +233,25 @@ def daemon_lock(state: Path) -> Iterator[None]:
         except BlockingIOError as error:
             raise StoreError(f"Another daemon is running on {state}. Stop it first.") from error
         yield
+
+
+def _lock_in_time(folder: int, state: Path) -> None:
+    deadline = time.monotonic() + _FOLDER_S
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.01)
+    raise StoreError(f"Another program is still opening the store in {state}. Wait for it, or end it.")
+
+
+def _site_person_ids(database: Database, settings: SiteSettings | None) -> PersonIds:
+    """For migrating a host's store: the site, which is migrated first if it can be reached."""
+    with suppress(HeartlatchError):
+        if joined := Notes(database).get("site"):
+            site = (settings or SiteSettings.parse(joined["settings"])).connect()
+            if identify(site) == joined["identity"]:
+                return Records(site, joined["identity"]).audit.person_ids
+    return lambda _: {}
 
 
 def _draft(file: Path) -> Path:

@@ -88,6 +88,11 @@ class Chains:
         if not number or (number, mac) != (ends.last, ends.last_mac):
             raise BrokenChainError(f"The audit records of host {host} from number {number} on were removed.")
 
+    def event(self, connection: sa.Connection, host: str, number: int) -> dict[str, Any] | None:
+        """One record as it is stored, if it is there."""
+        payload = connection.scalar(sa.select(audit.c.payload).filter_by(host=host, number=number))
+        return json.loads(payload) if payload else None
+
     def _mac(self, connection: sa.Connection, host: str, number: int) -> str:
         return bytes(
             connection.scalar(sa.select(audit.c.mac).filter_by(host=host, number=number)) or b""
@@ -101,7 +106,7 @@ class Chains:
             "time": event["time"],
             "event_type": event["event_type"],
             "door": event["door"],
-            "person": event["person"] or event.get("claim"),
+            "person_id": event["person_id"] or event.get("claim_id"),
             "payload": payload,
             "mac": self._vault.sign(f"{previous_mac} {host} {number} {payload}".encode()),
         }

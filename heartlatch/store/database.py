@@ -2,8 +2,9 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from uuid import uuid4
 
@@ -17,6 +18,7 @@ from heartlatch.store.vault import Vault
 
 _TAKE_TURN = schema.head.update().values(revision=schema.head.c.revision)
 _BUSY_S = 10.0
+_LONG_CALL_S = 1800.0
 _PRAGMAS = (
     "journal_mode = WAL",  # readers never hold up a door's audit record
     "synchronous = FULL",  # what was committed survives a power cut
@@ -25,13 +27,41 @@ _PRAGMAS = (
 )
 
 
+call_seconds = ContextVar("call_seconds", default=5.0)
+"""How long a database server may take over one call."""
+
+PersonIds = Callable[[Collection[str]], Mapping[str, str | None]]
+"""Takes times, and gives the person's id of each audit record of those times, by the id of its event."""
+
+
+@contextmanager
+def long_calls() -> Iterator[None]:
+    """Allow a server the time that a call over a whole audit trail takes."""
+    token = call_seconds.set(_LONG_CALL_S)
+    try:
+        yield
+    finally:
+        call_seconds.reset(token)
+
+
+def inode(file: Path) -> tuple[int, int] | None:
+    """Which file is at a path now, if any."""
+    try:
+        found = file.stat()
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
+
+
 def sqlite_engine(file: Path) -> sa.Engine:
-    """An engine on an existing file. It never makes one: a lost store must not come back empty."""
+    """An engine on the file that is there now. It never makes one, and never moves on to another one."""
+    original = inode(file)
 
     def connect() -> sqlite3.Connection:
+        if inode(file) != original:
+            raise sqlite3.OperationalError("its file was replaced or removed")
         uri = f"{file.absolute().as_uri()}?mode=rw"
         connection = sqlite3.connect(uri, _BUSY_S, uri=True, isolation_level=None, check_same_thread=False)
-        connection.create_function("lower", 1, str.lower, deterministic=True)  # SQLite's knows only ASCII
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
         return connection
@@ -46,9 +76,9 @@ def new_revision() -> str:
     return uuid4().hex
 
 
-def label(table: sa.Table, name: str) -> str:
+def label(table: sa.Table, person_id: str) -> str:
     """What a person's sealed row is bound to."""
-    return f"{table.name} of {name}"
+    return f"{table.name} of {person_id}"
 
 
 class Database:
@@ -57,6 +87,7 @@ class Database:
     def __init__(self, engine: sa.Engine, vault: Vault, name: str) -> None:
         self.engine, self.vault, self.name = engine, vault, name
         self.soiled = False  # whether a scrub is still owed
+        self.on_revision: Callable[[], None] = lambda: None  # is called after each commit that revises
         self._local = engine.dialect.name == "sqlite"
         self._snapshots = (
             engine if self._local else engine.execution_options(isolation_level="REPEATABLE READ")
@@ -72,6 +103,8 @@ class Database:
         with self._transaction(self.engine) as connection:
             connection.execute(schema.head.update().values(revision=new_revision()) if revise else _TAKE_TURN)
             yield connection
+        if revise:
+            self.on_revision()
 
     def revision(self) -> str:
         """A value that differs after any change that a door must honour."""
@@ -85,18 +118,23 @@ class Database:
                 return None
             return str(connection.scalar(sa.text("SELECT version_num FROM alembic_version")))
 
-    def migrate(self) -> None:
-        """Bring the schema up to date, wholly or not at all."""
+    def migrate(self, newer: PersonIds = lambda _: {}) -> None:
+        """Bring the schema up to date, wholly or not at all.
+
+        `newer` looks into another copy of the same store, with whose ids this one must agree.
+        """
         if (version := self.version()) == schema.VERSION:
             return
         if version and version > schema.VERSION:
             raise StoreError(f"The store {self.name} has schema {version}, from a later heartlatch. Upgrade.")
         from alembic import command, config
 
-        with self.reading() as connection:
-            settings = config.Config(attributes={"connection": connection})
+        with long_calls(), self.writing() if version else self.reading() as connection:
+            attributes = {"connection": connection, "vault": self.vault, "newer": newer}
+            settings = config.Config(attributes=attributes)
             settings.set_main_option("script_location", "heartlatch.store:migrations")
             command.upgrade(settings, schema.VERSION)
+        self.scrub(_BUSY_S)
 
     def scrub(self, patience: float = 0.0) -> bool:
         """Empty SQLite's log, which still holds the pages that a deletion has overwritten.

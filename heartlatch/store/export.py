@@ -20,6 +20,8 @@ COLUMNS = (
     "beats",
     "seconds",
     "id",
+    "person_id",
+    "claim_id",
 )
 _FORMULA_START = r'[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20]'
 _FORMULA = re.compile(rf"(^|[;\t\r\n])(?={_FORMULA_START})")  # some spreadsheets split at ; too

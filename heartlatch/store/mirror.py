@@ -1,55 +1,138 @@
-"""Copying people from one database to another, sealed anew under the other's key."""
+"""Copying people, revocations and audit records from one database to another, which may have another key.
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+The target is never locked while the source is being read, so a source that hangs holds up no door.
+"""
+
+import json
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from heartlatch.store import schema
+from heartlatch.store.audit import recorded_at
+from heartlatch.store.chains import TURN_ROWS
 from heartlatch.store.database import Database, label
+from heartlatch.store.profiles import batches, revisions
+from heartlatch.store.records import Records
+from heartlatch.store.revocations import news
 
-_BATCH = 100  # people in one query, and in one turn at a lock that doors also need
-_TABLES = (schema.people, schema.memberships, schema.enrolments, schema.templates, schema.traces)
+_TABLES = (schema.enrolments, schema.templates, schema.traces)
 
 Rows = list[dict[str, Any]]
 
 
-def revisions(connection: sa.Connection) -> dict[str, str]:
-    """Each person's revision."""
-    return dict(connection.execute(sa.select(schema.people.c.name, schema.people.c.revision)).all())
+class Cursor(NamedTuple):
+    """The last record of a chain that was copied. Its event's id shows whether the chain is still the same."""
+
+    number: int
+    event: str | None
+    time: str
 
 
-def batches(names: Sequence[str]) -> Iterator[Sequence[str]]:
-    """The names, a query's worth at a time."""
-    return (names[start : start + _BATCH] for start in range(0, len(names), _BATCH))
-
-
-def mirror_people(source: Database, target: Database, *, remove: bool = True) -> int:
-    """Copy whoever differs, and remove whoever the source lacks. Returns how many people that touched.
-
-    The target is never locked while the source is being read, so a source that hangs holds up no door.
-    """
-    with source.reading() as connection:
+def differences(source: Records, target: Records) -> tuple[list[str], list[str]]:
+    """The ids of those whom the target has otherwise or lacks, and of those whom only the target has."""
+    with source.database.reading() as connection:
         theirs = revisions(connection)
-    with target.reading() as connection:
+    with target.database.reading() as connection:
         ours = revisions(connection)
-    gone = sorted(ours.keys() - theirs.keys()) if remove else []
-    changed = sorted(
-        (name for name in theirs if theirs[name] != ours.get(name)), key=lambda name: name not in ours
-    )
-    for names in batches(gone):
-        with target.writing(revise=True) as connection:
-            connection.execute(schema.people.delete().where(schema.people.c.name.in_(names)))
-    for names in batches(changed):
-        with source.reading() as connection:
+    changed = [person_id for person_id, revision in theirs.items() if revision != ours.get(person_id)]
+    return sorted(changed, key=lambda person_id: person_id not in ours), sorted(ours.keys() - theirs.keys())
+
+
+def copy_people(source: Records, target: Records, ids: Sequence[str]) -> None:
+    """Copy these people, less whatever the target has revoked."""
+    people = schema.people
+    for some in batches(ids):
+        with source.database.reading() as connection:
+            profiles = [
+                (
+                    source.profiles.unseal(row.id, row.sealed),
+                    row.revision,
+                    source.profiles.secret(connection, row.id),
+                )
+                for row in connection.execute(people.select().where(people.c.id.in_(some))).all()
+            ]
             rows = {
-                table: resealed(connection, _theirs(table, names), table, source, target) for table in _TABLES
+                table: resealed(connection, _theirs(table, some), table, source.database, target.database)
+                for table in _TABLES
             }
-        with target.writing(revise=True) as connection:
-            _write(connection, rows)
-    if gone or ours.keys() & changed:
-        target.scrub(patience=0.2)
-    return len(gone) + len(changed)
+        badges = [target.profiles.badge_mac(person.badge) for person, *_ in profiles if person.badge]
+        with target.database.writing(revise=True) as connection:
+            connection.execute(
+                people.update().where(people.c.badge.in_(badges)).values(badge=None)
+            )  # handed on
+            for profile in profiles:
+                target.profiles.put(connection, *profile)
+            for table in _TABLES:
+                connection.execute(table.delete().where(_theirs(table, some)))
+                if rows[table]:
+                    connection.execute(table.insert(), rows[table])
+            target.revocations.enforce(connection, some)
+
+
+def mirror_people(source: Records, target: Records) -> None:
+    """Copy whoever differs, and remove whoever the source lacks."""
+    changed, gone = differences(source, target)
+    for some in batches(gone):
+        with target.database.writing(revise=True) as connection:
+            connection.execute(schema.people.delete().where(schema.people.c.id.in_(some)))
+    copy_people(source, target, changed)
+    if changed or gone:
+        target.database.scrub(patience=0.2)
+
+
+def copy_revocations(source: Records, target: Records, *, shared: bool = True) -> int:
+    """Give the target the revocations that it lacks. Returns how many of its people lost something."""
+    ids = news(source.revocations.marks(shared=shared), target.revocations.marks(shared=shared))
+    return target.revocations.adopt(source.revocations.get(ids))
+
+
+def cursor_note(source: Records, host: str) -> str:
+    """The name of the note in which a target keeps its cursor for one of a source's chains."""
+    return f"copied {host} from {source.identity}"
+
+
+def copy_chain(source: Records, target: Records, host: str) -> tuple[int, bool]:
+    """Append the records of one chain that the target lacks, so that each arrives exactly once.
+
+    Returns the number of the last, and whether the source has lost records that it had sent before. It has then
+    been put back from a copy, and its numbers mean other records now, so the whole chain is compared.
+    """
+    note, chains, rolled_back = cursor_note(source, host), source.audit.chains, False
+    while True:
+        cursor = Cursor(*target.notes.get(note) or (0, None, ""))
+        with source.database.reading() as connection:
+            start = chains.ends(connection, host).pruned
+            if cursor.number > start:
+                there = chains.event(connection, host, cursor.number)
+                if there and cursor.event in {None, there["id"]}:
+                    start = cursor.number
+                else:
+                    rolled_back = True
+            records = list(islice(chains.after(connection, host, start), TURN_ROWS))
+        if not records:
+            return start, rolled_back
+        events = [json.loads(payload) for _, payload in records]
+        horizon = target.audit.pruned_before() if rolled_back else ""
+        with target.database.writing() as connection:
+            known = recorded_at(connection, [event["time"] for event in events])
+            lacking = [
+                payload
+                for (_, payload), event in zip(records, events, strict=True)
+                if event["id"] not in known and event["time"] >= horizon
+            ]
+            target.audit.chains.extend(connection, host, target.audit.chains.ends(connection, host), lacking)
+            target.notes.write(connection, note, Cursor(records[-1][0], events[-1]["id"], events[-1]["time"]))
+
+
+def copy_trail(source: Records, target: Records) -> None:
+    """Append every record that the target lacks."""
+    with source.database.reading() as connection:
+        hosts = source.audit.chains.hosts(connection)
+    for host in sorted(hosts):
+        copy_chain(source, target, host)
 
 
 def resealed(
@@ -61,26 +144,13 @@ def resealed(
 ) -> Rows:
     """Some rows of a table in the source, ready for the target."""
     rows = [dict(row) for row in connection.execute(table.select().where(which)).mappings()]
-    for row in rows if "sealed" in table.c else ():
-        bound = label(table, row.get("person") or row["name"])
+    for row in rows:
+        bound = label(table, row["person"])
         row["sealed"] = target.vault.seal(bound, source.vault.unseal(bound, row["sealed"]))
     return rows
 
 
-def _theirs(table: sa.Table, names: Sequence[str]) -> sa.ColumnElement[bool]:
+def _theirs(table: sa.Table, ids: Sequence[str]) -> sa.ColumnElement[bool]:
     """These people's rows in a table, but for the traces that a door has heard."""
-    theirs = table.c.get("person", schema.people.c.name).in_(names)
+    theirs = table.c.person.in_(ids)
     return theirs & (table.c.source == "enrolment") if table is schema.traces else theirs
-
-
-def _write(connection: sa.Connection, rows: dict[sa.Table, Rows]) -> None:
-    people, names = schema.people, [row["name"] for row in rows[schema.people]]
-    badges = [row["badge"] for row in rows[people] if row["badge"]]  # which may have changed hands
-    connection.execute(people.update().where(people.c.badge.in_(badges)).values(badge=None))
-    for row in rows[people]:
-        if not connection.execute(people.update().where(people.c.name == row["name"]), row).rowcount:
-            connection.execute(people.insert(), row)
-    for table in _TABLES[1:]:
-        connection.execute(table.delete().where(_theirs(table, names)))
-        if rows[table]:
-            connection.execute(table.insert(), rows[table])

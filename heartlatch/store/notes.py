@@ -1,4 +1,4 @@
-"""Small sealed values, by name: lockouts, lockdowns, the calibration, the ends of the audit chain."""
+"""Small sealed values, by name: lockouts, alarms, the calibration, the ends of the audit chain."""
 
 import json
 from typing import Any

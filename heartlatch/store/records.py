@@ -1,13 +1,18 @@
 """What any database of heartlatch's holds, be it a host's or a site's."""
 
 import secrets
+from datetime import UTC, datetime
 
 from heartlatch.access.events import Event, admin_act
+from heartlatch.access.revocations import Kind, Revocation
 from heartlatch.errors import DamagedStoreError
+from heartlatch.store.allow_lists import AllowLists
 from heartlatch.store.audit import Audit
-from heartlatch.store.database import Database
+from heartlatch.store.database import Database, PersonIds
 from heartlatch.store.notes import Notes
 from heartlatch.store.people import People
+from heartlatch.store.profiles import Profiles
+from heartlatch.store.revocations import Revocations
 from heartlatch.store.traces import Traces
 
 
@@ -19,16 +24,46 @@ class Records:
         self.notes = Notes(database)
         self.audit = Audit(database, self.notes, identity)
         self.traces = Traces(database)
-        self.own_people = People(database, self.audit, self.traces)
+        self.profiles = Profiles(database.vault)
+        self.revocations = Revocations(database, self.profiles)
+        self.allow_lists = AllowLists(self.notes, self.revocations)
+        self.own_people = People(database, self.audit, self.revocations, self.allow_lists)
 
-    def switch_lockdown(self, note: str, door: str, actor: str | None, *, on: bool) -> None:
-        """Add a door to the lockdowns in a note, or remove it. With no actor, that is only bookkeeping."""
+    def lockdowns(self) -> list[str]:
+        """The doors in lockdown; "*" is all of them."""
+        return sorted({lockdown.value for lockdown in self.revocations.lockdowns()})
+
+    def switch_lockdown(self, door: str, actor: str, *, on: bool) -> None:
+        """Start or end the lockdown of a door, or of "*"."""
+        kind = Kind.LOCKDOWN if door == "*" else Kind.DOOR_LOCKDOWN
         with self.database.writing(revise=True) as connection:
-            doors = set(self.notes.read(connection, note) or ())
-            self.notes.write(connection, note, sorted(doors | {door} if on else doors - {door}))
-            if actor:
-                act = admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)
-                self.audit.append(connection, act)
+            if on:  # anew each time, since another copy may already have lifted the one that is here
+                self.revocations.put(connection, Revocation(kind, value=door))
+            else:
+                standing = self.revocations.in_force(connection, kind)
+                self.revocations.lift(connection, (one for one in standing if one.value == door))
+            self.audit.append(
+                connection, admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)
+            )
+
+    def set_alarm(self, name: str, detail: str | None, actor: str | None = None) -> None:
+        """Raise an alarm about the store, which every door shows, or with None clear it."""
+        if (name in (self.notes.get("alarms") or {})) == bool(detail):
+            return
+        with self.database.writing(revise=True) as connection:
+            alarms = (self.notes.read(connection, "alarms") or {}) | {name: detail}
+            self.notes.write(connection, "alarms", {key: text for key, text in alarms.items() if text})
+            kind = "alarm" if detail else "alarm_cleared"
+            self.audit.append(connection, Event(kind, name, datetime.now(UTC), detail=detail, actor=actor))
+
+    def notice_older_copy(self) -> None:
+        """Raise the alarm for a store that was put back, and count its copy of a site as too old."""
+        self.notes.put("pulled", None)
+        self.set_alarm(
+            "rolled_back",
+            "The store was put back from an older copy. Every later revocation has been applied again, but later "
+            "enrolments may be missing. Check `heartlatch people`, then run `heartlatch doors acknowledge`.",
+        )
 
 
 def found(database: Database, name: str, first: Event | None = None) -> None:
@@ -38,10 +73,9 @@ def found(database: Database, name: str, first: Event | None = None) -> None:
     Records(database, identity).audit.record([first or admin_act("create", name)], {"identity": identity})
 
 
-def identify(database: Database) -> str:
-    """Bring a database up to date and read its identity, which also proves the key."""
-    if database.version():
-        database.migrate()
-        if identity := Notes(database).get("identity"):
-            return str(identity)
+def identify(database: Database, newer: PersonIds = lambda _: {}) -> str:
+    """Read a database's identity, which also proves the key, and bring the database up to date."""
+    if database.version() and (identity := Notes(database).get("identity")):
+        database.migrate(newer)
+        return str(identity)
     raise DamagedStoreError(f"The store {database.name} is empty or damaged.")

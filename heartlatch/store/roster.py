@@ -2,7 +2,8 @@
 
 import hashlib
 import threading
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,23 +12,22 @@ import numpy as np
 import sqlalchemy as sa
 
 from heartlatch.access.events import Payload
+from heartlatch.access.names import fold
 from heartlatch.access.people import Person
-from heartlatch.access.playback import Sitting, enrol_on
 from heartlatch.access.rules import Calendar
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import StoreError
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.matcher import Gallery, Matcher, Question, Template
+from heartlatch.models.matcher import Gallery, Matcher, Template
 from heartlatch.models.tree import NODE, Tree
 from heartlatch.store import Store
 from heartlatch.store.calibration import stored_calibration
 from heartlatch.store.codec import decode_array, encode_array
 from heartlatch.store.database import label
-from heartlatch.store.mirror import batches, revisions
+from heartlatch.store.people import Enrolled
+from heartlatch.store.profiles import batches, revisions
 from heartlatch.store.schema import people, templates
-
-_LENIENT = 0.1  # a false-accept rate at which nearly everyone matches themselves
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,18 +35,29 @@ class Snapshot:
     """The store at one revision. It never changes, so a door reads it without a lock."""
 
     revision: str
-    people: Mapping[str, Person]
+    people: Mapping[str, Person]  # by id, as in the gallery
     badges: Mapping[str, Person]
+    ambiguous: frozenset[str]  # folded names that mean more than one person or group
     gallery: Gallery
     lockdowns: frozenset[str]  # doors, or "*" for all
+    alarms: Mapping[str, str]  # each with what to do about it
     calendar: Calendar | None  # a site's
 
-    def unlike(self, name: str, frames: Sequence[Frame]) -> bool:
-        """Whether someone of this name is enrolled, and these frames look like another person's."""
-        if name not in self.people:
-            return False
-        verdict = self.gallery.judge(frames, Question(name, _LENIENT), final=True)
-        return bool(verdict and not verdict.person)
+    def name(self, person_id: str | None) -> str | None:
+        """The name that goes with an id, if anyone has it."""
+        person = self.people.get(person_id or "")
+        return person.name if person else None
+
+    def outcome(self, enrolled: Enrolled) -> Payload:
+        """How an enrolment went, with the names of those who are too close to the person to tell apart."""
+        person = enrolled.person
+        return {
+            "person": person.name,
+            "person_id": person.id,
+            "beats": enrolled.beats,
+            "unlike_earlier": enrolled.forced,
+            "lookalikes": sorted(self.people[other].name for other in self.gallery.lookalikes(person.id)),
+        }
 
 
 class _Member(NamedTuple):
@@ -73,6 +84,7 @@ class Roster:
         """Take up any change, reading only the people who changed."""
         with self._turn:
             if (revision := self._store.database.revision()) != self.snapshot.revision:
+                self._store.reconcile()  # in case the file was overwritten with an older one
                 self.snapshot = self._load(revision)
             return self.snapshot
 
@@ -81,50 +93,52 @@ class Roster:
         self._store.catch_up()
         return self.refresh()
 
-    def enrol(self, person: Person, sittings: Sequence[Sitting], actor: str, *, replace: bool) -> Payload:
-        """Enrol someone on recordings, and say how it went. The snapshot has them after `catch_up`."""
-        enrolment, heard = enrol_on(sittings, "file"), [frame for one in sittings for frame in one.frames]
-        self._store.people.enrol(person, enrolment, actor, replace=replace, heard=heard)
-        unlike = not replace and self.snapshot.unlike(person.name, enrolment.frames)
-        return {"person": person.name, "beats": len(enrolment.frames), "unlike_earlier": unlike}
-
     def _load(self, revision: str) -> Snapshot:
         with self._store.database.reading() as connection:
             current = revisions(connection)
-            kept = {name: one for name, one in self._members.items() if current.get(name) == one.revision}
-            cached, derived = self._read(connection, [name for name in current if name not in kept])
+            kept = {
+                person_id: one
+                for person_id, one in self._members.items()
+                if current.get(person_id) == one.revision
+            }
+            cached, derived = self._read(
+                connection, [person_id for person_id in current if person_id not in kept]
+            )
         if derived and self._caching:
             self._save(derived)
         self._members = dict(sorted((kept | cached | derived).items()))
         self.matcher = self._calibrated()
-        everyone = {name: member.person for name, member in self._members.items()}
+        everyone = {person_id: member.person for person_id, member in self._members.items()}
         return Snapshot(
             revision,
             everyone,
             {person.badge: person for person in everyone.values() if person.badge},
-            self.matcher.gallery({name: member.template for name, member in self._members.items()}),
+            _ambiguous(everyone.values()),
+            self.matcher.gallery({person_id: member.template for person_id, member in self._members.items()}),
             frozenset(self._store.lockdowns()),
+            self._store.notes.get("alarms") or {},
             Calendar.parse(calendar) if (calendar := self._store.notes.get("calendar")) else None,
         )
 
-    def _read(self, connection: sa.Connection, names: Sequence[str]) -> tuple[_Members, _Members]:
+    def _read(self, connection: sa.Connection, ids: Sequence[str]) -> tuple[_Members, _Members]:
         """These people: those whose template was in the cache, and those whose had to be derived."""
         cached, derived, own = _Members(), _Members(), self._store.own_people
         fits = (
-            (templates.c.person == people.c.name)
+            (templates.c.person == people.c.id)
             & (templates.c.revision == people.c.revision)
             & (templates.c.matcher == self._matcher_mark)
         )
-        columns = people.c.name, people.c.revision, people.c.sealed, templates.c.sealed
+        columns = people.c.id, people.c.revision, people.c.sealed, templates.c.sealed
         query = sa.select(*columns).outerjoin(templates, fits)
-        for batch in batches(names):
-            rows = connection.execute(query.where(people.c.name.in_(batch))).all()
-            for name, revision, profile, sealed in rows:
+        for batch in batches(ids):
+            rows = connection.execute(query.where(people.c.id.in_(batch))).all()
+            for person_id, revision, profile, sealed in rows:
                 if sealed:
-                    template = decode_array(self._vault.unseal(label(templates, name), sealed))
+                    template = decode_array(self._vault.unseal(label(templates, person_id), sealed))
                 else:
-                    template = self.matcher.template(own.read_enrolments(connection, name))
-                (cached if sealed else derived)[name] = _Member(revision, own.unseal(name, profile), template)
+                    template = self.matcher.template(own.read_enrolments(connection, person_id))
+                person = self._store.profiles.unseal(person_id, profile)
+                (cached if sealed else derived)[person_id] = _Member(revision, person, template)
         return cached, derived
 
     def _calibrated(self) -> Matcher:
@@ -140,18 +154,25 @@ class Roster:
             current = revisions(connection)
             rows = [
                 {
-                    "person": name,
+                    "person": person_id,
                     "matcher": self._matcher_mark,
                     "revision": member.revision,
-                    "sealed": self._vault.seal(label(templates, name), encode_array(member.template)),
+                    "sealed": self._vault.seal(label(templates, person_id), encode_array(member.template)),
                 }
-                for name, member in members.items()
-                if current.get(name) == member.revision
+                for person_id, member in members.items()
+                if current.get(person_id) == member.revision
             ]
             if rows:
                 stale = templates.delete().where(templates.c.person == sa.bindparam("name"))
                 connection.execute(stale, [{"name": row["person"]} for row in rows])
                 connection.execute(templates.insert(), rows)
+
+
+def _ambiguous(everyone: Collection[Person]) -> frozenset[str]:
+    """No change makes such a name, but a store from before names were folded may have some."""
+    names = Counter(fold(person.name) for person in everyone)
+    names.update({fold(group) for group in {group for person in everyone for group in person.groups}})
+    return frozenset(name for name, count in names.items() if count > 1)
 
 
 def _mark(matcher: Matcher) -> str:

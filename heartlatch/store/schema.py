@@ -2,13 +2,13 @@
 
 import sqlalchemy as sa
 
-VERSION = "0001"
+VERSION = "0002"
 
 metadata = sa.MetaData()
 
 
 def _owner(*, primary_key: bool = False) -> sa.Column[str]:
-    link = sa.ForeignKey("people.name", ondelete="CASCADE", onupdate="CASCADE")
+    link = sa.ForeignKey("people.id", ondelete="CASCADE")
     return sa.Column(
         "person", sa.String, link, primary_key=primary_key, nullable=False, index=not primary_key
     )
@@ -24,8 +24,11 @@ head = sa.Table(
 people = sa.Table(
     "people",
     metadata,
-    sa.Column("name", sa.String, primary_key=True),
-    sa.Column("badge", sa.String, unique=True),
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("name", sa.String, nullable=False, index=True),
+    sa.Column("folded", sa.String, nullable=False, index=True),  # the name, as it is compared
+    sa.Column("badge", sa.LargeBinary, unique=True),  # a MAC of the number, which is a credential
+    sa.Column("secret", sa.LargeBinary, nullable=False),  # sealed; the key to the details in their records
     sa.Column("revision", sa.String, nullable=False),  # changes with the person or their enrolments
     sa.Column("sealed", sa.LargeBinary, nullable=False),
 )
@@ -35,7 +38,8 @@ memberships = sa.Table(
     "memberships",
     metadata,
     _owner(primary_key=True),
-    sa.Column("name", sa.String, primary_key=True, index=True),
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("folded", sa.String, nullable=False, index=True),
 )
 
 enrolments = sa.Table(
@@ -71,6 +75,18 @@ traces = sa.Table(
     sa.Column("sealed", sa.LargeBinary, nullable=False),
 )
 
+# What operators have taken away. A row outlives its person, and is never deleted.
+revocations = sa.Table(
+    "revocations",
+    metadata,
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("kind", sa.String, nullable=False, index=True),
+    sa.Column("person_id", sa.String, index=True),
+    sa.Column("lifted", sa.Boolean, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+)
+
+# A record holds a person's id and never their name, so erasing them changes no record.
 audit = sa.Table(
     "audit",
     metadata,
@@ -79,10 +95,10 @@ audit = sa.Table(
     sa.Column("time", sa.String, nullable=False, index=True),
     sa.Column("event_type", sa.String, nullable=False),
     sa.Column("door", sa.String),
-    sa.Column("person", sa.String),
+    sa.Column("person_id", sa.String),
     sa.Column("payload", sa.String, nullable=False),
     sa.Column("mac", sa.LargeBinary, nullable=False),
-    *(sa.Index(f"ix_audit_{column}", column, "time") for column in ("door", "person")),
+    *(sa.Index(f"ix_audit_{column}", column, "time") for column in ("door", "person_id")),
     sa.Index("ix_audit_event_type", "event_type", "time", "door"),
 )
 

@@ -23,36 +23,38 @@ class Traces:
     def __init__(self, database: Database) -> None:
         self._database, self._vault = database, database.vault
 
-    def of(self, names: Collection[str]) -> dict[str, list[Trace]]:
-        """Everything remembered of each of these people."""
-        known: dict[str, list[Trace]] = {name: [] for name in names}
-        query = sa.select(traces.c.person, traces.c.sealed).where(traces.c.person.in_(names))
+    def of(self, ids: Collection[str], source: Literal["door"] | None = None) -> dict[str, list[Trace]]:
+        """Everything remembered of each of these people, or only what doors have heard."""
+        known: dict[str, list[Trace]] = {person_id: [] for person_id in ids}
+        query = sa.select(traces.c.person, traces.c.sealed).where(traces.c.person.in_(ids))
         with self._database.reading() as connection:
-            for name, sealed in connection.execute(query):
-                known[name].append(decode_array(self._vault.unseal(label(traces, name), sealed)))
+            for person_id, sealed in connection.execute(query.filter_by(source=source) if source else query):
+                known[person_id].append(decode_array(self._vault.unseal(label(traces, person_id), sealed)))
         return known
 
     def add_touches(self, touches: Sequence[tuple[str, Trace]]) -> None:
         """Remember what doors have heard."""
         for start in range(0, len(touches), _TURN):
             with self._database.writing() as connection:
-                for name, trace in touches[start : start + _TURN]:
-                    self.add(connection, name, trace, "door")
+                for person_id, trace in touches[start : start + _TURN]:
+                    self.add(connection, person_id, trace, "door")
 
     def add(
-        self, connection: sa.Connection, name: str, trace: Trace, source: Literal["enrolment", "door"]
+        self, connection: sa.Connection, person_id: str, trace: Trace, source: Literal["enrolment", "door"]
     ) -> None:
         """Remember more, and forget the oldest. Someone who has been erased meanwhile is passed over."""
-        if not connection.scalar(sa.select(people.c.name).where(people.c.name == name)):
+        if not connection.scalar(sa.select(people.c.id).where(people.c.id == person_id)):
             return
         serial = (connection.scalar(sa.select(sa.func.max(traces.c.serial))) or 0) + 1
-        theirs = sa.select(traces.c.id).filter_by(person=name, source=source).order_by(traces.c.serial.desc())
+        theirs = (
+            sa.select(traces.c.id).filter_by(person=person_id, source=source).order_by(traces.c.serial.desc())
+        )
         obsolete = list(connection.scalars(theirs.offset(_KEPT_ROWS)))
         if latest := connection.execute(theirs.add_columns(traces.c.sealed).limit(1)).first():
-            earlier = decode_array(self._vault.unseal(label(traces, name), latest.sealed))
+            earlier = decode_array(self._vault.unseal(label(traces, person_id), latest.sealed))
             if len(earlier) < _ROW_FRAMES:
                 trace, obsolete = np.concatenate([earlier, trace]), [*obsolete, latest.id]
         connection.execute(traces.delete().where(traces.c.id.in_(obsolete)))
-        sealed = self._vault.seal(label(traces, name), encode_array(trace))
-        row = {"id": uuid4().hex, "person": name, "serial": serial, "source": source, "sealed": sealed}
+        sealed = self._vault.seal(label(traces, person_id), encode_array(trace))
+        row = {"id": uuid4().hex, "person": person_id, "serial": serial, "source": source, "sealed": sealed}
         connection.execute(traces.insert(), row)

@@ -95,15 +95,41 @@ def attempt(admission, tick, verdict, holder=ANN, looks=9):
     return admission.decide(Decision(verdict, looks=looks), ANN if verdict.person else None, at(tick))
 
 
-MATCH, MISS = Verdict("match", "ann"), Verdict("no_match")
+MATCH, MISS = Verdict("match", ANN.id), Verdict("no_match")
 
 
 def test_a_verify_door_grants_only_the_holder_of_the_badge():
     assert attempt(door(), 0, MATCH).event_type == "grant"
     denial = attempt(door(), 0, MATCH, holder=BOB)
-    assert (denial.reason, denial.person, denial.claim) == ("no_match", None, "bob")
+    assert (denial.reason, denial.person, denial.claim) == ("no_match", None, BOB)
     assert door().decide(Decision(MATCH), ANN, at(0)).event_type == "deny"
     assert attempt(door(), 0, MATCH, holder=None).reason == "unknown_badge"
+
+
+def test_a_badge_that_is_withdrawn_between_its_showing_and_the_touch_opens_nothing():
+    front, holder = door(), ANN.changed({"badge": "7"})
+    for now, reason in (
+        (holder, "match"),
+        (ANN, "unknown_badge"),
+        (ANN.changed({"badge": "8"}), "unknown_badge"),
+    ):
+        assert front.badge(holder, at(0)) is None
+        assert front.decide(Decision(MATCH), now, at(1)).reason == reason
+
+
+def test_an_allow_list_ignores_case_and_form_unless_a_name_is_ambiguous():
+    policy, jose = Policy.parse({"sensor": "s", "allow": ["JOSE\u0301\u00a0 Ruiz"]}), Person(name="José Ruiz")
+    assert refusal(jose, policy, CALENDAR, at(0)) is None
+    assert refusal(jose, policy, CALENDAR, at(0), ambiguous={"josé ruiz"}) == "not_allowed"
+
+
+def test_no_event_gives_away_a_heart_rate():
+    frames = (None,) * 4
+    slow, fast = (
+        door(mode="identify").decide(Decision(MATCH, frames, 4 * rr), ANN, at(0)) for rr in (1.1, 0.5)
+    )
+    assert slow.payload() | {"id": 0} == fast.payload() | {"id": 0}
+    assert (slow.payload()["beats"], slow.payload()["seconds"]) == (None, 5)
 
 
 def test_five_failures_start_a_delay_that_tells_nothing_and_does_not_grow_by_trying():
@@ -132,7 +158,7 @@ def test_a_person_s_delay_follows_them_and_grows_while_the_door_s_stays_short():
         delays.append(
             [
                 lockouts.remaining(subject, at(tick))
-                for subject in (Subject("person", "ann"), Subject("door", "front"))
+                for subject in (Subject("person", ANN.id), Subject("door", "front"))
             ]
         )
         tick += delays[-1][0]

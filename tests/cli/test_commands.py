@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import heartlatch
 from heartlatch.daemon.config import Config
 from heartlatch.simulator import SyntheticPerson
 from tests.rig import ALICE, BOB, FRONT, HEARTLATCH, STRANGER, cli, lines, outcomes
@@ -110,11 +111,48 @@ def test_enroll_from_a_folder_reports_those_it_could_not_and_goes_on(tmp_path, s
     assert "twin is too close to Ann Ö" in done.stderr
 
 
-def test_a_second_person_under_one_name_does_not_pass_unremarked(state, save):
+def test_another_heart_is_refused_under_a_taken_name_unless_it_is_forced(state, save):
     other, later = save("s.csv", STRANGER.record().samples), save("a.csv", ALICE.record(visit=1).samples)
     assert "another badge" in cli("enroll", "alice", other, "--badge", "7", "--state", state).stderr
-    assert cli("enroll", "alice", later, "--state", state).stderr == ""
-    assert "unlike alice's earlier" in cli("enroll", "alice", other, "--state", state).stderr
+    assert cli("enroll", "ALICE", later, "--consent", "By letter", "--state", state).stderr == ""
+    for arguments in (
+        ["alice", other],
+        ["alice", other, "--replace"],
+        ["alice", later, other],
+        ["new", later, other],
+    ):
+        refused = cli("enroll", *arguments, "--state", state)
+        assert (refused.returncode, "clearly not" in refused.stderr, "--force" in refused.stderr) == (
+            2,
+            True,
+            True,
+        )
+    alice, _ = lines(cli("people", "--state", state, "--json"))
+    assert (alice["name"], len(alice["enrolments"]), alice["consent"]) == ("alice", 2, "By letter")
+    assert "unlike alice's earlier" in cli("enroll", "alice", other, "--force", "--state", state).stderr
+    assert lines(cli("audit", "--state", state, "--json"))[-1]["detail"] == "forced"
+
+
+def test_a_change_to_what_a_door_allows_needs_confirming(state, save, tmp_path):
+    (tmp_path / "heartlatch.toml").write_text('state = "state"' + FRONT.replace('"everyone"', '"Bob"'))
+    other = save("s.csv", STRANGER.record().samples)
+    for command in (
+        ["people", "set", "bob", "--rename", "rob"],
+        ["enroll", "bob", other],
+        ["people", "erase", "bob"],
+    ):
+        refused = cli(*command, cwd=tmp_path)
+        assert (refused.returncode, "door front" in refused.stderr, "--yes" in refused.stderr) == (
+            2,
+            True,
+            True,
+        )
+        assert cli(*command, "--yes", cwd=tmp_path).returncode == 0
+    assert [person["name"] for person in lines(cli("people", "--state", state, "--json"))] == ["alice", "rob"]
+
+
+def test_the_version_is_that_of_the_package():
+    assert cli("--version").stdout == f"heartlatch {heartlatch.__version__}\n"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,18 @@ from heartlatch.access.events import Event
 from heartlatch.access.people import Person
 from heartlatch.store import Store
 from tests.console.client import OPERATOR, PASSWORD, Console
-from tests.rig import BADGE_LAB, FRONT, STRANGER, Postgres, SyntheticPerson, cli, enrolment_of, play, until
+from tests.rig import (
+    BADGE_LAB,
+    BOB,
+    FRONT,
+    STRANGER,
+    Postgres,
+    SyntheticPerson,
+    cli,
+    enrolment_of,
+    play,
+    until,
+)
 
 CAROL = SyntheticPerson(2)
 MARKUP = "<img src=x onerror=alert(1)> & carol"
@@ -130,17 +141,81 @@ def test_someone_is_enrolled_granted_impersonated_and_erased(broker, subscriber,
     page.get_by_role("link", name=MARKUP).click()
     with page.expect_download() as download:
         page.get_by_role("link", name="Export their data").click()
-    assert json.loads(download.value.path().read_text())["person"]["name"] == MARKUP
+    exported = json.loads(download.value.path().read_text())["person"]
+    assert exported["name"] == MARKUP
     press(page, "Erase")
     press(page.get_by_role("dialog"), "Erase for good")
     expect(page.locator("tbody tr")).to_have_count(2)
 
     open_section(page, "Audit")
-    page.get_by_label("Person").fill(MARKUP)
+    expect(page.locator("tbody")).to_contain_text("an erased person")
+    expect(page.locator("tbody")).not_to_contain_text("carol")
+    page.get_by_label("Person").fill(exported["id"])
     page.get_by_label("Event").select_option("admin")
     expect(page.locator('td[data-column="Reason"]')).to_have_text(
         ["Erase", "Export person", "Trial", "Enrol"]
     )
+
+
+def test_enrolling_again_adds_consent_and_refuses_another_heart_or_someone_erased(broker, serve, visit):
+    console = serve(broker.toml + BADGE_LAB.replace('"everyone"', '"bob"'))
+    console.call("PATCH", "people/bob", {"consent": "Signed on paper"})
+    log_in(page := visit(console))
+    question = page.get_by_role("dialog")
+
+    def open_form():
+        open_section(page, "People")
+        page.get_by_role("link", name="bob").click()
+        page.get_by_role("link", name="Add one").click()
+        page.get_by_label("Length").select_option("15")
+        page.get_by_label("They agree").check()
+
+    def record(person):
+        until(lambda: (console.get("sensors")[0]["lent"] or {}).get("for") == "enrolment")
+        touch(broker, person.record(18, visit=1))
+
+    open_form()
+    page.get_by_label("Replace their").check()
+    press(page, "Start recording")
+    record(STRANGER)
+    expect(question).to_contain_text("clearly not that of bob")
+    press(question, "Cancel")
+    page.get_by_label("Replace their").uncheck()
+    press(page, "Start recording")
+    record(BOB)
+    page.get_by_role("link", name="Skip the trial").click()
+    expect(page.get_by_text("Signed on paper")).to_be_visible()
+    bob = console.get("people/bob")
+    assert (len(bob["enrolments"]), [one["actor"] for one in bob["consents"]]) == (
+        2,
+        ["program script", "operator olga"],
+    )
+
+    page.get_by_label("Name").fill("robert")
+    press(page, "Save")
+    expect(question).to_contain_text("allow list of door lab")
+    press(question, "Cancel")
+    open_form()
+    assert console.call("DELETE", "people/bob").status == 409
+    assert console.call("DELETE", "people/bob?confirm=true").status == 200
+    press(page, "Start recording")
+    expect(page.get_by_text("bob has been erased")).to_be_visible()
+    assert console.call("GET", "people/bob").status == 404
+
+
+def test_an_unlock_that_is_held_up_on_its_way_is_dropped(serve, visit):
+    console, held = serve(FRONT), []
+    log_in(page := visit(console))
+    page.route("**/unlock?*", lambda route: held.append(route))  # noqa: PLW0108
+    press(page, "Unlock")
+    press(question := page.get_by_role("dialog"), "Unlock")
+    page.wait_for_timeout(2500)
+    held.pop().continue_()
+    expect(question).to_contain_text("so it was dropped")
+    page.unroute("**/unlock?*")
+    press(question, "Unlock")
+    expect(question).to_have_count(0)
+    assert [event["reason"] for event in console.events(1)] == ["operator"]
 
 
 def test_a_door_is_unlocked_and_locked_down_by_keyboard(console, visit):
@@ -201,7 +276,7 @@ def test_a_host_in_a_site_shows_the_site_and_locks_down_without_it(tmp_path, sta
     console = stack.enter_context(Console(tmp_path, database.toml("north", tmp_path / "site.key") + FRONT))
     assert cli("site", "join", "--config", console.config).returncode == 0
     with Store.open(console.state) as store:
-        store.site.audit.record([Event("deny", "no_match", datetime.now(UTC), "south", beats=9, seconds=8)])
+        store.site.audit.record([Event("deny", "no_match", datetime.now(UTC), "south", seconds=10)])
     page = visit(console.start())
     question, front = page.get_by_role("dialog"), page.get_by_role("region", name="front")
     log_in(page)

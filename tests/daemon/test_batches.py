@@ -103,7 +103,8 @@ def test_a_look_that_breaks_the_matcher_is_denied_and_harms_no_other_door(state,
 
 def test_one_persons_damaged_traces_deny_nobody_else(state):
     with Store.open(state) as store, store.database.writing() as connection:
-        connection.execute(traces.update().where(traces.c.person == "alice").values(sealed=bytes(99)))
+        alice = store.profiles.id_of(connection, "alice")
+        connection.execute(traces.update().where(traces.c.person == alice).values(sealed=bytes(99)))
     assert touch_all(state) == {"a": ["store_error"], "b": ["bob"], "c": ["no_match"]}
 
 

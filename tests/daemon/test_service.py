@@ -41,8 +41,10 @@ def test_topics_and_payloads_are_as_documented(start, broker, subscriber, stack)
         "sensor": "lab",
         "person": "alice",
         "reason": "match",
+        "beats": None,
+        "seconds": 5,
     }
-    assert event == fixed | {key: event[key] for key in ("id", "time", "beats", "seconds")}
+    assert event == fixed | {key: event[key] for key in ("id", "time", "person_id")}
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", event["time"])
     assert unlock == {"id": event["id"], "seconds": 5, "expires": unlock["expires"]}
     assert (

@@ -5,53 +5,11 @@ import psutil
 import psycopg
 import pytest
 
-from heartlatch.access.people import Person
 from heartlatch.simulator import SyntheticPerson
-from heartlatch.store import Store
-from tests.rig import ALICE, BOB, LAB, Daemon, Postgres, cli, enrolment_of, lines, outcomes, play, until
+from tests.daemon.sites import enrol, join, site_trail, touch
+from tests.rig import ALICE, BOB, cli, lines, until
 
 CAROL = SyntheticPerson(2)
-
-
-@pytest.fixture
-def database(stack):
-    return stack.enter_context(Postgres()).start()
-
-
-@pytest.fixture
-def host(tmp_path, broker, database, stack):
-    """A host with one door, both named so. North has the `state` fixture's folder."""
-
-    def made(name, more=""):
-        (folder := tmp_path if name == "north" else tmp_path / name).mkdir(exist_ok=True)
-        toml = broker.toml + database.toml(name, tmp_path / "site.key") + more + LAB.replace("lab", name)
-        return stack.enter_context(Daemon(folder, toml))
-
-    return made
-
-
-def join(daemon):
-    return cli("site", "join", "--config", daemon.config)
-
-
-def enrol(daemon, name, person, **profile):
-    with Store.open(daemon.state) as store:
-        store.people.enrol(Person(name=name, **profile), enrolment_of(person), "test")
-
-
-def touch(broker, daemon, door, recording):
-    """The outcome of one touch."""
-
-    def decisions():
-        return outcomes(event for event in daemon.events() if event["event_type"] in {"grant", "deny"})
-
-    before = len(decisions())
-    play((broker, f"ecg/{door}"), recording)
-    return until(lambda: decisions()[before:], what=lambda: daemon.log)[0]
-
-
-def site_trail(daemon, *options):
-    return lines(cli("audit", "export", *options, "--json", "--state", daemon.state))
 
 
 @pytest.mark.usefixtures("state")

@@ -14,12 +14,12 @@ def test_backup_and_restore_on_a_live_store_keep_the_audit_trail(state, start, b
     assert file.stat().st_mode & 0o777 == 0o600
     assert "already exists" in cli("backup", file, "--state", state).stderr
     cli("people", "erase", "alice", "--state", state)
-    assert "1 had changed" in cli("restore", file, "--state", state).stdout
+    assert "1 had changed" in cli("restore", file, "--readmit", "Alice", "--state", state).stdout
     time.sleep(1)
     play((broker, "ecg/lab"), ALICE.record(visit=1))
     assert outcomes(daemon.events(1)) == ["alice"]
     reasons = [event["reason"] for event in lines(cli("audit", "--state", state, "--json"))]
-    assert reasons[-4:] == ["erase", "backup", "restore", "match"]
+    assert reasons[-5:] == ["erase", "backup", "restore", "readmit", "match"]
     assert cli("audit", "verify", "--state", state).returncode == 0
 
 

@@ -15,7 +15,7 @@ from heartlatch.access.people import Person
 from heartlatch.errors import NoSuchPersonError, StoreError
 from heartlatch.models.enrolment import fit
 from heartlatch.models.rrif import RrifMatcher
-from heartlatch.store import Store, schema
+from heartlatch.store import Store, examine, schema
 from heartlatch.store.people import MAX_ADAPTED, MAX_ENROLMENTS
 from heartlatch.store.roster import Roster
 from tests.rig import ALICE, BOB, ROOT, cli, enrolment_of
@@ -62,7 +62,9 @@ def test_erasing_leaves_none_of_the_bytes_even_with_the_store_open_elsewhere(sto
     blobs = [
         blob
         for table in ("enrolments", "templates", "traces")
-        for (blob,) in sql(state, f"SELECT sealed FROM {table} WHERE person = 'alice'")
+        for (blob,) in sql(
+            state, f"SELECT t.sealed FROM {table} t JOIN people p ON p.id = person WHERE name = 'alice'"
+        )
     ]
     pieces = [blob[start : start + 24] for blob in blobs for start in range(0, len(blob) - 24, 400)]
     before = everything_in(state)
@@ -81,7 +83,7 @@ from heartlatch.store import Store
 store = Store.open(Path(sys.argv[1]))
 enrolment, = store.people.enrolments("bob")
 sqlalchemy.event.listen(store.database.engine, "commit", lambda _: os.kill(os.getpid(), signal.SIGKILL))
-store.people.enrol(Person(name="alice", badge="7"), enrolment, "test", replace=True)
+store.people.enrol(Person(name="alice", badge="7"), enrolment, "test", replace=True, force=True)
 """
 
 
@@ -91,7 +93,7 @@ def test_kill_in_mid_enrolment_leaves_the_old_state_whole(state):
         == -signal.SIGKILL
     )
     with Store.open(state) as store:
-        store.examine()
+        examine(store.database)
         assert store.people.get("alice").person.badge == "1001"
         assert [enrolment.limit for enrolment in store.people.enrolments("alice")] == [
             enrolment_of(ALICE).limit
@@ -122,7 +124,10 @@ DAMAGE = {
     "halved": (lambda state: os.truncate(state / "store.db", 50_000), "malformed"),
     "junk": (lambda state: (state / "store.db").write_bytes(b"x" * 9999), "not a database"),
     "one bit": (flip_a_bit_of_an_enrolment, "damaged"),
-    "swapped": (lambda state: sql(state, "UPDATE enrolments SET person = 'bob'"), "damaged"),
+    "swapped": (
+        lambda state: sql(state, "UPDATE enrolments SET person = (SELECT id FROM people WHERE name = 'bob')"),
+        "damaged",
+    ),
     "newer": (
         lambda state: sql(state, "UPDATE alembic_version SET version_num = '9999'"),
         "later heartlatch",
@@ -147,7 +152,7 @@ def test_an_index_that_does_not_fit_its_table_is_damage(state, index, quick):
         wrong = "replace(replace(sql, '(person)', '(sensor)'), '(time)', '(door)')"
         connection.execute(f"UPDATE sqlite_schema SET sql = {wrong} WHERE name = ?", [index])
     with Store.open(state) as store, pytest.raises(StoreError, match="is damaged"):
-        store.examine(quick=quick)
+        examine(store.database, quick=quick)
 
 
 def test_a_roster_follows_changes_and_caches_templates(store, monkeypatch):
@@ -161,7 +166,7 @@ def test_a_roster_follows_changes_and_caches_templates(store, monkeypatch):
     }
     monkeypatch.delattr(type(store.people), "read_enrolments")
     scores = Roster(store, RrifMatcher()).snapshot.gallery.scores(enrolment_of(ALICE).frames)
-    assert max(scores, key=scores.get) == "alicia"
+    assert max(scores, key=scores.get) == store.people.get("alicia").person.id
 
 
 def test_enrolling_again_keeps_the_profile_up_to_a_limit(store):
@@ -176,7 +181,7 @@ def test_enrolling_again_keeps_the_profile_up_to_a_limit(store):
 
 def test_adapted_enrolments_are_bounded_and_can_be_dropped(store):
     for _ in range(MAX_ADAPTED + 2):
-        store.people.adapt("bob", fit(enrolment_of(BOB).frames[:8], "front", adapted=True), "front")
+        store.people.adapt("bob", fit(enrolment_of(BOB).frames[:8], "front", adapted=True), "front", [])
     with pytest.raises(StoreError, match="last supervised"):
         store.people.drop("bob", store.people.get("bob").entries[0].id, "test")
     assert store.people.drop("bob", None, "test") == MAX_ADAPTED

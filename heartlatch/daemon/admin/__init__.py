@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Middleware
 
-from heartlatch.daemon.admin import audit, doors, people, sensors
+from heartlatch.daemon.admin import audit, doors, people, sensors, tickets
 from heartlatch.daemon.admin.calls import WIRING, errors
 from heartlatch.daemon.wiring import Wiring
 
@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 def application(wiring: Wiring, *guards: Middleware) -> web.Application:
     """The API, behind guards of which one must name the request's `ACTOR`."""
     app = web.Application(middlewares=[errors, *guards], client_max_size=MAX_BODY_BYTES)
-    app[WIRING] = wiring
-    for part in (doors, sensors, people, audit):
+    app[WIRING], app[tickets.TICKETS] = wiring, {}
+    for part in (doors, sensors, people, audit, tickets):
         app.add_routes(part.routes)
     return app
 

@@ -1,6 +1,7 @@
 """The audit trail: pages of it, exports, and the story of a recent denial."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import chain, islice
@@ -13,9 +14,11 @@ from heartlatch.access.events import Payload, timestamp
 from heartlatch.daemon.admin.calls import MAX_PAGE_ROWS, PAGE_ROWS, WIRING, apart, put_on_record
 from heartlatch.daemon.admin.streams import download
 from heartlatch.daemon.denials import explain
+from heartlatch.errors import NotFoundError
 from heartlatch.settings import Settings
 from heartlatch.store.audit import Audit, Search
 from heartlatch.store.export import as_csv, as_json_lines
+from heartlatch.store.records import Records
 
 _EXPORT_ROWS = 200  # to a transaction, since one that a slow reader kept open would hold up an erasure
 
@@ -40,9 +43,9 @@ class _Filter(Settings):
     until: _Time | None = None
     local: bool = False  # in a site: this host's own records
 
-    def trail(self, request: web.Request) -> Audit:
+    def records(self, request: web.Request) -> Records:
         store = request.app[WIRING].host.store
-        return (store if self.local else store.primary).audit
+        return store if self.local else store.primary
 
     @property
     def search(self) -> Search:
@@ -61,7 +64,7 @@ class _Export(_Filter):
 @routes.get("/api/audit")
 async def _page(request: web.Request) -> web.Response:
     query = _Page.parse(dict(request.query))
-    found = await apart(query.trail(request).latest, query.search, query.limit + 1, query.offset)
+    found = await apart(query.records(request).audit.latest, query.search, query.limit + 1, query.offset)
     events, following = found[: query.limit], None
     if len(found) > query.limit:
         until, offset = _after(events, query.search, query.offset)
@@ -72,8 +75,12 @@ async def _page(request: web.Request) -> web.Response:
 @routes.get("/api/audit/export", allow_head=False)
 async def _export(request: web.Request) -> web.StreamResponse:
     query = _Export.parse(dict(request.query))
-    await put_on_record(request, "export_audit", detail=query.model_dump_json(exclude_none=True))
-    events = chain.from_iterable(pages(query.trail(request), query.search))
+    person = None  # goes on record by their id, so that an erasure reaches this record too
+    with suppress(NotFoundError):
+        person = query.person and (await apart(query.records(request).own_people.get, query.person)).person
+    detail = query.model_dump_json(exclude_none=True, exclude={"person"})
+    await put_on_record(request, "export_audit", person=person or None, detail=detail)
+    events = chain.from_iterable(pages(query.records(request).audit, query.search))
     text = (as_csv if query.format == "csv" else as_json_lines)(events)
     pieces = iter(lambda: "".join(islice(text, _EXPORT_ROWS)), "")
     return await download(request, f"audit.{query.format}", pieces)
@@ -83,9 +90,8 @@ async def _export(request: web.Request) -> web.StreamResponse:
 async def _denial(request: web.Request) -> web.Response:
     host = request.app[WIRING].host
     event, decision = host.denials.get(request.match_info["id"])
-    story = await apart(
-        explain, host.roster.snapshot.gallery, host.store, decision, event.person or event.claim
-    )
+    person = event.person or event.claim
+    story = await apart(explain, host.roster.snapshot, host.store, decision, person.id if person else None)
     return web.json_response({"event": event.payload()} | story)
 
 

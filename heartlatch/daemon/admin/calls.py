@@ -8,10 +8,11 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from heartlatch.access.events import Event, admin_act
+from heartlatch.access.events import Event, Payload, admin_act
+from heartlatch.access.people import Person
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.wiring import Wiring
-from heartlatch.errors import ConfigError, HeartlatchError, NotFoundError
+from heartlatch.errors import AnotherHeartError, ConfigError, HeartlatchError, NotFoundError, UnconfirmedError
 
 WIRING = web.AppKey("wiring", Wiring)
 ACTOR = web.RequestKey("actor", str)
@@ -29,7 +30,7 @@ async def apart(work: Callable[..., _Part], *arguments: object) -> _Part:
 
 
 async def put_on_record(
-    request: web.Request, act: str, *, person: str | None = None, detail: str | None = None
+    request: web.Request, act: str, *, person: Person | None = None, detail: str | None = None
 ) -> Event:
     """Audit something that the caller is about to do, or raise."""
     event = admin_act(act, request[ACTOR], person=person, detail=detail)
@@ -57,14 +58,22 @@ async def body(request: web.Request) -> dict[str, Any]:
     return fields
 
 
+def refusal(error: HeartlatchError) -> Payload:
+    """An error as JSON, with the parameter that would overrule it if there is one."""
+    needs = {UnconfirmedError: "confirm", AnotherHeartError: "force"}.get(type(error))
+    return {"error": str(error)} | ({"needs": needs} if needs else {})
+
+
 @web.middleware
 async def errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Answer every refusal as `{"error": ...}`."""
     try:
         return await handler(request)
     except HeartlatchError as error:
-        status = 404 if isinstance(error, NotFoundError) else 400
-        return web.json_response({"error": str(error)}, status=status)
+        status = (
+            404 if isinstance(error, NotFoundError) else 409 if isinstance(error, UnconfirmedError) else 400
+        )
+        return web.json_response(refusal(error), status=status)
     except web.HTTPClientError as error:
         error.headers.pop("Content-Type", None)
         return web.json_response({"error": error.text}, status=error.status, headers=error.headers)

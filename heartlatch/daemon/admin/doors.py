@@ -7,10 +7,13 @@ from functools import partial
 
 from aiohttp import web
 
+from heartlatch import __version__
 from heartlatch.access.events import Event, Payload
 from heartlatch.daemon.admin.calls import ACTOR, WIRING, named, put_on_record
 from heartlatch.daemon.admin.sensors import sensor_states
 from heartlatch.daemon.admin.streams import feed
+from heartlatch.daemon.admin.tickets import asked_at
+from heartlatch.daemon.health import health
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.wiring import Wiring
 
@@ -26,6 +29,19 @@ async def _doors(request: web.Request) -> web.Response:
     return web.json_response(_door_states(request.app[WIRING]))
 
 
+@routes.get("/api/health")
+async def _health(request: web.Request) -> web.Response:
+    return web.json_response(health(wiring := request.app[WIRING]) | {"alarms": wiring.host.alarms})
+
+
+@routes.delete("/api/alarms/rolled_back")
+async def _acknowledge(request: web.Request) -> web.Response:
+    host = request.app[WIRING].host
+    await abandonable(host.store.set_alarm, "rolled_back", None, request[ACTOR])
+    await abandonable(host.roster.refresh)
+    return web.json_response({"alarms": host.alarms})
+
+
 @routes.get("/api/live")
 async def _live(request: web.Request) -> web.StreamResponse:
     return await feed(request, _news(request.app[WIRING]))
@@ -33,7 +49,8 @@ async def _live(request: web.Request) -> web.StreamResponse:
 
 @routes.post("/api/doors/{door}/unlock")
 async def _unlock(request: web.Request) -> web.Response:
-    event = await named(request, "door", request.app[WIRING].doors).lock.unlock(request[ACTOR])
+    door = named(request, "door", request.app[WIRING].doors)
+    event = await door.lock.unlock(request[ACTOR], asked_at(request))
     return web.json_response(event.payload())
 
 
@@ -44,6 +61,8 @@ async def _unlock(request: web.Request) -> web.Response:
 async def _lockdown(request: web.Request) -> web.Response:
     wiring = request.app[WIRING]
     door = named(request, "door", wiring.doors).name if request.match_info else "*"
+    if request.method == "DELETE":
+        asked_at(request)  # ending a lockdown opens doors too, so it must not come late
     switch = partial(wiring.host.store.lock_down, door, request[ACTOR], on=request.method == "PUT")
     doors = await abandonable(switch)  # never behind a query
     await abandonable(wiring.host.roster.refresh)
@@ -81,6 +100,8 @@ async def _news(wiring: Wiring) -> AsyncGenerator[Payload, None]:
                 "doors": _door_states(wiring),
                 "sensors": sensor_states(wiring),
                 "lockdowns": sorted(wiring.host.roster.snapshot.lockdowns),
+                "version": __version__,
+                "revision": wiring.host.roster.snapshot.revision,
                 "events": [events.popleft().payload() for _ in range(len(events))],
             }
             if news := {part: value for part, value in state.items() if value != told.get(part)}:

@@ -11,7 +11,7 @@ from aiohttp import web
 from pydantic import Field
 
 from heartlatch.access.events import Payload
-from heartlatch.access.people import Person
+from heartlatch.access.people import Listing, Person
 from heartlatch.access.struggles import MIN_DENIALS, denials_by_person, struggle
 from heartlatch.daemon.admin.audit import pages
 from heartlatch.daemon.admin.calls import (
@@ -29,8 +29,9 @@ from heartlatch.errors import NotFoundError, StoreError
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.settings import Settings
 from heartlatch.store import Store
+from heartlatch.store.allow_lists import Approval
 from heartlatch.store.audit import Search
-from heartlatch.store.people import Listing, People
+from heartlatch.store.people import People
 
 _PERSON = "/api/people/{name:[^/]+}"
 _RECENT_DENIALS = 2000  # that are searched for people who struggle
@@ -44,6 +45,10 @@ class _Query(Settings):
     search: str = Field("", max_length=200, pattern=r"^[^\x00]*$")
     limit: int = Field(PAGE_ROWS, ge=1, le=MAX_PAGE_ROWS)
     offset: int = Field(0, ge=0, le=10**9)
+
+
+class _Confirmation(Settings):
+    confirm: bool = False
 
 
 @routes.get("/api/people")
@@ -73,16 +78,18 @@ async def _get(request: web.Request) -> web.Response:
 async def _change(request: web.Request) -> web.Response:
     if not (changes := await body(request)):
         raise web.HTTPBadRequest(text="Say what to change.")
-    listing = await apart(_people(request).change, _name(request), changes, request[ACTOR])
+    listing = await apart(
+        _people(request).change, _name(request), changes, request[ACTOR], _approval(request)
+    )
     await _take_up(request)
     return web.json_response(listing.payload())
 
 
 @routes.delete(_PERSON)
 async def _erase(request: web.Request) -> web.Response:
-    await apart(_people(request).erase, _name(request), request[ACTOR])
+    person = await apart(_people(request).erase, _name(request), request[ACTOR], _approval(request))
     await _take_up(request)
-    return web.json_response({"name": _name(request), "erased": True})
+    return web.json_response({"name": person.name, "erased": True})
 
 
 @routes.delete(_PERSON + "/enrolments/{id}")
@@ -94,9 +101,11 @@ async def _drop(request: web.Request) -> web.Response:
 
 @routes.get(_PERSON + "/export", allow_head=False)
 async def _export(request: web.Request) -> web.StreamResponse:
-    listing = await apart(_people(request).get, name := _name(request))
-    await put_on_record(request, "export_person", person=name)
-    return await download(request, f"{name}.json", _dossier(request.app[WIRING].host.store, listing))
+    listing = await apart(_people(request).get, _name(request))
+    await put_on_record(request, "export_person", person=listing.person)
+    return await download(
+        request, f"{listing.person.name}.json", _dossier(request.app[WIRING].host.store, listing)
+    )
 
 
 async def _take_up(request: web.Request) -> None:
@@ -109,35 +118,48 @@ def _people(request: web.Request) -> People:
     return request.app[WIRING].host.store.people
 
 
+def _approval(request: web.Request) -> Approval:
+    return Approval(_Confirmation.parse(dict(request.query)).confirm)
+
+
 def _name(request: web.Request) -> str:
+    """The name or the id in the path."""
     return Person.parse({"name": request.match_info["name"]}).name
 
 
 def _strugglers(host: Host) -> list[Payload]:
     audit, enrolled = host.store.primary.audit, host.roster.snapshot.people
     denials = denials_by_person(audit.denials(_RECENT_DENIALS))
-    names = [name for name, times in denials.items() if name in enrolled and len(times) >= MIN_DENIALS]
+    ids = [
+        person_id
+        for person_id, times in denials.items()
+        if person_id in enrolled and len(times) >= MIN_DENIALS
+    ]
     found = []
-    for name in sorted(names, key=lambda name: -len(denials[name]))[:_MOST_DENIED]:
+    for person_id in sorted(ids, key=lambda person_id: -len(denials[person_id]))[:_MOST_DENIED]:
         try:
-            supervised = [entry.created for entry in host.store.people.get(name).entries if not entry.adapted]
-        except NotFoundError:  # erased or renamed a moment ago
+            supervised = [
+                entry.created for entry in host.store.people.get(person_id).entries if not entry.adapted
+            ]
+        except NotFoundError:  # erased a moment ago
             continue
-        since = max(supervised[-1], min(denials[name]))
-        events = audit.latest(Search(person=name, since=datetime.fromisoformat(since)), _RECENT_EVENTS)
+        since = max([*supervised, min(denials[person_id])])
+        events = audit.latest(Search(person=person_id, since=datetime.fromisoformat(since)), _RECENT_EVENTS)
         since = events[-1]["time"] if len(events) == _RECENT_EVENTS else since
-        if tally := struggle(denials[name], events, since):
-            found.append({"name": name} | asdict(tally))
+        if tally := struggle(denials[person_id], events, since):
+            found.append({"id": person_id, "name": enrolled[person_id].name} | asdict(tally))
     return found
 
 
 def _dossier(store: Store, listing: Listing) -> Iterator[str]:
     """All that is kept of a person, as one JSON object in pieces."""
-    name = listing.person.name
+    person_id = listing.person.id
     arrays = {
-        "heartbeats": ([_heartbeats(enrolment)] for enrolment in store.people.enrolments(name)),
-        "replay_traces": ([trace.astype(float).round(4).tolist()] for trace in store.traces.of([name])[name]),
-        "events": pages(store.primary.audit, Search(person=name)),
+        "heartbeats": ([_heartbeats(enrolment)] for enrolment in store.people.enrolments(person_id)),
+        "replay_traces": (
+            [trace.astype(float).round(4).tolist()] for trace in store.traces.of([person_id])[person_id]
+        ),
+        "events": pages(store.primary.audit, Search(person=person_id)),
     }
     yield f'{{"person": {json.dumps(listing.payload())}'
     for key, batches in arrays.items():

@@ -3,13 +3,14 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
 import numpy as np
 from aiohttp import web
 
 from heartlatch.access.events import Payload
 from heartlatch.daemon import enrolling
-from heartlatch.daemon.admin.calls import ACTOR, WIRING, body, named, put_on_record
+from heartlatch.daemon.admin.calls import ACTOR, WIRING, apart, body, named, put_on_record
 from heartlatch.daemon.admin.streams import feed, lines
 from heartlatch.daemon.sensor import Sensor
 from heartlatch.daemon.wiring import Wiring
@@ -60,8 +61,15 @@ async def _enrol(request: web.Request) -> web.StreamResponse:
 async def _trial(request: web.Request) -> web.StreamResponse:
     wiring = request.app[WIRING]
     sensor, name = named(request, "sensor", wiring.sensors), enrolling.Trial.parse(await body(request)).person
-    await put_on_record(request, "trial", person=name, detail=f"sensor {sensor.name}")
-    return await lines(request, enrolling.try_live(wiring.host, sensor, name, wiring.door_of(sensor)))
+
+    async def steps() -> AsyncGenerator[Payload, None]:
+        person = (await apart(wiring.host.store.own_people.get, name)).person
+        await put_on_record(request, "trial", person=person, detail=f"sensor {sensor.name}")
+        async with aclosing(enrolling.try_live(wiring.host, sensor, person, wiring.door_of(sensor))) as trial:
+            async for step in trial:
+                yield step
+
+    return await lines(request, steps())
 
 
 async def _trace(wiring: Wiring, sensor: Sensor) -> AsyncGenerator[Payload, None]:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from heartlatch.access.events import Payload
-from heartlatch.daemon.admin.calls import apart
+from heartlatch.daemon.admin.calls import apart, refusal
 from heartlatch.daemon.tasks import first_to_end
 from heartlatch.errors import HeartlatchError
 
@@ -36,7 +36,7 @@ async def lines(request: web.Request, steps: AsyncGenerator[Payload, None]) -> w
             async for step in steps:
                 yield f"{json.dumps(step)}\n"
         except HeartlatchError as error:
-            yield f"{json.dumps({'error': str(error)})}\n"
+            yield f"{json.dumps(refusal(error))}\n"
 
     async with aclosing(steps):
         return await _stream(request, {"Content-Type": "application/x-ndjson"}, texts())

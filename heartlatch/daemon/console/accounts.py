@@ -11,7 +11,10 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+import sqlalchemy as sa
+
 from heartlatch.access.events import admin_act, timestamp
+from heartlatch.access.revocations import Kind, Revocation
 from heartlatch.errors import ConfigError, NotFoundError
 from heartlatch.store import Store
 
@@ -42,7 +45,8 @@ class Accounts:
 
     def listing(self) -> list[Account]:
         """All of them, by name."""
-        return [Account(**fields) for _, fields in sorted((self._store.notes.get(_NOTE) or {}).items())]
+        with self._store.database.reading() as connection:
+            return [Account(**fields) for _, fields in sorted(self._read(connection).items())]
 
     def with_password(self, name: str, password: str) -> Account | None:
         """The operator, if the password is theirs. It takes as long when there is no such operator."""
@@ -89,11 +93,20 @@ class Accounts:
 
     @contextmanager
     def _changing(self, act: str, detail: str, actor: str) -> Iterator[dict[str, Any]]:
-        with self._store.database.writing() as connection:
-            accounts = self._store.notes.read(connection, _NOTE) or {}
+        with self._store.database.writing(revise=True) as connection:
+            accounts = self._read(connection)
+            before = {fields["digest"] for fields in accounts.values()}
             yield accounts
+            for digest in before - {fields["digest"] for fields in accounts.values()}:
+                self._store.revocations.put(connection, Revocation(Kind.ACCOUNT, value=digest))
             self._store.notes.write(connection, _NOTE, accounts)
             self._store.audit.append(connection, admin_act(act, actor, detail=detail))
+
+    def _read(self, connection: sa.Connection) -> dict[str, Any]:
+        """An older copy of the store may hold a password or a token that has since been revoked."""
+        revoked = {one.value for one in self._store.revocations.in_force(connection, Kind.ACCOUNT)}
+        accounts = self._store.notes.read(connection, _NOTE) or {}
+        return {name: fields for name, fields in accounts.items() if fields["digest"] not in revoked}
 
 
 def _now() -> str:

@@ -8,10 +8,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from heartlatch.access.events import Event
+from heartlatch.daemon import health as daemon_health
 from heartlatch.daemon.admin.calls import WIRING
 from heartlatch.daemon.wiring import Wiring
 
-_ATTEMPT_BUCKETS_S = (2, 3, 4, 5, 6, 8, 10, 12, 15)
+_ATTEMPT_BUCKETS_S = (5, 10, 15)  # an event gives no finer duration
 
 routes = web.RouteTableDef()
 
@@ -39,7 +40,7 @@ class Metrics(Collector):
         """The present state."""
         wiring = self._wiring
         checks = GaugeMetricFamily("heartlatch_healthy", "Whether a part works.", labels=["part"])
-        for part, works in _checks(wiring).items():
+        for part, works in daemon_health.checks(wiring).items():
             checks.add_metric([part], works)
         alarms = GaugeMetricFamily("heartlatch_alarm", "An alarm that is raised.", labels=["door", "alarm"])
         for name, door in wiring.doors.items():
@@ -73,24 +74,10 @@ METRICS = web.AppKey("metrics", Metrics)
 @routes.get("/health")
 async def health(request: web.Request) -> web.Response:
     """200 while decisions can be made and recorded, and 503 otherwise."""
-    checks = _checks(request.app[WIRING])
-    sound = checks["store"] and checks["audit"]
-    status = "ok" if all(checks.values()) else "degraded" if sound else "failing"
-    return web.json_response({"status": status} | checks, status=200 if sound else 503)
+    report = daemon_health.health(request.app[WIRING])
+    return web.json_response(report, status=503 if report["status"] == "failing" else 200)
 
 
 @routes.get("/metrics")
 async def _metrics(request: web.Request) -> web.Response:
     return web.Response(body=generate_latest(request.app[METRICS].registry), content_type="text/plain")
-
-
-def _checks(wiring: Wiring) -> dict[str, bool]:
-    host = wiring.host
-    return {
-        "store": host.current,
-        "audit": not any("audit_failed" in door.lock.latch.alarms for door in wiring.doors.values()),
-        "clock": host.clock.now().trusted,
-        "broker": host.publisher.fresh or not wiring.config.mqtt,
-        "site": not host.uplink or host.uplink.connected,
-        "sensors": all(sensor.connected for sensor in wiring.sensors.values() if sensor.settings.serial),
-    }

@@ -1,6 +1,8 @@
 // The daemon's API, as docs/api.md describes it.
 
 const RETRY_MS = 1000;
+const TICKET_MS = 2000;
+const ANSWER_MS = 8000;
 
 /** Fires "ended" when the daemon no longer knows this browser. */
 export const login = new EventTarget();
@@ -11,14 +13,31 @@ export function query(values) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-/** A browser would take "." and ".." for steps in the path; the daemon ignores the space that prevents it. */
-export const personPath = (name) => `people/${encodeURIComponent(name).replace(/^\.\.?$/, "$&%20")}`;
+/**
+ * Takes an id or a name.
+ * A browser would take "." and ".." for steps in the path; the daemon ignores the space that prevents it.
+ */
+export const personPath = (who) => `people/${encodeURIComponent(who).replace(/^\.\.?$/, "$&%20")}`;
 
 export async function call(method, path, body, signal) {
   return (await send(method, path, body, signal)).json();
 }
 
 export const get = (path, signal) => call("GET", path, undefined, signal);
+
+/** A call that the daemon drops unless it can act on it within two seconds of now. */
+export async function callNow(method, path) {
+  const explain = (text) => (error) => Promise.reject(error.name === "TimeoutError" ? new Error(text) : error);
+  const { ticket } = await call("POST", "tickets", undefined, AbortSignal.timeout(TICKET_MS)).catch(
+    explain("The daemon did not answer in time, so nothing was done."),
+  );
+  return call(method, path + query({ ticket }), undefined, AbortSignal.timeout(ANSWER_MS)).catch(
+    explain("The daemon did not answer. The request has expired, and will not be carried out later."),
+  );
+}
+
+/** An error from the daemon. `needs` names the parameter that would overrule it, if one would. */
+const refusal = ({ error, needs }) => Object.assign(new Error(error), { needs });
 
 /** A call that reports its progress line by line. Resolves to its last line. */
 export async function follow(path, body, onProgress, signal) {
@@ -30,7 +49,7 @@ export async function follow(path, body, onProgress, signal) {
     const lines = (unfinished + piece.value).split("\n");
     unfinished = lines.pop();
     for (const line of lines.map((text) => JSON.parse(text))) {
-      if (line.error) throw new Error(line.error);
+      if (line.error) throw refusal(line);
       if (!line.progress) return line;
       onProgress(line.progress);
     }
@@ -60,8 +79,5 @@ async function send(method, path, body, signal) {
   );
   if (response.ok) return response;
   if (response.status === 401 && method + path !== "POSTlogin") login.dispatchEvent(new Event("ended"));
-  const { error } = await response
-    .json()
-    .catch(() => ({ error: `The request failed (${response.status}).` }));
-  throw new Error(error);
+  throw refusal(await response.json().catch(() => ({ error: `The request failed (${response.status}).` })));
 }

@@ -1,6 +1,6 @@
 // The card of a door or of a spare sensor. It changes in place, so that it keeps the keyboard's focus.
 
-import { call } from "./api.js";
+import { call, callNow } from "./api.js";
 import { fill, h, say } from "./dom.js";
 import { icon } from "./icons.js";
 import { live } from "./live.js";
@@ -31,7 +31,7 @@ export function switchLockdown(on, door) {
         verb: "End lockdown",
         tone: "primary",
       };
-  confirm(question, () => call(on ? "PUT" : "DELETE", path));
+  confirm(question, () => (on ? call("PUT", path) : callNow("DELETE", path)));
 }
 
 function unlock(door) {
@@ -41,7 +41,7 @@ function unlock(door) {
     verb: "Unlock",
     tone: "primary",
   };
-  confirm(question, () => call("POST", `doors/${door}/unlock`).then(() => toast(`Unlocked ${door}.`)));
+  confirm(question, () => callNow("POST", `doors/${door}/unlock`).then(() => toast(`Unlocked ${door}.`)));
 }
 
 /** Returns the element, and `update` to bring it in line with `live`. */

@@ -9,11 +9,16 @@ import { link } from "./routes.js";
 import { dialog, empty } from "./widgets.js";
 import { EVENT_TYPES, evidence, headline, joined, moment, reasonLabel, reasonStory } from "./words.js";
 
-export const personLink = (name) => h("a", { href: link("person", { name }) }, name);
+const ERASED = "an erased person";
+
+export const personLink = ({ id, name }) =>
+  name === ERASED ? h("span.muted", name) : h("a", { href: link("person", { id }) }, name);
 
 /** Whom an event concerns. A badge that no heartbeat has confirmed is only a claim. */
-export const subject = ({ person, claim }) =>
-  person ? personLink(person) : claim && [personLink(claim), h("span.muted", "’s badge")];
+export const subject = ({ person, person_id, claim, claim_id }) =>
+  person
+    ? personLink({ id: person_id, name: person })
+    : claim && [personLink({ id: claim_id, name: claim }), h("span.muted", "’s badge")];
 
 export const eventList = (events) =>
   events.length ? h("ol.events", events.map(eventItem)) : empty("Nothing has happened yet.");
@@ -34,6 +39,7 @@ export function eventItem(event) {
           event.door,
           event.actor,
           event.event_type === "grant" && evidence(event),
+          event.event_type === "alarm" && event.detail,
         ),
       ),
     ),
@@ -54,7 +60,7 @@ async function explain(event) {
     h("p", reasonStory(event.reason), " ", event.detail),
     beats,
   ).classList.add("wide");
-  if (!event.beats) return;
+  if (!event.seconds) return;
   try {
     const denial = await get(`denials/${event.id}`);
     const figure = pile(

@@ -1,7 +1,7 @@
 // What surrounds every page: the navigation, and warnings that concern the whole host.
 
 import { call, login } from "./api.js";
-import { fill, h } from "./dom.js";
+import { fill, h, say } from "./dom.js";
 import { icon } from "./icons.js";
 import { live, watch } from "./live.js";
 import { currentRoute, link } from "./routes.js";
@@ -22,6 +22,7 @@ export function shell(operator, main, signal) {
       "header.sidebar",
       brand(),
       navigation(signal),
+      version(signal),
       h(
         "button.quiet.account",
         { onclick: logOut, "aria-label": `Log out ${operator}` },
@@ -44,6 +45,12 @@ function navigation(signal) {
   addEventListener("hashchange", mark, { signal });
   mark();
   return h("nav", { "aria-label": "Sections" }, links);
+}
+
+function version(signal) {
+  const element = h("small.version.muted");
+  watch(signal, () => say(element, live.version ? `Version ${live.version}` : ""));
+  return element;
 }
 
 function warnings(signal) {

@@ -99,6 +99,14 @@ export function dialog(title, ...content) {
   return element;
 }
 
+/** Do `act`, which takes whether it is confirmed. If the daemon wants that, show its reason and ask. */
+export function confirmingIfAsked(title, act) {
+  return act(false).catch((error) => {
+    if (error.needs !== "confirm") throw error;
+    confirm({ title, text: error.message, verb: "Go on" }, () => act(true));
+  });
+}
+
 /** Ask before an act that matters, and do it if the operator agrees. */
 export function confirm({ title, text, verb, tone = "danger" }, act) {
   const cancel = h("button", { type: "button", autofocus: true, onclick: () => element.close() }, "Cancel");

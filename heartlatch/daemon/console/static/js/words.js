@@ -54,8 +54,9 @@ export function headline({ event_type: type, reason }) {
 export const count = (number, one, many = `${one}s`) =>
   `${number.toLocaleString()} ${number === 1 ? one : many}`;
 
+/** A trial gives exact figures, and an event only its rounded duration. */
 export const evidence = ({ beats, seconds }) =>
-  beats ? `${count(beats, "beat")} in ${seconds.toFixed(1)} s` : null;
+  beats ? `${count(beats, "beat")} in ${seconds.toFixed(1)} s` : seconds ? `within ${seconds} s` : null;
 
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 

@@ -21,7 +21,7 @@ export default async function audit(values, signal) {
     { oninput: search, onsubmit: (event) => event.preventDefault() },
     field("Event", select("event_type", [["", "Any"], ...types], values.event_type)),
     field("Door", input("door", { value: values.door, list: "doors", placeholder: "Any" })),
-    field("Person", input("person", { value: values.person, placeholder: "Exact name" })),
+    field("Person", input("person", { value: values.person, placeholder: "Whole name" })),
     field("From", input("from", { type: "date", value: values.from })),
     field("To", input("to", { type: "date", value: values.to })),
     h(

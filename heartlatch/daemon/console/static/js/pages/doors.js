@@ -83,8 +83,22 @@ function latestEvents(signal) {
     }
   }
 
-  const catchUp = () => get(`audit?local=true&limit=${LATEST}`, signal).then(({ events }) => add(events.reverse()));
-  watch(signal, (events) => (events ? add(events) : catchUp()));
-  catchUp();
+  /** Fetch what was missed, and draw the list anew if someone in it has been renamed or erased. */
+  async function catchUp() {
+    const { events } = await get(`audit?local=true&limit=${LATEST}`, signal);
+    const names = ({ person, claim }) => joined(person, claim);
+    if (shown.some((old) => events.some((event) => event.id === old.id && names(event) !== names(old)))) {
+      shown = [];
+      fill(list);
+    }
+    add(events.reverse());
+  }
+
+  let revision = null;
+  watch(signal, (events) => {
+    if (events) add(events);
+    if (!events || revision !== live.revision) catchUp();
+    revision = live.revision;
+  });
   return list;
 }

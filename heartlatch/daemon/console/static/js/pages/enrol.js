@@ -7,7 +7,7 @@ import { monitor, progressBar } from "../monitor.js";
 import { gauge, pile } from "../pile.js";
 import { daysEnrolled, profileFields, readProfile } from "../profile.js";
 import { go, link } from "../routes.js";
-import { card, checkbox, field, form, heading, notice, select } from "../widgets.js";
+import { card, checkbox, confirm, field, form, heading, notice, select } from "../widgets.js";
 import { count, evidence, reasonStory } from "../words.js";
 
 const STEPS = ["Person", "Recording", "Trial touch"];
@@ -16,11 +16,15 @@ const LENGTHS = [
   ["30", "30 s"],
   ["15", "15 s (quick)"],
 ];
+const OVERRULING = {
+  confirm: { title: "This changes whom a door allows", verb: "Go on" },
+  force: { title: "This seems to be someone else", verb: "It is them: record again" },
+};
 const CONSENT =
   "They agree to their heartbeat being stored to open doors, and know that they can have it erased.";
 
-export default async function enrol({ person: name }, signal) {
-  const known = name && (await get(personPath(name), signal));
+export default async function enrol({ person: who }, signal) {
+  const known = who && (await get(personPath(who), signal));
   const steps = STEPS.map((label) => h("li", label));
   const stage = h("div.stack", { tabindex: -1 });
   const details = detailsForm(known, record);
@@ -67,12 +71,14 @@ export default async function enrol({ person: name }, signal) {
     } catch (error) {
       if (during.aborted) return;
       ask();
-      throw error;
+      if (!error.needs) throw error;
+      const again = async () => void record(sensor, { ...sitting, [error.needs]: true });
+      confirm({ ...OVERRULING[error.needs], text: error.message }, again);
     }
   }
 
   async function trial(sensor, enrolled, beats) {
-    const [during, bar, { person }] = [begin(2), progressBar("touch yet"), enrolled];
+    const [during, bar, { person, person_id: id }] = [begin(2), progressBar("touch yet"), enrolled];
     const advice = h(
       "p.muted",
       "Have them let go, then hold on again as they would at the door. No door opens.",
@@ -80,10 +86,10 @@ export default async function enrol({ person: name }, signal) {
     const touch = card("Trial touch", advice, monitor(sensor, during), bar.element);
     const actions = h(
       "div.actions",
-      h("a.button", { href: link("person", { name: person }) }, "Skip the trial"),
+      h("a.button", { href: link("person", { id }) }, "Skip the trial"),
     );
     fill(stage, enrolledNotices(enrolled), panels(touch, beats), actions);
-    const outcome = await follow(`sensors/${sensor}/trial`, { person }, bar.show, during).catch((error) => ({
+    const outcome = await follow(`sensors/${sensor}/trial`, { person: id }, bar.show, during).catch((error) => ({
       error,
     }));
     if (during.aborted) return;
@@ -94,8 +100,8 @@ export default async function enrol({ person: name }, signal) {
     fill(
       actions,
       h("button", { onclick: () => trial(sensor, enrolled, beats) }, "Try again"),
-      h("button", { onclick: () => go(link("enrol", { person })) }, "Record again"),
-      h("a.button.primary", { href: link("person", { name: person }) }, "Finish"),
+      h("button", { onclick: () => go(link("enrol", { person: id })) }, "Record again"),
+      h("a.button.primary", { href: link("person", { id }) }, "Finish"),
     );
     if (firstDay) actions.before(secondDay(person));
   }
@@ -118,7 +124,7 @@ function detailsForm(known, record) {
   ]);
   const submit = (values) =>
     record(values.sensor, {
-      person: known ? { name: known.name } : readProfile(values),
+      person: known ? { id: known.id, name: known.name } : readProfile(values),
       seconds: Number(values.seconds),
       new: !known,
       replace: "replace" in values,

@@ -45,7 +45,7 @@ export default async function people({ search }, signal) {
 }
 
 const row = (person) => [
-  personLink(person.name),
+  personLink(person),
   status(person),
   person.badge,
   person.groups.map((group) => chip(group)),
@@ -53,16 +53,16 @@ const row = (person) => [
 ];
 
 function oftenDenied(found) {
-  const item = ({ name, denied, attempts, since }) =>
+  const item = ({ id, name, denied, attempts, since }) =>
     h(
       "li",
       h("span.badge.warn", icon("pulse")),
       h(
         "div",
-        h("strong", personLink(name)),
+        h("strong", personLink({ id, name })),
         h("small", `Denied ${denied} of ${attempts} times since ${day(since)}`),
       ),
-      h("a.button.small", { href: link("enrol", { person: name }) }, "Enrol again"),
+      h("a.button.small", { href: link("enrol", { person: id }) }, "Enrol again"),
     );
   return card("Often denied", h("ul.events", found.map(item)));
 }

@@ -4,16 +4,16 @@ import { eventList } from "../events.js";
 import { icon } from "../icons.js";
 import { daysEnrolled, profileFields, readProfile, status } from "../profile.js";
 import { go, link } from "../routes.js";
-import { card, confirm, field, form, heading, input, notice, toast } from "../widgets.js";
+import { card, confirm, confirmingIfAsked, field, form, heading, input, notice, toast } from "../widgets.js";
 import { count, joined, moment } from "../words.js";
 
-export default async function personPage({ name = "" }, signal) {
-  const path = personPath(name);
+export default async function personPage({ name = "", id = name }, signal) {
+  const path = personPath(id);
   const [person, { events }] = await Promise.all([
     get(path, signal),
-    get(`audit${query({ person: name, limit: 8 })}`, signal),
+    get(`audit${query({ person: id, limit: 8 })}`, signal),
   ]);
-  const again = link("enrol", { person: name });
+  const again = link("enrol", { person: person.id });
   const toggle = () =>
     change(person, { suspended: !person.suspended }, person.suspended ? "Resumed" : "Suspended");
   return [
@@ -37,20 +37,33 @@ export default async function personPage({ name = "" }, signal) {
         "div.stack",
         card("Profile", profileForm(person)),
         card(["Enrolments", h("a.more", { href: again }, "Add one")], h("ol.events", enrolments(person))),
+        person.consents.length > 0 && card("History of consent", h("ol.events", consents(person))),
       ),
       card(
-        ["Latest events", h("a.more", { href: link("audit", { person: name }) }, "See all")],
+        ["Latest events", h("a.more", { href: link("audit", { person: person.name }) }, "See all")],
         eventList(events),
       ),
     ),
   ];
 }
 
-async function change(person, changes, done) {
-  const { name } = await call("PATCH", personPath(person.name), changes);
-  toast(`${done} ${name}.`);
-  go(link("person", { name }));
+function change({ id }, changes, done) {
+  return confirmingIfAsked("This changes whom a door allows", async (confirm) => {
+    const { name } = await call("PATCH", personPath(id) + query({ confirm }), changes);
+    toast(`${done} ${name}.`);
+    go(link("person", { id }));
+  });
 }
+
+const consents = (person) =>
+  person.consents.toReversed().map(({ text, time, actor }) =>
+    h(
+      "li",
+      h("span.badge.plain", icon(text ? "check" : "cross")),
+      h("div", h("strong", text ?? "Withdrawn"), actor && h("small", `Recorded by ${actor}`)),
+      time && h("time", { datetime: time }, moment(time)),
+    ),
+  );
 
 function profileForm(person) {
   const date = (label, name) => field(label, input(name, { type: "date", value: person[name] }));
@@ -80,9 +93,10 @@ function profileForm(person) {
 }
 
 function enrolments(person) {
+  const text = "Its beats are deleted for good, and so is whatever doors have learned from it.";
   const drop = (id) =>
-    confirm({ title: "Drop this enrolment?", text: "Its beats are deleted for good.", verb: "Drop" }, () =>
-      call("DELETE", `${personPath(person.name)}/enrolments/${id}`).then(() => go()),
+    confirm({ title: "Drop this enrolment?", text, verb: "Drop" }, () =>
+      call("DELETE", `${personPath(person.id)}/enrolments/${id}`).then(() => go()),
     );
   return person.enrolments.map(({ id, created, sensor, beats, adapted }) =>
     h(
@@ -99,12 +113,15 @@ function enrolments(person) {
   );
 }
 
-function erase({ name }) {
+function erase({ id, name }) {
   const text =
-    "Their heartbeat data is deleted for good. The audit trail keeps their name, and older backups still hold them.";
-  confirm({ title: `Erase ${name}?`, text, verb: "Erase for good" }, async () => {
-    await call("DELETE", personPath(name));
-    toast(`Erased ${name}.`);
-    go(link("people"));
-  });
+    "Their name and heartbeat data are deleted for good. The audit trail keeps their movements as those of " +
+    "an erased person, and backups that were made earlier still hold them.";
+  confirm({ title: `Erase ${name}?`, text, verb: "Erase for good" }, () =>
+    confirmingIfAsked("A door allows this name", async (confirm) => {
+      await call("DELETE", personPath(id) + query({ confirm }));
+      toast(`Erased ${name}.`);
+      go(link("people"));
+    }),
+  );
 }

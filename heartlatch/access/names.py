@@ -1,0 +1,19 @@
+"""How the names of people and groups are compared."""
+
+import unicodedata
+
+EVERYONE = "everyone"
+_JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and in Indic scripts
+
+
+def is_printable(character: str) -> bool:
+    """Whether a character may be shown as it is. Unlike `str.isprintable`, this takes every kind of space."""
+    return character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared, so that case, Unicode form and kind of space do not count."""
+    if not name.isascii():
+        name = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+        name = name.translate(dict.fromkeys(map(ord, _JOINERS)))
+    return " ".join(name.lower().split())

@@ -1,0 +1,128 @@
+"""A database's revocations, and holding its people to them."""
+
+import json
+from collections.abc import Collection, Iterable
+from collections.abc import Set as AbstractSet
+from dataclasses import asdict, replace
+
+import sqlalchemy as sa
+
+from heartlatch.access.people import Listing
+from heartlatch.access.revocations import Kind, Revocation, defies, enforce, limits, taken_away
+from heartlatch.store.database import Database
+from heartlatch.store.profiles import Profiles, batches
+from heartlatch.store.schema import revocations
+from heartlatch.store.vault import Vault
+
+Marks = AbstractSet[tuple[str, bool]]
+"""Which revocations a copy has: the id of each, and whether it is lifted."""
+
+_LOCKDOWNS = Kind.LOCKDOWN, Kind.DOOR_LOCKDOWN
+_OF_ONE_HOST = Kind.DOOR_LOCKDOWN, Kind.ACCOUNT
+
+
+def seal(vault: Vault, revocation: Revocation) -> bytes:
+    """A revocation as it is stored."""
+    return vault.seal(f"revocation {revocation.id}", json.dumps(asdict(revocation)).encode())
+
+
+def unseal(vault: Vault, revocation_id: str, sealed: bytes) -> Revocation:
+    """The reverse of `seal`."""
+    fields = json.loads(vault.unseal(f"revocation {revocation_id}", sealed))
+    return Revocation(**fields | {"kind": Kind(fields["kind"])})
+
+
+def news(theirs: Marks, ours: Marks) -> list[str]:
+    """The ids of the revocations that they have and we lack, or that they have lifted and we have not."""
+    return sorted({id_ for id_, _ in theirs - ours if (id_, True) not in ours})
+
+
+class Revocations:
+    """The methods that take a connection join its transaction."""
+
+    def __init__(self, database: Database, profiles: Profiles) -> None:
+        self._database, self._profiles = database, profiles
+
+    def in_force(self, connection: sa.Connection, *kinds: Kind) -> list[Revocation]:
+        """The revocations of these kinds that have not been lifted."""
+        return [one for one in self._read(connection, revocations.c.kind.in_(kinds)) if not one.lifted]
+
+    def against(self, connection: sa.Connection, *person_ids: str) -> list[Revocation]:
+        """The revocations in force against these people."""
+        return [
+            one for one in self._read(connection, revocations.c.person_id.in_(person_ids)) if not one.lifted
+        ]
+
+    def lockdowns(self) -> list[Revocation]:
+        """The lockdowns in force. The value of each is its door, or "*" for every door."""
+        with self._database.reading() as connection:
+            return self.in_force(connection, *_LOCKDOWNS)
+
+    def put(self, connection: sa.Connection, revocation: Revocation) -> None:
+        """Store a revocation. One that was lifted stays lifted."""
+        stored = connection.scalar(sa.select(revocations.c.lifted).filter_by(id=revocation.id))
+        row = {"lifted": revocation.lifted, "sealed": seal(self._database.vault, revocation)}
+        if stored is None:
+            keys = {"id": revocation.id, "kind": revocation.kind.value, "person_id": revocation.person_id}
+            connection.execute(revocations.insert(), row | keys)
+        elif not stored:
+            connection.execute(revocations.update().filter_by(id=revocation.id), row)
+
+    def lift(self, connection: sa.Connection, lifted: Iterable[Revocation]) -> None:
+        """End these revocations, for good."""
+        for revocation in lifted:
+            self.put(connection, replace(revocation, lifted=True))
+
+    def record_change(
+        self, connection: sa.Connection, before: Listing, after: Listing | None, *, lifting: bool = True
+    ) -> None:
+        """Revoke what an operator's change takes from a person, and lift what it gives back."""
+        standing = self.against(connection, before.person.id)
+        self.lift(connection, (one for one in standing if lifting and after and defies(after, one)))
+        for revocation in {*taken_away(before, after), *(limits(after.person) if after else ())} - {
+            *standing
+        }:
+            self.put(connection, revocation)
+
+    def enforce(self, connection: sa.Connection, person_ids: Collection[str]) -> int:
+        """Take from these people whatever has been revoked. Returns how many of them lost something."""
+        standing, count = self.against(connection, *person_ids), 0
+        for person_id in {one.person_id or "" for one in standing}:
+            if listing := self._profiles.get(connection, person_id):
+                left = enforce(listing, (one for one in standing if one.person_id == person_id))
+                if left != listing:
+                    self._profiles.reduce(connection, person_id, left)
+                    count += 1
+        return count
+
+    def marks(self, *, shared: bool = False) -> Marks:
+        """Which revocations are here. `shared` leaves out those that concern only one host of a site."""
+        query = sa.select(revocations.c.id, revocations.c.lifted)
+        with self._database.reading() as connection:
+            rows = connection.execute(
+                query.where(revocations.c.kind.not_in(_OF_ONE_HOST)) if shared else query
+            )
+            return {(id_, lifted) for id_, lifted in rows}
+
+    def get(self, ids: list[str]) -> list[Revocation]:
+        """The revocations that have these ids."""
+        with self._database.reading() as connection:
+            return [
+                one for some in batches(ids) for one in self._read(connection, revocations.c.id.in_(some))
+            ]
+
+    def adopt(self, arrivals: list[Revocation]) -> int:
+        """Take over and enforce another copy's revocations. Returns how many people lost something."""
+        by_id, count = {one.id: one for one in arrivals}, 0
+        for ids in batches(sorted(by_id, key=lambda id_: not by_id[id_].lifted)):  # lifts first
+            with self._database.writing(revise=True) as connection:
+                for id_ in ids:
+                    self.put(connection, by_id[id_])
+                count += self.enforce(connection, {by_id[id_].person_id or "" for id_ in ids})
+        if count:
+            self._database.scrub(patience=0.2)
+        return count
+
+    def _read(self, connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Revocation]:
+        rows = connection.execute(sa.select(revocations.c.id, revocations.c.sealed).where(which))
+        return [unseal(self._database.vault, *row) for row in rows]

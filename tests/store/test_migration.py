@@ -1,0 +1,184 @@
+"""What the first release stored opens whole. `v0001/make.py` says what the files hold."""
+
+import json
+import signal
+import sqlite3
+import subprocess
+import sys
+import tarfile
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from heartlatch.access.playback import hear
+from heartlatch.daemon.console.accounts import Accounts
+from heartlatch.errors import StoreError
+from heartlatch.store import Store, examine, schema
+from heartlatch.store.audit import Search
+from heartlatch.store.backup import restore
+from heartlatch.store.chains import BrokenChainError
+from heartlatch.store.postgres import SiteSettings
+from tests.daemon.sites import touch
+from tests.rig import ALICE, BOB, LAB, Daemon, Postgres, SyntheticPerson, until
+
+ERASED = "an erased person"
+UNCHANGED = ("id", "time", "event_type", "reason", "door", "sensor", "actor")
+
+
+@pytest.fixture
+def old(tmp_path):
+    with tarfile.open(Path(__file__).with_name("v0001") / "stores.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def at_doors(records):
+    """How many records at doors each person has."""
+    return Counter(
+        one["person"] or one["claim"]
+        for one in records.audit.export(Search())
+        if one["door"] and one["sensor"]
+    )
+
+
+def assert_whole(records, trail_file):
+    assert sum(1 for _ in records.audit.verify()) == records.audit.count()
+    now = {event["id"]: event for event in records.audit.export(Search())}
+    for before in json.loads(trail_file.read_text()):
+        assert [now[before["id"]].get(key) for key in UNCHANGED] == [before.get(key) for key in UNCHANGED]
+    assert {(event["beats"], event["seconds"]) for event in now.values()} == {(None, None), (None, 5)}
+    with records.database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def assert_alone_is_whole(old):
+    with Store.open(old / "alone") as store:
+        examine(store.database)
+        assert_whole(store, old / "alone.json")
+        assert at_doors(store) == {"alice": 2500, "bob": 5, "dora": 10, ERASED: 50}
+        alice = store.people.get("alice")
+        assert (alice.person.badge, [entry.adapted for entry in alice.entries]) == ("70011001", [False, True])
+        assert [one.text for one in alice.person.consents] == ["Signed by alicia"]
+        assert len(store.traces.of([alice.person.id])[alice.person.id]) == 2
+        assert store.people.get("bob").person.suspended
+        assert store.lockdowns() == ["back"]
+        assert store.notes.get("lockouts")[f"person/{store.people.get('dora').person.id}"][0] == 9
+        assert Accounts(store).with_password("olga", "correct horse battery")
+        assert Accounts(store).with_token((old / "token").read_text())
+        assert not store.notes.get("alarms")
+
+
+def test_a_store_opens_whole_and_no_longer_reveals_badges_or_the_erased(old):
+    assert_alone_is_whole(old)
+    files = b"".join(file.read_bytes() for file in (old / "alone").iterdir())
+    assert (b"Quentin" in files, b"7001100" in files, b"4.83" in files, b"alicia" in files) == (False,) * 4
+    with Store.open(old / "alone") as store:
+        changes = [
+            event["detail"]
+            for event in store.audit.export(Search("admin", person="alice"))
+            if "detail" in event
+        ]
+        assert changes == ["name=alice (was alicia)"]
+        assert store.people.get("John Smith").person.id != store.people.get("john smith").person.id
+        with pytest.raises(StoreError, match="could mean any of"):
+            store.people.get("JOHN SMITH")
+
+
+def test_its_people_are_admitted_as_before_and_its_replay_memory_holds(old, start, broker):
+    (old / "alone").rename(old / "state")
+    daemon = start(broker.toml + LAB.replace('"everyone"', '"staff", "bob", "John Smith"'))
+    touches = [ALICE.record(visit=2), ALICE.record(visit=1), BOB.record(visit=1)]
+    touches += [SyntheticPerson(seed).record(visit=1) for seed in (6, 7)]
+    outcomes = [touch(broker, daemon, "lab", recording) for recording in touches]
+    assert outcomes == ["alice", "replay", "suspended", "John Smith", "not_allowed"]
+
+
+def test_a_backup_opens_whole_and_undoes_nothing_that_was_revoked_before_the_upgrade(old):
+    restored = restore(old / "alone", old / "backup.db", None, "test", lambda _: set())
+    reasons = {"Quentin Leaver": "erased", "bob": "suspended", "dora": "badge withdrawn, enrolment dropped"}
+    assert (restored.kept_out, restored.removed) == (reasons, [])
+    restore(old / "new", old / "backup.db", old / "alone/store.key", "test", lambda _: set())
+    with Store.open(old / "new") as store:
+        assert at_doors(store) == {"alice": 1500, "Quentin Leaver": 20, "dora": 10, ERASED: 30}
+        assert sum(1 for _ in store.audit.verify()) > 1560
+        assert (
+            len(hear(ALICE.record().samples, 250).frames)
+            >= len(store.people.enrolments("alice")[0].frames)
+            > 5
+        )
+
+
+KILLED = """
+import os, signal, sys, sqlalchemy
+from pathlib import Path
+from heartlatch.store import Store
+
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "after_cursor_execute")
+def kill(connection, cursor, statement, *_):
+    if statement.strip().startswith(sys.argv[2]):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Store.open(Path(sys.argv[1]))
+"""
+
+
+def test_a_kill_in_mid_migration_loses_nothing(old):
+    for statement in (
+        "CREATE TABLE people",
+        "INSERT INTO audit",
+        "DROP TABLE old_people",
+        "UPDATE alembic_version",
+    ):
+        killed = subprocess.run([sys.executable, "-c", KILLED, old / "alone", statement], check=False)
+        assert killed.returncode == -signal.SIGKILL
+    assert_alone_is_whole(old)
+
+
+@pytest.mark.parametrize(
+    "tampering",
+    [
+        "UPDATE audit SET payload = replace(payload, 'front', 'back'), door = 'back' WHERE number = 99",
+        "UPDATE audit SET payload = 'x' WHERE number = 99",
+        "DELETE FROM audit WHERE number = 99",
+        "DELETE FROM audit WHERE number > 98",
+    ],
+)
+def test_a_trail_that_was_tampered_with_does_not_come_out_sound(old, tampering):
+    with closing(sqlite3.connect(old / "alone/store.db")) as connection:
+        connection.executescript(tampering)
+    with Store.open(old / "alone") as store, pytest.raises(BrokenChainError, match=r"\b9[89]\b"):
+        list(store.audit.verify())
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_a_site_is_upgraded_host_by_host(old, stack, broker, reachable):
+    database = stack.enter_context(Postgres()).start()
+    database.load((old / "site.sql").read_text())
+    hosts = {}
+    for name in ("north", "south"):
+        (folder := old / f"{name}-host").mkdir()
+        (old / name).rename(folder / "state")
+        toml = broker.toml + database.toml(name, old / "site.key") + LAB.replace("lab", name)
+        hosts[name] = stack.enter_context(Daemon(folder, toml))
+    hosts["north"].start().says("site: connected")
+    assert touch(broker, hosts["north"], "north", BOB.record(visit=1)) == "suspended"
+    if not reachable:
+        database.kill()
+    assert touch(broker, hosts["south"].start(), "south", ALICE.record(visit=1)) == "alice"
+    if not reachable:
+        database.start()
+    settings = SiteSettings(database=database.url, key_file=old / "site.key", name="south")
+    with Store.open(hosts["south"].state, settings) as south:
+        hosts["south"].says("site: connected")
+        expected = {"alice": 2408, "bob": 1, ERASED: 6}
+        until(lambda: at_doors(south.site) == expected, what=lambda: at_doors(south.site))
+        assert_whole(south.site, old / "site.json")
+        assert_whole(south, old / "south.json")
+        assert at_doors(south)["alice"] == (1208 if reachable else 8)
+        assert south.own_people.get("bob").person.suspended
+        assert not south.notes.get("alarms")
+    assert not any(text in database.dump() for text in ("Quentin", "alicia", "70011001"))
