@@ -8,6 +8,7 @@ import numpy as np
 from heartlatch.ecg.bands import MAINS_HZ
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.ecg.loops import LoopWatch
+from heartlatch.ecg.pulse import PulseWatch, is_pulse_train
 from heartlatch.ecg.signal import Samples
 
 # Limits for one beat, as shares of its QRS height.
@@ -31,6 +32,7 @@ class Flaw(StrEnum):
     CLIPPING = "clipping"
     ARTIFICIAL = "artificial"
     LOOPED = "looped"
+    PULSE_WAVE = "pulse_wave"
 
     @property
     def advice(self) -> str:
@@ -48,6 +50,7 @@ _ADVICE = {
     Flaw.CLIPPING: "The signal hits the limit of the sensor: keep still, or lower the sensor's gain.",
     Flaw.ARTIFICIAL: "The signal is a machine's waveform, not a heart's: turn off the sensor's test mode.",
     Flaw.LOOPED: "One beat repeats exactly, as no heart does: check what is connected to the sensor.",
+    Flaw.PULSE_WAVE: "This is a pulse wave, not an ECG: use a sensor with electrodes, not an optical one.",
 }
 
 _BETWEEN = slice(SLOTS // 4, SLOTS * 4 // 5)  # the slots clear of both QRS, at any heart rate
@@ -97,6 +100,7 @@ class Inspector:
     def __init__(self, rate: float) -> None:
         self._rate = rate
         self._loop = LoopWatch()
+        self._pulse = PulseWatch(rate)
 
     def inspect(self, samples: Samples, frame: Frame, height: float) -> Flaw | None:
         """The flaw of a frame, given the raw samples behind it and the height of its QRS."""
@@ -104,16 +108,17 @@ class Inspector:
         slow, fast = terms[:_SLOW_TERMS], terms[_SLOW_TERMS:]
         swing, noise = math.sqrt(terms.dot(terms)), math.sqrt(fast.dot(fast))
         looped = self._loop.repeats(frame, height, slow, fast)
+        pulse = self._pulse.is_pulse(samples)
         if _is_square(samples, self._rate):
             return Flaw.ARTIFICIAL
         if swing < PULSE_SWING + PULSE_SWING_PER_NOISE * noise and _is_mirrored(frame, height, noise):
             return Flaw.ARTIFICIAL if noise < PULSE_NOISE else Flaw.NOISE
+        if pulse and swing <= DRIFT_LIMIT:  # heavy drift makes any wave seem slow
+            return Flaw.PULSE_WAVE
         if _is_clipped(samples, self._rate):
             return Flaw.CLIPPING
-        if noise > NOISE_LIMIT:
-            return Flaw.NOISE
-        if swing > DRIFT_LIMIT:
-            return Flaw.DRIFT
+        if noise > NOISE_LIMIT or swing > DRIFT_LIMIT:
+            return Flaw.NOISE if noise > NOISE_LIMIT else Flaw.DRIFT
         return Flaw.LOOPED if looped else None
 
 
@@ -134,12 +139,18 @@ def diagnose(samples: Samples, rate: float) -> Flaw:
         return Flaw.TOO_SHORT
     if np.ptp(samples[-int(0.75 * rate) :]) == 0:
         return Flaw.ARTIFICIAL if _is_periodic(samples - samples[0]) else Flaw.FLAT
-    samples = (samples - samples[0]) / np.ptp(samples)
+    return _diagnose_moving((samples - samples[0]) / np.ptp(samples), rate)
+
+
+def _diagnose_moving(samples: Samples, rate: float) -> Flaw:
+    """The same for a signal that is not flat, scaled to a range of one."""
     power = np.abs(np.fft.rfft((samples - samples.mean()) * np.hanning(len(samples)))) ** 2
     hertz = np.fft.rfftfreq(len(samples), 1 / rate)
     aliases = [abs(mains - rate * round(mains / rate)) for mains in MAINS_HZ]
     if power[np.abs(hertz[:, None] - aliases).min(axis=1) < 2].sum() > 0.5 * power.sum():
         return Flaw.HUM
+    if is_pulse_train(samples, rate):
+        return Flaw.PULSE_WAVE
     if _is_periodic(samples):
         return Flaw.ARTIFICIAL
     if _is_clipped(samples, rate):

@@ -95,9 +95,8 @@ class Tracker:
         if self._touching:
             flaws = Counter(flaw for flaw in self._flaws if flaw)
             return flaws.most_common(1)[0][0] if 2 * flaws.total() >= len(self._flaws) > 0 else None
-        if contact.is_dawning(self._odds):
-            return Flaw.TOO_SHORT
-        return diagnose(self._window.between(self._window.start, self._window.end), self.rate)
+        flaw = diagnose(self._window.between(self._window.start, self._window.end), self.rate)
+        return Flaw.TOO_SHORT if flaw is not Flaw.PULSE_WAVE and contact.is_dawning(self._odds) else flaw
 
     def push(self, block: Samples) -> list[Sign]:
         """Take the next samples, in which NaN is a lead-off."""

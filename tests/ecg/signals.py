@@ -22,6 +22,17 @@ def heart(seconds=12.0, rate=250.0, *, waves=USUAL, rr=0.8, variability=0.03, no
     return samples + random.normal(0, noise, len(samples)), peaks
 
 
+def pulse_wave(seconds=20.0, rate=250.0, *, rise=0.12, rr=0.8, seed=0):
+    """A finger's pulse: it rises in so many seconds, and drains away under a smaller reflected wave."""
+    random = np.random.default_rng(seed)
+    feet = np.cumsum(rr * random.normal(1, 0.03, int(seconds / rr) + 5)) - 2 * rr
+    lag = np.arange(int(seconds * rate)) / rate - feet[:, None]
+    filling = np.sin(np.pi / 2 * (lag / rise).clip(0, 1)) ** 2 * np.exp(-np.maximum(lag - rise, 0) / 0.25)
+    reflected = 0.2 * np.exp(-0.5 * ((lag - rise - 0.25) / 0.05) ** 2)
+    samples = random.normal(1, 0.05, len(feet)) @ (filling + reflected)
+    return samples + random.normal(0, 0.004, len(samples))
+
+
 def coloured(count, slope, seed=0):
     """Noise of unit power: white at slope 0, pink at 0.5, brown at 1."""
     spectrum = np.fft.rfft(np.random.default_rng(seed).standard_normal(count))
