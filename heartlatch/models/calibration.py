@@ -49,7 +49,7 @@ class Calibration:
         if (count := min(len(set(column)) for column in people.T)) < MIN_PEOPLE:
             raise HeartlatchError(
                 f"Calibration needs {MIN_PEOPLE} people with usable recordings, and there are {count}. "
-                "The present thresholds stay in force."
+                "Names that share a heartbeat count as one. The present thresholds stay in force."
             )
         order = np.argsort(scores)[::-1]
         ranked, people = np.asarray(scores, float)[order], people[order]

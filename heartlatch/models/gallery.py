@@ -9,6 +9,7 @@ import numpy as np
 from heartlatch.ecg.frames import Frame
 from heartlatch.models.calibration import Calibration
 from heartlatch.models.encoder import Encoder, Floats, compare
+from heartlatch.models.hearts import distinct_hearts
 from heartlatch.models.matcher import (
     IDENTIFY_FALSE_ACCEPT,
     VERIFY_FALSE_ACCEPT,
@@ -27,7 +28,10 @@ CONFIDENT_FALSE_ACCEPT = 1e-4  # for a match to be learned from
 HOPELESS_BEATS, HOPELESS_RATE = 10, 0.3  # by then, a score that so many strangers reach no longer recovers
 
 LIKENESS_QUANTILE = 0.9
-LIKENESS_PEOPLE = (6, 300)  # the fewest that say anything of a site, and the most that are compared
+LIKENESS_HEARTS = 6  # the fewest that say anything of a site
+# A gallery is rebuilt whenever someone is enrolled, so a large one is judged from a sample.
+LIKENESS_NAMES = 300
+MOST_COMPARISONS = 300_000  # in the search for lookalikes; a few milliseconds
 
 _NO_MATCH = Verdict("no_match")
 _TOO_FEW = Verdict("poor_signal", detail="Too few steady heartbeats: keep still, and hold on for longer.")
@@ -57,9 +61,10 @@ class LearnedGallery(Gallery):
         self._owners, self._firsts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
         self._rows = np.concatenate([*usable.values()] or [np.zeros((0, 1), np.float32)])
         self._spans = dict(zip(usable, map(slice, self._firsts, self._firsts + sizes), strict=True))
-        self.likeness = _likeness(self._rows[self._firsts, :-1])
+        self.likeness = _likeness(list(usable.values())[:: len(usable) // LIKENESS_NAMES + 1], calibration)
         # A sensor that blurs what tells people apart makes the enrolled alike, just as it does strangers.
-        self._shift = max(0.0, self.likeness - calibration.likeness)
+        self.shift = max(0.0, self.likeness - calibration.likeness)
+        self._chances = self._count_chances()
 
     def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
         """How close the frames are to each person; empty if the gate accepts no beat."""
@@ -87,7 +92,7 @@ class LearnedGallery(Gallery):
         if not len(own := self._rows_of(name)):
             return []
         scores = compare(own[:, :-1], self._rows[:, :-1]).max(axis=0) - self._rows[:, -1]
-        close = np.unique(self._owners[scores >= self._threshold(IDENTIFY_FALSE_ACCEPT, self._rows)])
+        close = np.unique(self._owners[scores >= self._threshold(IDENTIFY_FALSE_ACCEPT, self._chances)])
         return [self._names[owner] for owner in close if self._names[owner] != name]
 
     def _probes(self, takes: Sequence[Sequence[Frame]], fewest: int) -> list[_Probe | None]:
@@ -113,11 +118,12 @@ class LearnedGallery(Gallery):
         best, rate = float(evidence.max()), question.false_accept
         if rate is None:
             rate = IDENTIFY_FALSE_ACCEPT if question.claim is None else VERIFY_FALSE_ACCEPT
-        threshold = self._threshold(rate, rows)
+        chances = self._chances if question.claim is None else len(rows)
+        threshold = self._threshold(rate, chances)
         if best >= threshold:
             person = self._winner(evidence, threshold) if question.claim is None else question.claim
             if person is not None:
-                confident = best >= self._threshold(min(rate, CONFIDENT_FALSE_ACCEPT), rows)
+                confident = best >= self._threshold(min(rate, CONFIDENT_FALSE_ACCEPT), chances)
                 return Verdict("match", person, confident=confident, score=best, threshold=threshold)
         hopeless = probe.beats >= HOPELESS_BEATS and best < self._calibration.threshold(HOPELESS_RATE)
         return Verdict("no_match", score=best, threshold=threshold) if final or hopeless else None
@@ -125,9 +131,29 @@ class LearnedGallery(Gallery):
     def _rows_of(self, name: str) -> Floats:
         return self._rows[self._spans.get(name, slice(0))]
 
-    def _threshold(self, rate: float, rows: Floats) -> float:
-        """Every signature is another chance for a stranger, so they share the rate."""
-        return self._calibration.threshold(rate / len(rows)) + self._shift
+    def _threshold(self, rate: float, chances: float) -> float:
+        """The score to ask for when a stranger has this many signatures to match, which share the rate."""
+        return self._calibration.threshold(rate / chances) + self.shift
+
+    def _count_chances(self) -> float:
+        """How many signatures a stranger could match without a badge, if lookalikes count as one together.
+
+        Nobody who has a lookalike is admitted that way, so the rate still holds. A lower count lowers the
+        threshold and may reveal more lookalikes, so it is repeated until it settles.
+        """
+        chances = float(len(self._rows))
+        if len(self._names) < 2:
+            return chances
+        step = len(self._rows) ** 2 // MOST_COMPARISONS + 1
+        sample = self._rows[::step]
+        scores = compare(self._rows[:, :-1], sample[:, :-1]) - sample[:, -1]
+        scores[self._owners[:, None] == self._owners[::step]] = -np.inf
+        while True:
+            lookalikes = step * (scores >= self._threshold(IDENTIFY_FALSE_ACCEPT, chances)).sum(axis=1)
+            fewer = max(1.0, float(np.sum(1 / (1 + lookalikes))))
+            if fewer >= chances:
+                return chances
+            chances = fewer
 
     def _winner(self, evidence: Floats, threshold: float) -> str | None:
         """The closest person, unless someone else could be meant."""
@@ -140,9 +166,11 @@ class LearnedGallery(Gallery):
         return dict(zip(self._names, np.maximum.reduceat(scores, self._firsts).tolist(), strict=True))
 
 
-def _likeness(signatures: Floats) -> float:
-    """A high score between two different people of these, if there are enough to tell."""
-    if len(signatures) < LIKENESS_PEOPLE[0]:
+def _likeness(templates: Sequence[Template], calibration: Calibration) -> float:
+    """A high score between two different hearts of these, if there are enough to tell."""
+    if len(templates) < LIKENESS_HEARTS:
         return -np.inf
-    sample = signatures[:: len(signatures) // LIKENESS_PEOPLE[1] + 1]
-    return float(np.quantile(compare(sample, sample)[np.triu_indices(len(sample), 1)], LIKENESS_QUANTILE))
+    hearts = np.array([templates[first][0, :-1] for first in distinct_hearts(templates, calibration)])
+    if len(hearts) < LIKENESS_HEARTS:
+        return -np.inf
+    return float(np.quantile(compare(hearts, hearts)[np.triu_indices(len(hearts), 1)], LIKENESS_QUANTILE))

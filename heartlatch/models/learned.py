@@ -16,6 +16,7 @@ from heartlatch.models.calibration import Calibration
 from heartlatch.models.encoder import Encoder, unit
 from heartlatch.models.enrolment import Enrolment, standardised
 from heartlatch.models.gallery import LearnedGallery
+from heartlatch.models.hearts import distinct_hearts
 from heartlatch.models.matcher import Template
 from heartlatch.models.portrait import Portrait
 
@@ -25,6 +26,7 @@ SAME_SHAPE = 0.5  # the cosine below which enrolments show another lead or polar
 ATTEMPT_S = 15.0
 
 _SITE_PEOPLE = 300  # more add time to a calibration, and little certainty
+_MOST_NAMES = 3000  # that are searched for copies of a heart, which takes memory by their square
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,12 +83,15 @@ class LearnedMatcher:
     def calibrated(self, people: Mapping[str, Sequence[Enrolment]]) -> Calibration:
         """A calibration from a site's own people, to be given to `LearnedMatcher(calibration=...)`.
 
-        The frames of each person's enrolments are replayed as attempts under everyone else's name. Nobody may
-        be there under two names. Fewer than `calibration.MIN_PEOPLE` raise a HeartlatchError. No site has
-        the pairs to see far into the tail, so its slope is never taken to be gentler than the present one.
+        The frames of each person's enrolments are replayed as attempts under everyone else's name. A heart
+        under several names counts once, and fewer than `calibration.MIN_PEOPLE` hearts raise a HeartlatchError.
+        No site has the pairs to see far into the tail, so its slope is never taken to be gentler than the
+        present one.
         """
-        chosen = sorted(people)[:: len(people) // _SITE_PEOPLE + 1]
-        templates = {name: self.template(people[name]) for name in chosen}
+        names = sorted(people)[:: len(people) // _MOST_NAMES + 1]
+        hearts = self._one_name_each({name: self.template(people[name]) for name in names})
+        chosen = list(hearts)[:: len(hearts) // _SITE_PEOPLE + 1]
+        templates = {name: hearts[name] for name in chosen}
         attempts = {name: [_one_attempt(one.frames) for one in people[name]] for name in chosen}
         strangers = self.strangers(templates, attempts)
         site = Calibration.fit(strangers.scores, strangers.pairs, strangers.likeness)
@@ -105,6 +110,13 @@ class LearnedMatcher:
             if name != visitor
         }
         return Strangers(list(found.values()), [key[:2] for key in found], gallery.likeness)
+
+    def _one_name_each(self, templates: Mapping[str, Template]) -> dict[str, Template]:
+        """The usable templates, with each heart under its first name only."""
+        usable = [(name, template) for name, template in templates.items() if len(template)]
+        shift = self.gallery(templates).shift
+        firsts = distinct_hearts([template for _, template in usable], self.calibration, shift)
+        return dict(usable[first] for first in firsts)
 
 
 @cache
