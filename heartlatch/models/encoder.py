@@ -22,6 +22,7 @@ FOREIGN_FROM, FOREIGN_SLOPE, FOREIGN_MOST = 3.0, 0.4, 0.22
 BLUR_FROM, BLUR_SLOPE, BLUR_SHARE = 0.25, 2.5, 0.25
 
 _WAVES = [(start <= TIMES_S) & (end > TIMES_S) for start, end in ((-1, -0.06), (-0.1, 0.08), (0.04, 1))]
+QRS = _WAVES[1]  # which of `TIMES_S` lie within it
 _FAINT_POWER = 0.003  # of the beat's: a weaker wave is mostly noise, and is not magnified further
 
 
@@ -95,17 +96,17 @@ class Encoder:
 
 def compare(ones: Floats, others: Floats) -> Floats:
     """The score of each signature against each of the others."""
-    return _closeness(ones[:, :-1] @ others[:, :-1].T) + ones[:, -1:] + others[:, -1]
+    return closeness(ones[:, :-1] @ others[:, :-1].T) + ones[:, -1:] + others[:, -1]
 
 
 def _crowding(embeddings: Floats, cohorts: Floats, share: float) -> Floats:
     """How close the nearest share of a cohort comes to each embedding; by cohort, if there are several."""
     count = round(share * cohorts.shape[-2])
     cosines = (cohorts @ embeddings.T).swapaxes(-1, -2)
-    return np.asarray(_closeness(np.partition(cosines, -count)[..., -count:]).mean(axis=-1))
+    return np.asarray(closeness(np.partition(cosines, -count)[..., -count:]).mean(axis=-1))
 
 
-def _closeness(cosines: Floats) -> Floats:
+def closeness(cosines: Floats) -> Floats:
     """On this scale the share of strangers who come closer falls exponentially, as a cap's area does."""
     return np.asarray(-np.log(np.maximum(1 - cosines, 0) + RESOLUTION))
 

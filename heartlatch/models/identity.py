@@ -1,23 +1,76 @@
-"""Whether a new sitting is clearly not the person whose name it is offered under."""
+"""Whether a new sitting is clearly not the person whose name it is offered under.
+
+A door refuses in doubt. This check passes in doubt, because an operator is present and a person's second day
+must go through. Its limits were chosen with `benchmarks/identity.py`, so that about 97 % of such days do.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from heartlatch.ecg.frames import Frame
-from heartlatch.models.encoder import compare
+from heartlatch.models.encoder import QRS, Encoder, Floats, closeness, compare, unit
 from heartlatch.models.gallery import MIN_BEATS
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.portrait import Portrait, views
+from heartlatch.models.portrait import Portrait, unit_power, views
 
-SAME_HEART_RATE = 0.1  # a score that this share of strangers reach is no reason to refuse
+SAME_HEART = 0.45  # the score below which a sitting is refused; nine strangers in ten stay under it
+QRS_WEIGHT = 0.1  # of the plain closeness of the two QRS, which is the part that changes least between days
+
+# Noise excuses a low score, so more is asked of two sittings that are both unusually steady.
+STEADY_FROM = (
+    2.5  # the closeness between stretches of one sitting, which nine real sittings in ten stay under
+)
+STEADY_WEIGHT = 0.5  # of the closeness beyond that
+STRETCH_BEATS = 3  # fixed, so that a long sitting seems no steadier than a short one
 
 
-def is_another_heart(known: Sequence[Sequence[Frame]], frames: Sequence[Frame]) -> bool:
-    """Whether the frames are clearly from another heart than every one of the known sittings."""
-    matcher = LearnedMatcher()
-    *portraits, new = Portrait.of_each([*known, frames])
-    poses = [pose for portrait in portraits if portrait for pose in portrait.poses()]
-    if not poses or not new or new.beats < MIN_BEATS:
+class _Summary(NamedTuple):
+    """What is compared of a sitting. The arrays have a row for each pose, and the first is the upright one."""
+
+    signatures: Floats
+    qrs: Floats  # of unit length
+    steadiness: float
+
+
+def is_another_heart(
+    known: Sequence[Sequence[Frame]], frames: Sequence[Frame], matcher: LearnedMatcher | None = None
+) -> bool:
+    """Whether the frames are clearly from another heart than each of a person's known sittings.
+
+    Too few usable beats on either side show nothing, so the answer is then False. The shipped matcher is used,
+    unless a measurement gives one that has never seen the people.
+    """
+    encoder = (matcher or LearnedMatcher()).encoder
+    if not (new := _summarise(frames, encoder)):
         return False
-    signatures = matcher.encoder.signatures(matcher.encoder.embed(views([*poses, *new.poses()])))
-    score = compare(signatures[: len(poses)], signatures[len(poses) :]).max()
-    return bool(score < matcher.calibration.threshold(SAME_HEART_RATE))
+    scores = [_score(old, new) for sitting in known if (old := _summarise(sitting, encoder))]
+    return bool(scores) and max(scores) < SAME_HEART
+
+
+def _score(old: _Summary, new: _Summary) -> float:
+    learned = compare(old.signatures[:1], new.signatures).max()
+    qrs = closeness(new.qrs @ old.qrs[0]).max()
+    steadiness = max(0.0, min(old.steadiness, new.steadiness) - STEADY_FROM)
+    return float(learned + QRS_WEIGHT * qrs - STEADY_WEIGHT * steadiness)
+
+
+def _summarise(frames: Sequence[Frame], encoder: Encoder) -> _Summary | None:
+    portrait = Portrait.of(frames)
+    if not portrait or portrait.beats < MIN_BEATS:
+        return None
+    poses = views(portrait.poses())
+    qrs = unit(unit_power(poses[:, :-1][:, QRS]).astype(np.float32))
+    return _Summary(encoder.signatures(encoder.embed(poses)), qrs, _steadiness(frames, encoder))
+
+
+def _steadiness(frames: Sequence[Frame], encoder: Encoder) -> float:
+    """The typical closeness between two stretches of a sitting, or zero if it has only one."""
+    starts = range(0, len(frames) - STRETCH_BEATS + 1, STRETCH_BEATS)
+    portraits = Portrait.of_each([frames[start : start + STRETCH_BEATS] for start in starts])
+    stretches = np.array([portrait.view() for portrait in portraits if portrait])
+    if len(stretches) < 2:
+        return 0.0
+    embeddings = encoder.embed(stretches)
+    return float(np.median(closeness(embeddings @ embeddings.T)[np.triu_indices(len(embeddings), 1)]))
