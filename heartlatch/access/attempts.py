@@ -21,6 +21,11 @@ class Judge(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Resumed(Contact):
+    """A contact straight after the sensor's link had stalled in the middle of a touch, so perhaps the same."""
+
+
+@dataclass(frozen=True, slots=True)
 class Decision:
     """How an attempt ended, and on what evidence."""
 
@@ -28,6 +33,7 @@ class Decision:
     frames: tuple[Frame, ...] = ()
     seconds: float = 0.0
     looks: int = 0  # how often the matcher was asked, which a gap does not reset
+    repeated: bool = False  # the touch went on after a stall, and this person has had their answer
 
 
 @dataclass(slots=True)
@@ -42,11 +48,12 @@ class _Attempt:
 class Attempts:
     """One sensor's attempts. Time is the tracker's, in seconds of signal.
 
-    If the judge raises, nothing has changed, and the same sign may be given again.
+    If the judge raises, nothing has changed, and the same sign may be given again. `matched` is the person
+    whom the present touch has already been found to be.
     """
 
-    def __init__(self, judge: Judge) -> None:
-        self._judge = judge
+    def __init__(self, judge: Judge, matched: str | None = None) -> None:
+        self._judge, self.matched = judge, matched
         self._attempt: _Attempt | None = None
         self._counts_from = 0.0
 
@@ -70,6 +77,7 @@ class Attempts:
             decisions += self._expire(sign.at)
             match sign:
                 case Contact():
+                    self.matched = self.matched if isinstance(sign, Resumed) else None
                     self._attempt = _Attempt(sign.since, self._counts_from)
                 case Beat():
                     decisions += self._weigh(sign)
@@ -86,7 +94,7 @@ class Attempts:
 
     def restart(self, now: float, *, touching: bool) -> None:
         """Count from here, with no release: a new badge does this, so that a worn sensor works."""
-        self._counts_from = now
+        self._counts_from, self.matched = now, None
         self._attempt = _Attempt(now, now) if touching else None
 
     def conclude(self, now: float, verdict: Verdict | None = None) -> list[Decision]:
@@ -96,8 +104,10 @@ class Attempts:
         verdict = verdict or self._judge(attempt.frames, final=True) or Verdict("no_match")
         if verdict.reason == "poor_signal" and attempt.flaws.total() > len(attempt.frames):
             verdict = Verdict("poor_signal", detail=attempt.flaws.most_common(1)[0][0].advice)
-        self._attempt = None
-        return [Decision(verdict, tuple(attempt.frames), min(now - attempt.start, LIMIT_S), attempt.looks)]
+        repeated = verdict.person is not None and verdict.person == self.matched
+        self._attempt, self.matched = None, verdict.person or self.matched
+        seconds = min(now - attempt.start, LIMIT_S)
+        return [Decision(verdict, tuple(attempt.frames), seconds, attempt.looks, repeated)]
 
     def _expire(self, now: float) -> list[Decision]:
         return self.conclude(now) if self.overdue(now) else []

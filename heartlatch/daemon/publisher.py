@@ -59,10 +59,10 @@ class Publisher:
             self._new_state.set()
 
     def send_now(self, topic: str, payload: str) -> None:
-        """Publish at once or not at all."""
+        """Publish at once or not at all, and have the broker deliver it likewise."""
         if not (self._connection and self.fresh):
             raise LinkError("The broker is away or slow.")
-        self._connection.post(topic, payload)
+        self._connection.post(topic, payload, expires=True)
 
     async def follow_from_now(self, *, follow: bool) -> None:
         """A broker that is newly configured gets new events only, and not the whole trail."""
@@ -87,7 +87,8 @@ class Publisher:
                     await connection.subscribe(subscribed := self._handlers)
                 self._connection, self._unsent = connection, set(self._retained)
                 await connection.publish(status, "online", 1, retain=True)
-                log.info("broker: connected to %s:%d", *settings.address)
+                version = "5" if connection.has_properties else "3.1.1, in which a command cannot expire"
+                log.info("broker: connected to %s:%d with MQTT %s", *settings.address, version)
                 await first_to_end(connection.watch(), self._send_states(connection), self._relay(connection))
             finally:
                 self._connection = None
@@ -172,7 +173,7 @@ class UnlockTopic:
         self._publisher = publisher
 
     async def unlock(self, command: Unlock) -> None:
-        """Publish at QoS 0, which no broker queues for a lock that is away."""
+        """Publish at QoS 0 and with an expiry, so that the broker keeps nothing for a lock that is away."""
         topic = f"{self._publisher.prefix}/door/{command.door}/unlock"
         self._publisher.send_now(topic, json.dumps(command.payload()))
 

@@ -13,16 +13,18 @@ import numpy as np
 
 from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.publisher import Publisher
+from heartlatch.daemon.stalls import BacklogFilter, BrokenTouch
 from heartlatch.drivers.broker import MAX_LAG_S
-from heartlatch.drivers.formats import Drop
+from heartlatch.drivers.formats import Drop, Piece
 from heartlatch.drivers.formats.signed import Challenges
 from heartlatch.drivers.links import stream
+from heartlatch.drivers.pace import SILENCE_S
 from heartlatch.drivers.port import open_port
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
+from heartlatch.drivers.sieve import AtSpeed
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.tracker import Beat, Contact, Release, Sign, Tracker, look_ahead
 
-SILENCE_S = 1.5  # is a release
 _STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buffers is stale
 _DRAIN_S = 0.5  # and this is how long it takes to get rid of it
 _BENCH_S = 1.0  # after the lag has passed, before an MQTT sensor that gave up is heard again
@@ -63,6 +65,8 @@ class Sensor:
         self.tracker = Tracker(settings.rate)
         self.door: Listener | None = None
         self.borrower: Listener | None = None  # is heard instead of the door
+        self.any_speed = True  # until it serves a door that is not a test door
+        self.backlog = BacklogFilter(settings, self._take, self._drop_backlog)
         self.taps: set[Tap] = set()
         self.connected = self.contact = False
         self.measured_rate: float | None = None
@@ -75,6 +79,8 @@ class Sensor:
         self._verifier = settings.verifier(challenges, time.monotonic())
         self._ticked, self._heard, self._deaf_until = time.monotonic(), -math.inf, 0.0
         self._flowing = self._benched = False
+        self._tracking = False  # whether the tracker has had samples since it was last released
+        self._broken_touch = BrokenTouch()
         # Under too much load sensors give up one by one, so that the rest are served and not all fail.
         self._patience = MAX_LAG_S * random.uniform(0.85, 1)  # noqa: S311
         self._meter: tuple[float, int] | None = None  # since when, and how many samples
@@ -117,6 +123,9 @@ class Sensor:
             self.tried.set()
             self.connected = False
             self._fall_silent()
+            if not self.backlog.pace.live:  # a test that unplugs its sensor has ended the touch
+                self._broken_touch.forget()
+            self.backlog.pace.forget()
 
     def on_message(self, payload: bytes, retained: bool) -> None:  # noqa: FBT001
         """Take a message from the sensor's topic."""
@@ -139,7 +148,7 @@ class Sensor:
 
     def receive(self, data: bytes) -> bool:
         """Take bytes from the link, and say whether they held samples."""
-        now, sampled = time.monotonic(), False
+        now = time.monotonic()
         if not self.connected:
             self.connected = True
             self.publish()
@@ -148,20 +157,20 @@ class Sensor:
             return True
         if self._flowing and now - self._heard > SILENCE_S:
             self._fall_silent()
+        if not self._flowing:
+            self._broken_touch.flowing_again(now)
         self._heard, self._flowing = now, True
+        if at_speed := isinstance(data, AtSpeed):
+            self.backlog.pace.forget()
+        # An enrolment opens no door, and a signed link bounds the delay by itself.
+        any_speed = bool(at_speed or self.any_speed or self.borrower or self._verifier)
         try:
-            for piece in self._decoder.decode(data):
-                if isinstance(piece, Drop):
-                    self._drop(piece)
-                else:
-                    sampled = True
-                    self._measure(piece, now)
-                    self.catch_up()
-                    self.arrived = piece
-                    self._arrivals.add(self)
+            pieces = self._decoder.decode(data)
+            self.backlog.take(pieces, self._decoder.position, now, any_speed=any_speed)
         except Exception as error:  # noqa: BLE001
             self.fail(error)
-        return sampled
+            return False
+        return any(not isinstance(piece, Drop) for piece in pieces)
 
     def catch_up(self) -> None:
         """Track the block that has arrived, if any. Call this before anything that must come after it."""
@@ -169,7 +178,7 @@ class Sensor:
         if samples is None:
             return
         try:
-            signs = self.tracker.push(samples)
+            signs, self._tracking = self.tracker.push(samples), True
             if time.monotonic() - self._heard > _STALL_S:
                 self._shed()
                 signs = [sign for sign in signs if isinstance(sign, Release)]
@@ -203,8 +212,21 @@ class Sensor:
     def _listener(self) -> Listener | None:
         return self.borrower or self.door
 
+    def _take(self, pieces: list[Piece]) -> None:
+        for piece in pieces:
+            if isinstance(piece, Drop):
+                self._drop(piece)
+            else:
+                self._measure(piece, self._heard)
+                self.catch_up()
+                self.arrived = piece
+                self._arrivals.add(self)
+
     def _pass_on(self, samples: Samples, signs: list[Sign]) -> None:
-        for sign in signs:
+        self._broken_touch.hear(samples)
+        for index, sign in enumerate(signs):
+            if isinstance(sign, Contact):
+                signs[index] = self._broken_touch.marked(sign)
             if not isinstance(sign, Beat):
                 self.contact = isinstance(sign, Contact)
                 self.publish()
@@ -229,16 +251,39 @@ class Sensor:
 
     def _shed(self) -> None:
         """Give up on a signal that has arrived too late to act on."""
+        self._give_up("samples that arrived late")
+        self._decoder = self.settings.codec()
+
+    def _drop_backlog(self, pieces: list[Piece]) -> None:
+        """Give up on a signal that the sensor's link has held up. The live one that follows starts afresh."""
+        self._give_up("samples that arrived late, after its link had stalled")
+        if self._tracking:
+            self._break_off(decide=False)
+        for piece in pieces:
+            if not isinstance(piece, Drop):
+                self._broken_touch.hear(piece)
+
+    def _give_up(self, cause: str) -> None:
         self.arrived = None
+        self.backlog.discard()
+        self._broken_touch.stalled()
         if self._listener:
             self._listener.abort("overload")
-        self._drop(Drop("samples that arrived late"))
-        self._decoder = self.settings.codec()
+        self._drop(Drop(cause))
+
+    def _break_off(self, *, decide: bool) -> None:
+        """End the signal here, though the person may not have let go. Its last beats may `decide` an attempt."""
+        signs, self._tracking = self.tracker.release(), False
+        self._pass_on(np.empty(0), [sign for sign in signs if decide or isinstance(sign, Release)])
+        if signs:
+            self._broken_touch.begin(self.tracker.seconds)
 
     def _fall_silent(self) -> None:
         self.catch_up()
         self._flowing, self._meter, self._decoder = False, None, self.settings.codec()
-        self._pass_on(np.empty(0), self.tracker.release())
+        self.backlog.discard()
+        self._broken_touch.silent_since(self._heard, live=self.backlog.pace.live and not self.any_speed)
+        self._break_off(decide=True)
         self.publish()
 
     def _measure(self, samples: Samples, now: float) -> None:

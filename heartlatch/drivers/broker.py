@@ -7,14 +7,16 @@ import ssl
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated, Any, Literal, Self
 
 import aiomqtt
-from paho.mqtt.client import MQTTMessage
+from paho.mqtt.client import MQTTMessage, MQTTv5
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from pydantic import AfterValidator, Field, model_validator
 
-from heartlatch.drivers.sieve import SievedSocket
+from heartlatch.drivers.sieve import AT_SPEED, Sieve, SievedSocket
 from heartlatch.errors import ConfigError, LinkError
 from heartlatch.settings import File, Settings, read_secret
 
@@ -26,6 +28,8 @@ _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
 _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
 _TIMEOUT_S = 5.0
 _REFUSED = 0x80
+_UNSUPPORTED_VERSION = 0x84
+_EXPIRY_S = 1  # Mosquitto counts whole seconds, so it keeps such a message for 1 to 2 s
 
 log = logging.getLogger(__name__)
 
@@ -88,12 +92,48 @@ class BrokerSettings(Settings):
         return password, context
 
 
+def _properties(**values: object) -> Properties:
+    properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+    for name, value in values.items():
+        setattr(properties, name, value)
+    return properties
+
+
+_PERISHABLE, _AT_SPEED = _properties(MessageExpiryInterval=_EXPIRY_S), _properties(UserProperty=AT_SPEED)
+
+
+class _Client(aiomqtt.Client):
+    """Heeds the answers of an MQTT 5 broker that aiomqtt passes over."""
+
+    _refusal = 0  # the last code that was logged
+
+    def _on_connect(self, *answer: Any) -> None:  # noqa: ANN401
+        """A broker may hang up on a client that has more messages unconfirmed than it allows."""
+        self._client._max_inflight_messages = getattr(answer[-1], "ReceiveMaximum", 0)  # noqa: SLF001
+        super()._on_connect(*answer)
+
+    def _on_disconnect(self, *answer: Any) -> None:  # noqa: ANN401
+        """Some brokers hang up without a word on a version that they do not know."""
+        if not self._connected.done():
+            self._connected.set_exception(aiomqtt.MqttCodeError(None, "It hung up without an answer"))
+        super()._on_disconnect(*answer)
+
+    def _on_publish(self, *answer: Any) -> None:  # noqa: ANN401
+        """A refusal does not end the connection, which the doors need whatever becomes of their events."""
+        if (code := answer[-2]).is_failure and code.value != self._refusal:
+            self._refusal = code.value
+            log.warning("broker: it refuses messages (%s), so they reach nobody; check its ACL", code)
+        super()._on_publish(*answer)
+
+
 class Connection:
     """One connection. Nothing sent on it is ever sent again on a later one."""
 
     def __init__(self, client: aiomqtt.Client) -> None:
         self._client, self._paho = client, client._client  # noqa: SLF001
-        self._socket = SievedSocket(self._paho.socket(), self._deliver)  # type: ignore[arg-type]
+        self.has_properties = self._paho.protocol == MQTTv5
+        sieve = Sieve(self._deliver, properties=self.has_properties)
+        self._socket = SievedSocket(self._paho.socket(), sieve)  # type: ignore[arg-type]
         self._paho._sock = self._socket  # type: ignore[assignment]  # noqa: SLF001
         self._paho.on_message = self._on_message
         self._paho.on_socket_register_write = self._on_output
@@ -118,20 +158,33 @@ class Connection:
         except aiomqtt.MqttError as error:
             raise LinkError(f"The broker did not take a subscription ({error}).") from error
         for topic, code in zip(new, codes, strict=True):
-            if getattr(code, "value", code) == _REFUSED:
+            if getattr(code, "is_failure", code == _REFUSED):
                 raise LinkError(f"The broker refuses a subscription to {topic}. Check its ACL.")
 
-    def post(self, topic: str, payload: str, qos: Literal[0, 1] = 0, *, retain: bool = False) -> None:
-        """Publish without waiting. A broker's receipts come in order, so a later one stands for this too."""
-        if failure := self._paho.publish(topic, payload, qos, retain).rc:
+    def post(
+        self, topic: str, payload: str, qos: Literal[0, 1] = 0, *, retain: bool = False, expires: bool = False
+    ) -> None:
+        """Publish without waiting. A broker's receipts come in order, so a later one stands for this too.
+
+        An MQTT 5 broker throws away a message that `expires` if it cannot deliver it within 2 s.
+        """
+        properties = _PERISHABLE if expires and self.has_properties else None
+        if failure := self._paho.publish(topic, payload, qos, retain, properties).rc:
             raise LinkError(f"The broker did not take a message ({aiomqtt.MqttCodeError(failure)}).")
 
     async def publish(
-        self, topic: str, payload: str | bytes, qos: Literal[0, 1] = 0, *, retain: bool = False
+        self,
+        topic: str,
+        payload: str | bytes,
+        qos: Literal[0, 1] = 0,
+        *,
+        retain: bool = False,
+        at_speed: bool = False,
     ) -> None:
-        """Publish, and at QoS 1 wait for the broker's receipt."""
+        """Publish, and at QoS 1 wait for the broker's receipt. Only MQTT 5 can mark a message as `at_speed`."""
+        properties = _AT_SPEED if at_speed and self.has_properties else None
         try:
-            await self._client.publish(topic, payload, qos, retain)
+            await self._client.publish(topic, payload, qos, retain, properties)
         except aiomqtt.MqttError as error:
             raise LinkError(f"The broker did not take a message ({error}).") from error
 
@@ -204,26 +257,39 @@ def _discard(request: asyncio.Future[Any]) -> None:
 
 @asynccontextmanager
 async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None) -> AsyncIterator[Connection]:
-    """Connect, with a clean session and a retained will. Any failure, then or later, is a `LinkError`."""
+    """Connect, with a clean session and a retained will. Any failure, then or later, is a `LinkError`.
+
+    It speaks MQTT 5, or 3.1.1 if the broker turns that down. A broker that is only slow is not asked for less.
+    """
     for name in ("asyncio", "mqtt"):
         logging.getLogger(name).addFilter(_not_an_echo)
     password, context = await asyncio.to_thread(settings.credentials)
     host, port = settings.address
-    client = aiomqtt.Client(
-        host,
-        port,
-        username=settings.username,
-        password=password,
-        tls_context=context,
-        will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
-        timeout=_TIMEOUT_S,
-        keepalive=15,
-        max_inflight_messages=0,  # no limit: callers bound that themselves
-        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-    )
-    client.pending_calls_threshold = 2**16
+
+    def client_for(version: aiomqtt.ProtocolVersion) -> _Client:
+        client = _Client(
+            host,
+            port,
+            username=settings.username,
+            password=password,
+            protocol=version,
+            tls_context=context,
+            will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
+            timeout=_TIMEOUT_S,
+            keepalive=15,
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        )
+        client.pending_calls_threshold = 2**16
+        return client
+
     try:
-        async with client:
+        async with AsyncExitStack() as stack:
+            try:
+                client = await stack.enter_async_context(client_for(aiomqtt.ProtocolVersion.V5))
+            except aiomqtt.MqttCodeError as refusal:
+                if refusal.rc is not None and refusal.rc != _UNSUPPORTED_VERSION:
+                    raise
+                client = await stack.enter_async_context(client_for(aiomqtt.ProtocolVersion.V311))
             yield Connection(client)
     except aiomqtt.MqttError as error:
         raise LinkError(f"No connection to the broker at {host}:{port} ({error}).") from error

@@ -106,6 +106,13 @@ class SensorSettings(Settings):
         """The baud that is set, or else the format's."""
         return self.baud or SERIAL_FORMATS[self.format].baud
 
+    @property
+    def tick_s(self) -> float | None:
+        """The unit of the time in its messages, if they carry one."""
+        if self.format == "polar":
+            return 1 / _TICKS_PER_S["ns"]
+        return 1 / _TICKS_PER_S[self.time_unit] if self.time else None
+
     def verifier(self, challenges: Challenges, now: float) -> Verifier | None:
         """What checks its messages from now on, if it signs them."""
         return (

@@ -7,14 +7,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import count, pairwise
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from heartlatch.drivers.broker import BrokerSettings, Connection, connect
 from heartlatch.drivers.formats.signed import CHALLENGE_BYTES, CHALLENGE_LIFE_S, sign
 from heartlatch.drivers.links import challenge_topic
+from heartlatch.drivers.pace import SILENCE_S
 from heartlatch.drivers.recordings import Recording
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.ecg.signal import Samples
@@ -25,8 +28,14 @@ BLOCK = 25  # samples in a message: as many as fit a small board's packet
 POLAR_BLOCK = 73
 RELEASE_S = 1.2  # enough for a flat line to count as one
 _WAITED_S = 0.15  # a send that took this long was waiting for a listener, and there is nothing to catch up
+_UNMARKED_SPEED = 40.0  # the most over MQTT 3.1.1, where a door would take anything faster for a backlog
 
-Send = Callable[[bytes], Awaitable[None]]
+
+class Send(Protocol):
+    """Puts bytes on a sensor's link."""
+
+    def __call__(self, data: bytes, /, *, at_speed: bool) -> Awaitable[None]:
+        """Send them, and if the link can, say whether they are being played at another speed than life's."""
 
 
 class SimulatedSensor:
@@ -37,6 +46,7 @@ class SimulatedSensor:
         self.rate, self.speed = settings.rate, speed
         self._codec, self._send = settings.codec(), send
         self._block = POLAR_BLOCK if settings.format == "polar" else BLOCK
+        self._sent_at = math.inf
 
     async def play(
         self,
@@ -62,10 +72,10 @@ class SimulatedSensor:
         began = time.monotonic()
         for start, stop in pairwise([*sorted(cuts), len(samples)]):
             await asyncio.sleep(began + stop / self.rate / self.speed - time.monotonic() if self.speed else 0)
-            data = self._codec.encode(samples[start:stop])  # also in a dropout, so that counters run on
+            data = self._encode(samples[start:stop])  # also in a dropout, so that counters run on
             due = time.monotonic()
             if sent[start]:
-                await self._send(data)
+                await self._send(data, at_speed=self.speed != 1)
             if (waited := time.monotonic() - due) > _WAITED_S:
                 began += waited
             if progress:
@@ -76,7 +86,15 @@ class SimulatedSensor:
         blocks = max(1, math.ceil(seconds * self.rate / self._block))
         for _ in range(blocks):
             await asyncio.sleep(self._block / self.rate / self.speed if self.speed else 0)
-            await self._send(self._codec.encode(np.full(self._block, np.nan)))
+            await self._send(self._encode(np.full(self._block, np.nan)), at_speed=self.speed != 1)
+
+    def _encode(self, samples: Samples) -> bytes:
+        """A real sensor's clock runs on while it is silent. One that stood still would show a delay."""
+        now = time.monotonic()
+        if (silent_s := now - self._sent_at) > SILENCE_S:
+            self._codec.pause(round(silent_s * self.rate))
+        self._sent_at = now
+        return self._codec.encode(samples)
 
 
 def resampled(recording: Recording, rate: float) -> Recording:
@@ -142,7 +160,9 @@ async def _on_pty(
         if link:
             terminal.link(link)
             stack.callback(link.unlink, missing_ok=True)
-        yield SimulatedSensor(str(link or terminal.path), settings, speed, terminal.write)
+        yield SimulatedSensor(
+            str(link or terminal.path), settings, speed, lambda data, **_: terminal.write(data)
+        )
 
 
 @asynccontextmanager
@@ -150,11 +170,13 @@ async def _on_topic(
     settings: SensorSettings, topic: str, broker: BrokerSettings, speed: float
 ) -> AsyncIterator[SimulatedSensor]:
     async with connect(broker) as connection:
-        send: Send = lambda data: connection.publish(topic, data, 1)  # noqa: E731
+        send: Send = partial(connection.publish, topic, qos=1)
         if settings.key_file:
             signer = _Signer(connection, settings.key_file.secret, topic)
             await connection.subscribe({challenge_topic(broker.prefix): signer.on_challenge})
-            send = signer.send
+            send = lambda data, **_: signer.send(data)  # noqa: E731
+        elif not connection.has_properties:
+            speed = min(speed or math.inf, _UNMARKED_SPEED)
         yield SimulatedSensor(topic, settings, speed, send)
 
 

@@ -18,9 +18,9 @@ def encoded(topic, payload, retained):
     return bytes([0x30 | retained]) + packet(topic.decode(), payload)[1:]
 
 
-def sifted(stream, size):
+def sifted(stream, size, **options):
     messages = []
-    sieve = Sieve(lambda *message: messages.append(message))
+    sieve = Sieve(lambda *message: messages.append(message), **options)
     others = b"".join(sieve.sift(stream[start : start + size]) for start in range(0, len(stream), size))
     return messages, others
 
@@ -31,6 +31,18 @@ def test_messages_are_delivered_and_the_rest_passes_however_the_stream_is_split(
     messages, others = sifted(stream, size)
     assert messages == [one for one in packets if not isinstance(one, bytes)]
     assert others == b"".join(one for one in packets if isinstance(one, bytes))
+
+
+@given(st.lists(st.tuples(PAYLOADS, PAYLOADS)), st.integers(1, 300))
+def test_the_properties_of_mqtt_5_are_skipped(parts, size):
+    def counted(properties):
+        """With their length in front, which is written as a packet's is."""
+        return b"\0" if not properties else packet("", properties)[1:]
+
+    stream = b"".join(packet("t", counted(properties) + payload) + PUBACK for properties, payload in parts)
+    messages, others = sifted(stream, size, properties=True)
+    assert messages == [(b"t", payload, False) for _, payload in parts]
+    assert others == PUBACK * len(parts)
 
 
 @pytest.mark.parametrize("size", [5000, 2**14, 2**26])

@@ -35,6 +35,7 @@ class Codec(ABC):
     limits: tuple[int, int] | None = None  # of a sample, if the format carries whole numbers only
     start: tuple[bytes, ...] = ()  # the commands without which the board stays silent
     stop: tuple[bytes, ...] = ()
+    position: float | None = None  # the time in the latest message, or else its number, if it has either
 
     @abstractmethod
     def decode(self, data: bytes) -> list[Piece]:
@@ -43,6 +44,9 @@ class Codec(ABC):
     @abstractmethod
     def encode(self, samples: Samples) -> bytes:
         """What the sensor would send next. NaN is a lead-off, or a flat line where the format has none."""
+
+    def pause(self, samples: int) -> None:  # noqa: B027
+        """Let the encoder's clock run on for as long as so many samples take, if the format has a clock."""
 
 
 def gathered(items: Iterable[float | Drop]) -> list[Piece]:

@@ -76,6 +76,10 @@ class Messages(Codec):
         self._sent_messages, self._sent_samples = self._sent_messages + 1, self._sent_samples + len(samples)
         return json.dumps(message, separators=(",", ":")).encode()
 
+    def pause(self, samples: int) -> None:
+        """Let the time run on."""
+        self._sent_samples += samples
+
     def _object(self, data: bytes) -> list[Piece]:
         message, paths = parse_object(data), self._paths
         places = [paths.samples] if paths.samples else _USUAL_PATHS
@@ -91,9 +95,9 @@ class Messages(Codec):
         samples = np.array(values, np.float64)
         if not (path := paths.sequence or paths.time):
             return [samples]
-        position = _at(message, path)
-        if not isinstance(position, int | float) or not abs(position) < 2**64:
+        if (position := _position(message, path)) is None:
             raise _UnreadableError("a message without its sequence or time")
+        self.position = _position(message, paths.time) if paths.sequence and paths.time else position
         return self._order.take(position, samples)
 
     def _delimited(self, text: str) -> list[float | None]:
@@ -149,6 +153,11 @@ def _at(message: object, path: str) -> object:
     return reduce(
         lambda part, key: part.get(key) if isinstance(part, dict) else None, path.split("."), message
     )
+
+
+def _position(message: object, path: str) -> float | None:
+    value = _at(message, path)
+    return value if isinstance(value, int | float) and abs(value) < 2**64 else None
 
 
 def _put(message: dict[str, object], path: str | None, value: object) -> None:

@@ -64,7 +64,8 @@ class Polar(Codec):
         if not body or len(body) % 3 or head[0] or head[-1]:
             return [Drop("a message that is not a Polar ECG frame")]
         values = [int.from_bytes(body[at : at + 3], "little", signed=True) for at in range(0, len(body), 3)]
-        return self._order.take(_POLAR_HEAD.unpack(head)[1], np.array(values, np.float64))
+        self.position = position = _POLAR_HEAD.unpack(head)[1]
+        return self._order.take(position, np.array(values, np.float64))
 
     def encode(self, samples: Samples) -> bytes:
         """One frame."""
@@ -72,3 +73,7 @@ class Polar(Codec):
         values = np.nan_to_num(samples).clip(*self.limits).tolist()
         body = b"".join(round(value).to_bytes(3, "little", signed=True) for value in values)
         return _POLAR_HEAD.pack(0, round(self._sent * self._sample_ns), 0) + body
+
+    def pause(self, samples: int) -> None:
+        """Let the time run on."""
+        self._sent += samples

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 
 from heartlatch.drivers.broker import BrokerSettings, connect
@@ -77,7 +78,9 @@ async def capture_topic(capture: Capture, broker: BrokerSettings, until: Until) 
     async with connect(broker) as connection:
         await connection.subscribe({capture.settings.mqtt: on_message})
         link = (
-            keep_challenging(challenges, broker.prefix, connection.post) if verifier else connection.watch()
+            keep_challenging(challenges, broker.prefix, partial(connection.post, expires=True))
+            if verifier
+            else connection.watch()
         )
         await listen(link, [capture], until)
 
