@@ -102,7 +102,9 @@ class Door:
         """Deny the open attempt, whatever it has shown so far."""
         self._steps.backlog.clear()
         self._decided(self._attempts.conclude(self.sensor.tracker.seconds, Verdict(reason)))
-        self._attempts = Attempts(self._judge)
+        if reason == "overload" and self.admission.claim:  # the badge may have been held up too
+            self._end_claim(reason)
+        self._attempts = Attempts(self._judge, self._attempts.matched)
         if self._guard:
             self._guard.end()
 
@@ -202,6 +204,12 @@ class Door:
 
     def _decided(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
+            if decision.repeated:  # the beats are remembered, but one touch gets one answer
+                if self._guard:
+                    self._guard.decided(decision.verdict, lesson=False)
+                self._judged = {}
+                self._publish()
+                continue
             now, verdict, claimed = self._host.clock.now(), decision.verdict, bool(self.admission.claim)
             person = self._host.roster.snapshot.people.get(verdict.person or "")
             event = self.admission.decide(decision, person, now)

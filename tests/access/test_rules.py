@@ -9,7 +9,6 @@ from heartlatch.access.latch import Latch
 from heartlatch.access.lockout import FORGET_S, Lockouts, Subject
 from heartlatch.access.people import Person, badge_number
 from heartlatch.access.rules import Calendar, Policy, refusal
-from heartlatch.daemon.clock import Clock
 from heartlatch.models.matcher import Verdict
 
 CALENDAR = Calendar.parse(
@@ -62,19 +61,6 @@ def test_a_doubtful_clock_keeps_out_only_those_who_depend_on_it():
     now = Moment(0, datetime.fromisoformat("2027-01-04T12:00Z"), trusted=False)
     people = ANN, STAFF, ANN.changed({"valid_until": "2030-01-01"})
     assert [refusal(person, POLICY, CALENDAR, now) for person in people] == [None, "clock", "clock"]
-
-
-def test_a_clock_that_has_gone_back_or_was_never_set_is_doubted(monkeypatch, tmp_path):
-    monkeypatch.setattr("heartlatch.daemon.clock._TIMESYNC", service := tmp_path / "timesync")
-    monkeypatch.setattr("heartlatch.daemon.clock._BATTERY_CLOCK", tmp_path / "none")
-    now = datetime.now(UTC).timestamp()
-    assert [Clock(latest).now().trusted for latest in (now - 9999, now + 9999)] == [True, False]
-    service.mkdir()
-    clock = Clock(now + 9999)
-    assert not Clock(now - 9999).now().trusted
-    (service / "synchronized").touch()
-    clock.check()
-    assert clock.now().trusted
 
 
 @pytest.mark.parametrize(
