@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -38,7 +39,8 @@ def times(scale: int) -> list[float]:
     with TemporaryDirectory() as name:
         enrol_crowd((folder := Path(name)) / "state", PEOPLE * scale)
         with Store.open(folder / "state") as store:
-            people = (f"p{n % PEOPLE}" for n in range(RECORDS * scale))
+            regulars = [listing.person for listing in store.people.search(limit=PEOPLE)]
+            people = islice(cycle(regulars), RECORDS * scale)
             store.audit.record(
                 [Event("grant", "match", datetime.now(UTC), "front", person=who) for who in people]
             )

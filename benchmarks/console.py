@@ -21,7 +21,7 @@ from benchmarks.crowd import DISTINCT, enrol_crowd
 from heartlatch.access.events import Event, timestamp
 from heartlatch.access.people import Person
 from heartlatch.store import Store, schema
-from heartlatch.store.database import Database, label
+from heartlatch.store.database import label
 from tests.console.client import OPERATOR, PASSWORD, Console
 from tests.rig import enrol_alice_and_bob
 
@@ -66,48 +66,52 @@ def calls(scale: int) -> dict[str, str]:
     }
 
 
-def traffic(scale: int) -> Iterator[Event]:
+def traffic(scale: int, everyone: list[Person]) -> Iterator[Event]:
     """Half of it is at door d0. One attempt in ten is denied, and half of those name a badge."""
     draw, now = random.Random(0), datetime.now(UTC)  # noqa: S311
     people, doors = PEOPLE * scale, DOORS * scale
     for number in range(RECORDS * scale, 0, -1):
         time, door = now - APART * number, f"d{max(draw.randrange(-doors, doors), 0)}"
-        event, luck = partial(Event, time=time, door=door, sensor=door, beats=5, seconds=4.2), draw.random()
+        event, luck = partial(Event, time=time, door=door, sensor=door, seconds=5), draw.random()
         if luck > 0.1:
-            yield event("grant", "match", person=f"p{draw.randrange(people)}")
+            yield event("grant", "match", person=everyone[draw.randrange(people)])
         else:
-            yield event("deny", "no_match", claim=f"p{draw.randrange(people // 10)}" if luck > 0.05 else None)
+            yield event(
+                "deny", "no_match", claim=everyone[draw.randrange(people // 10)] if luck > 0.05 else None
+            )
     for _ in range(20):  # since their enrolment, so that someone is often denied
-        yield Event("deny", "no_match", datetime.now(UTC), "d0", claim="p77")
+        yield Event("deny", "no_match", datetime.now(UTC), "d0", claim=everyone[77])
 
 
-def copy_people(database: Database, total: int) -> None:
+def copy_people(store: Store, total: int) -> list[Person]:
     """Repeat the crowd under further names, row by row: enrolling them all would take a minute."""
-    vault = database.vault
-    with database.writing(revise=True) as connection:
-        for table in (schema.people, schema.enrolments, schema.templates):
-            key = "name" if table is schema.people else "person"
-            originals = {row[key]: row for row in connection.execute(table.select()).mappings()}
-            for number in range(DISTINCT, total):
-                row, name, badge = originals[f"p{number % DISTINCT}"], f"p{number}", str(number + 1)
-                content = vault.unseal(label(table, row[key]), row["sealed"])
-                if table is schema.people:
-                    content = Person(name=name, badge=badge).model_dump_json().encode()
-                own = {
-                    key: name,
-                    "id": name,
-                    "badge": badge,
-                    "sealed": vault.seal(label(table, name), content),
-                }
-                connection.execute(table.insert(), {column: own.get(column, row[column]) for column in row})
+    everyone = [store.people.get(f"p{number}").person for number in range(DISTINCT)]
+    everyone += [Person(name=f"p{number}", badge=str(number + 1)) for number in range(DISTINCT, total)]
+    vault = store.database.vault
+    with store.database.writing(revise=True) as connection:
+        originals = {
+            table: {row["person"]: dict(row) for row in connection.execute(table.select()).mappings()}
+            for table in (schema.enrolments, schema.templates)
+        }
+        for number, person in enumerate(everyone[DISTINCT:]):
+            twin = everyone[number % DISTINCT].id
+            store.profiles.put(connection, person, originals[schema.templates][twin]["revision"])
+            for table, rows in originals.items():
+                sealed = vault.seal(
+                    label(table, person.id), vault.unseal(label(table, twin), rows[twin]["sealed"])
+                )
+                own = {"person": person.id, "id": person.id, "sealed": sealed}
+                connection.execute(
+                    table.insert(), {key: own.get(key, value) for key, value in rows[twin].items()}
+                )
+    return everyone
 
 
 def fill(state: Path, scale: int) -> None:
     """Make the store."""
     enrol_crowd(state, DISTINCT)
     with Store.open(state) as store:
-        copy_people(store.database, PEOPLE * scale)
-        events = traffic(scale)
+        events = traffic(scale, copy_people(store, PEOPLE * scale))
         while batch := list(islice(events, 50_000)):
             store.audit.record(batch)
 

@@ -16,6 +16,8 @@ from rich.console import Console
 from rich.progress import track
 
 from benchmarks.crowd import RATE_HZ, Hose, counts, packet
+from benchmarks.faults.copies import hung_connections, older_dumps, older_folders
+from benchmarks.faults.links import stalled_links
 from benchmarks.faults.stage import RECOVERY_S, Stage
 from heartlatch.drivers.formats.array import encode_array
 from tests.rig import Wire, cli
@@ -138,7 +140,9 @@ def faked_clock(folder: Path) -> dict[str, str]:
 
 def main() -> None:
     """Run the drills that are named, or all."""
-    drills = {drill.__name__: drill for drill in (kills, unplugging, full_disk, clock_steps, junk, long_day)}
+    in_a_site = kills, hung_connections, older_dumps, older_folders
+    alone = unplugging, stalled_links, full_disk, clock_steps, junk, long_day
+    drills = {drill.__name__: drill for drill in in_a_site + alone}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=drills, default=drills)
     parser.add_argument("--seed", type=int, default=0)
@@ -146,14 +150,14 @@ def main() -> None:
     for name in options.only:
         with TemporaryDirectory() as folder:
             env = faked_clock(Path(folder)) if name == "clock_steps" else None
-            with Stage(Path(folder), options.seed, site=name == "kills", env=env) as stage:
+            with Stage(Path(folder), options.seed, site=drills[name] in in_a_site, env=env) as stage:
                 recoveries = list(
                     track(drills[name](stage), name, console=Console(stderr=True), transient=True)
                 )
                 faults = stage.faults()
         sound &= not any(faults.values()) and max(recoveries) <= RECOVERY_S
         print(
-            f"{name:12}{len(recoveries):4} faults; slowest recovery {max(recoveries):.1f} s; {faults}",
+            f"{name:17}{len(recoveries):4} faults; slowest recovery {max(recoveries):.1f} s; {faults}",
             flush=True,
         )
     sys.exit(not sound)

@@ -62,6 +62,7 @@ class Stage(ExitStack):
             cli("site", "join", "--config", self.daemon.config)
         self.daemon.start()
         self._over = threading.Event()
+        self.no_enrolments = threading.Lock()
 
     def keep_busy(self, *, enrolling: bool = False) -> None:
         """Touch door side, and perhaps enrol, until the drill ends."""
@@ -135,7 +136,7 @@ class Stage(ExitStack):
         alice = matcher.gallery({"alice": matcher.template([enrolment_of(ALICE)])})
         if alice.judge(enrolment.frames, Question(false_accept=0.01), final=True).person:
             return  # a lookalike would rightly keep her out
-        with Store.open(self.daemon.state) as store:
+        with self.no_enrolments, Store.open(self.daemon.state) as store:
             store.people.enrol(Person(name=name, suspended=True), enrolment, "drill")
         self.acknowledged.append(name)
         time.sleep(0.5)
