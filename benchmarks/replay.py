@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import Sitting, hear
 from heartlatch.access.replay import Trace, replayed, trace
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.frames import Frame
@@ -23,7 +23,10 @@ FIRST_LOOK = 3  # frames: no matcher grants on fewer
 TOUCH_S = 15
 REPLAY_S = 10  # shorter than a touch, so that it can start anywhere in the first 5 s
 REPLAYS = 4  # of each real person, under each alteration
+MORE_STARTS = 10  # further plain replays of each of those, since a miss depends on where one starts
 FULL_MEMORY = 20_000  # frames
+
+Remember = Callable[[Sitting], Trace]
 
 
 def faulty(recording: Recording, **levels: float) -> Recording:
@@ -76,49 +79,60 @@ def frames_of(recording: Recording) -> list[Frame]:
     return hear(recording.samples, recording.rate).frames
 
 
-def visitor(recordings: Iterable[Recording]) -> Person:
+def every_beat(sitting: Sitting) -> Trace:
+    """What is remembered of a touch."""
+    return trace(sitting.heard)
+
+
+def usable_beats(sitting: Sitting) -> Trace:
+    """The same without its flawed beats, which the first release did not store."""
+    return trace(sitting.frames)
+
+
+def visitor(recordings: Iterable[Recording], remember: Remember) -> Person:
     """Someone whose every recording is a new visit, against a memory of all the others."""
     distinct = list({recording.samples.tobytes(): recording for recording in recordings}.values())
-    touches = [frames_of(recording) for recording in distinct]
-    memory = np.concatenate([trace(touch) for touch in touches])
-    owners = np.repeat(np.arange(len(touches)), [len(touch) for touch in touches])
-    visits = [(touch, memory[owners != number]) for number, touch in enumerate(touches)]
+    touches = [hear(recording.samples, recording.rate) for recording in distinct]
+    traces = [remember(touch) for touch in touches]
+    memory, owners = np.concatenate(traces), np.repeat(np.arange(len(traces)), list(map(len, traces)))
+    visits = [(touch.frames, memory[owners != number]) for number, touch in enumerate(touches)]
     return Person(visits, distinct[:REPLAYS], memory)
 
 
-def patient(record: Recording) -> Person:
+def patient(record: Recording, remember: Remember) -> Person:
     """The first two thirds of a long record are remembered, and the rest is cut into new visits."""
     split = record.seconds * 2 / 3
-    memory = trace(frames_of(record.excerpt(0, split)))
+    memory = remember(hear(record.excerpt(0, split).samples, record.rate))
     later = np.arange(split, record.seconds - TOUCH_S, TOUCH_S)
     visits = [(frames_of(record.excerpt(start, TOUCH_S)), memory) for start in later]
     heard = [record.excerpt(start, TOUCH_S) for start in np.linspace(0, split - TOUCH_S, REPLAYS)]
     return Person(visits, heard, memory)
 
 
-def regular(seed: int) -> Person:
+def regular(seed: int, remember: Remember) -> Person:
     """A synthetic person with a full memory, which no public record is long enough to fill."""
     heart, traces = SyntheticPerson(seed), []
     while sum(map(len, traces)) < FULL_MEMORY:
-        traces.append(trace(frames_of(heart.record(visit=len(traces)))))
+        recording = heart.record(visit=len(traces))
+        traces.append(remember(hear(recording.samples, recording.rate)))
     memory = np.concatenate(traces)
     visits = [(frames_of(heart.record(visit=len(traces) + visit)), memory) for visit in range(100)]
     return Person(visits, [heart.record(visit=visit) for visit in range(100)], memory)
 
 
-def cohorts(data: Path, half: slice) -> Iterator[tuple[str, Iterable[Person]]]:
+def cohorts(data: Path, half: slice, remember: Remember) -> Iterator[tuple[str, Iterable[Person]]]:
     """Each data set's name, and one half of its people."""
     files: dict[str, list[Path]] = {}
     for visit in "1", "2", "3R", "3L":
         for name, paths in datasets.heartprint(data / "heartprint", visit).items():
             files.setdefault(name, []).extend(paths)
     thumbs = partial(read, rate=datasets.HEARTPRINT_RATE_HZ)
-    yield "Heartprint", (visitor(map(thumbs, files[name])) for name in sorted(files)[half])
+    yield "Heartprint", (visitor(map(thumbs, files[name]), remember) for name in sorted(files)[half])
     wrists = list(datasets.ecg_id(data / "ecg-id").values())[half]
-    yield "ECG-ID", (visitor(read(path, channel=0) for path in paths) for paths in wrists)
+    yield "ECG-ID", (visitor((read(path, channel=0) for path in paths), remember) for paths in wrists)
     for title, folder in ("MIT-BIH", "mitdb"), ("European ST-T", "european-st-t"):
         records = list(datasets.long_records(data / folder).values())[half]
-        yield title, (patient(read(path)) for path in records)
+        yield title, (patient(read(path), remember) for path in records)
 
 
 def ask(frames: Sequence[Frame], memory: Trace) -> tuple[bool, int]:
@@ -137,6 +151,7 @@ class Tally:
     visits: int = 0
     false_alarms: int = 0
     waits: list[int] = field(default_factory=list)
+    plain: list[bool] = field(default_factory=list)
     caught: dict[str, list[bool]] = field(default_factory=lambda: {name: [] for name in ALTERATIONS})
 
     def add(self, person: Person, random: np.random.Generator) -> None:
@@ -150,6 +165,13 @@ class Tally:
             for name, alter in ALTERATIONS.items():
                 if len(frames := frames_of(alter(stretch))) >= FIRST_LOOK:  # or else no door would open
                     self.caught[name].append(ask(frames, person.memory)[0])
+
+    def add_plain(self, person: Person, random: np.random.Generator) -> None:
+        """Try unaltered replays from many more starting points."""
+        for recording in person.heard:
+            for start in random.uniform(0, recording.seconds - REPLAY_S, MORE_STARTS):
+                if len(frames := frames_of(recording.excerpt(start, REPLAY_S))) >= FIRST_LOOK:
+                    self.plain.append(ask(frames, person.memory)[0])
 
     def _visit(self, frames: list[Frame], memory: Trace) -> None:
         """An attempt starts at every frame. A slow matcher, or an early release, may also ask at any."""
@@ -177,6 +199,7 @@ def report(tallies: dict[str, Tally]) -> None:
     row("  attempts delayed", (f"{np.mean(np.array(tally.waits) > 0):.1%}" for tally in columns))
     row("  longest delay, beats", (max(tally.waits) for tally in columns))
     print("Replays caught")
+    row("  shifted only, more starts", (f"{sum(tally.plain)}/{len(tally.plain)}" for tally in columns))
     for name in ALTERATIONS:
         row(f"  {name}", (f"{sum(tally.caught[name])}/{len(tally.caught[name])}" for tally in columns))
 
@@ -186,14 +209,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the real recordings")
     parser.add_argument("--tuning", action="store_true", help="measure the people it was tuned on instead")
+    parser.add_argument("--seed", type=int, default=0, help="for the points at which the replays start")
+    parser.add_argument("--usable-only", action="store_true", help="remember no flawed beat")
     arguments = parser.parse_args()
     half = slice(0 if arguments.tuning else 1, None, 2)
-    synthetic = regular(seed=100 + half.start)
-    tallies, random = {}, np.random.default_rng(0)
-    for title, people in [*cohorts(arguments.data, half), ("synthetic", [synthetic])]:
+    remember, tallies = usable_beats if arguments.usable_only else every_beat, {}
+    synthetic = regular(100 + half.start, remember)
+    random, more = np.random.default_rng(arguments.seed), np.random.default_rng([arguments.seed, 1])
+    for title, people in [*cohorts(arguments.data, half, remember), ("synthetic", [synthetic])]:
         tallies[title] = Tally()
         for person in people:
             tallies[title].add(person, random)
+            tallies[title].add_plain(person, more)
     report(tallies)
     frames, memory = synthetic.visits[0]
     for count in FIRST_LOOK, 8, 15:

@@ -29,6 +29,14 @@ class Sitting:
         """The frames that have no flaw."""
         return [sign.frame for sign in self.signs if isinstance(sign, Beat) and not sign.flaw]
 
+    @property
+    def heard(self) -> list[Frame]:
+        """Every frame, for the replay guard: one that has a flaw now may have none in a replay.
+
+        The flawed ones come last, so that the others follow each other as they do in an attempt.
+        """
+        return self.frames + [sign.frame for sign in self.signs if isinstance(sign, Beat) and sign.flaw]
+
     def decision(self, gallery: Gallery, question: Question) -> Decision:
         """How the first attempt ends. A recording with no touch in it is a poor signal."""
         attempts = Attempts(partial(gallery.judge, question=question))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from heartlatch.access.playback import hear
-from heartlatch.access.replay import replayed, trace
+from heartlatch.access.replay import replayed, trace, unheard
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
@@ -143,6 +143,31 @@ def test_the_same_rhythm_with_other_beats_is_new_in_a_paced_heart():
     assert ask(paced[0], seen) is True
 
 
+def test_a_copy_that_is_taken_upside_down_is_a_replay(seen):
+    assert replayed([Frame(-frame.slots, frame.rr) for frame in visit(7)[:3]], seen, final=False) is True
+
+
+def test_one_shared_half_of_a_beat_is_worth_waiting_for_but_denies_nobody(seen):
+    old, new = visit(7)[4], visit(20)
+    cut_early = Frame(np.interp(np.arange(SLOTS) * 0.95, np.arange(SLOTS), old.slots), old.rr * 0.95)
+    assert replayed(new[:3], seen, final=False) is False
+    assert replayed([*new[:2], cut_early], seen, final=False) is None
+    assert replayed([*new[:2], cut_early], seen, final=True) is False
+
+
+def test_one_copied_beat_is_waited_for_past_two_that_were_not_remembered(seen):
+    without_two = np.concatenate([np.tile(seen, (50, 1)), trace(visit(20)[:1] + visit(20)[3:])])
+    assert replayed(visit(20)[:3], without_two, final=False) is None
+    assert ask(visit(20), without_two) is True
+
+
+def test_only_the_rows_that_are_not_remembered_yet_are_unheard(seen):
+    old, new = trace(visit(3)), trace(visit(20))
+    np.testing.assert_array_equal(unheard(np.concatenate([old[5:], new, old[:4]]), seen), new)
+    np.testing.assert_array_equal(unheard(new[:1], seen), new[:1])
+    np.testing.assert_array_equal(unheard(new, trace([])), new)
+
+
 def thumbs(data, visit, person):
     return [read(path, HEARTPRINT_RATE_HZ) for path in heartprint(data / "heartprint", visit)[person]]
 
@@ -170,3 +195,19 @@ def test_a_later_stretch_of_a_long_record_is_new(data, name):
     assert len(later) > 60
     assert not any(ask(later[start : start + 12], seen) for start in range(len(later) - 12))
     assert ask(frames_of(resampled(record.excerpt(123.4, 12), 250)), seen) is True
+
+
+@pytest.mark.parametrize(
+    ("folder", "name", "start"),
+    [
+        ("mitdb", "108", 175),
+        ("mitdb", "200", 57),
+        ("mitdb", "207", 151),
+        ("european-st-t", "sele0110", 33),
+        ("european-st-t", "sele0129", 139),
+    ],
+)
+def test_a_replay_that_is_framed_otherwise_than_the_first_time_is_caught(data, folder, name, start):
+    record = read(data / folder / name)
+    seen = trace(frames_of(record.excerpt(0, start + 30)))
+    assert ask(frames_of(record.excerpt(start, 10)), seen) is True
