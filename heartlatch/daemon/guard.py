@@ -1,23 +1,34 @@
 """One door's replay guard."""
 
+import math
 from collections.abc import Callable
 
-from heartlatch.access.replay import Trace, replayed
-from heartlatch.daemon.memory import Memory, Touch
+import numpy as np
+
+from heartlatch.access.replay import replayed
+from heartlatch.daemon.memory import Memory, Recall, Touch
+from heartlatch.daemon.segments import WORN_FRAMES
+from heartlatch.daemon.sensor import Sensor
+from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.tracker import Beat, Contact, Sign
 from heartlatch.models.matcher import Look, Verdict
 
+_LESSON_FRAMES = 20  # the first ones of a touch, which are enough for an enrolment
 _REPLAY = Verdict("replay", detail="This signal was heard before. On a test door, set replay_guard = false.")
 
 
 class Guard:
-    """Gathers each touch for the memory, and holds a match against what is remembered of that person."""
+    """Holds a match against what is remembered of that person, and offers confirmed touches to learn from.
 
-    def __init__(self, sensor: str, memory: Memory) -> None:
-        self._sensor, self._memory = sensor, memory
-        self._touch = Touch(sensor, ended=True)
-        self._lesson = False
-        self._recalled: dict[str, Trace | None] = {}  # None where the store has failed
+    `judging` tells whether the door has an open attempt, or signs that it has not looked at yet.
+    """
+
+    def __init__(self, sensor: Sensor, memory: Memory, judging: Callable[[], bool]) -> None:
+        self._sensor, self._memory, self._segmenter = sensor.name, memory, memory.listen(sensor)
+        self._segmenter.judging = judging
+        self._recalled: dict[str, Recall] = {}
+        self._lesson: Touch | None = None  # the touch in progress, while it may still become one
+        self._beats = 0
 
     def knows(self, name: str) -> bool:
         """Whether a person's traces have been fetched for this attempt."""
@@ -25,16 +36,19 @@ class Guard:
 
     def vet(self, match: Verdict, look: Look) -> Verdict | None:
         """A match on someone whom it `knows`, unless the signal is, or may yet prove to be, a replay."""
-        if (seen := self._recalled[match.person or ""]) is None:
+        person = match.person or ""
+        if (recall := self._recalled[person]).failed:
             return Verdict("store_error")
+        seen = self._memory.seen(recall, self._segmenter, len(look.frames))
         replay = replayed(look.frames, seen, final=look.final)
+        self._segmenter.credit(person, look.frames, fresh=replay is False)
         return None if replay is None else _REPLAY if replay else match
 
     def recall(self, name: str, then: Callable[[], None]) -> None:
         """Fetch a person's traces."""
 
-        def recalled(seen: Trace | None) -> None:
-            self._recalled[name] = seen
+        def recalled(recall: Recall) -> None:
+            self._recalled[name] = recall
             then()
 
         self._memory.recall(name, recalled)
@@ -46,27 +60,33 @@ class Guard:
     def hear(self, sign: Sign) -> None:
         """Follow the touch, also after its decision."""
         if isinstance(sign, Contact):
-            self.begin()
-        elif not isinstance(sign, Beat) or self._touch.full:
-            self.end()
-        elif not (sign.flaw or self._touch.ended):
-            self._touch.add(sign.frame)
+            self.begin(sign.since)
+        elif not isinstance(sign, Beat) or self._beats >= WORN_FRAMES:
+            self._offer_lesson()
+        elif self._lesson and not sign.flaw:
+            self._beats += 1
+            if len(self._lesson.frames) < _LESSON_FRAMES:
+                self._lesson.frames.append(Frame(sign.frame.slots.astype(np.float32), sign.frame.rr))
 
     def decided(self, verdict: Verdict, *, lesson: bool) -> None:
         """The attempt is over. `lesson` offers the touch, once it ends, as a new enrolment."""
         self.forget()
-        if verdict.reason != "replay" and not self._touch.ended:
-            self._touch.person, self._lesson = verdict.person, lesson
-            self._memory.keep(self._touch)
+        if self._lesson and lesson:
+            self._lesson.person = verdict.person
+        elif self._lesson and not self._lesson.person:
+            self._lesson = None
 
-    def begin(self) -> None:
-        """A new touch, or a new badge on a worn sensor."""
-        self.end()
-        self._touch = Touch(self._sensor)
+    def begin(self, start: float) -> None:
+        """An attempt starts at this second of the signal: a new touch, or a new badge on a worn sensor."""
+        self._offer_lesson()
+        self._segmenter.attempt_start, self._lesson, self._beats = start, Touch(self._sensor), 0
 
     def end(self) -> None:
-        """No more frames belong to this touch."""
-        if self._lesson:
-            self._memory.learn(self._touch)
-        self._touch.ended, self._lesson = True, False
-        self._touch = Touch(self._sensor, ended=True)
+        """The door has dropped its attempt, and the sensor's clock may start again."""
+        self._offer_lesson()
+        self._segmenter.attempt_start = -math.inf
+
+    def _offer_lesson(self) -> None:
+        if self._lesson and self._lesson.person:
+            self._memory.learn(self._lesson)
+        self._lesson = None

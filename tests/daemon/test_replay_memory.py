@@ -1,0 +1,434 @@
+"""Every beat that a sensor hears is remembered, whatever became of its touch."""
+
+# ruff: noqa: SLF001
+
+import asyncio
+import time
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from functools import wraps
+
+import numpy as np
+import pytest
+
+from heartlatch.access.people import Person
+from heartlatch.access.playback import hear
+from heartlatch.daemon.config import Config
+from heartlatch.daemon.enrolling import Appointment, enrol_live, try_live
+from heartlatch.daemon.host import Host
+from heartlatch.daemon.tasks import Tasks
+from heartlatch.daemon.wiring import Wiring
+from heartlatch.drivers.formats.text import encode_text
+from heartlatch.ecg.quality import Flaw, Inspector
+from heartlatch.ecg.tracker import Tracker
+from heartlatch.errors import StoreError
+from heartlatch.models.matcher import Question
+from heartlatch.simulator import Recording, SyntheticPerson
+from heartlatch.store import Store
+from tests.rig import ALICE, BADGE_LAB, BOB, STRANGER, Wire, enrolment_of, outcomes, play
+
+BADGE_DOOR = """
+sensors.{0} = {{ serial = "{0}.pty", rate = 250 }}
+doors.{0} = {{ sensor = "{0}", mode = "verify", allow = ["everyone"], adapt = false{1} }}
+"""
+TOUCH = ALICE.record(12, visit=1)
+
+
+class Building:
+    """A host with the badge doors "a" and "b", run in this process. It saves only when it is told to."""
+
+    def __init__(self, store, file):
+        self.store, self.events, self._file = store, [], file
+        config = self._config("")
+        self.host = Host(store, config.matcher)
+        self.wiring = Wiring(self.host, config)
+        self.host.journal.listeners.add(lambda event, _: self.events.append(event.payload()))
+
+    def _config(self, settings):
+        doors = BADGE_DOOR.format("a", settings) + BADGE_DOOR.format("b", "")
+        self._file.write_text(f'state = "state"\nmqtt.port = 1\n{doors}')
+        return Config.load(self._file).model_copy(update={"mqtt": None})  # so that no broker is looked for
+
+    async def configure(self, settings=""):
+        await self.wiring.apply(self._config(settings))
+
+    async def refresh(self):
+        await asyncio.to_thread(self.host.roster.refresh)
+        for door in self.wiring.doors.values():
+            door.tick(self.host.clock.now())
+
+    async def enrol(self, name, badge, heart):
+        enrolment = await asyncio.to_thread(enrolment_of, heart)
+        self.store.people.enrol(Person(name=name, badge=badge), enrolment, "test")
+        await self.refresh()
+
+    def send(self, recording, door="a", *, release=True):
+        sensor = self.wiring.sensors[door]
+        sensor._ticked = sensor._heard = time.monotonic()  # a slow test is neither a stall nor a silence
+        sensor.receive(encode_text(np.append(recording.samples, [np.nan] * 3 * release)))
+        sensor.catch_up()
+
+    async def hold(self, recording, door="a", *, release=True):
+        """Play a touch, and wait until the door has dealt with it."""
+        self.send(recording, door, release=release)
+        await self.until(lambda: not self.wiring.doors[door]._steps.backlog)
+        await self.host.journal.flush()
+
+    async def badge(self, number="1001", door="a"):
+        self.wiring.doors[door]._last_badge = None, -np.inf  # no test waits for the echo to pass
+        self.wiring.doors[door].badge(number)
+        await self.until(lambda: not self.wiring.doors[door]._steps.paused)
+
+    async def enter(self, recording, number="1001", door="a"):
+        """The outcome of a badge and a touch."""
+        await self.host.journal.flush()
+        before = len(self.events)
+        await self.badge(number, door)
+        await self.hold(recording, door)
+        return outcomes(self.events[before:])[0]
+
+    async def save(self):
+        await self.host.memory.save(stopping=False)
+
+    async def until(self, condition):
+        async with asyncio.timeout(10):
+            while not condition():  # noqa: ASYNC110
+                await asyncio.sleep(0.001)
+
+    def key(self, badge):
+        return self.host.roster.snapshot.badges[badge].name
+
+    def remembered(self, badge="1001"):
+        """How many beats the store holds of someone."""
+        return sum(map(len, self.store.traces.of([self.key(badge)])[self.key(badge)]))
+
+
+@asynccontextmanager
+async def running(state):
+    async with AsyncExitStack() as stack:
+        for door in "ab":
+            stack.enter_context(Wire(state.with_name(f"{door}.pty")))
+        building, tasks = Building(stack.enter_context(Store.open(state)), state.with_name("h.toml")), Tasks()
+        stack.push_async_callback(tasks.stop)
+        stack.push_async_callback(building.wiring.close)
+        tasks.supervise("store", building.host.follow_store)
+        await building.configure()
+        yield building
+
+
+@pytest.fixture
+def building(state):
+    """The state folder, which `in_a_building` replaces with a running building."""
+    return state
+
+
+def in_a_building(test):
+    @wraps(test)
+    def run(building, **fixtures):
+        async def within():
+            async with running(building) as started:
+                await test(started, **fixtures)
+
+        asyncio.run(within())
+
+    return run
+
+
+def test_the_seconds_before_a_badge_cannot_be_replayed(state, start, broker, subscriber):
+    def badge(prompt):
+        subscriber.publish("heartlatch/door/lab/badge", "1001")
+        subscriber.sees("door/lab/state", prompt=prompt)
+
+    daemon, touch = start(broker.toml + BADGE_LAB), ALICE.record(25, visit=1)
+    play((broker, "ecg/lab"), touch.excerpt(0, 10), release=False)
+    subscriber.sees("sensor/lab/state", contact=True)
+    badge("hold_still")
+    play((broker, "ecg/lab"), touch.excerpt(10))
+    assert outcomes(daemon.events(1)) == ["alice"]
+    daemon.stop()
+    daemon = start(broker.toml + BADGE_LAB)
+    subscriber.sees("door/lab/state", prompt="badge")
+    badge("touch")
+    play((broker, "ecg/lab"), touch.excerpt(0, 10))
+    assert outcomes(daemon.events(1)) == ["replay"]
+
+
+async def without_a_badge(building):
+    await building.hold(TOUCH)
+    assert outcomes(building.events) == ["no_badge"]
+
+
+async def with_the_wrong_badge(building):
+    assert await building.enter(TOUCH, "1002") == "no_match"
+
+
+async def in_a_lockdown(building):
+    building.store.lock_down("a", "test", on=True)
+    await building.refresh()
+    await building.hold(TOUCH)
+    assert outcomes(building.events) == ["lockdown", "lockdown"]  # the alarm and the deny
+
+
+async def in_a_lockout(building):
+    for visit in range(5):
+        await building.enter(STRANGER.record(8, visit=visit), "1002")
+    await building.hold(TOUCH)
+    assert outcomes(building.events)[-1] == "locked_out"
+
+
+async def in_an_overloaded_door(building):
+    await building.badge()
+    building.send(TOUCH)
+    building.wiring.doors["a"].abort("overload")
+    await building.host.journal.flush()
+    assert outcomes(building.events) == ["overload"]
+
+
+async def in_a_stall(building):
+    sensor, push = building.wiring.sensors["a"], Tracker.push
+
+    def slow_push(samples):
+        sensor._heard -= 10
+        return push(sensor.tracker, samples)
+
+    sensor.tracker.push = slow_push
+    await building.hold(TOUCH)
+    assert sensor.dropped
+
+
+async def through_a_reload(building):
+    await building.hold(TOUCH.excerpt(0, 5), release=False)
+    await building.configure(", unlock_seconds = 9")
+    await building.hold(TOUCH.excerpt(5))
+    assert outcomes(building.events) == ["stopping"]
+
+
+async def at_a_test_door(building):
+    await building.configure(", replay_guard = false")
+    assert await building.enter(TOUCH) == "alice"
+
+
+async def in_a_trial(building):
+    async with aclosing(try_live(building.host, building.wiring.sensors["a"], "alice", None)) as steps:
+        await anext(steps)
+        building.send(TOUCH)
+        assert [step async for step in steps][-1]["recognised"]
+
+
+async def in_an_enrolment_that_is_given_up(building, name="alice", touch=TOUCH):
+    appointment = Appointment(person=Person(name=name))
+    async with aclosing(
+        enrol_live(building.host, building.wiring.sensors["a"], appointment, "test")
+    ) as steps:
+        await anext(steps)
+        building.send(touch)
+
+
+async def before_an_enrolment_takes_the_sensor(building):
+    await building.hold(TOUCH, release=False)
+    await in_an_enrolment_that_is_given_up(building, "carol", Recording(np.zeros(1), 250))
+    await building.host.journal.flush()
+    assert outcomes(building.events) == ["enrolling"]
+
+
+async def with_a_flaw_in_every_beat(building):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Inspector, "inspect", lambda *_: Flaw.NOISE)
+        assert await building.enter(TOUCH) == "poor_signal"
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["at once", "saved"])
+@pytest.mark.parametrize(
+    "first_heard",
+    [
+        without_a_badge,
+        with_the_wrong_badge,
+        in_a_lockdown,
+        in_a_lockout,
+        in_an_overloaded_door,
+        in_a_stall,
+        through_a_reload,
+        at_a_test_door,
+        in_a_trial,
+        in_an_enrolment_that_is_given_up,
+        before_an_enrolment_takes_the_sensor,
+        with_a_flaw_in_every_beat,
+    ],
+)
+@in_a_building
+async def test_a_touch_is_remembered_however_it_was_heard(building, first_heard, saved):
+    enrolled, bobs = building.remembered(), building.remembered("1002")
+    await first_heard(building)
+    if saved:
+        await building.save()
+        assert building.remembered() - enrolled == len(hear(TOUCH.samples, 250).heard)
+        assert building.remembered("1002") == bobs
+    assert await building.enter(TOUCH.excerpt(0, 6), door="b") == "replay"
+    assert await building.enter(TOUCH.excerpt(6.1), door="b") == "replay"
+    assert await building.enter(ALICE.record(8, visit=2), door="b") == "alice"
+
+
+def test_a_touch_that_is_going_on_when_the_daemon_stops_is_remembered(state):
+    async def twice():
+        async with running(state) as building:
+            await building.hold(TOUCH, release=False)
+        async with running(state) as building:
+            return await building.enter(TOUCH)
+
+    assert asyncio.run(twice()) == "replay"
+
+
+@pytest.mark.parametrize("door", "ab")
+@in_a_building
+async def test_a_touch_that_is_still_going_on_cannot_be_replayed(building, door):
+    await building.hold(ALICE.record(20, visit=1), release=False)
+    assert await building.enter(ALICE.record(20, visit=1).excerpt(2, 8), door=door) == "replay"
+
+
+@in_a_building
+async def test_a_touch_that_is_saved_between_a_badge_and_its_replay_is_known(building):
+    await building.badge(door="b")
+    await building.hold(TOUCH)
+    await building.save()
+    await building.hold(TOUCH, "b")
+    assert outcomes(building.events) == ["no_badge", "replay"]
+
+
+@in_a_building
+async def test_a_touch_is_no_replay_of_itself_when_its_door_is_slower_than_the_saving(building):
+    await building.badge()
+    steps = building.wiring.doors["a"]._steps
+    steps.paused = True
+    building.send(ALICE.record(40, visit=1))
+    await building.save()
+    steps.resume()
+    await building.until(lambda: not steps.backlog)
+    await building.host.journal.flush()
+    assert outcomes(building.events) == ["alice"]
+
+
+@in_a_building
+async def test_a_worn_sensor_is_remembered_to_its_end_and_pushes_out_no_touch(building, monkeypatch):
+    monkeypatch.setattr("heartlatch.store.traces._ROW_FRAMES", 10)
+    monkeypatch.setattr("heartlatch.store.traces._KEPT_ROWS", 5)  # of one segment each
+    worn, enrolled = ALICE.record(480, visit=3), building.remembered()
+    await building.hold(TOUCH)
+    await building.badge()
+    for start in range(0, 480, 60):
+        await building.hold(worn.excerpt(start, 60), release=start == 420)
+        await building.save()
+    assert outcomes(building.events) == ["no_badge", "alice"]
+    assert building.remembered() - enrolled <= 2 * 6 * 30 < len(hear(worn.samples, 250).heard)
+    for replay in TOUCH, worn.excerpt(50, 8), worn.excerpt(400, 8), worn.excerpt(473):
+        assert await building.enter(replay) == "replay"
+
+
+@in_a_building
+async def test_only_the_fresh_remainder_of_a_replay_is_added(building):
+    whole, enrolled = ALICE.record(40, visit=1), building.remembered()
+    assert await building.enter(whole.excerpt(0, 12)) == "alice"
+    for _ in range(3):
+        await building.save()
+        assert await building.enter(whole) == "replay"
+    await building.save()
+    assert building.remembered() - enrolled == len(hear(whole.samples, 250).heard)
+    assert await building.enter(whole.excerpt(20)) == "replay"
+
+
+@pytest.mark.parametrize("badge", [None, "1001"])
+@in_a_building
+async def test_one_heart_under_two_names_has_one_memory(building, badge):
+    await building.enrol("alias", "1003", ALICE)
+    await (building.enter(TOUCH, badge) if badge else building.hold(TOUCH))
+    await building.save()
+    assert [await building.enter(TOUCH, number) for number in ("1001", "1003")] == ["replay", "replay"]
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.1])
+@in_a_building
+async def test_in_a_crowd_a_denied_touch_opens_for_no_badge(building, rate):
+    await building.configure(f", false_accept = {rate}, lockout = false")
+    for seed in range(10, 30):
+        await building.enrol(f"p{seed}", str(seed), SyntheticPerson(seed))
+    snapshot, opened = building.host.roster.snapshot, []
+    for seed in range(24, 36):  # half of them are strangers
+        touch = SyntheticPerson(seed).record(10, visit=1)
+        await building.hold(touch)
+        await building.save()
+        sitting = hear(touch.samples, touch.rate)
+        opened += [
+            await building.enter(touch, badge)
+            for badge in snapshot.badges
+            if sitting.decision(snapshot.gallery, Question(building.key(badge), rate)).verdict.person
+        ]
+    assert len(opened) >= 6
+    assert set(opened) == {"replay"}
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["at once", "saved"])
+@in_a_building
+async def test_what_a_newcomer_gave_before_they_were_enrolled_is_remembered(building, saved):
+    touch = STRANGER.record(12, visit=1)
+    await in_an_enrolment_that_is_given_up(building, "carol", touch)
+    await building.save()
+    await building.enrol("carol", "1003", STRANGER)
+    if saved:
+        enrolled = building.remembered("1003")
+        await building.save()
+        assert building.remembered("1003") > enrolled
+    assert await building.enter(touch, "1003") == "replay"
+
+
+@in_a_building
+async def test_a_few_usable_beats_among_flawed_ones_are_a_replay(building, monkeypatch):
+    touch = ALICE.record(15, visit=1)
+    usable = [frame.rr for frame in hear(touch.samples, 250).frames[2::5]]
+
+    def inspect(_inspector, _samples, frame, _height):
+        return None if np.isclose(frame.rr, usable, rtol=0, atol=5e-5).any() else Flaw.NOISE
+
+    monkeypatch.setattr(Inspector, "inspect", inspect)
+    assert await building.enter(touch) == "alice"
+    await building.save()
+    assert await building.enter(touch) == "replay"
+
+
+@in_a_building
+async def test_a_file_is_enrolled_with_its_flawed_beats(building):
+    clean = STRANGER.record(60, visit=1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Inspector, "inspect", lambda *_: Flaw.NOISE)
+        flawed = hear(clean.excerpt(0, 15).samples, 250)
+    sittings = [flawed, hear(clean.excerpt(20).samples, 250)]
+    building.host.roster.enrol(Person(name="carol", badge="1003"), sittings, "test", replace=False)
+    await building.refresh()
+    assert await building.enter(clean.excerpt(0, 15), "1003") == "replay"
+
+
+@in_a_building
+async def test_saved_and_unsaved_beats_go_with_their_person(building):
+    bobs, later = building.remembered("1002"), ALICE.record(12, visit=2)
+    await building.hold(TOUCH)
+    await building.save()
+    assert await building.enter(later) == "alice"
+    building.store.people.erase("alice", "test")
+    await building.refresh()
+    await building.save()
+    await building.enrol("newcomer", "1001", ALICE)
+    await building.save()
+    assert building.remembered() == len(enrolment_of(ALICE).frames)
+    assert building.remembered("1002") == bobs
+
+
+@in_a_building
+async def test_a_touch_outlasts_a_store_that_cannot_be_written(building):
+    def full_disk(_touches):
+        raise StoreError("The disk is full.")
+
+    enrolled = building.remembered("1002")
+    await building.hold(BOB.record(12, visit=1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(building.store.traces, "add_touches", full_disk)
+        with pytest.raises(StoreError):
+            await building.save()
+    await building.save()
+    assert building.remembered("1002") > enrolled
