@@ -39,7 +39,8 @@ class Door:
         self.admission = Admission(self.lock.latch, lambda: host.calendar, host.lockouts)
         self.topic = f"{host.publisher.prefix}/door/{name}/state"
         self._host = host
-        self._guard = Guard(sensor.name, host.memory) if settings.replay_guard else None
+        host.memory.listen(sensor, settings.false_accept)
+        self._guard = Guard(sensor, host.memory, self._judging) if settings.replay_guard else None
         self._attempts = Attempts(self._judge)
         self._attempt_ends = 0.0
         self._steps = Steps(name, self.abort)
@@ -133,6 +134,9 @@ class Door:
         await self.lock.close()
         self._shown = None
 
+    def _judging(self) -> bool:
+        return self._attempts.open or bool(self._steps.backlog)
+
     def _ask(self, look: Look) -> None:
         def judged(verdict: Verdict | None) -> None:
             self._judged = {look: verdict}
@@ -168,7 +172,7 @@ class Door:
             return
         self._attempts.restart(seconds, touching=touching)
         if self._guard and self.admission.claim:
-            self._guard.begin()
+            self._guard.begin(seconds)
             self._recall(self._guard, self.admission.claim)  # while the person reaches for the sensor
         self._begin()
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,7 +16,6 @@ from heartlatch.daemon.denials import explain, references, shapes
 from heartlatch.daemon.door import Door
 from heartlatch.daemon.fitter import fit_apart
 from heartlatch.daemon.host import Host
-from heartlatch.daemon.memory import Touch
 from heartlatch.daemon.sensor import Sensor
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
@@ -121,6 +120,15 @@ async def enrol_live(
     host: Host, sensor: Sensor, appointment: Appointment, actor: str
 ) -> AsyncGenerator[Payload, None]:
     """Yield the progress, and last the result. Closing the iterator gives the sensor back to its door."""
+    with host.memory.listen(sensor).postponed():
+        async with aclosing(_enrol_live(host, sensor, appointment, actor)) as steps:
+            async for step in steps:
+                yield step
+
+
+async def _enrol_live(
+    host: Host, sensor: Sensor, appointment: Appointment, actor: str
+) -> AsyncGenerator[Payload, None]:
     person, take = appointment.person, Take(appointment.person.name, appointment.seconds)
     if appointment.consented:
         consent = f"Given in person at {timestamp(host.clock.now().wall)}, before {actor}"
@@ -153,6 +161,7 @@ async def enrol_live(
         )
     )
     snapshot = await abandonable(host.roster.catch_up)
+    host.memory.listen(sensor).credit(person.name, take.frames)
     fitted = {"shapes": shapes(enrolment.frames), "references": references([enrolment])}
     yield {
         "person": person.name,
@@ -168,7 +177,7 @@ async def try_live(host: Host, sensor: Sensor, name: str, door: Door | None) -> 
         raise NoSuchPersonError(name)
     claim = None if door and door.settings.mode == "identify" else name
     rehearsal = Rehearsal(name, Question(claim, door.settings.false_accept if door else None), host)
-    with _borrowed(sensor, rehearsal):
+    with host.memory.listen(sensor).postponed(), _borrowed(sensor, rehearsal):
         deadline = time.monotonic() + _PATIENCE_S
         while not rehearsal.decisions:
             if time.monotonic() > deadline + LIMIT_S * rehearsal.attempts.open:
@@ -178,7 +187,8 @@ async def try_live(host: Host, sensor: Sensor, name: str, door: Door | None) -> 
             await asyncio.sleep(_REPORT_S)
     decision = rehearsal.decisions[0]
     verdict = decision.verdict
-    host.memory.keep(Touch(sensor.name, list(decision.frames), verdict.person, ended=True))
+    if verdict.person:
+        host.memory.listen(sensor).credit(verdict.person, decision.frames)
     yield {
         "recognised": verdict.person == name,
         "mistaken_for": None if verdict.person == name else verdict.person,

@@ -20,7 +20,7 @@ from heartlatch.drivers.links import stream
 from heartlatch.drivers.port import open_port
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Beat, Contact, Release, Sign, Tracker, look_ahead
+from heartlatch.ecg.tracker import Beat, Contact, Sign, Tracker, look_ahead
 
 SILENCE_S = 1.5  # is a release
 _STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buffers is stale
@@ -172,7 +172,7 @@ class Sensor:
             signs = self.tracker.push(samples)
             if time.monotonic() - self._heard > _STALL_S:
                 self._shed()
-                signs = [sign for sign in signs if isinstance(sign, Release)]
+                signs = [sign for sign in signs if not isinstance(sign, Contact)]  # only to be remembered
             self._pass_on(samples, signs)
         except Exception as error:  # noqa: BLE001
             self.fail(error)

@@ -7,12 +7,12 @@ import time
 from collections import deque
 
 from heartlatch.access.events import Moment
-from heartlatch.access.replay import Trace
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.errors import ConfigError, StoreError
 from heartlatch.store import Store
 from heartlatch.store.site import Site
+from heartlatch.store.traces import Heard
 
 _POLL_S = 0.4  # with the roster's own poll, well within the 2 s in which a revocation must arrive
 _CLAIM_S = _AWAY_S = 3.0
@@ -25,7 +25,7 @@ class Uplink:
     """Pulls the site's changes, and pushes this host's audit records and touches."""
 
     def __init__(self, store: Store, site: Site, now: Moment) -> None:
-        self.touches: deque[tuple[str, Trace]] = deque(maxlen=_MAX_TOUCHES)
+        self.touches: deque[Heard] = deque(maxlen=_MAX_TOUCHES)
         self._store, self._site = store, site
         age = now.wall.timestamp() - (store.notes.get("pulled") or {"time": 0})["time"]
         self._pulled = now.tick - max(age, 0) if now.trusted else -math.inf

@@ -83,7 +83,7 @@ class Roster:
 
     def enrol(self, person: Person, sittings: Sequence[Sitting], actor: str, *, replace: bool) -> Payload:
         """Enrol someone on recordings, and say how it went. The snapshot has them after `catch_up`."""
-        enrolment, heard = enrol_on(sittings, "file"), [frame for one in sittings for frame in one.frames]
+        enrolment, heard = enrol_on(sittings, "file"), [frame for one in sittings for frame in one.heard]
         self._store.people.enrol(person, enrolment, actor, replace=replace, heard=heard)
         unlike = not replace and self.snapshot.unlike(person.name, enrolment.frames)
         return {"person": person.name, "beats": len(enrolment.frames), "unlike_earlier": unlike}

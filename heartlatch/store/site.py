@@ -107,7 +107,7 @@ class Site(Records):
             theirs = traces.c.person.in_(names)
             with self.database.reading() as connection:
                 rows = resealed(
-                    connection, theirs & (traces.c.source == "door"), traces, self.database, local
+                    connection, theirs & (traces.c.source != "enrolment"), traces, self.database, local
                 )
             with local.writing() as connection:
                 known = set(

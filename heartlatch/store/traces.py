@@ -1,7 +1,7 @@
 """The replay guard's memory: a trace of the beats that each person has been heard to make."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -15,6 +15,17 @@ from heartlatch.store.schema import people, traces
 _ROW_FRAMES = 256  # touches are packed into rows, so that a recall reads few
 _KEPT_ROWS = 20  # from each source, so that door traffic never pushes out an enrolment
 _TURN = 10  # touches saved in one turn at the lock that grants also wait for
+
+# "worn" is the rest of a very long touch, and "alike" is for beats that were closer to someone else.
+Source = Literal["enrolment", "door", "worn", "alike"]
+
+
+class Heard(NamedTuple):
+    """A trace to remember for a person. A plain pair stands for an ordinary touch."""
+
+    person: str
+    trace: Trace
+    source: Source = "door"
 
 
 class Traces:
@@ -32,16 +43,14 @@ class Traces:
                 known[name].append(decode_array(self._vault.unseal(label(traces, name), sealed)))
         return known
 
-    def add_touches(self, touches: Sequence[tuple[str, Trace]]) -> None:
+    def add_touches(self, touches: Sequence[Heard | tuple[str, Trace]]) -> None:
         """Remember what doors have heard."""
         for start in range(0, len(touches), _TURN):
             with self._database.writing() as connection:
-                for name, trace in touches[start : start + _TURN]:
-                    self.add(connection, name, trace, "door")
+                for touch in touches[start : start + _TURN]:
+                    self.add(connection, *Heard(*touch))
 
-    def add(
-        self, connection: sa.Connection, name: str, trace: Trace, source: Literal["enrolment", "door"]
-    ) -> None:
+    def add(self, connection: sa.Connection, name: str, trace: Trace, source: Source) -> None:
         """Remember more, and forget the oldest. Someone who has been erased meanwhile is passed over."""
         if not connection.scalar(sa.select(people.c.name).where(people.c.name == name)):
             return

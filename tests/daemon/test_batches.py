@@ -10,11 +10,9 @@ import pytest
 
 from heartlatch.access.latch import FRESH_S
 from heartlatch.access.playback import hear
-from heartlatch.access.replay import trace
 from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.host import Host
-from heartlatch.daemon.memory import Touch
 from heartlatch.daemon.steps import NotYetError, Steps
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.drivers.formats.text import encode_text
@@ -135,13 +133,3 @@ def test_samples_that_wait_for_their_batch_through_a_stall_open_nothing(state):
     heard = touch_all(state, midway=lambda: time.sleep(2.1))
     assert "alice" not in heard["a"]
     assert "bob" not in heard["b"]
-
-
-def test_a_long_touch_is_remembered_whole_but_keeps_few_frames():
-    frames, touch = hear(ALICE.record(60, visit=1).samples, 250).frames, Touch("front")
-    for count, frame in enumerate(frames):
-        touch.add(frame)
-        if count % 7 == 0:
-            touch.trace()
-    np.testing.assert_allclose(touch.trace(), trace(frames), atol=1e-4)
-    assert len(touch.frames) < len(frames) / 2
