@@ -29,11 +29,12 @@ from heartlatch.ecg.tracker import Contact
 from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.models.matcher import Gallery, Question
 from heartlatch.store import Store
-from heartlatch.store.roster import Roster
+from heartlatch.store.roster import Roster, Snapshot
 from tests.rig import Daemon, Mosquitto, Process, Subscriber, until
 
 PERIOD_S = BLOCK / RATE_HZ
 SLICES = 20  # sensors' clocks are not in step, so each period's messages leave in this many bunches
+BEAT_S = 0.6  # shorter than any RR interval of the crowd
 SETTLE_S = 2.0  # after the last message, for the last event
 CORES = sorted(os.sched_getaffinity(0))
 
@@ -74,7 +75,7 @@ class Site:
     daemon: Daemon
     broker: Mosquitto
     events: Subscriber
-    gallery: Gallery
+    snapshot: Snapshot
     ready_s: float
 
     @property
@@ -105,12 +106,12 @@ def site(folder: Path, doors: int, mode: str) -> Iterator[Site]:
         daemon.start()
         ready_s = time.perf_counter() - began
         with Store.open(daemon.state) as store:
-            gallery = Roster(store, DEFAULT_MATCHER.build()).snapshot.gallery
+            snapshot = Roster(store, DEFAULT_MATCHER.build()).snapshot
         yield Site(
             daemon,
             broker,
             stack.enter_context(Subscriber(broker, "heartlatch/door/+/event")),
-            gallery,
+            snapshot,
             ready_s,
         )
 
@@ -129,8 +130,8 @@ def touch_all(at: Site, load: Load, tally: Tally) -> None:
     """Touch every door at once. One is served if its only event is what `check` gives, and no sample is lost."""
     doors = range(load.doors)
     touches = [counts(n, load.seconds, next(VISITS)) for n in doors]
-    claims = [f"p{n % DISTINCT}" if load.mode == "verify" else None for n in doors]
-    expected = [foresee(at.gallery, *pair) for pair in zip(touches, claims, strict=True)]
+    claims = [at.snapshot.badges[str(n % DISTINCT + 1)].id if load.mode == "verify" else None for n in doors]
+    expected = [foresee(at.snapshot.gallery, *pair) for pair in zip(touches, claims, strict=True)]
     messages = [packets(f"ecg/{n}", np.append(touches[n], [np.nan] * BLOCK)) for n in doors]
     badges = [packet(f"heartlatch/door/d{n}/badge", b"%d" % (n % DISTINCT + 1)) for n in doors if claims[n]]
     at.events.messages.clear()
@@ -140,12 +141,19 @@ def touch_all(at: Site, load: Load, tally: Tally) -> None:
     heard, events = at.heard(), defaultdict(list)
     for message in at.events.messages:
         events[message.topic.split("/")[2]].append(message)
-    for n, (answer, moments) in enumerate(expected):
+    candidates = []  # for each door that was served, its delay from each message that may have decided it
+    for n, (answer, blocks) in enumerate(expected):
         whole = round((heard[f"s{n}"] - before[f"s{n}"]) * RATE_HZ) == len(touches[n]) + BLOCK
         if whole and len(theirs := events[f"d{n}"]) == 1:
             event = json.loads(theirs[0].payload)
-            if (event["reason"], event["person"]) == answer and event["seconds"] in moments:
-                tally.delays.append(theirs[0].timestamp - sent[moments[event["seconds"]], n % SLICES])
+            if (event["reason"], event["person_id"]) == answer:
+                delays = theirs[0].timestamp - sent[blocks, n % SLICES]
+                candidates.append(delays[delays > 0])
+    # No event says which beat decided it. One that is a beat later than most has waited for the replay guard.
+    usual = np.median([delays[0] for delays in candidates] or [0])
+    tally.delays += [
+        next((one for one in delays if one < usual + BEAT_S), delays[-1]) for delays in candidates
+    ]
 
 
 def send(at: Site, load: Load, badges: bytes, messages: list[list[bytes]], tally: Tally) -> np.ndarray:
@@ -169,8 +177,8 @@ def send(at: Site, load: Load, badges: bytes, messages: list[list[bytes]], tally
     return sent
 
 
-def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[Answer, dict[float, int]]:
-    """The answer that a touch must get, and for each moment at which it could, the message that brings it.
+def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[Answer, list[int]]:
+    """The answer that a touch must get, and the numbers of the messages that may bring it.
 
     There are several, since the replay guard may ask for a further beat.
     """
@@ -178,9 +186,11 @@ def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[Ans
     decision = sitting.decision(gallery, Question(claim))
     began = next(sign.since for sign in sitting.signs if isinstance(sign, Contact))
     moments = [*(sign.at for sign in sitting.signs), began + LIMIT_S]
-    blocks = {round(moment - began, 2): int((moment * RATE_HZ - 1e-6) // BLOCK) for moment in moments}
-    possible = {seconds: block for seconds, block in blocks.items() if seconds >= round(decision.seconds, 2)}
-    return (decision.verdict.reason, decision.verdict.person), possible
+    possible = [moment for moment in moments if moment - began >= decision.seconds - 1e-6]
+    blocks = {int((moment * RATE_HZ - 1e-6) // BLOCK) for moment in possible}
+    return (decision.verdict.reason, decision.verdict.person), sorted(
+        one for one in blocks if one * BLOCK <= len(touch)
+    )
 
 
 def measure(folder: Path, load: Load) -> None:
@@ -210,7 +220,7 @@ def large_gallery(folder: Path, people: int) -> None:
         frames, times = hear(counts(0, 15, 1), RATE_HZ).frames, []
         for beats in [*range(3, len(frames))] * 20:
             began = time.perf_counter()
-            at.gallery.judge(frames[:beats], Question(), final=False)
+            at.snapshot.gallery.judge(frames[:beats], Question(), final=False)
             times.append(time.perf_counter() - began)
         resident = at.process.memory_info().rss / 1e6
     print(

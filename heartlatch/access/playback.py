@@ -29,6 +29,16 @@ class Sitting:
         """The frames that have no flaw."""
         return [sign.frame for sign in self.signs if isinstance(sign, Beat) and not sign.flaw]
 
+    @property
+    def flawed(self) -> list[Frame]:
+        """The other frames. The replay guard needs them too, since they may have no flaw in a replay."""
+        return [sign.frame for sign in self.signs if isinstance(sign, Beat) and sign.flaw]
+
+    @property
+    def heard(self) -> list[Frame]:
+        """Every frame. The flawed ones come last, so that the others follow each other as in an attempt."""
+        return self.frames + self.flawed
+
     def decision(self, gallery: Gallery, question: Question) -> Decision:
         """How the first attempt ends. A recording with no touch in it is a poor signal."""
         attempts = Attempts(partial(gallery.judge, question=question))

@@ -113,9 +113,11 @@ def _from_files(
         save = partial(
             store.people.enrol, person, enrol_on(sittings, "file"), user_name(), replace=replace, force=force
         )
-        heard = [sitting.frames for sitting in sittings]
+        heard, flawed = [one.frames for one in sittings], [frame for one in sittings for frame in one.flawed]
         return options.confirming(
-            lambda sure: save(heard=heard, approval=dataclasses.replace(approval, confirmed=sure)),
+            lambda sure: save(
+                heard=heard, flawed=flawed, approval=dataclasses.replace(approval, confirmed=sure)
+            ),
             yes=approval.confirmed,
         )
 

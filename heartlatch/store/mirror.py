@@ -18,8 +18,6 @@ from heartlatch.store.profiles import batches, revisions
 from heartlatch.store.records import Records
 from heartlatch.store.revocations import news
 
-_TABLES = (schema.enrolments, schema.templates, schema.traces)
-
 Rows = list[dict[str, Any]]
 
 
@@ -41,9 +39,9 @@ def differences(source: Records, target: Records) -> tuple[list[str], list[str]]
     return sorted(changed, key=lambda person_id: person_id not in ours), sorted(ours.keys() - theirs.keys())
 
 
-def copy_people(source: Records, target: Records, ids: Sequence[str]) -> None:
-    """Copy these people, less whatever the target has revoked."""
-    people = schema.people
+def copy_people(source: Records, target: Records, ids: Sequence[str], *, traces: bool = True) -> None:
+    """Copy these people, less whatever the target has revoked. Without `traces`, the target keeps its own."""
+    people, tables = schema.people, [schema.enrolments, schema.templates, *[schema.traces] * traces]
     for some in batches(ids):
         with source.database.reading() as connection:
             profiles = [
@@ -56,7 +54,7 @@ def copy_people(source: Records, target: Records, ids: Sequence[str]) -> None:
             ]
             rows = {
                 table: resealed(connection, _theirs(table, some), table, source.database, target.database)
-                for table in _TABLES
+                for table in tables
             }
         badges = [target.profiles.badge_mac(person.badge) for person, *_ in profiles if person.badge]
         with target.database.writing(revise=True) as connection:
@@ -65,7 +63,7 @@ def copy_people(source: Records, target: Records, ids: Sequence[str]) -> None:
             )  # handed on
             for profile in profiles:
                 target.profiles.put(connection, *profile)
-            for table in _TABLES:
+            for table in tables:
                 connection.execute(table.delete().where(_theirs(table, some)))
                 if rows[table]:
                     connection.execute(table.insert(), rows[table])

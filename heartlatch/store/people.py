@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import chain
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -88,12 +89,13 @@ class People:
         replace: bool = False,
         force: bool = False,
         heard: Sequence[Sequence[Frame]] = (),
+        flawed: Sequence[Frame] = (),
         approval: Approval = Approval(),  # noqa: B008
     ) -> Enrolled:
         """Add an enrolment, and the person if they are new. Of a known person, only the fields given change.
 
-        A person who is given with an id must still exist. `heard` has every frame of each recording, which
-        the enrolment may not have kept.
+        A person who is given with an id must still exist. `heard` has the usable frames of each recording,
+        which the enrolment may not all have kept. The replay guard remembers those and the `flawed` ones.
         """
         heard = heard or [enrolment.frames]
         with self._database.writing(revise=True) as connection:
@@ -106,7 +108,7 @@ class People:
                 connection, after.id, Listing(after, before.entries if before and not replace else [])
             )
             self._add(connection, after.id, enrolment)
-            frames = [frame for recording in heard for frame in recording][:_MAX_HEARD]
+            frames = [*chain(*heard, flawed)][:_MAX_HEARD]
             self._traces.add(connection, after.id, trace(frames), "enrolment")
             notes = [word for word, applies in (("forced", doubt), ("replacing all", replace)) if applies]
             self._record(connection, before or Listing(after, []), "enrol", actor, ", ".join(notes))

@@ -1,7 +1,7 @@
 """The replay guard's memory: a trace of the beats that each person has been heard to make."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -16,6 +16,17 @@ _ROW_FRAMES = 256  # touches are packed into rows, so that a recall reads few
 _KEPT_ROWS = 20  # from each source, so that door traffic never pushes out an enrolment
 _TURN = 10  # touches saved in one turn at the lock that grants also wait for
 
+# "worn" is the rest of a very long touch, and "alike" is for beats that were closer to someone else.
+Source = Literal["enrolment", "door", "worn", "alike"]
+
+
+class Heard(NamedTuple):
+    """A trace to remember for a person."""
+
+    person: str
+    trace: Trace
+    source: Source = "door"
+
 
 class Traces:
     """They go when their person is erased."""
@@ -23,25 +34,24 @@ class Traces:
     def __init__(self, database: Database) -> None:
         self._database, self._vault = database, database.vault
 
-    def of(self, ids: Collection[str], source: Literal["door"] | None = None) -> dict[str, list[Trace]]:
-        """Everything remembered of each of these people, or only what doors have heard."""
+    def of(self, ids: Collection[str], *sources: Source) -> dict[str, list[Trace]]:
+        """What is remembered for each of these people: everything, or only from these sources."""
         known: dict[str, list[Trace]] = {person_id: [] for person_id in ids}
         query = sa.select(traces.c.person, traces.c.sealed).where(traces.c.person.in_(ids))
+        query = query.where(traces.c.source.in_(sources)) if sources else query
         with self._database.reading() as connection:
-            for person_id, sealed in connection.execute(query.filter_by(source=source) if source else query):
+            for person_id, sealed in connection.execute(query):
                 known[person_id].append(decode_array(self._vault.unseal(label(traces, person_id), sealed)))
         return known
 
-    def add_touches(self, touches: Sequence[tuple[str, Trace]]) -> None:
+    def add_touches(self, touches: Sequence[Heard]) -> None:
         """Remember what doors have heard."""
         for start in range(0, len(touches), _TURN):
             with self._database.writing() as connection:
-                for person_id, trace in touches[start : start + _TURN]:
-                    self.add(connection, person_id, trace, "door")
+                for touch in touches[start : start + _TURN]:
+                    self.add(connection, *touch)
 
-    def add(
-        self, connection: sa.Connection, person_id: str, trace: Trace, source: Literal["enrolment", "door"]
-    ) -> None:
+    def add(self, connection: sa.Connection, person_id: str, trace: Trace, source: Source) -> None:
         """Remember more, and forget the oldest. Someone who has been erased meanwhile is passed over."""
         if not connection.scalar(sa.select(people.c.id).where(people.c.id == person_id)):
             return

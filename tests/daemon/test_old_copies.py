@@ -219,7 +219,7 @@ def test_replay_memory_follows_a_rename_across_hosts_and_a_host_that_was_away_dr
     enrol(north, "bob", STRANGER)
     with Store.open(north.state) as store:
         alicia = store.people.get("alicia").person.id
-        until(lambda: store.site.traces.of([alicia], source="door")[alicia])
+        until(lambda: store.site.traces.of([alicia], "door")[alicia])
     south.start().says("site: connected")
     for daemon, door in ((north, "north"), (south, "south")):
         assert touch(broker, daemon, door, ALICE.record(visit=1)) == "replay"

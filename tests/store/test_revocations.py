@@ -255,6 +255,15 @@ def test_restore_names_whom_it_would_let_back_in_and_keeps_them_out(state, tmp_p
         )
 
 
+def test_a_restore_forgets_no_recording_that_was_enrolled_since(state, tmp_path):
+    with Store.open(state) as store:
+        back_up(store, tmp_path / "backup.db", "test")
+        bob = store.people.enrol(Person(name="bob"), enrolment_of(BOB), "test").person.id
+        restore(state, tmp_path / "backup.db", None, "test", lambda _: set())
+        assert len(store.people.get(bob).entries) == 1
+        assert sum(map(len, store.traces.of([bob])[bob])) == 2 * len(enrolment_of(BOB).frames)
+
+
 def test_a_folder_that_is_put_back_gets_its_revocations_again_and_an_alarm(state, tmp_path, last_week):
     shutil.rmtree(state)
     shutil.copytree(tmp_path / "copy", state)

@@ -154,11 +154,11 @@ def _strugglers(host: Host) -> list[Payload]:
 def _dossier(store: Store, listing: Listing) -> Iterator[str]:
     """All that is kept of a person, as one JSON object in pieces."""
     person_id = listing.person.id
+    # What is kept for them only because it could pass for them is someone else's health data.
+    traces = store.primary.traces.of([person_id], "enrolment", "door", "worn")[person_id]
     arrays = {
         "heartbeats": ([_heartbeats(enrolment)] for enrolment in store.people.enrolments(person_id)),
-        "replay_traces": (
-            [trace.astype(float).round(4).tolist()] for trace in store.traces.of([person_id])[person_id]
-        ),
+        "replay_traces": ([trace.astype(float).round(4).tolist()] for trace in traces),
         "events": pages(store.primary.audit, Search(person=person_id)),
     }
     yield f'{{"person": {json.dumps(listing.payload())}'
