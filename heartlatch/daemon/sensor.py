@@ -274,7 +274,7 @@ class Sensor:
     def _break_off(self, *, decide: bool) -> None:
         """End the signal here, though the person may not have let go. Its last beats may `decide` an attempt."""
         signs, self._tracking = self.tracker.release(), False
-        self._pass_on(np.empty(0), [sign for sign in signs if decide or isinstance(sign, Release)])
+        self._pass_on(np.empty(0), [sign for sign in signs if decide or not isinstance(sign, Contact)])
         if signs:
             self._broken_touch.begin(self.tracker.seconds)
 
