@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from heartlatch.daemon.address import socket_address
+from heartlatch.daemon.web.address import socket_address
 from heartlatch.errors import AnotherHeartError, HeartlatchError, LinkError, UnconfirmedError
 
 _QUIET_S = 120.0  # fitting on a small board is the longest that the daemon is ever silent

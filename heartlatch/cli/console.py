@@ -21,7 +21,7 @@ def list_(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """List the accounts."""
-    from heartlatch.daemon.console.accounts import Accounts
+    from heartlatch.daemon.web.console.accounts import Accounts
 
     with options.open_store(state, config) as store:
         accounts = Accounts(store).listing()
@@ -33,7 +33,7 @@ def add(
     name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Add an operator, or give one a new password. It is asked for, or read from standard input."""
-    from heartlatch.daemon.console.accounts import Accounts
+    from heartlatch.daemon.web.console.accounts import Accounts
 
     with options.open_store(state, config) as store:
         if sys.stdin.isatty():
@@ -53,7 +53,7 @@ def token(
     as_json: options.Json = False,
 ) -> None:
     """Print a token with which a program calls the API. It replaces any earlier one of that name."""
-    from heartlatch.daemon.console.accounts import Accounts
+    from heartlatch.daemon.web.console.accounts import Accounts
 
     with options.open_store(state, config) as store:
         secret = Accounts(store).issue_token(name, "monitor" if monitor else "program", user_name())
@@ -66,7 +66,7 @@ def remove(
     name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Remove an operator or a token, with effect at once."""
-    from heartlatch.daemon.console.accounts import Accounts
+    from heartlatch.daemon.web.console.accounts import Accounts
 
     with options.open_store(state, config) as store:
         Accounts(store).remove(name, user_name())

@@ -14,7 +14,7 @@ from heartlatch.errors import LinkError, RecordingError
 
 if TYPE_CHECKING:
     from heartlatch.daemon.config import Config
-    from heartlatch.drivers.broker import BrokerSettings
+    from heartlatch.drivers.mqtt.broker import BrokerSettings
     from heartlatch.drivers.recordings import Recording
 
 
@@ -79,7 +79,7 @@ def _directly(site: "Config", sensor: str, broker: "BrokerSettings", seconds: fl
     import asyncio
 
     from heartlatch.cli.scope import scope
-    from heartlatch.daemon.admin.recording import PATIENCE_S
+    from heartlatch.daemon.web.api.recording import PATIENCE_S
     from heartlatch.drivers.probe import capture_sensor
     from heartlatch.drivers.recordings import Recording
 

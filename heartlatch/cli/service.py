@@ -39,7 +39,7 @@ def run(
     """Run the daemon. SIGHUP reloads the configuration; SIGTERM stops it."""
     import asyncio
 
-    from heartlatch.daemon.logs import logging_to_stderr
+    from heartlatch.daemon.events.logs import logging_to_stderr
     from heartlatch.daemon.service import serve
 
     with logging_to_stderr(events_to_stdout=as_json):

@@ -13,7 +13,7 @@ from heartlatch.cli.output import remark, result, table
 from heartlatch.errors import ConfigError, StoreError
 
 if TYPE_CHECKING:
-    from heartlatch.store.site import Site
+    from heartlatch.store.site.sync import Site
 
 app = typer.Typer(
     cls=options.ListByDefault, help="Share people, rules and the audit trail among several hosts."
@@ -24,8 +24,9 @@ app = typer.Typer(
 def join(yes: options.Yes = False, config: options.ConfigFile = None, as_json: options.Json = False) -> None:
     """Move this host's store into the site that [site] names, making the site if it is new."""
     from heartlatch.daemon.config import Config
-    from heartlatch.store import Store, daemon_lock, joining
-    from heartlatch.store.hosts import Claim
+    from heartlatch.store import Store, daemon_lock
+    from heartlatch.store.site import joining
+    from heartlatch.store.site.hosts import Claim
 
     loaded = Config.load(options.config_file(config))
     if not (settings := loaded.site):
@@ -48,7 +49,8 @@ def leave(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Stand alone again, with this host's copy of the people."""
-    from heartlatch.store import Store, daemon_lock, joining
+    from heartlatch.store import Store, daemon_lock
+    from heartlatch.store.site import joining
 
     folder = options.state_folder(state, config)
     with Store.open(folder) as store, daemon_lock(folder):
@@ -61,7 +63,7 @@ def list_(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """List the site's hosts."""
-    from heartlatch.store.hosts import hosts_of
+    from heartlatch.store.site.hosts import hosts_of
 
     with _site(state, config) as site:
         hosts = hosts_of(site)
@@ -80,7 +82,7 @@ def forget(
     as_json: options.Json = False,
 ) -> None:
     """Free the door and sensor ids of a host that is gone."""
-    from heartlatch.store import hosts
+    from heartlatch.store.site import hosts
 
     with _site(state, config) as site:
         hosts.forget(site, host, user_name())
@@ -92,7 +94,7 @@ def recover(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Give a site that was put back from an older dump what this host has seen since."""
-    from heartlatch.store import joining
+    from heartlatch.store.site import joining
 
     with _site(state, config) as site:
         count = joining.recover(site, user_name())

@@ -13,7 +13,7 @@ from heartlatch.errors import LinkError
 if TYPE_CHECKING:
     from heartlatch.daemon.checkup import States
     from heartlatch.daemon.config import Config
-    from heartlatch.drivers.broker import BrokerSettings
+    from heartlatch.drivers.mqtt.broker import BrokerSettings
     from heartlatch.drivers.probe import Capture, Until
     from heartlatch.drivers.sensors import SensorSettings
 
@@ -37,7 +37,7 @@ def sensor_of(site: "Config", sensor: str) -> "SensorSettings":
 
 def broker_of(site: "Config | None", host: str | None, port: int | None) -> "BrokerSettings":
     """Its broker, or else this machine's, at another address if one is given."""
-    from heartlatch.drivers.broker import BrokerSettings
+    from heartlatch.drivers.mqtt.broker import BrokerSettings
 
     overrides = {key: value for key, value in {"host": host, "port": port}.items() if value}
     known = site.mqtt.model_dump() | {"prefix": site.host_prefix} if site and site.mqtt else {}

@@ -14,7 +14,7 @@ from heartlatch.access.names import EVERYONE, fold
 from heartlatch.actors import user_name
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
-from heartlatch.drivers.broker import BrokerSettings, connect
+from heartlatch.drivers.mqtt.broker import BrokerSettings, connect
 from heartlatch.drivers.probe import capture_sensor
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.errors import HeartlatchError

@@ -9,15 +9,15 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from heartlatch.access.rules import Calendar, Policy
-from heartlatch.daemon.console.settings import ConsoleSettings
-from heartlatch.drivers.broker import BrokerSettings, Topic
+from heartlatch.daemon.web.console.settings import ConsoleSettings
 from heartlatch.drivers.door.hardware import Hardware
 from heartlatch.drivers.door.lcus import LcusRelay
+from heartlatch.drivers.mqtt.broker import BrokerSettings, Topic
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import ConfigError
 from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName
 from heartlatch.settings import File, Id, Settings
-from heartlatch.store.postgres import SiteSettings
+from heartlatch.store.site.postgres import SiteSettings
 
 MAX_BYTES = 4 * 2**20  # some ten thousand doors
 

@@ -8,13 +8,13 @@ from datetime import timedelta
 
 from heartlatch.access.lockout import Lockouts
 from heartlatch.access.rules import Calendar
-from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.clock import Clock
-from heartlatch.daemon.denials import Denials
-from heartlatch.daemon.journal import Journal
-from heartlatch.daemon.memory import Memory
-from heartlatch.daemon.publisher import PUBLISHED, Publisher
-from heartlatch.daemon.standstill import Standstill
+from heartlatch.daemon.doors.batches import Batch
+from heartlatch.daemon.doors.denials import Denials
+from heartlatch.daemon.doors.replay_history import Memory
+from heartlatch.daemon.doors.standstill import Standstill
+from heartlatch.daemon.events.journal import Journal
+from heartlatch.daemon.events.publisher import PUBLISHED, Publisher
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.models.choice import MatcherName

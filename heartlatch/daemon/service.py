@@ -12,15 +12,15 @@ from pathlib import Path
 from heartlatch import __version__
 from heartlatch.access.events import admin_act
 from heartlatch.daemon import systemd
-from heartlatch.daemon.admin.local import admin_socket
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.tasks import Tasks
+from heartlatch.daemon.web.api.local import admin_socket
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError, HeartlatchError
 from heartlatch.extras import require
 from heartlatch.store import DATABASE_FILE, KEY_FILE, Store, daemon_lock
-from heartlatch.store.joining import confirm_membership
+from heartlatch.store.site.joining import confirm_membership
 
 _LIBRARIES = {"gpio": "gpiod", "osdp": "osdp"}  # by device type, which is also the extra's name
 _TICK_S = 0.2
@@ -60,7 +60,7 @@ async def _serve_store(
         stack.push_async_callback(wiring.close)
         await stack.enter_async_context(admin_socket(wiring))
         if config.console:
-            from heartlatch.daemon.console.server import console
+            from heartlatch.daemon.web.console.server import console
 
             await stack.enter_async_context(console(wiring, config.console))
         tasks.supervise("journal", host.journal.run)

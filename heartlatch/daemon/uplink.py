@@ -12,8 +12,8 @@ from heartlatch.daemon.config import Config
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.errors import ConfigError, StoreError
 from heartlatch.store import Store
-from heartlatch.store.hosts import Claim
-from heartlatch.store.site import Site
+from heartlatch.store.site.hosts import Claim
+from heartlatch.store.site.sync import Site
 from heartlatch.store.traces import Heard
 
 _POLL_S = 0.4  # with the roster's own poll, well within the 2 s in which a revocation must arrive

@@ -5,19 +5,19 @@ from contextlib import suppress
 from functools import partial
 
 from heartlatch.access.events import Moment
-from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.devices import build_door, door_topics
-from heartlatch.daemon.door import Door
-from heartlatch.daemon.home_assistant import discovery
+from heartlatch.daemon.doors.batches import Batch
+from heartlatch.daemon.doors.devices import build_door, door_topics
+from heartlatch.daemon.doors.runner import Door
+from heartlatch.daemon.doors.sensor import Sensor, track_together
+from heartlatch.daemon.events.home_assistant import discovery
 from heartlatch.daemon.host import Host
-from heartlatch.daemon.sensor import Sensor, track_together
 from heartlatch.daemon.tasks import Tasks
 from heartlatch.daemon.uplink import Uplink
-from heartlatch.drivers.broker import Handler
 from heartlatch.drivers.door.relays import note_relays
 from heartlatch.drivers.formats.signed import Challenges
-from heartlatch.drivers.links import keep_challenging
+from heartlatch.drivers.mqtt.broker import Handler
+from heartlatch.drivers.mqtt.challenges import keep_challenging
 from heartlatch.errors import StoreError
 
 _REST_S = 0.008  # between batches of samples: a decision needs a dozen turns of the loop, so keep some short

@@ -7,8 +7,8 @@ from itertools import cycle
 
 from heartlatch.access.events import Payload
 from heartlatch.access.people import Person
-from heartlatch.demo.cast import Visitor
 from heartlatch.demo.stage import Say, set_up
+from heartlatch.demo.visitors import Visitor
 
 _SPEED = 10.0
 _CONFIG = 'doors.lab = { sensor = "lab", mode = "identify", allow = ["everyone"] }'

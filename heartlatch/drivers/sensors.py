@@ -5,7 +5,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from heartlatch.drivers.broker import Topic
 from heartlatch.drivers.formats import Codec
 from heartlatch.drivers.formats.bitalino import Bitalino
 from heartlatch.drivers.formats.chords import Chords
@@ -16,6 +15,7 @@ from heartlatch.drivers.formats.protocentral import Ads1292r, HealthyPi4, Health
 from heartlatch.drivers.formats.signed import Challenges, Verifier
 from heartlatch.drivers.formats.text import Text
 from heartlatch.drivers.formats.thinkgear import Bmd101
+from heartlatch.drivers.mqtt.broker import Topic
 from heartlatch.ecg.signal import MAX_RATE_HZ, MIN_RATE_HZ
 from heartlatch.settings import File, Key, Settings
 

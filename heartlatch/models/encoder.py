@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from heartlatch.models.halves import Wave
-from heartlatch.models.portrait import TIMES_S
+from heartlatch.models.half_beats import Wave
+from heartlatch.models.mean_beat import TIMES_S
 
 Floats = NDArray[np.float32]
 

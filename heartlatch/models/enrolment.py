@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import EnrolmentError
 from heartlatch.models import gate
-from heartlatch.models.portrait import unit_power
+from heartlatch.models.mean_beat import unit_power
 from heartlatch.models.tree import Tree
 
 MIN_FRAMES = 6  # what a clean 15 s leaves of a slow heart with ectopic beats

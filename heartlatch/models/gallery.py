@@ -19,7 +19,7 @@ from heartlatch.models.matcher import (
     Template,
     Verdict,
 )
-from heartlatch.models.portrait import Portrait, views
+from heartlatch.models.mean_beat import Portrait, views
 
 MIN_BEATS = 3
 HASTE = 1.5  # taken off a score, over its beats: early looks are noisy, and must leave the rate to later ones

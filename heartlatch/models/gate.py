@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import Frame
-from heartlatch.models.halves import HEAD_S, TAIL_S, Halves, Wave
+from heartlatch.models.half_beats import HEAD_S, TAIL_S, Halves, Wave
 
 SIGMAS = 3 * 1.4826  # the UCL is three standard deviations out, here estimated from the median deviation
 MIN_LIMIT_RATIO = 5.0  # times the median error: a few frames understate their spread

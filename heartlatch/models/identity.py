@@ -13,7 +13,7 @@ from heartlatch.ecg.frames import Frame
 from heartlatch.models.encoder import QRS, Encoder, Floats, closeness, compare, unit
 from heartlatch.models.gallery import MIN_BEATS
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.portrait import Portrait, unit_power, views
+from heartlatch.models.mean_beat import Portrait, unit_power, views
 
 SAME_HEART = 0.45  # the score below which a sitting is refused; nine strangers in ten stay under it
 QRS_WEIGHT = 0.1  # of the plain closeness of the two QRS, which is the part that changes least between days

@@ -18,7 +18,7 @@ from heartlatch.models.enrolment import Enrolment, standardised
 from heartlatch.models.gallery import LearnedGallery
 from heartlatch.models.hearts import distinct_hearts
 from heartlatch.models.matcher import Template
-from heartlatch.models.portrait import Portrait
+from heartlatch.models.mean_beat import Portrait
 
 MODEL = Path(__file__).with_name("learned.npz")
 

@@ -15,7 +15,7 @@ from heartlatch.ecg.contact import SURE_ODDS
 from heartlatch.ecg.peaks import Detector, Peak
 from heartlatch.ecg.signal import Samples
 from heartlatch.errors import RecordingError
-from heartlatch.models.portrait import QRS_END_S, QT_EXPONENT, RR_RANGE_S, USUAL_RR_S
+from heartlatch.models.mean_beat import QRS_END_S, QT_EXPONENT, RR_RANGE_S, USUAL_RR_S
 
 Waves = NDArray[np.float64]
 """Signals or beats, with time along the last axis and leads along the first."""

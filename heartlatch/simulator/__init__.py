@@ -1,6 +1,6 @@
 """A sensor without hardware: replay recordings or synthetic people on a pty or over MQTT."""
 
-from heartlatch.drivers.broker import BrokerSettings
+from heartlatch.drivers.mqtt.broker import BrokerSettings
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.simulator.faults import Faults
 from heartlatch.simulator.sensors import SimulatedSensor, configured_sensor, mqtt_sensor, pty_sensor

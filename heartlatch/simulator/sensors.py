@@ -14,9 +14,9 @@ from typing import Protocol
 
 import numpy as np
 
-from heartlatch.drivers.broker import BrokerSettings, Connection, connect
 from heartlatch.drivers.formats.signed import CHALLENGE_BYTES, CHALLENGE_LIFE_S, sign
-from heartlatch.drivers.links import challenge_topic
+from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, connect
+from heartlatch.drivers.mqtt.challenges import challenge_topic
 from heartlatch.drivers.pace import SILENCE_S
 from heartlatch.drivers.recordings import Recording
 from heartlatch.drivers.sensors import SensorSettings

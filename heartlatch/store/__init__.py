@@ -21,10 +21,10 @@ from heartlatch.store.ledger import Ledger
 from heartlatch.store.mirror import copy_revocations, copy_trail
 from heartlatch.store.notes import Notes
 from heartlatch.store.people import People
-from heartlatch.store.postgres import SiteSettings
 from heartlatch.store.records import Records, found, identify
 from heartlatch.store.revocations import news
-from heartlatch.store.site import Site
+from heartlatch.store.site.postgres import SiteSettings
+from heartlatch.store.site.sync import Site
 from heartlatch.store.vault import Vault, write_key
 
 DATABASE_FILE = "store.db"

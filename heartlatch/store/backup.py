@@ -15,10 +15,10 @@ from heartlatch.access.revocations import Kind, Revocation, defies, taken_away
 from heartlatch.errors import DamagedStoreError, StoreError
 from heartlatch.store import DATABASE_FILE, KEY_FILE, Store, daemon_lock, examine, folder_lock
 from heartlatch.store.copies import new_copy, opened, write_copy
-from heartlatch.store.joining import refuse_clashes
 from heartlatch.store.ledger import Ledger
 from heartlatch.store.mirror import copy_people, copy_trail, differences
 from heartlatch.store.records import Records, found
+from heartlatch.store.site.joining import refuse_clashes
 from heartlatch.store.vault import Vault
 
 _WORDS = {

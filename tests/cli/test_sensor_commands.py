@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from heartlatch.cli.scope import drawing
-from heartlatch.daemon.admin import application
 from heartlatch.daemon.checkup import examine
 from heartlatch.daemon.config import Config
+from heartlatch.daemon.web.api import application
 from heartlatch.drivers.probe import probe_port, probe_topic
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import LinkError

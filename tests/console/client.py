@@ -5,7 +5,7 @@ import json
 from contextlib import closing
 from typing import NamedTuple
 
-from heartlatch.daemon.console.accounts import Accounts
+from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.store import Store
 from tests.rig import Daemon, free_port
 

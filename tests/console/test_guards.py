@@ -9,8 +9,8 @@ from contextlib import ExitStack
 import aiohttp
 import pytest
 
-from heartlatch.daemon.console.server import MAX_CONNECTIONS
-from heartlatch.daemon.console.settings import ConsoleSettings
+from heartlatch.daemon.web.console.server import MAX_CONNECTIONS
+from heartlatch.daemon.web.console.settings import ConsoleSettings
 from heartlatch.errors import ConfigError
 from tests.console.client import OPERATOR, PASSWORD, cookie_of
 from tests.rig import FRONT, HEARTLATCH, Daemon, cli, free_port, lines, until

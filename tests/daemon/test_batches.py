@@ -10,10 +10,10 @@ import pytest
 
 from heartlatch.access.latch import FRESH_S
 from heartlatch.access.playback import hear
-from heartlatch.daemon.batches import Batch
 from heartlatch.daemon.config import Config
+from heartlatch.daemon.doors.batches import Batch
+from heartlatch.daemon.doors.steps import NotYetError, Steps
 from heartlatch.daemon.host import Host
-from heartlatch.daemon.steps import NotYetError, Steps
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.drivers.formats.text import encode_text
 from heartlatch.ecg.tracker import Tracker
@@ -115,7 +115,7 @@ def test_a_door_that_cannot_even_deny_holds_up_no_other(state):
 
 def test_waits_that_add_up_to_too_long_deny(monkeypatch):
     now, aborted, taken = [0.0], [], []
-    monkeypatch.setattr("heartlatch.daemon.steps.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr("heartlatch.daemon.doors.steps.time", SimpleNamespace(monotonic=lambda: now[0]))
     steps = Steps("front", aborted.append)
 
     def waiting():

@@ -13,7 +13,7 @@ import pytest
 from heartlatch.access.people import Person
 from heartlatch.access.playback import hear
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.enrolling import Appointment, enrol_live, try_live
+from heartlatch.daemon.doors.enrolling import Appointment, enrol_live, try_live
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.tasks import Tasks
 from heartlatch.daemon.wiring import Wiring

@@ -6,9 +6,9 @@ import time
 import pytest
 
 from benchmarks.crowd import Hose, packet
-from heartlatch.drivers.broker import MUTE_S
 from heartlatch.drivers.formats.array import encode_array
 from heartlatch.drivers.formats.text import encode_text
+from heartlatch.drivers.mqtt.broker import MUTE_S
 from heartlatch.simulator import Faults, pty_sensor
 from tests.rig import ALICE, BOB, FRONT, LAB, STRANGER, Wire, outcomes, play, until
 

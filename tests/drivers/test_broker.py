@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from amqtt.broker import Broker
 
-from heartlatch.drivers.broker import BrokerSettings, connect
-from heartlatch.drivers.sieve import AtSpeed
+from heartlatch.drivers.mqtt.broker import BrokerSettings, connect
+from heartlatch.drivers.mqtt.sieve import AtSpeed
 from heartlatch.errors import LinkError
 from tests.rig import Mosquitto, free_port
 

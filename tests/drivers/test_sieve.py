@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.crowd import packet
-from heartlatch.drivers.broker import connect
-from heartlatch.drivers.sieve import MAX_PACKET_BYTES, Sieve
+from heartlatch.drivers.mqtt.broker import connect
+from heartlatch.drivers.mqtt.sieve import MAX_PACKET_BYTES, Sieve
 
 PINGRESP, PUBACK, AT_QOS_1 = b"\xd0\x00", b"\x40\x02\x00\x07", b"\x32\x06\x00\x01t\x00\x07x"
 PAYLOADS = st.binary(max_size=20) | st.sampled_from([124, 125, 16380, 16381]).map(bytes)  # where headers grow

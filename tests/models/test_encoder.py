@@ -4,10 +4,10 @@ import pytest
 from heartlatch.access.playback import hear
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.models.encoder import Encoder, compare
-from heartlatch.models.halves import between
+from heartlatch.models.half_beats import between
 from heartlatch.models.learned import MODEL, LearnedMatcher
-from heartlatch.models.portrait import TIMES_S, Portrait
-from heartlatch.models.portrait import views as seen
+from heartlatch.models.mean_beat import TIMES_S, Portrait
+from heartlatch.models.mean_beat import views as seen
 from heartlatch.simulator.synthetic import SyntheticPerson
 
 ENCODER = LearnedMatcher().encoder

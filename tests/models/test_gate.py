@@ -10,8 +10,8 @@ from heartlatch.ecg.frames import SLOTS, Frame, frame_between
 from heartlatch.ecg.tracker import Beat
 from heartlatch.models import gate
 from heartlatch.models.enrolment import enrol
-from heartlatch.models.halves import Halves
-from heartlatch.models.portrait import Portrait
+from heartlatch.models.half_beats import Halves
+from heartlatch.models.mean_beat import Portrait
 
 RATE = 250.0
 SHAPES = {  # height, time and width of each wave

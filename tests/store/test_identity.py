@@ -16,8 +16,8 @@ from heartlatch.store import Store
 from heartlatch.store.allow_lists import Approval
 from heartlatch.store.audit import Search
 from heartlatch.store.backup import back_up, restore
-from heartlatch.store.postgres import SiteSettings
 from heartlatch.store.roster import Roster
+from heartlatch.store.site.postgres import SiteSettings
 from tests.rig import BOB, STRANGER, enrolment_of
 
 

@@ -15,13 +15,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from heartlatch.access.playback import hear
-from heartlatch.daemon.console.accounts import Accounts
+from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.errors import StoreError
 from heartlatch.store import Store, examine, schema
 from heartlatch.store.audit import Search
 from heartlatch.store.backup import restore
 from heartlatch.store.chains import BrokenChainError
-from heartlatch.store.postgres import SiteSettings
+from heartlatch.store.site.postgres import SiteSettings
 from tests.daemon.sites import touch
 from tests.rig import ALICE, BOB, LAB, Daemon, Postgres, SyntheticPerson, until
 

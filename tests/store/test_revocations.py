@@ -21,7 +21,7 @@ from heartlatch.access.lockout import Lockouts
 from heartlatch.access.people import Person
 from heartlatch.access.playback import hear
 from heartlatch.access.rules import Calendar, Policy
-from heartlatch.daemon.console.accounts import Accounts
+from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.errors import NoSuchPersonError, StoreError, UnconfirmedError
 from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.simulator import SyntheticPerson

@@ -8,7 +8,7 @@ from scipy.signal import butter, freqs
 from scipy.special import expit
 
 from heartlatch.models.encoder import Floats
-from heartlatch.models.portrait import QRS_END_S, TIMES_S, USUAL_RR_S, Portrait, unit_power
+from heartlatch.models.mean_beat import QRS_END_S, TIMES_S, USUAL_RR_S, Portrait, unit_power
 from training.matcher.corpus import ECG_ID, HEARTPRINT, HOLTERS, PTB_XL, PTB_XL_OTHER, Person, Take
 
 SHARES = {HEARTPRINT: 0.6, ECG_ID: 0.1, PTB_XL: 0.1, PTB_XL_OTHER: 0.14, **dict.fromkeys(HOLTERS, 0.03)}

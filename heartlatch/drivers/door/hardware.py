@@ -4,12 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from heartlatch.drivers.broker import Topic
 from heartlatch.drivers.door.gpio import GpioRelay, GpioSwitch
 from heartlatch.drivers.door.keypad import SerialReader
 from heartlatch.drivers.door.lcus import LcusRelay
 from heartlatch.drivers.door.osdp import OsdpOutput, OsdpReader
 from heartlatch.drivers.door.webhook import Webhook
+from heartlatch.drivers.mqtt.broker import Topic
 from heartlatch.settings import Settings
 
 _ON = {b"on", b"1", b"true", b"open", b"pressed"}

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from heartlatch.drivers.port import open_port
+from heartlatch.drivers.serial.port import open_port
 from heartlatch.settings import File, Settings
 
 _ENTER = b"\r\n#\x03"  # ETX ends an RFID module's number, as STX begins it

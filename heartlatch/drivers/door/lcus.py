@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import Field
 
 from heartlatch.drivers.door.output import Unlock
-from heartlatch.drivers.port import Port, open_port
+from heartlatch.drivers.serial.port import Port, open_port
 from heartlatch.errors import LinkError
 from heartlatch.settings import File, Settings
 

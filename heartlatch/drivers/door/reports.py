@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from heartlatch.drivers.broker import MAX_LAG_S
 from heartlatch.drivers.formats.messages import parse_object
+from heartlatch.drivers.mqtt.broker import MAX_LAG_S
 
 _MAX_WORD_BYTES = 64  # twice any badge, so that what is cut short is still no badge
 _MAX_OBJECT_BYTES = 1024

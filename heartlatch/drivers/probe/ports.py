@@ -9,10 +9,10 @@ from pathlib import Path
 from heartlatch.drivers.formats import Channel, chords, olimex
 from heartlatch.drivers.formats.messages import is_heart_rate
 from heartlatch.drivers.formats.text import fields
-from heartlatch.drivers.links import command, stream
-from heartlatch.drivers.port import Port, open_port
 from heartlatch.drivers.probe.capture import Capture, Until, best, listen
 from heartlatch.drivers.sensors import SERIAL_FORMATS
+from heartlatch.drivers.serial.boards import command, stream
+from heartlatch.drivers.serial.port import Port, open_port
 from heartlatch.errors import LinkError
 
 BAUDS = (115200, 57600, 9600, 230400, 38400, 19200, 460800, 500000, 921600)  # the commonest first

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 
-from heartlatch.drivers.broker import BrokerSettings, connect
 from heartlatch.drivers.formats import Drop
 from heartlatch.drivers.formats.messages import NO_WAVEFORM, is_heart_rate, leaves, parse_object
 from heartlatch.drivers.formats.packed import TYPES
 from heartlatch.drivers.formats.signed import MAGIC, Challenges, payload_of
-from heartlatch.drivers.links import keep_challenging
+from heartlatch.drivers.mqtt.broker import BrokerSettings, connect
+from heartlatch.drivers.mqtt.challenges import keep_challenging
 from heartlatch.drivers.probe.capture import Capture, Until, best, listen
 from heartlatch.drivers.probe.ports import text_channels
 from heartlatch.errors import ConfigError, LinkError

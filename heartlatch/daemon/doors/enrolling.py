@@ -1,0 +1,234 @@
+"""Live enrolment and its trial touch: a sensor is borrowed from its door while one person holds it."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from pydantic import Field
+
+from heartlatch.access.attempts import LIMIT_S, Attempts, Decision
+from heartlatch.access.events import Payload, timestamp
+from heartlatch.access.people import Name, Person
+from heartlatch.daemon.doors.denials import explain, references, shapes
+from heartlatch.daemon.doors.fitting import fit_apart
+from heartlatch.daemon.doors.runner import Door
+from heartlatch.daemon.doors.sensor import Sensor
+from heartlatch.daemon.host import Host
+from heartlatch.daemon.tasks import abandonable
+from heartlatch.ecg.frames import Frame
+from heartlatch.ecg.tracker import Beat, Contact, Release, Sign
+from heartlatch.errors import EnrolmentError
+from heartlatch.models.enrolment import ADVISED_S
+from heartlatch.models.matcher import Question, Verdict
+from heartlatch.settings import Settings
+from heartlatch.store.allow_lists import Approval
+
+_ENOUGH_S = 12.0  # of a 15 s touch: a shorter one is thrown away, since the next may be someone else's
+_PATIENCE_S = 30.0
+_REPORT_S = 0.25
+_STILL_FITTING_S = 10.0  # so that on a slow host the caller does not take the daemon for dead
+
+
+class Appointment(Settings):
+    """Whom to enrol, and for how long to record."""
+
+    person: Person
+    seconds: float = Field(ADVISED_S, ge=15, le=300)
+    replace: bool = False
+    force: bool = False  # even if the heartbeat is clearly someone else's
+    confirm: bool = False  # even if they inherit a place in a door's allow list
+    new: bool = False  # refuse a name that is taken, which would give that person a second heart
+    consented: bool = False  # they have just agreed, which is noted with the time and the operator
+    shapes: bool = False  # report the beats and their fitted reference
+
+
+class Trial(Settings):
+    """Who is to try a touch."""
+
+    person: Name
+
+
+@dataclass(slots=True)
+class Take:
+    """The frames of one unbroken touch."""
+
+    person: str
+    wanted: float
+    frames: list[Frame] = field(default_factory=list)
+    began: float | None = None
+    seconds: float = 0.0
+    done: bool = False
+
+    def follow(self, signs: list[Sign], now: float) -> None:
+        """Gather beats until there are enough, or the person lets go."""
+        for sign in signs:
+            if self.done:
+                return
+            if self.began is None:  # also a touch that was already going on
+                self.began = sign.since if isinstance(sign, Contact) else sign.at
+            self.seconds = sign.at - self.began
+            if isinstance(sign, Beat) and not sign.flaw:
+                self.frames.append(sign.frame)
+            self.done = self.seconds >= (_ENOUGH_S if isinstance(sign, Release) else self.wanted)
+            if isinstance(sign, Release):
+                self.abort("released")
+        if self.began is not None and not self.done:
+            self.seconds = now - self.began
+            self.done = self.seconds >= self.wanted
+
+    def gap(self, now: float) -> None:
+        """No frame spans a gap, so there is nothing to do."""
+
+    def abort(self, reason: str) -> None:  # noqa: ARG002
+        """Start again."""
+        if not self.done:
+            self.frames, self.began, self.seconds = [], None, 0.0
+
+
+class Rehearsal:
+    """The next attempt, judged as a door would judge it, with no event and no lock."""
+
+    def __init__(self, person: str, question: Question, host: Host) -> None:
+        self.person, self._question, self._roster = person, question, host.roster
+        self.attempts = Attempts(self._judge)
+        self.decisions: list[Decision] = []
+
+    def follow(self, signs: list[Sign], now: float) -> None:
+        """Take what the tracker has found."""
+        self.decisions += self.attempts.follow(signs, now)
+
+    def gap(self, now: float) -> None:
+        """Samples were lost."""
+        self.attempts.gap(now)
+
+    def abort(self, reason: str) -> None:  # noqa: ARG002
+        """Wait for another touch."""
+        self.attempts = Attempts(self._judge)
+
+    def _judge(self, frames: Sequence[Frame], *, final: bool) -> Verdict | None:
+        return self._roster.snapshot.gallery.judge(frames, self._question, final=final)
+
+
+def loan_of(sensor: Sensor) -> Payload | None:
+    """Why a sensor is away from its door, and who is holding it."""
+    if not isinstance(borrower := sensor.borrower, Take | Rehearsal):
+        return None
+    return {"for": "enrolment" if isinstance(borrower, Take) else "trial", "person": borrower.person}
+
+
+async def enrol_live(
+    host: Host, sensor: Sensor, appointment: Appointment, actor: str
+) -> AsyncGenerator[Payload, None]:
+    """Yield the progress, and last the result. Closing the iterator gives the sensor back to its door."""
+    with host.memory.listen(sensor).postponed():
+        async with aclosing(_enrol_live(host, sensor, appointment, actor)) as steps:
+            async for step in steps:
+                yield step
+
+
+async def _enrol_live(
+    host: Host, sensor: Sensor, appointment: Appointment, actor: str
+) -> AsyncGenerator[Payload, None]:
+    person, take = appointment.person, Take(appointment.person.name, appointment.seconds)
+    if appointment.consented:
+        consent = f"Given in person at {timestamp(host.clock.now().wall)}, before {actor}"
+        person = Person.parse(person.model_dump(exclude_unset=True) | {"consent": consent})
+    approval = Approval(appointment.confirm)
+    if known := await _check(host, appointment, person, approval):  # by id, in case they are erased meanwhile
+        person = Person.parse(person.model_dump(exclude_unset=True) | {"id": known.id})
+    with _borrowed(sensor, take):
+        deadline, shown = time.monotonic() + _PATIENCE_S, set[Frame]()
+        while not take.done:
+            if time.monotonic() > deadline + (0 if take.began is None else 2 * appointment.seconds):
+                raise EnrolmentError(f"Nobody held the sensor for 15 s. {_advice(sensor) or 'Try again.'}")
+            fresh, shown = [frame for frame in take.frames if frame not in shown], set(take.frames)
+            step = _progress(sensor, take.seconds, take.wanted, len(take.frames))
+            yield {"progress": step | ({"shapes": shapes(fresh)} if appointment.shapes else {})}
+            await asyncio.sleep(_REPORT_S)
+        advice = _advice(sensor)
+    fitting = {"progress": step | {"fitting": True, "shapes": []}}
+    fit = asyncio.ensure_future(fit_apart(take.frames, sensor.name))
+    try:
+        while not fit.done():
+            yield fitting
+            await asyncio.wait([fit], timeout=_STILL_FITTING_S)
+    finally:
+        fit.cancel()  # if the operator has given up
+    if advice and isinstance(error := fit.exception(), EnrolmentError):
+        raise EnrolmentError(f"{advice} {error}") from error
+    enrolment = fit.result()
+    yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
+    await _check(host, appointment, person, approval)
+    save = partial(
+        host.store.people.enrol, replace=appointment.replace, force=appointment.force, approval=approval
+    )
+    saved = await abandonable(partial(save, person, enrolment, actor, heard=[take.frames]))
+    snapshot = await abandonable(host.roster.catch_up)
+    host.memory.listen(sensor).credit(saved.person.id, take.frames)
+    fitted = {"shapes": shapes(enrolment.frames), "references": references([enrolment])}
+    yield snapshot.outcome(saved) | (fitted if appointment.shapes else {})
+
+
+async def try_live(
+    host: Host, sensor: Sensor, person: Person, door: Door | None
+) -> AsyncGenerator[Payload, None]:
+    """Yield the progress of one new touch, and last whether the sensor's door would have known the person."""
+    claim = None if door and door.settings.mode == "identify" else person.id
+    rehearsal = Rehearsal(person.name, Question(claim, door.settings.false_accept if door else None), host)
+    with host.memory.listen(sensor).postponed(), _borrowed(sensor, rehearsal):
+        deadline = time.monotonic() + _PATIENCE_S
+        while not rehearsal.decisions:
+            if time.monotonic() > deadline + LIMIT_S * rehearsal.attempts.open:
+                raise EnrolmentError("No new touch came. Let go of the sensor, then hold it again.")
+            seconds, beats = rehearsal.attempts.progress(sensor.tracker.seconds)
+            yield {"progress": _progress(sensor, seconds, LIMIT_S, beats)}
+            await asyncio.sleep(_REPORT_S)
+    decision = rehearsal.decisions[0]
+    verdict = decision.verdict
+    if verdict.person:
+        host.memory.listen(sensor).credit(verdict.person, decision.frames)
+    yield {
+        "recognised": verdict.person == person.id,
+        "mistaken_for": None if verdict.person == person.id else host.roster.snapshot.name(verdict.person),
+        "reason": verdict.reason,
+        "detail": verdict.detail,
+        "beats": len(decision.frames),
+        "seconds": round(decision.seconds, 1),
+    } | await abandonable(explain, host.roster.snapshot, host.store, decision, person.id)
+
+
+@contextmanager
+def _borrowed(sensor: Sensor, borrower: Take | Rehearsal) -> Iterator[None]:
+    if sensor.borrower:
+        raise EnrolmentError(f"Someone else is being enrolled at sensor {sensor.name}. Wait for them.")
+    sensor.catch_up()
+    if sensor.door:
+        sensor.door.abort("enrolling")
+    sensor.borrower = borrower
+    try:
+        yield
+    finally:
+        sensor.catch_up()
+        sensor.borrower = None
+
+
+async def _check(host: Host, appointment: Appointment, person: Person, approval: Approval) -> Person | None:
+    """Refuse what can be refused before the person sits through a recording. Returns them if they are known."""
+    preview = partial(host.store.people.preview, person, replace=appointment.replace, approval=approval)
+    if (known := await abandonable(preview)) and appointment.new:
+        raise EnrolmentError(f"Someone called {known.person.name} is already enrolled. Choose another name.")
+    return known.person if known else None
+
+
+def _progress(sensor: Sensor, seconds: float, of: float, beats: int) -> Payload:
+    step = {"seconds": round(seconds, 1), "of": of, "beats": beats}
+    return step | {"contact": sensor.contact, "advice": _advice(sensor)}
+
+
+def _advice(sensor: Sensor) -> str | None:
+    if not sensor.connected:
+        return f"Sensor {sensor.name} is not connected."
+    return (flaw := sensor.tracker.flaw) and flaw.advice

@@ -1,0 +1,310 @@
+"""A live sensor: bytes in, and signs of a heartbeat out to its door."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from heartlatch.daemon.doors.backlog import BacklogFilter, BrokenTouch
+from heartlatch.daemon.doors.batches import Batch
+from heartlatch.daemon.events.publisher import Publisher
+from heartlatch.drivers.formats import Drop, Piece
+from heartlatch.drivers.formats.signed import Challenges
+from heartlatch.drivers.mqtt.broker import MAX_LAG_S
+from heartlatch.drivers.mqtt.sieve import AtSpeed
+from heartlatch.drivers.pace import SILENCE_S
+from heartlatch.drivers.sensors import SensorSettings, rate_advice
+from heartlatch.drivers.serial.boards import stream
+from heartlatch.drivers.serial.port import open_port
+from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.tracker import Beat, Contact, Sign, Tracker, look_ahead
+
+_STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buffers is stale
+_DRAIN_S = 0.5  # and this is how long it takes to get rid of it
+_BENCH_S = 1.0  # after the lag has passed, before an MQTT sensor that gave up is heard again
+_ABSENT_S = 5.0  # an MQTT sensor counts as connected for this long after a message
+_METER_S = 10.0
+
+Tap = Callable[[Samples, list[Sign]], None]
+"""Sees each block and its signs. A gap comes as one NaN, and silence as an empty block."""
+
+log = logging.getLogger(__name__)
+
+
+class Listener(Protocol):
+    """A door, or an enrolment in progress. Times are in seconds of signal."""
+
+    def follow(self, signs: list[Sign], now: float) -> None:
+        """Take what the tracker has found."""
+
+    def gap(self, now: float) -> None:
+        """Samples were lost."""
+
+    def abort(self, reason: str) -> None:
+        """What has been heard of this touch must not be used."""
+
+
+class Sensor:
+    """One sensor, whether it is on a port or on a topic."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: SensorSettings,
+        publisher: Publisher,
+        challenges: Challenges,
+        arrivals: "Batch[Sensor]",
+    ) -> None:
+        self.name, self.settings = name, settings
+        self.tracker = Tracker(settings.rate)
+        self.door: Listener | None = None
+        self.borrower: Listener | None = None  # is heard instead of the door
+        self.any_speed = True  # until it serves a door that is not a test door
+        self.backlog = BacklogFilter(settings, self._take, self._drop_backlog)
+        self.taps: set[Tap] = set()
+        self.connected = self.contact = False
+        self.measured_rate: float | None = None
+        self.dropped: Counter[str] = Counter()
+        self.lost = 0  # samples, as far as the format tells
+        self.arrived: Samples | None = None  # and waits to be tracked, together with other sensors' blocks
+        self.tried = asyncio.Event()  # set once the port has been opened, or has failed to open
+        self._publisher, self._arrivals = publisher, arrivals
+        self._decoder = settings.codec()
+        self._verifier = settings.verifier(challenges, time.monotonic())
+        self._ticked, self._heard, self._deaf_until = time.monotonic(), -math.inf, 0.0
+        self._flowing = self._benched = False
+        self._tracking = False  # whether the tracker has had samples since it was last released
+        self._broken_touch = BrokenTouch()
+        # Under too much load sensors give up one by one, so that the rest are served and not all fail.
+        self._patience = MAX_LAG_S * random.uniform(0.85, 1)  # noqa: S311
+        self._meter: tuple[float, int] | None = None  # since when, and how many samples
+        self._published = 0.0
+        self.publish()
+
+    @property
+    def topic(self) -> str:
+        """Where its state is retained."""
+        return f"{self._publisher.prefix}/sensor/{self.name}/state"
+
+    def state(self) -> dict[str, object]:
+        """Its health."""
+        rate = self.measured_rate
+        return {
+            "connected": self.connected,
+            "contact": self.contact,
+            "rate": rate,
+            "rate_ok": None if rate is None else not rate_advice(rate, self.settings.rate),
+            "dropped": self.dropped.total(),
+            "lost": self.lost,
+        }
+
+    def publish(self) -> None:
+        """Put its state on the broker, if it has changed."""
+        self._published = time.monotonic()
+        self._publisher.retain(self.topic, self.state())
+
+    async def read_port(self) -> None:
+        """Read the serial port until it goes away."""
+        assert self.settings.serial  # noqa: S101
+        try:
+            async with open_port(self.settings.serial, self.settings.port_baud) as port:
+                log.info("sensor %s: reading %s", self.name, self.settings.serial)
+                self.connected = True
+                self.publish()
+                self.tried.set()
+                await stream(port, self._decoder, self.receive)
+        finally:
+            self.tried.set()
+            self.connected = False
+            self._fall_silent()
+            if not self.backlog.pace.live:  # a test that unplugs its sensor has ended the touch
+                self._broken_touch.forget()
+            self.backlog.pace.forget()
+
+    def on_message(self, payload: bytes, retained: bool) -> None:  # noqa: FBT001
+        """Take a message from the sensor's topic."""
+        if retained:
+            self._drop(Drop("a retained message", gap=False))
+        elif self._publisher.lag > self._patience:
+            if not self._benched:
+                self._shed()
+            self._benched, self._heard = True, time.monotonic()
+        elif self._benched:
+            self._benched = time.monotonic() - self._heard < _BENCH_S
+        elif not self._verifier:
+            self.receive(payload)
+        else:
+            for part in self._verifier.open(payload, time.monotonic()):
+                if isinstance(part, Drop):
+                    self._drop(part)
+                else:
+                    self.receive(part)
+
+    def receive(self, data: bytes) -> bool:
+        """Take bytes from the link, and say whether they held samples."""
+        now = time.monotonic()
+        if not self.connected:
+            self.connected = True
+            self.publish()
+        if now - self._ticked > _STALL_S or now < self._deaf_until:
+            self._shed()
+            return True
+        if self._flowing and now - self._heard > SILENCE_S:
+            self._fall_silent()
+        if not self._flowing:
+            self._broken_touch.flowing_again(now)
+        self._heard, self._flowing = now, True
+        if at_speed := isinstance(data, AtSpeed):
+            self.backlog.pace.forget()
+        # An enrolment opens no door, and a signed link bounds the delay by itself.
+        any_speed = bool(at_speed or self.any_speed or self.borrower or self._verifier)
+        try:
+            pieces = self._decoder.decode(data)
+            self.backlog.take(pieces, self._decoder.position, now, any_speed=any_speed)
+        except Exception as error:  # noqa: BLE001
+            self.fail(error)
+            return False
+        return any(not isinstance(piece, Drop) for piece in pieces)
+
+    def catch_up(self) -> None:
+        """Track the block that has arrived, if any. Call this before anything that must come after it."""
+        samples, self.arrived = self.arrived, None
+        if samples is None:
+            return
+        try:
+            signs, self._tracking = self.tracker.push(samples), True
+            if time.monotonic() - self._heard > _STALL_S:
+                self._shed()
+                signs = [sign for sign in signs if not isinstance(sign, Contact)]  # only to be remembered
+            self._pass_on(samples, signs)
+        except Exception as error:  # noqa: BLE001
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        """Meet a fault of our own: deny whoever is there, and start afresh."""
+        log.error("sensor %s: unexpected failure", self.name, exc_info=error)
+        self.tracker, self.contact, self.arrived = Tracker(self.settings.rate), False, None
+        if self._listener:
+            self._listener.abort("error")
+
+    def tick(self, now: float) -> None:
+        """Notice silence, which no arriving byte can announce."""
+        if now - self._ticked > _STALL_S:
+            self._deaf_until = now + _DRAIN_S
+            if self._flowing:
+                self._shed()
+        self._ticked = now
+        if self._flowing and now - self._heard > SILENCE_S:
+            self._fall_silent()
+        if self.settings.mqtt and self.connected and now - self._heard > _ABSENT_S:
+            self.connected = False
+            self.publish()
+        if now - self._published > 1:
+            self.publish()
+
+    @property
+    def _listener(self) -> Listener | None:
+        return self.borrower or self.door
+
+    def _take(self, pieces: list[Piece]) -> None:
+        for piece in pieces:
+            if isinstance(piece, Drop):
+                self._drop(piece)
+            else:
+                self._measure(piece, self._heard)
+                self.catch_up()
+                self.arrived = piece
+                self._arrivals.add(self)
+
+    def _pass_on(self, samples: Samples, signs: list[Sign]) -> None:
+        self._broken_touch.hear(samples)
+        for index, sign in enumerate(signs):
+            if isinstance(sign, Contact):
+                signs[index] = self._broken_touch.marked(sign)
+            if not isinstance(sign, Beat):
+                self.contact = isinstance(sign, Contact)
+                self.publish()
+        for tap in self.taps:
+            tap(samples, signs)
+        if self._listener:
+            self._listener.follow(signs, self.tracker.seconds)
+
+    def _drop(self, drop: Drop) -> None:
+        count = self.dropped[drop.cause] = self.dropped[drop.cause] + 1
+        if math.log10(count).is_integer():
+            log.warning("sensor %s: dropped %s (%d so far)", self.name, drop.cause, count)
+        self.lost += drop.lost
+        if drop.gap:
+            self.catch_up()
+            self._meter = None
+            self.tracker.gap()
+            for tap in self.taps:
+                tap(np.full(1, np.nan), [])
+            if self._listener:
+                self._listener.gap(self.tracker.seconds)
+
+    def _shed(self) -> None:
+        """Give up on a signal that has arrived too late to act on."""
+        self._give_up("samples that arrived late")
+        self._decoder = self.settings.codec()
+
+    def _drop_backlog(self, pieces: list[Piece]) -> None:
+        """Give up on a signal that the sensor's link has held up. The live one that follows starts afresh."""
+        self._give_up("samples that arrived late, after its link had stalled")
+        if self._tracking:
+            self._break_off(decide=False)
+        for piece in pieces:
+            if not isinstance(piece, Drop):
+                self._broken_touch.hear(piece)
+
+    def _give_up(self, cause: str) -> None:
+        self.arrived = None
+        self.backlog.discard()
+        self._broken_touch.stalled()
+        if self._listener:
+            self._listener.abort("overload")
+        self._drop(Drop(cause))
+
+    def _break_off(self, *, decide: bool) -> None:
+        """End the signal here, though the person may not have let go. Its last beats may `decide` an attempt."""
+        signs, self._tracking = self.tracker.release(), False
+        self._pass_on(np.empty(0), [sign for sign in signs if decide or not isinstance(sign, Contact)])
+        if signs:
+            self._broken_touch.begin(self.tracker.seconds)
+
+    def _fall_silent(self) -> None:
+        self.catch_up()
+        self._flowing, self._meter, self._decoder = False, None, self.settings.codec()
+        self.backlog.discard()
+        self._broken_touch.silent_since(self._heard, live=self.backlog.pace.live and not self.any_speed)
+        self._break_off(decide=True)
+        self.publish()
+
+    def _measure(self, samples: Samples, now: float) -> None:
+        if math.isnan(samples[-1]):  # some boards report a lead off faster than they sample
+            self._meter = None
+            return
+        since, count = (self._meter[0], self._meter[1] + len(samples)) if self._meter else (now, 0)
+        self._meter = since, count
+        if now - since >= _METER_S:
+            was_ok = self.state()["rate_ok"]
+            self.measured_rate, self._meter = round(count / (now - since), 1), (now, 0)
+            if was_ok is not False and (advice := rate_advice(self.measured_rate, self.settings.rate)):
+                log.warning("sensor %s: %s", self.name, advice)
+
+
+def track_together(sensors: Sequence[Sensor]) -> None:
+    """Track the blocks that have arrived at these sensors."""
+    try:
+        look_ahead({sensor.tracker: sensor.arrived for sensor in sensors if sensor.arrived is not None})
+    except Exception as error:  # noqa: BLE001
+        for sensor in sensors:
+            sensor.fail(error)
+    for sensor in sensors:
+        sensor.catch_up()

@@ -1,0 +1,1 @@
+"""The admin API, and the console that is built on it."""

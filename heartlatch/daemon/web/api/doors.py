@@ -1,0 +1,112 @@
+"""Doors: their state, live too; unlock and lockdown."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+from functools import partial
+
+from aiohttp import web
+
+from heartlatch import __version__
+from heartlatch.access.events import Event, Payload
+from heartlatch.daemon.tasks import abandonable
+from heartlatch.daemon.web.api.calls import ACTOR, WIRING, named, put_on_record
+from heartlatch.daemon.web.api.sensors import sensor_states
+from heartlatch.daemon.web.api.streams import feed
+from heartlatch.daemon.web.api.tickets import asked_at
+from heartlatch.daemon.web.health import health
+from heartlatch.daemon.wiring import Wiring
+
+_LOOK_S = 0.2
+_LOOK_S_PER_DOOR = 0.002  # so that a feed takes the same small share of a core on any host
+_MAX_EVENTS = 100  # between two looks; the audit trail has the rest
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/api/doors")
+async def _doors(request: web.Request) -> web.Response:
+    return web.json_response(_door_states(request.app[WIRING]))
+
+
+@routes.get("/api/health")
+async def _health(request: web.Request) -> web.Response:
+    return web.json_response(health(wiring := request.app[WIRING]) | {"alarms": wiring.host.alarms})
+
+
+@routes.delete("/api/alarms/rolled_back")
+async def _acknowledge(request: web.Request) -> web.Response:
+    host = request.app[WIRING].host
+    await abandonable(host.store.set_alarm, "rolled_back", None, request[ACTOR])
+    await abandonable(host.roster.refresh)
+    return web.json_response({"alarms": host.alarms})
+
+
+@routes.get("/api/live")
+async def _live(request: web.Request) -> web.StreamResponse:
+    return await feed(request, _news(request.app[WIRING]))
+
+
+@routes.post("/api/doors/{door}/unlock")
+async def _unlock(request: web.Request) -> web.Response:
+    door = named(request, "door", request.app[WIRING].doors)
+    event = await door.lock.unlock(request[ACTOR], asked_at(request))
+    return web.json_response(event.payload())
+
+
+@routes.put("/api/lockdown")
+@routes.delete("/api/lockdown")
+@routes.put("/api/doors/{door}/lockdown")
+@routes.delete("/api/doors/{door}/lockdown")
+async def _lockdown(request: web.Request) -> web.Response:
+    wiring = request.app[WIRING]
+    door = named(request, "door", wiring.doors).name if request.match_info else "*"
+    if request.method == "DELETE":
+        asked_at(request)  # ending a lockdown opens doors too, so it must not come late
+    switch = partial(wiring.host.store.lock_down, door, request[ACTOR], on=request.method == "PUT")
+    doors = await abandonable(switch)  # never behind a query
+    await abandonable(wiring.host.roster.refresh)
+    wiring.tick(wiring.host.clock.now())
+    return web.json_response({"lockdowns": doors})
+
+
+@routes.post("/api/clock/trust")
+async def _trust_clock(request: web.Request) -> web.Response:
+    host, event = request.app[WIRING].host, await put_on_record(request, "trust_clock")
+    host.clock.vouch()
+    host.save_clock()
+    return web.json_response(event.payload())
+
+
+def _door_states(wiring: Wiring) -> list[Payload]:
+    return [
+        {"door": name, "mode": door.settings.mode, "sensor": door.sensor.name} | door.state()
+        for name, door in sorted(wiring.doors.items())
+    ]
+
+
+async def _news(wiring: Wiring) -> AsyncGenerator[Payload, None]:
+    """Everything at first, and then whichever parts have changed."""
+    events: deque[Event] = deque(maxlen=_MAX_EVENTS)
+    told: Payload = {"events": []}
+
+    def hear(event: Event, _durable: bool) -> None:  # noqa: FBT001
+        events.append(event)
+
+    wiring.host.journal.listeners.add(hear)
+    try:
+        while True:
+            state = {
+                "doors": _door_states(wiring),
+                "sensors": sensor_states(wiring),
+                "lockdowns": sorted(wiring.host.roster.snapshot.lockdowns),
+                "version": __version__,
+                "revision": wiring.host.roster.snapshot.revision,
+                "events": [events.popleft().payload() for _ in range(len(events))],
+            }
+            if news := {part: value for part, value in state.items() if value != told.get(part)}:
+                yield news
+            told = state | {"events": []}
+            await asyncio.sleep(_LOOK_S + _LOOK_S_PER_DOOR * len(wiring.doors))
+    finally:
+        wiring.host.journal.listeners.remove(hear)

@@ -1,0 +1,105 @@
+"""Sensors: their health, their live trace, and enrolment at one."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+import numpy as np
+from aiohttp import web
+
+from heartlatch.access.events import Payload
+from heartlatch.daemon.doors import enrolling
+from heartlatch.daemon.doors.sensor import Sensor
+from heartlatch.daemon.web.api.calls import ACTOR, WIRING, apart, body, named, put_on_record
+from heartlatch.daemon.web.api.streams import feed, lines
+from heartlatch.daemon.wiring import Wiring
+from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.tracker import Beat, Sign
+
+_LOOK_S = 0.1
+_MAX_BLOCKS = 1000  # between two looks; a reader that is further behind loses the oldest
+_MAX_SAMPLES = 4000  # in a message
+
+routes = web.RouteTableDef()
+
+
+def sensor_states(wiring: Wiring) -> list[Payload]:
+    """Each sensor's health, and whom it is lent to."""
+    return [
+        {"sensor": name} | sensor.state() | {"lent": enrolling.loan_of(sensor)}
+        for name, sensor in sorted(wiring.sensors.items())
+    ]
+
+
+@routes.get("/api/sensors")
+async def _sensors(request: web.Request) -> web.Response:
+    wiring = request.app[WIRING]
+    states = sensor_states(wiring)
+    return web.json_response(
+        [one | {"heard": wiring.sensors[one["sensor"]].tracker.seconds} for one in states]
+    )
+
+
+@routes.get("/api/sensors/{sensor}/live")
+async def _live(request: web.Request) -> web.StreamResponse:
+    wiring = request.app[WIRING]
+    return await feed(request, _trace(wiring, named(request, "sensor", wiring.sensors)))
+
+
+@routes.post("/api/sensors/{sensor}/enrol")
+async def _enrol(request: web.Request) -> web.StreamResponse:
+    wiring = request.app[WIRING]
+    sensor, appointment = (
+        named(request, "sensor", wiring.sensors),
+        enrolling.Appointment.parse(await body(request)),
+    )
+    return await lines(request, enrolling.enrol_live(wiring.host, sensor, appointment, request[ACTOR]))
+
+
+@routes.post("/api/sensors/{sensor}/trial")
+async def _trial(request: web.Request) -> web.StreamResponse:
+    wiring = request.app[WIRING]
+    sensor, name = named(request, "sensor", wiring.sensors), enrolling.Trial.parse(await body(request)).person
+
+    async def steps() -> AsyncGenerator[Payload, None]:
+        person = (await apart(wiring.host.store.own_people.get, name)).person
+        await put_on_record(request, "trial", person=person, detail=f"sensor {sensor.name}")
+        async with aclosing(enrolling.try_live(wiring.host, sensor, person, wiring.door_of(sensor))) as trial:
+            async for step in trial:
+                yield step
+
+    return await lines(request, steps())
+
+
+async def _trace(wiring: Wiring, sensor: Sensor) -> AsyncGenerator[Payload, None]:
+    """New samples and beats, with what the door makes of them, until a reload replaces the sensor."""
+    blocks: deque[tuple[Samples, list[Sign]]] = deque(maxlen=_MAX_BLOCKS)
+    told: Payload = {}
+
+    def tap(samples: Samples, signs: list[Sign]) -> None:
+        blocks.append((samples[-_MAX_SAMPLES:].copy(), signs))
+
+    sensor.taps.add(tap)
+    try:
+        while wiring.sensors.get(sensor.name) is sensor:
+            samples = np.concatenate([[], *(samples for samples, _ in blocks)])[-_MAX_SAMPLES:]
+            beats = [sign for _, signs in blocks for sign in signs if isinstance(sign, Beat)]
+            blocks.clear()
+            door, flaw = wiring.door_of(sensor), sensor.tracker.flaw
+            message = {
+                "rate": sensor.settings.rate,
+                "at": sensor.tracker.seconds,
+                "samples": np.where(np.isfinite(samples), samples, np.array(None)).tolist(),
+                "beats": [{"peak": beat.peak, "rr": beat.frame.rr, "flaw": beat.flaw} for beat in beats],
+                "connected": sensor.connected,
+                "contact": sensor.contact,
+                "flaw": flaw,
+                "advice": flaw and flaw.advice,
+                "attempt": door and door.progress(),
+            }
+            if message != told:
+                yield (told := message)
+            await asyncio.sleep(_LOOK_S)
+    finally:
+        sensor.taps.remove(tap)

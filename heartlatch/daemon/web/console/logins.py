@@ -1,0 +1,155 @@
+"""Logging in and out, and the check that every call passes."""
+
+import asyncio
+import math
+import secrets
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import Field
+
+from heartlatch.access.events import admin_act
+from heartlatch.access.lockout import Lockouts, Subject
+from heartlatch.daemon.host import Host
+from heartlatch.daemon.tasks import abandonable
+from heartlatch.daemon.web.api.calls import ACTOR, body
+from heartlatch.daemon.web.api.streams import hang_up
+from heartlatch.daemon.web.console.accounts import MAX_PASSWORD, Account, Accounts
+from heartlatch.daemon.web.console.origin_checks import SETTINGS, client_address
+from heartlatch.errors import StoreError
+from heartlatch.settings import Settings
+
+COOKIE = "heartlatch"
+LOGIN_S = 12 * 3600  # a long shift
+MAX_LOGINS = 200
+_RECHECK_S = 1.0  # for an answer that is still streaming
+
+routes = web.RouteTableDef()
+
+
+class _Credentials(Settings):
+    name: str = Field(max_length=64)
+    password: str = Field(max_length=MAX_PASSWORD)
+
+
+class _Login(NamedTuple):
+    account: Account
+    ends: float
+
+
+class Logins:
+    """Who is logged in. It is held in memory, so a restart logs everyone out."""
+
+    def __init__(self, host: Host) -> None:
+        self._host, self._accounts = host, Accounts(host.store)
+        self._logins: dict[str, _Login] = {}
+        self._lockouts = Lockouts()
+        self._hashing, self._reading = asyncio.Lock(), asyncio.Lock()  # a crowd gets one thread for each
+
+    async def begin(self, name: str, password: str, address: str) -> tuple[str, Account]:
+        """A new cookie and whose it is, or raise."""
+        # The doors' rule: a short delay for the place, which others may share, and a long one for the name.
+        subjects, now = (Subject("door", address), Subject("person", name)), self._host.clock.now()
+        if (wait := math.ceil(max(self._lockouts.remaining(subject, now) for subject in subjects))) > 0:
+            raise web.HTTPTooManyRequests(
+                text=f"Too many failed logins. Try again in {wait} s.", headers={"Retry-After": str(wait)}
+            )
+        for subject in subjects:  # in advance, so that guesses made at once all count
+            self._lockouts.fail(subject, now)
+        async with self._hashing:
+            account = await abandonable(self._accounts.with_password, name, password)
+        if not account:  # the name stays off the record: it may be a password in the wrong box
+            self._audit("login_failed", f"someone at {address}")
+            raise web.HTTPUnauthorized(text="The name or the password is wrong.")
+        for subject in subjects:
+            self._lockouts.clear(subject)
+        self._audit("login", actor(account), address)
+        self._logins[cookie := secrets.token_urlsafe(32)] = _Login(account, time.monotonic() + LOGIN_S)
+        if len(self._logins) > MAX_LOGINS:
+            del self._logins[next(iter(self._logins))]
+        return cookie, account
+
+    def end(self, cookie: str) -> None:
+        """Log out."""
+        if login := self._logins.pop(cookie, None):
+            self._audit("logout", actor(login.account))
+
+    async def caller(self, request: web.Request) -> Account | None:
+        """Whose token or cookie a request carries, if their account is still as it was."""
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        login = self._logins.get(request.cookies.get(COOKIE, ""))
+        async with self._reading:
+            if scheme.lower() == "bearer":
+                return await abandonable(self._accounts.with_token, token)
+            if login and time.monotonic() < login.ends:
+                return login.account if login.account in await abandonable(self._accounts.listing) else None
+        return None
+
+    def _audit(self, act: str, who: str, detail: str | None = None) -> None:
+        """Without waiting: an operator is most needed when the disk has failed."""
+        self._host.journal.record(admin_act(act, who, detail=detail), lambda _: None)
+
+
+LOGINS = web.AppKey("logins", Logins)
+ACCOUNT = web.RequestKey("account", Account)
+OPEN = web.AppKey("open", frozenset[Handler])
+"""The handlers that need no login."""
+
+
+def actor(account: Account) -> str:
+    """An account as the audit trail names it, apart from the machine's own users."""
+    return f"{account.role} {account.name}"
+
+
+@web.middleware
+async def login_required(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Name the caller, and cut a long answer short if they lose the right to it."""
+    if request.match_info.handler in request.app[OPEN]:
+        return await handler(request)
+    if not (account := await request.app[LOGINS].caller(request)):
+        raise web.HTTPUnauthorized(
+            text="Log in, or send a token from `heartlatch console token`.",
+            headers={"WWW-Authenticate": "Bearer"},
+        )
+    if account.role == "monitor" and request.path != "/metrics":
+        raise web.HTTPForbidden(text="This token may only read /metrics.")
+    request[ACCOUNT], request[ACTOR] = account, actor(account)
+    watch = asyncio.create_task(_hang_up_on_logout(request))
+    try:
+        return await handler(request)
+    finally:
+        watch.cancel()
+
+
+async def _hang_up_on_logout(request: web.Request) -> None:
+    with suppress(StoreError):
+        await asyncio.sleep(_RECHECK_S)
+        while await request.app[LOGINS].caller(request):  # noqa: ASYNC110
+            await asyncio.sleep(_RECHECK_S)
+    hang_up(request)
+
+
+@routes.post("/api/login")
+async def log_in(request: web.Request) -> web.Response:
+    """Trade a name and a password for a cookie."""
+    given = _Credentials.parse(await body(request))
+    cookie, account = await request.app[LOGINS].begin(given.name, given.password, client_address(request))
+    response, secure = web.json_response({"name": account.name}), request.app[SETTINGS].encrypted
+    response.set_cookie(COOKIE, cookie, path="/api", secure=secure, httponly=True, samesite="Strict")
+    return response
+
+
+@routes.get("/api/login")
+async def _who(request: web.Request) -> web.Response:
+    return web.json_response({"name": request[ACCOUNT].name})
+
+
+@routes.delete("/api/login")
+async def _log_out(request: web.Request) -> web.Response:
+    request.app[LOGINS].end(request.cookies.get(COOKIE, ""))
+    response = web.json_response({"name": None})
+    response.del_cookie(COOKIE, path="/api")
+    return response

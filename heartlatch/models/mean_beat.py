@@ -1,0 +1,103 @@
+"""A portrait: the mean of the beats that the gate accepts, on a time axis corrected for heart rate."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from heartlatch.ecg.frames import Frame
+from heartlatch.models import gate
+from heartlatch.models.half_beats import HEAD_S, STEP_S, TAIL_S, Halves, Wave, between
+
+TIMES_S = np.concatenate([np.arange(-260, -60, 8), np.arange(-60, 80, 4), np.arange(80, 465, 8)]) / 1000
+"""Where a portrait is sampled, from its R-peak and at the usual heart rate: finest across the QRS."""
+
+USUAL_RR_S = 0.8
+RR_RANGE_S = (0.4, 1.3)  # past these the QT interval no longer follows
+QRS_END_S = 0.05
+QT_EXPONENT = 0.45  # between Fridericia's third and Bazett's half
+
+# The detector takes the earlier of two opposite waves for the R unless the later is three times larger.
+# Within a factor of two of that boundary, another day may tip it the other way.
+_RIVAL_BEFORE, _RIVAL_AFTER = 1 / 6, 3 / 2
+_RIVAL_STEPS = 17  # a rival wave lies within the QRS
+
+_PEAK = len(TAIL_S) - 1
+_SEAM = np.exp(-np.square(np.concatenate([TAIL_S[:-1], HEAD_S]) / 0.02)) / 2
+_SEAM[_PEAK:] *= -1
+_PR_SEGMENT = slice(_PEAK - 25, _PEAK - 14)
+
+
+class Pose(NamedTuple):
+    """A beat one way up, with the place that is taken for its R-peak."""
+
+    wave: Wave
+    peak: float
+    rr: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Portrait:
+    """One mean beat."""
+
+    wave: Wave  # in real time, around its R-peak
+    rr: float
+    beats: int  # how many went into it
+
+    @classmethod
+    def of(cls, frames: Sequence[Frame]) -> Self | None:
+        """Gate and average some frames; None if the gate accepts no beat."""
+        return cls.of_each([frames])[0]
+
+    @classmethod
+    def of_each(cls, takes: Sequence[Sequence[Frame]]) -> list[Self | None]:
+        """The same for many takes, in far less time than one by one."""
+        portraits: dict[int, Self | None] = {}
+        for count in {len(take) for take in takes if take}:
+            alike = {number: take for number, take in enumerate(takes) if len(take) == count}
+            portraits.update(zip(alike, cls._average(Halves.of(*alike.values())), strict=True))
+        return [portraits.get(number) for number in range(len(takes))]
+
+    @classmethod
+    def _average(cls, halves: Halves) -> Iterator[Self | None]:
+        heads, tails = gate.weights(halves)
+        beats = np.minimum((heads > 0).sum(axis=1), (tails > 0).sum(axis=1))
+        head, tail = _mean(halves.heads, heads), _mean(halves.tails, tails)
+        # The halves come from different beats, whose R waves differ in height.
+        waves = np.hstack([tail[:, :-1], head]) + (head[:, :1] - tail[:, -1:]) * _SEAM
+        for wave, (rr,), count in zip(waves, _mean(halves.rr[..., None], heads + tails), beats, strict=True):
+            yield cls(wave, float(rr), int(count)) if count else None
+
+    def view(self) -> Wave:
+        """What the encoder sees of it."""
+        return np.asarray(views([Pose(self.wave, _PEAK, self.rr)])[0])
+
+    def poses(self) -> list[Pose]:
+        """Itself and, for a biphasic QRS, the upside-down beats that the detector might have chosen."""
+        wave = self.wave - self.wave[_PR_SEGMENT].mean()
+        poses = [Pose(self.wave, _PEAK, self.rr)]
+        for start, size in ((_PEAK - _RIVAL_STEPS, _RIVAL_BEFORE), (_PEAK + 1, _RIVAL_AFTER)):
+            trough = start + int(wave[start : start + _RIVAL_STEPS].argmin())
+            left, middle, right = (-wave[trough - 1 : trough + 2]).tolist()
+            if middle > max(size * wave[_PEAK], left, right):
+                poses.append(Pose(-wave, trough + (right - left) / (2 * middle - left - right) / 2, self.rr))
+        return poses
+
+
+def views(poses: Sequence[Pose]) -> Wave:
+    """What the encoder sees of each: the beat at `TIMES_S` with zero mean and unit power, then its log RR."""
+    waves, peaks, rrs = map(np.array, zip(*poses, strict=True))
+    pace = rrs[:, None].clip(*RR_RANGE_S) / USUAL_RR_S
+    times = TIMES_S + np.maximum(TIMES_S - QRS_END_S, 0) * (pace**QT_EXPONENT - 1)
+    return np.hstack([unit_power(between(waves, peaks[:, None] + times / STEP_S)), np.log(pace)])
+
+
+def _mean(rows: Wave, weights: Wave) -> Wave:
+    return np.asarray((weights[:, None] @ rows)[:, 0] / (weights.sum(axis=1, keepdims=True) + 1e-300))
+
+
+def unit_power(rows: Wave) -> Wave:
+    """Each row with zero mean and unit power."""
+    rows = rows - rows.mean(axis=-1, keepdims=True)
+    return np.asarray(rows / np.sqrt(np.square(rows).mean(axis=-1, keepdims=True) + 1e-30))

@@ -1,0 +1,1 @@
+"""Several hosts that share one PostgreSQL database."""

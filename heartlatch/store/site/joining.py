@@ -1,0 +1,162 @@
+"""Moving a host into a site and out again, and giving a site back what it has lost."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from uuid import uuid4
+
+from heartlatch.access.events import admin_act
+from heartlatch.access.names import fold
+from heartlatch.access.people import Person
+from heartlatch.access.revocations import Kind
+from heartlatch.access.rules import Calendar
+from heartlatch.errors import StoreError, UnconfirmedError
+from heartlatch.store import Store, examine
+from heartlatch.store.database import Database
+from heartlatch.store.mirror import copy_chain, copy_people, differences
+from heartlatch.store.profiles import batches
+from heartlatch.store.records import found, identify
+from heartlatch.store.site.postgres import SiteSettings
+from heartlatch.store.site.sync import SHARED_NOTES, OlderSiteError, Site
+from heartlatch.store.traces import Heard
+from heartlatch.store.vault import Vault, write_key
+
+_MOST_NAMES = 20  # in a message
+
+
+def join(
+    store: Store, settings: SiteSettings, calendar: Calendar, actor: str, *, confirmed: bool = False
+) -> tuple[Site, int]:
+    """Hand this host's people and audit trail to the site, which is made if it is new.
+
+    Returns the site, and how many people it was given. If it is cut short it can be run again.
+    """
+    if store.site:
+        raise StoreError(f"This host is already in the site {store.site.settings.database}.")
+    examine(store.database)
+    if not settings.key_file.exists():
+        _refuse_if_founded(settings)
+        write_key(settings.key_file)
+    database = settings.connect()
+    if not database.version():
+        found(database, "site")
+    site = Site(settings, identify(database), store, store.copy_mark)
+    if "*" in store.lockdowns() and "*" not in site.lockdowns():
+        raise StoreError("This host is in lockdown, which would lock the whole site. End that first.")
+    newcomers = _ours_to_give(site, "Rename or erase them on this host, and join again.")
+    if not confirmed:
+        _refuse_inheritance(site, newcomers)
+    _renew_what_was_lifted_alone(site)
+    site.exchange_revocations()
+    copy_people(store, site, ids := [person.id for person in newcomers])
+    for some in batches(ids):
+        heard = store.traces.of(some, "door")
+        site.traces.add_touches([Heard(id_, trace) for id_, traces in heard.items() for trace in traces])
+    shared = {"calendar": calendar.model_dump(mode="json"), "calibration": store.notes.get("calibration")}
+    new = {name: value for name, value in shared.items() if site.notes.get(name) is None}
+    site.audit.record([admin_act("join", actor, detail=settings.name)], new, revise=True)
+    site.forward()
+    store.audit.record([], {"site": _membership(settings, site.identity), "pulled": None}, revise=True)
+    site.pull()
+    return site, len(newcomers)
+
+
+def leave(store: Store, actor: str) -> None:
+    """Stand alone again, with the people and the audit records that this host has."""
+    if not store.site:
+        raise StoreError("This host is in no site.")
+    notes = dict.fromkeys(("site", "forwarded", "calendar", "claim", "site lockdown"))
+    store.audit.record([admin_act("leave", actor)], notes, revise=True)
+    store.set_alarm("site_rolled_back", None, actor)
+
+
+def recover(site: Site, actor: str) -> int:
+    """Give a site that was put back from a dump whatever this host has seen since. Returns how many people."""
+    site.exchange_revocations()
+    try:
+        site.verify()
+    except OlderSiteError:
+        people = _ours_to_give(site, "Rename or erase the newer one, and run this again.")
+        copy_people(site.local, site, [person.id for person in people])
+        copy_chain(site.local, site, site.identity)
+        notes = {name: site.local.notes.get(name) for name in SHARED_NOTES}
+        site.audit.record([admin_act("recover", actor, detail=site.settings.name)], notes, revise=True)
+    else:
+        people = []
+    site.forward()
+    site.pull()
+    return len(people)
+
+
+def confirm_membership(store: Store, settings: SiteSettings | None) -> None:
+    """Refuse a configuration and a store that disagree on being in a site, and note any new settings."""
+    if store.site and settings:
+        store.notes.put("site", _membership(settings, store.site.identity))
+    elif store.site:
+        raise StoreError(
+            "This host is in a site, but has no [site] table. Put it back, or: heartlatch site leave"
+        )
+    elif settings:
+        raise StoreError("This host has not joined its site yet. Run: heartlatch site join")
+
+
+def refuse_clashes(arriving: Collection[Person], staying: Collection[Person], message: str) -> None:
+    """One name or badge for two people would let the wrong one in. The names go into the message's braces."""
+    names, badges = {fold(person.name) for person in staying}, {person.badge for person in staying} - {None}
+    taken = names | {fold(group) for person in staying for group in person.groups}
+    clashes = [
+        person.name
+        for person in arriving
+        if fold(person.name) in taken
+        or person.badge in badges
+        or not names.isdisjoint(map(fold, person.groups))
+    ]
+    if clashes:
+        raise StoreError(message.format(", ".join(sorted(clashes)[:_MOST_NAMES])))
+
+
+def _ours_to_give(site: Site, advice: str) -> list[Person]:
+    """This host's people who differ from the site's, but for those whom the site has changed since they parted."""
+    ours, theirs = (
+        {one.person.id: one.person for one in side.own_people.search()} for side in (site.local, site)
+    )
+    seen = site.seen()
+    with site.database.reading() as connection:
+        erased = {one.person_id for one in site.revocations.in_force(connection, Kind.ERASED, Kind.REMOVED)}
+    with site.local.database.reading() as connection:
+        erased |= {
+            one.person_id for one in site.local.revocations.in_force(connection, Kind.ERASED, Kind.REMOVED)
+        }
+    newer = theirs.keys() & site.audit.people_since(seen.time) if seen else theirs.keys()
+    giving = {
+        id_: ours[id_] for id_ in differences(site.local, site)[0] if id_ not in newer and id_ not in erased
+    }
+    staying = [person for id_, person in theirs.items() if id_ not in giving and id_ not in erased]
+    refuse_clashes(giving.values(), staying, f"The site already has the name or the badge of: {{}}. {advice}")
+    return list(giving.values())
+
+
+def _refuse_inheritance(site: Site, newcomers: Collection[Person]) -> None:
+    with site.database.reading() as connection:
+        former = site.allow_lists.former_names(connection, {person.name: person.id for person in newcomers})
+    if former:
+        raise UnconfirmedError(
+            f"The site has erased or renamed someone called {', '.join(sorted(former)[:_MOST_NAMES])}. "
+            "This host's person of that name would be admitted at the site's doors."
+        )
+
+
+def _renew_what_was_lifted_alone(site: Site) -> None:
+    """What a host has lifted while it stood alone was never lifted for the site."""
+    lifted = {id_ for id_, is_lifted in site.local.revocations.marks(shared=True) if is_lifted}
+    standing = sorted(id_ for id_, is_lifted in site.revocations.marks() if id_ in lifted and not is_lifted)
+    site.revocations.adopt([replace(one, id=uuid4().hex) for one in site.revocations.get(standing)])
+
+
+def _membership(settings: SiteSettings, identity: str) -> dict[str, object]:
+    """The note by which every command knows that a store is only a copy."""
+    return {"settings": settings.model_dump(mode="json"), "identity": identity}
+
+
+def _refuse_if_founded(settings: SiteSettings) -> None:
+    if Database(settings.engine(), Vault(b""), settings.database).version():
+        raise StoreError(f"The site already has a key. Copy it from another host to {settings.key_file}.")
