@@ -23,7 +23,7 @@ import psutil
 
 from benchmarks.crowd import BLOCK, DISTINCT, RATE_HZ, Hose, counts, enrol_crowd, packet, packets, season
 from heartlatch.access.attempts import LIMIT_S
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.cli.client import call
 from heartlatch.ecg.tracker import Contact
 from heartlatch.models.choice import DEFAULT_MATCHER
@@ -182,10 +182,12 @@ def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[Ans
 
     There are several, since the replay guard may ask for a further beat.
     """
-    sitting = hear(touch, RATE_HZ)
+    sitting = track_recording(touch, RATE_HZ)
     decision = sitting.decision(gallery, Question(claim))
-    began = next(sign.since for sign in sitting.signs if isinstance(sign, Contact))
-    moments = [*(sign.at for sign in sitting.signs), began + LIMIT_S]
+    began = next(
+        tracker_event.since for tracker_event in sitting.tracker_events if isinstance(tracker_event, Contact)
+    )
+    moments = [*(tracker_event.at for tracker_event in sitting.tracker_events), began + LIMIT_S]
     possible = [moment for moment in moments if moment - began >= decision.seconds - 1e-6]
     blocks = {int((moment * RATE_HZ - 1e-6) // BLOCK) for moment in possible}
     return (decision.verdict.reason, decision.verdict.person), sorted(
@@ -217,7 +219,7 @@ def large_gallery(folder: Path, people: int) -> None:
     """Start-up, memory and the time of a match with many people enrolled."""
     enrol_crowd(folder / "state", people)
     with site(folder, 1, "identify") as at:
-        frames, times = hear(counts(0, 15, 1), RATE_HZ).frames, []
+        frames, times = track_recording(counts(0, 15, 1), RATE_HZ).frames, []
         for beats in [*range(3, len(frames))] * 20:
             began = time.perf_counter()
             at.snapshot.gallery.judge(frames[:beats], Question(), final=False)

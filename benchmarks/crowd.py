@@ -14,7 +14,7 @@ from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster
-from heartlatch.store.traces import Heard
+from heartlatch.store.traces import HeardTrace
 from tests.rig import enrolment_of
 
 RATE_HZ = 250
@@ -40,7 +40,9 @@ def season(state: Path) -> None:
             beats = random.normal(own.mean(axis=0), own.std(axis=0), (20, 260, own.shape[1])).astype(
                 np.float32
             )
-            store.traces.add_touches([Heard(store.people.get(f"p{number}").person.id, row) for row in beats])
+            store.traces.add_touches(
+                [HeardTrace(store.people.get(f"p{number}").person.id, row) for row in beats]
+            )
 
 
 def counts(person: int, seconds: float, visit: int) -> Samples:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from heartlatch.access.playback import enrol_on, hear
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import EnrolmentError
@@ -92,7 +92,7 @@ def synthetic() -> dict[str, Visits]:
 def _enrolled(recordings: Iterable[Recording]) -> Iterator[Sequence[Frame]]:
     """The frames that an enrolment would keep, unless these recordings make none."""
     with suppress(EnrolmentError):
-        yield enrol_on([hear(one.samples, one.rate) for one in recordings], "file").frames
+        yield enrol_on([track_recording(one.samples, one.rate) for one in recordings], "file").frames
 
 
 def refusals(people: Mapping[str, Visits], matcher: LearnedMatcher) -> tuple[list[bool], list[bool]]:

@@ -14,7 +14,7 @@ import psutil
 from scipy.signal import resample_poly
 
 from heartlatch.ecg.peaks import Detector, find_peaks
-from heartlatch.ecg.tracker import Beat, Contact, Release, Sign, Tracker
+from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker, TrackerEvent
 from training.detector import corpus
 from training.detector.corpus import Marked
 
@@ -28,12 +28,12 @@ def blocks(samples: np.ndarray) -> list[np.ndarray]:
     return np.split(samples, range(BLOCK, len(samples), BLOCK))
 
 
-def track(samples: np.ndarray, rate: float) -> list[Sign]:
+def track(samples: np.ndarray, rate: float) -> list[TrackerEvent]:
     """All events, but for those that the end of the input would cause."""
     return Tracker(rate).push(samples)
 
 
-def times(events: list[Sign], kind: type) -> list[float]:
+def times(events: list[TrackerEvent], kind: type) -> list[float]:
     """When each event of one kind happened."""
     return [event.at for event in events if isinstance(event, kind)]
 

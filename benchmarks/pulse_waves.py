@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 from scipy.signal import butter, resample_poly, sosfilt
 
-from heartlatch.access.playback import Sitting, enrol_on, hear
+from heartlatch.access.playback import TrackedRecording, enrol_on, track_recording
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.pulse import PulseWatch
 from heartlatch.ecg.quality import Flaw
@@ -26,7 +26,7 @@ FINGER_HZ = 125
 PIECE_S = 20  # a long record is cut into touches of this length
 
 
-def enrolment_of(sitting: Sitting) -> Enrolment | str:
+def enrolment_of(sitting: TrackedRecording) -> Enrolment | str:
     """The enrolment, or the words of its refusal."""
     try:
         return enrol_on([sitting], "file")
@@ -55,7 +55,7 @@ def pulses(data: Path) -> None:
     counts: dict[str, Counter[str]] = {}
     for path in sorted((data / "finger-pulse").glob("*.txt")):
         for title, samples, rate in sensors(np.loadtxt(path)):
-            outcome = enrolment_of(sitting := hear(samples, rate))
+            outcome = enrolment_of(sitting := track_recording(samples, rate))
             counts.setdefault(title, Counter()).update(
                 recordings=1,
                 enrolled=int(isinstance(outcome, Enrolment)),
@@ -73,10 +73,13 @@ def cost(title: str, recordings: Iterable[Recording]) -> None:
         Counter(recordings=0, beats=0, beats_lost=0, enrolments_lost=0, grants_lost=0),
     )
     for recording in recordings:
-        watched = unwatched = hear(recording.samples, recording.rate)
-        if any(isinstance(sign, Beat) and sign.flaw is Flaw.PULSE_WAVE for sign in watched.signs):
+        watched = unwatched = track_recording(recording.samples, recording.rate)
+        if any(
+            isinstance(tracker_event, Beat) and tracker_event.flaw is Flaw.PULSE_WAVE
+            for tracker_event in watched.tracker_events
+        ):
             with patch.object(PulseWatch, "is_pulse", return_value=False):
-                unwatched = hear(recording.samples, recording.rate)
+                unwatched = track_recording(recording.samples, recording.rate)
             if isinstance(enrolment := enrolment_of(unwatched), Enrolment):
                 door = matcher.gallery({"own": matcher.template([enrolment])})
                 before, after = (

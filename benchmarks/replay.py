@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from heartlatch.access.playback import Sitting, hear
+from heartlatch.access.playback import TrackedRecording, track_recording
 from heartlatch.access.replay import Trace, replayed, trace
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.frames import Frame
@@ -26,7 +26,7 @@ REPLAYS = 4  # of each real person, under each alteration
 MORE_STARTS = 10  # further plain replays of each of those, since a miss depends on where one starts
 FULL_MEMORY = 20_000  # frames
 
-Remember = Callable[[Sitting], Trace]
+Remember = Callable[[TrackedRecording], Trace]
 
 
 def faulty(recording: Recording, **levels: float) -> Recording:
@@ -76,15 +76,15 @@ class Person:
 
 def frames_of(recording: Recording) -> list[Frame]:
     """What a door would make of a recording."""
-    return hear(recording.samples, recording.rate).frames
+    return track_recording(recording.samples, recording.rate).frames
 
 
-def every_beat(sitting: Sitting) -> Trace:
+def every_beat(sitting: TrackedRecording) -> Trace:
     """What is remembered of a touch."""
     return trace(sitting.heard)
 
 
-def usable_beats(sitting: Sitting) -> Trace:
+def usable_beats(sitting: TrackedRecording) -> Trace:
     """The same without its flawed beats, which the first release did not store."""
     return trace(sitting.frames)
 
@@ -92,7 +92,7 @@ def usable_beats(sitting: Sitting) -> Trace:
 def visitor(recordings: Iterable[Recording], remember: Remember) -> Person:
     """Someone whose every recording is a new visit, against a memory of all the others."""
     distinct = list({recording.samples.tobytes(): recording for recording in recordings}.values())
-    touches = [hear(recording.samples, recording.rate) for recording in distinct]
+    touches = [track_recording(recording.samples, recording.rate) for recording in distinct]
     traces = [remember(touch) for touch in touches]
     memory, owners = np.concatenate(traces), np.repeat(np.arange(len(traces)), list(map(len, traces)))
     visits = [(touch.frames, memory[owners != number]) for number, touch in enumerate(touches)]
@@ -102,7 +102,7 @@ def visitor(recordings: Iterable[Recording], remember: Remember) -> Person:
 def patient(record: Recording, remember: Remember) -> Person:
     """The first two thirds of a long record are remembered, and the rest is cut into new visits."""
     split = record.seconds * 2 / 3
-    memory = remember(hear(record.excerpt(0, split).samples, record.rate))
+    memory = remember(track_recording(record.excerpt(0, split).samples, record.rate))
     later = np.arange(split, record.seconds - TOUCH_S, TOUCH_S)
     visits = [(frames_of(record.excerpt(start, TOUCH_S)), memory) for start in later]
     heard = [record.excerpt(start, TOUCH_S) for start in np.linspace(0, split - TOUCH_S, REPLAYS)]
@@ -114,7 +114,7 @@ def regular(seed: int, remember: Remember) -> Person:
     heart, traces = SyntheticPerson(seed), []
     while sum(map(len, traces)) < FULL_MEMORY:
         recording = heart.record(visit=len(traces))
-        traces.append(remember(hear(recording.samples, recording.rate)))
+        traces.append(remember(track_recording(recording.samples, recording.rate)))
     memory = np.concatenate(traces)
     visits = [(frames_of(heart.record(visit=len(traces) + visit)), memory) for visit in range(100)]
     return Person(visits, [heart.record(visit=visit) for visit in range(100)], memory)

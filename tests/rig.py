@@ -21,7 +21,7 @@ from pathlib import Path
 import paho.mqtt.client as mqtt
 
 from heartlatch.access.people import Person
-from heartlatch.access.playback import enrol_on, hear
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.simulator import BrokerSettings, SyntheticPerson, mqtt_sensor, pty_sensor
 from heartlatch.store import Store
 
@@ -74,7 +74,7 @@ def free_port():
 @cache
 def enrolment_of(person):
     recording = person.record(40)
-    return enrol_on([hear(recording.samples, recording.rate)], "file")
+    return enrol_on([track_recording(recording.samples, recording.rate)], "file")
 
 
 def enrol_alice_and_bob(state):

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.quality import Flaw
-from heartlatch.ecg.tracker import Beat, Contact, Release, Sign
+from heartlatch.ecg.tracker import Beat, Contact, Release, TrackerEvent
 from heartlatch.models.matcher import Verdict
 
 LIMIT_S = 15.0
@@ -70,19 +70,19 @@ class Attempts:
         """The seconds that the open attempt has taken, and its usable beats."""
         return (now - self._attempt.start, len(self._attempt.frames)) if self._attempt else (0.0, 0)
 
-    def follow(self, signs: Iterable[Sign], now: float) -> list[Decision]:
+    def follow(self, tracker_events: Iterable[TrackerEvent], now: float) -> list[Decision]:
         """Take what the tracker has found up to `now`."""
         decisions = []
-        for sign in signs:
-            decisions += self._expire(sign.at)
-            match sign:
+        for tracker_event in tracker_events:
+            decisions += self._expire(tracker_event.at)
+            match tracker_event:
                 case Contact():
-                    self.matched = self.matched if isinstance(sign, Resumed) else None
-                    self._attempt = _Attempt(sign.since, self._counts_from)
+                    self.matched = self.matched if isinstance(tracker_event, Resumed) else None
+                    self._attempt = _Attempt(tracker_event.since, self._counts_from)
                 case Beat():
-                    decisions += self._weigh(sign)
+                    decisions += self._weigh(tracker_event)
                 case Release():
-                    decisions += self.conclude(sign.at)
+                    decisions += self.conclude(tracker_event.at)
         return decisions + self._expire(now)
 
     def gap(self, now: float) -> None:

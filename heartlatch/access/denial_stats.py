@@ -13,7 +13,7 @@ _RETRY = timedelta(seconds=30)
 
 
 @dataclass(frozen=True, slots=True)
-class Struggle:
+class DenialStats:
     """How many of someone's attempts were denied since a time."""
 
     denied: int
@@ -39,11 +39,11 @@ def denials_by_person(denials: Iterable[tuple[Payload, Payload | None]]) -> dict
     return times
 
 
-def struggle(denials: Sequence[str], events: Sequence[Payload], since: str) -> Struggle | None:
+def denial_stats(denials: Sequence[str], events: Sequence[Payload], since: str) -> DenialStats | None:
     """From the times of a person's denials and their events since a time; None if they get in well enough."""
     denied = sum(time >= since for time in denials)
     attempts = denied + sum(event["event_type"] == "grant" for event in events)
-    return Struggle(denied, attempts, since) if denied >= max(MIN_DENIALS, MIN_SHARE * attempts) else None
+    return DenialStats(denied, attempts, since) if denied >= max(MIN_DENIALS, MIN_SHARE * attempts) else None
 
 
 def _time(event: Payload) -> datetime:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from heapq import nlargest
 
 from heartlatch.ecg.frames import Frame
-from heartlatch.models.matcher import Gallery, Look, Question
+from heartlatch.models.matcher import Gallery, MatchRequest, Question
 
 _LENIENT = 0.1  # the loosest false-accept rate that a door can be given, here or on another host
 _MARGIN = 3.0  # on a door's own rate, since a few of the beats may score better than all of them together
@@ -35,5 +35,5 @@ def keepers(gallery: Gallery, frames: Sequence[Frame], rate: float, owner: str |
 
 
 def _matching(gallery: Gallery, frames: Sequence[Frame], people: Sequence[str], rate: float) -> list[str]:
-    looks = [Look(tuple(frames), Question(person, rate), final=True) for person in people]
+    looks = [MatchRequest(tuple(frames), Question(person, rate), final=True) for person in people]
     return [verdict.person for verdict in gallery.judge_each(looks) if verdict and verdict.person]

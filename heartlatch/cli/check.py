@@ -27,7 +27,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Say what a default door would decide, without door rules or side effects."""
-    from heartlatch.access.playback import hear
+    from heartlatch.access.playback import track_recording
     from heartlatch.models.matcher import Question
     from heartlatch.store.roster import Roster
 
@@ -38,7 +38,7 @@ def check(
         ]
     denied = False
     for path, recording in each_recording(recordings, rate, channel):
-        sitting = hear(recording.samples, recording.rate)
+        sitting = track_recording(recording.samples, recording.rate)
         by_id = snapshot.gallery.scores(sitting.frames) if scores else {}
         closeness = dict(
             sorted((snapshot.people[person_id].name, score) for person_id, score in by_id.items())

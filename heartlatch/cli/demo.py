@@ -43,10 +43,10 @@ def demo(
 
 async def _tour(data: Path | None, *, as_json: bool) -> int:
     """Returns the number of wrong grants."""
-    from heartlatch.demo import cast, tour
+    from heartlatch.demo import tour, visitors
 
     wrong = 0
-    async for visitor, event in tour.perform(cast.from_ecg_id(data) if data else cast.synthetic(), remark):
+    async for visitor, event in tour.perform(visitors.from_ecg_id(data) if data else visitors.synthetic(), remark):
         result(
             event | {"visitor": visitor.name}, f"  {visitor.name:>10} touches {_told(event)}", as_json=as_json
         )

@@ -102,14 +102,14 @@ def _from_files(
     force: bool,
 ) -> list[dict[str, Any]]:
     from heartlatch.access.people import Person
-    from heartlatch.access.playback import enrol_on, hear
+    from heartlatch.access.playback import enrol_on, track_recording
     from heartlatch.drivers.recordings import read
     from heartlatch.store.roster import Roster
 
     def enrol(name: str, paths: Sequence[str | Path]) -> "Enrolled":
         person = Person.parse({"name": name, **profile})
         recordings = (read(path, rate, channel) for path in paths)
-        sittings = [hear(recording.samples, recording.rate) for recording in recordings]
+        sittings = [track_recording(recording.samples, recording.rate) for recording in recordings]
         save = partial(
             store.people.enrol, person, enrol_on(sittings, "file"), user_name(), replace=replace, force=force
         )

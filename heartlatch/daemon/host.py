@@ -11,14 +11,14 @@ from heartlatch.access.rules import Calendar
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.doors.batches import Batch
 from heartlatch.daemon.doors.denials import Denials
-from heartlatch.daemon.doors.replay_history import Memory
+from heartlatch.daemon.doors.replay_history import ReplayHistory
 from heartlatch.daemon.doors.standstill import Standstill
 from heartlatch.daemon.events.journal import Journal
 from heartlatch.daemon.events.publisher import PUBLISHED, Publisher
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.models.choice import MatcherName
-from heartlatch.models.matcher import Look, Verdict
+from heartlatch.models.matcher import MatchRequest, Verdict
 from heartlatch.store import Store, examine
 from heartlatch.store.roster import Roster
 
@@ -44,7 +44,7 @@ class Host:
         self.publisher = Publisher(store, self.journal, store.notes.get(PUBLISHED))
         self.clock = Clock(store.notes.get("clock"))
         self.uplink = Uplink(store, store.site, self.clock.now()) if store.site else None
-        self.memory = Memory(store, self.roster, self.uplink)
+        self.memory = ReplayHistory(store, self.roster, self.uplink)
         self.configured_calendar = Calendar()
         self.looks = Batch(self._judge)
         self.denials = Denials()
@@ -107,7 +107,7 @@ class Host:
                 await abandonable(self.store.audit.prune, now.wall - timedelta(self.audit_days), "retention")
             await asyncio.sleep(_CHORES_S)
 
-    def _judge(self, asked: list[tuple[Look, Callable[[Verdict | None], None]]]) -> None:
+    def _judge(self, asked: list[tuple[MatchRequest, Callable[[Verdict | None], None]]]) -> None:
         """Give each look's verdict to whoever asked for it."""
         try:
             verdicts = self.roster.snapshot.gallery.judge_each([look for look, _ in asked])
@@ -125,5 +125,5 @@ class Host:
         self.has_key, self.replaced = self.store.has_key, self.replaced or self.store.replaced
         self.roster.refresh()
         self.clock.check()
-        if self.store.database.soiled:
+        if self.store.database.needs_scrub:
             self.store.database.scrub()

@@ -14,7 +14,7 @@ from heartlatch.errors import ConfigError, StoreError
 from heartlatch.store import Store
 from heartlatch.store.site.hosts import Claim
 from heartlatch.store.site.sync import Site
-from heartlatch.store.traces import Heard
+from heartlatch.store.traces import HeardTrace
 
 _POLL_S = 0.4  # with the roster's own poll, well within the 2 s in which a revocation must arrive
 _CLAIM_S = _AWAY_S = 3.0
@@ -28,7 +28,7 @@ class Uplink:
     """Pulls the site's changes, and pushes this host's audit records and touches."""
 
     def __init__(self, store: Store, site: Site, now: Moment) -> None:
-        self.touches: deque[Heard] = deque(maxlen=_MAX_TOUCHES)
+        self.touches: deque[HeardTrace] = deque(maxlen=_MAX_TOUCHES)
         self._store, self._site = store, site
         pulled = site.pulled_at()
         age = now.wall.timestamp() - pulled if pulled and now.trusted else math.inf

@@ -15,7 +15,7 @@ from amqtt.broker import Broker
 
 from heartlatch.access.events import Payload
 from heartlatch.access.people import Person
-from heartlatch.access.playback import enrol_on, hear
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.daemon.tasks import first_to_end
 from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, connect
 from heartlatch.errors import EnrolmentError, LinkError
@@ -75,7 +75,7 @@ def _enrol(enrolments: Mapping[Person, Recording], state: Path, say: Say) -> Non
     with Store.open(state) as store:
         for person, recording in enrolments.items():
             try:
-                enrolment = enrol_on([hear(recording.samples, recording.rate)], "file")
+                enrolment = enrol_on([track_recording(recording.samples, recording.rate)], "file")
             except EnrolmentError as error:
                 say(f"Could not enrol {person.name}. {error}")
             else:

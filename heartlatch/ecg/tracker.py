@@ -44,7 +44,7 @@ class Release:
     at: float
 
 
-Sign = Contact | Beat | Release
+TrackerEvent = Contact | Beat | Release
 """What a tracker makes of a signal."""
 
 
@@ -98,20 +98,20 @@ class Tracker:
         flaw = diagnose(self._window.between(self._window.start, self._window.end), self.rate)
         return Flaw.TOO_SHORT if flaw is not Flaw.PULSE_WAVE and contact.is_dawning(self._odds) else flaw
 
-    def push(self, block: Samples) -> list[Sign]:
+    def push(self, block: Samples) -> list[TrackerEvent]:
         """Take the next samples, in which NaN is a lead-off."""
         if math.isfinite(block.dot(block)):
             return self._take(block)
-        signs: list[Sign] = []
+        tracker_events: list[TrackerEvent] = []
         off = ~np.isfinite(block)
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(off)) + 1).tolist(), len(block)]):
             if off[start]:
-                signs += self.release() if self._window.end else []
+                tracker_events += self.release() if self._window.end else []
                 self._start += stop - start
                 self._parting_flaw = Flaw.LEAD_OFF
             else:
-                signs += self._take(block[start:stop])
-        return signs
+                tracker_events += self._take(block[start:stop])
+        return tracker_events
 
     def coming_hop(self, block: Samples) -> Samples | None:
         """The next hop, if this block completes it and has no lead-off."""
@@ -129,51 +129,51 @@ class Tracker:
             self._deadline += contact.GAP_ALLOWANCE_S * self.rate * (not self._excused)
             self._excused = True
 
-    def release(self) -> list[Sign]:
+    def release(self) -> list[TrackerEvent]:
         """The input ended or fell silent: the last beats, and a Release if there was contact."""
         window, hop = self._window, self.detector.hop
-        signs: list[Sign] = []
+        tracker_events: list[TrackerEvent] = []
         if window.end > contact.SHORTEST_S * self.rate:
             rest = window.between(window.end - window.end % hop, window.end)
-            signs += self._follow(self.detector.push(rest) + self.detector.flush())
+            tracker_events += self._follow(self.detector.push(rest) + self.detector.flush())
         self._parting_flaw = self.flaw
-        signs += self._let_go(window.end)
+        tracker_events += self._let_go(window.end)
         self._start += window.end
         self._restart()
-        return signs
+        return tracker_events
 
-    def _take(self, block: Samples) -> list[Sign]:
+    def _take(self, block: Samples) -> list[TrackerEvent]:
         """Go through the samples hop by hop, so that the arithmetic is the same however they arrive."""
-        signs: list[Sign] = []
+        tracker_events: list[TrackerEvent] = []
         hop, window = self.detector.hop, self._window
         while len(block) >= (room := hop - window.end % hop):
             window.extend(block[:room])
             block = block[room:]
-            signs += self._hop(window.between(window.end - hop, window.end))
+            tracker_events += self._hop(window.between(window.end - hop, window.end))
         if len(block):
             window.extend(block)
-        return signs
+        return tracker_events
 
-    def _hop(self, samples: Samples) -> list[Sign]:
+    def _hop(self, samples: Samples) -> list[TrackerEvent]:
         ahead, self.ahead = self.ahead, None
-        signs = self._follow(self.detector.push(samples) if ahead is None else ahead)
+        tracker_events = self._follow(self.detector.push(samples) if ahead is None else ahead)
         flat = samples[0] == samples[-1] and samples.min() == samples.max()
         self._flat_hops = self._flat_hops + 1 if flat else 0
         if self._flat_hops >= contact.FLAT_HOPS:
-            signs += self._let_go(self._window.end)
+            tracker_events += self._let_go(self._window.end)
         elif self._window.end > self._deadline:
-            signs += self._expire(self.detector.quiet_until())
-        return signs
+            tracker_events += self._expire(self.detector.quiet_until())
+        return tracker_events
 
-    def _follow(self, peaks: list[Peak]) -> list[Sign]:
-        signs: list[Sign] = []
+    def _follow(self, peaks: list[Peak]) -> list[TrackerEvent]:
+        tracker_events: list[TrackerEvent] = []
         for peak in peaks:
-            signs += self._expire(peak.position)
+            tracker_events += self._expire(peak.position)
             self._renew(peak)
             self._peaks.append(peak)
             self._odds.append(peak.odds)
-            signs += self._frame()
-        return signs + self._frame() if len(self._peaks) > 1 else signs
+            tracker_events += self._frame()
+        return tracker_events + self._frame() if len(self._peaks) > 1 else tracker_events
 
     def _renew(self, peak: Peak) -> None:
         """Put off the deadline, by less for a peak that noise might have made."""
@@ -183,7 +183,7 @@ class Tracker:
         if not doubt:
             self._heard, self._excused = peak.position, False
 
-    def _expire(self, position: float) -> list[Sign]:
+    def _expire(self, position: float) -> list[TrackerEvent]:
         """Let go if the silence up to this position means that nobody is there."""
         if position > self._deadline and self._touching and not self._excused:
             self._excused = True
@@ -192,23 +192,23 @@ class Tracker:
                 self._deadline += contact.ARTEFACT_ALLOWANCE_S * self.rate
         return self._let_go(self._deadline - BEFORE_S * self.rate) if position > self._deadline else []
 
-    def _let_go(self, position: float) -> list[Sign]:
+    def _let_go(self, position: float) -> list[TrackerEvent]:
         touching, self._touching = self._touching, False
         self._forget(before=max(position, self._fresh))
         return [Release(self.seconds)] if touching else []
 
-    def _frame(self) -> list[Sign]:
+    def _frame(self) -> list[TrackerEvent]:
         """Make the beats whose samples have all arrived."""
-        signs: list[Sign] = []
+        tracker_events: list[TrackerEvent] = []
         peaks = self._peaks
         while len(peaks) > 1 and peaks[1].position + AFTER_S * self.rate + 2 <= self._window.end:
             first, second = peaks.popleft(), peaks[0]
             if beat := self._beat(first, second):
                 self._flaws.append(beat.flaw)
-                signs += [beat] if self._touching else self._hold(beat, second.sign)
-        return signs
+                tracker_events += [beat] if self._touching else self._hold(beat, second.sign)
+        return tracker_events
 
-    def _hold(self, beat: Beat, sign: int) -> list[Sign]:
+    def _hold(self, beat: Beat, sign: int) -> list[TrackerEvent]:
         """Keep a beat until there is contact; then declare it, and hand over all that were kept."""
         self._held = [pair for pair in self._held[2 - contact.MOST_PEAKS :] if pair[1] == sign]
         self._held.append((beat, sign))

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.drivers.recordings import Recording
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.tracker import Beat
@@ -38,8 +38,8 @@ def _draw(recording: Recording, peaks: Samples, trace: Axes, frames: Axes) -> No
     )
     trace.set(xlabel="seconds", xlim=(0, recording.seconds))
     frames.set(xlabel="slot", xlim=(0, 219))
-    sitting = hear(recording.samples, recording.rate)
-    beats = [sign for sign in sitting.signs if isinstance(sign, Beat)]
+    sitting = track_recording(recording.samples, recording.rate)
+    beats = [tracker_event for tracker_event in sitting.tracker_events if isinstance(tracker_event, Beat)]
     sound = [beat for beat in beats if not beat.flaw]
     passed = gate.accepted(sitting.frames)
     groups = compress(sound, passed), compress(sound, ~passed), (beat for beat in beats if beat.flaw)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from heartlatch.access.playback import Sitting, enrol_on, hear
+from heartlatch.access.playback import TrackedRecording, enrol_on, track_recording
 from heartlatch.errors import EnrolmentError, RecordingError
 from heartlatch.evaluation.protocols import Excerpt, Participant
 from heartlatch.evaluation.scoring import Scored
@@ -21,18 +21,18 @@ class Heard:
 
     name: str
     enrolments: list[Enrolment] = field(default_factory=list)
-    probes: list[Sitting] = field(default_factory=list)
+    probes: list[TrackedRecording] = field(default_factory=list)
     refusal: str | None = None  # why a visit made no enrolment
     unreadable: list[str] = field(default_factory=list)
 
-    def sitting(self, excerpt: Excerpt) -> Sitting:
+    def sitting(self, excerpt: Excerpt) -> TrackedRecording:
         """A recording that cannot be read is noted, and counts as one with no heartbeat in it."""
         try:
             recording = excerpt.read()
         except RecordingError as error:
             self.unreadable.append(str(error))
-            return Sitting([], 0.0, None)
-        return hear(recording.samples, recording.rate)
+            return TrackedRecording([], 0.0, None)
+        return track_recording(recording.samples, recording.rate)
 
 
 def hear_people(people: Sequence[Participant], workers: Workers) -> list[Heard]:
@@ -79,7 +79,7 @@ class Trial:
 
     matcher: Matcher
     members: Mapping[str, Template | None]  # None for someone who failed to enrol
-    probes: Sequence[tuple[str, Sitting]]
+    probes: Sequence[tuple[str, TrackedRecording]]
     claims: Sequence[str | None] = (None,)
 
     def scores(self) -> list[Scored]:
@@ -92,7 +92,9 @@ class Trial:
         gallery = self.matcher.gallery(self._templates)
         return [self._attempt(gallery, *probe, claim) for probe in self.probes for claim in self.claims]
 
-    def _attempt(self, gallery: Gallery, person: str, sitting: Sitting, claim: str | None) -> Attempt:
+    def _attempt(
+        self, gallery: Gallery, person: str, sitting: TrackedRecording, claim: str | None
+    ) -> Attempt:
         member = person == claim if claim else person in self.members
         if claim and self.members[claim] is None:
             return Attempt(person, claim, member, NOT_ENROLLED)
@@ -111,7 +113,7 @@ class Cohort:
 
     matcher: Matcher
     templates: Mapping[str, Template | None]
-    probes: Mapping[str, Sequence[Sitting]]
+    probes: Mapping[str, Sequence[TrackedRecording]]
 
     @classmethod
     def of(cls, matcher: Matcher, people: Sequence[Heard]) -> Self:

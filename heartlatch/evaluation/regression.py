@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation.findings import Information, Regression
@@ -76,7 +76,7 @@ def _frames(person: Participant) -> list[Frame]:
         recording = person.visits[0][0].read()
     except RecordingError:  # already counted as a failure to enrol
         return []
-    frames = hear(recording.samples, recording.rate).frames
+    frames = track_recording(recording.samples, recording.rate).frames
     return list(compress(frames, gate.accepted(frames)))
 
 

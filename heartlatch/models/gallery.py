@@ -14,15 +14,17 @@ from heartlatch.models.matcher import (
     IDENTIFY_FALSE_ACCEPT,
     VERIFY_FALSE_ACCEPT,
     Gallery,
-    Look,
+    MatchRequest,
     Question,
     Template,
     Verdict,
 )
-from heartlatch.models.mean_beat import Portrait, views
+from heartlatch.models.mean_beat import MeanBeat, views
 
 MIN_BEATS = 3
-HASTE = 1.5  # taken off a score, over its beats: early looks are noisy, and must leave the rate to later ones
+EARLY_LOOK_PENALTY = (
+    1.5  # taken off a score, over its beats: early looks are noisy, and must leave the rate to later ones
+)
 LEAD_DECADES = 1.0  # a stranger reaches the winner's score ten times less often than the runner-up's
 CONFIDENT_FALSE_ACCEPT = 1e-4  # for a match to be learned from
 HOPELESS_BEATS, HOPELESS_RATE = 10, 0.3  # by then, a score that so many strangers reach no longer recovers
@@ -45,7 +47,7 @@ class _Probe(NamedTuple):
         return np.asarray(compare(self.signatures, rows[:, :-1]).max(axis=0))
 
     def evidence(self, rows: Floats) -> Floats:
-        return self.scores(rows) - rows[:, -1] - np.float32(HASTE / self.beats)
+        return self.scores(rows) - rows[:, -1] - np.float32(EARLY_LOOK_PENALTY / self.beats)
 
 
 class LearnedGallery(Gallery):
@@ -79,7 +81,7 @@ class LearnedGallery(Gallery):
             return {}
         return self._by_name(np.max([probe.evidence(self._rows) for probe in probes if probe], axis=0))
 
-    def judge_each(self, looks: Sequence[Look]) -> list[Verdict | None]:
+    def judge_each(self, looks: Sequence[MatchRequest]) -> list[Verdict | None]:
         """The verdict on each look, or None to wait for more frames."""
         probes = self._probes([look.frames for look in looks], fewest=MIN_BEATS)
         return [
@@ -97,17 +99,19 @@ class LearnedGallery(Gallery):
 
     def _probes(self, takes: Sequence[Sequence[Frame]], fewest: int) -> list[_Probe | None]:
         """Encode the takes in one go, except those in which the gate accepts too few beats."""
-        portraits = Portrait.of_each([take if len(take) >= fewest else () for take in takes])
+        mean_beats = MeanBeat.of_each([take if len(take) >= fewest else () for take in takes])
         usable = {
-            portrait: portrait.poses() for portrait in portraits if portrait and portrait.beats >= fewest
+            mean_beat: mean_beat.orientations()
+            for mean_beat in mean_beats
+            if mean_beat and mean_beat.beats >= fewest
         }
-        probes: dict[Portrait | None, _Probe] = {}
+        probes: dict[MeanBeat | None, _Probe] = {}
         if usable:
             signatures = self._encoder.signatures(self._encoder.embed(views([*chain(*usable.values())])))
-            for portrait, poses in usable.items():
-                probes[portrait] = _Probe(signatures[: len(poses)], portrait.beats)
-                signatures = signatures[len(poses) :]
-        return [probes.get(portrait) for portrait in portraits]
+            for mean_beat, orientations in usable.items():
+                probes[mean_beat] = _Probe(signatures[: len(orientations)], mean_beat.beats)
+                signatures = signatures[len(orientations) :]
+        return [probes.get(mean_beat) for mean_beat in mean_beats]
 
     def _verdict(self, probe: _Probe, question: Question, *, final: bool) -> Verdict | None:
         rows = self._rows if question.claim is None else self._rows_of(question.claim)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import Frame
-from heartlatch.models.half_beats import HEAD_S, TAIL_S, Halves, Wave
+from heartlatch.models.half_beats import HEAD_S, TAIL_S, HalfBeats, Wave
 
 SIGMAS = 3 * 1.4826  # the UCL is three standard deviations out, here estimated from the median deviation
 MIN_LIMIT_RATIO = 5.0  # times the median error: a few frames understate their spread
@@ -26,7 +26,7 @@ def accepted(frames: Sequence[Frame]) -> NDArray[np.bool_]:
     """Which frames lie under the upper control limit; if few do, enough with one sound half to make up beats."""
     if not frames:
         return np.zeros(0, bool)
-    heads, tails = (weight.ravel() > 0 for weight in weights(Halves.of(frames)))
+    heads, tails = (weight.ravel() > 0 for weight in weights(HalfBeats.of(frames)))
     whole = heads & tails
     if whole.sum() >= min(ENOUGH_WHOLE, 0.8 * len(whole)):
         return whole
@@ -34,7 +34,7 @@ def accepted(frames: Sequence[Frame]) -> NDArray[np.bool_]:
     return heads
 
 
-def weights(halves: Halves) -> tuple[Wave, Wave]:
+def weights(halves: HalfBeats) -> tuple[Wave, Wave]:
     """How far to trust each head and each tail: the less the larger its error, and not at all past the UCL.
 
     An ectopic beat comes early and is followed by a pause. So the shorter frames start with a normal beat,

@@ -23,7 +23,7 @@ _BEFORE_QRS_S, _AFTER_QRS_S = 0.08, 0.2  # a fast heart's half stops short of th
 _STEP_STENCIL = np.array([1, -5, 10, -10, 5, -1]) / 6  # a fifth difference: blind to a smooth wave
 
 
-class Halves(NamedTuple):
+class HalfBeats(NamedTuple):
     """By take, then by frame. A take is the frames of one touch or one sitting."""
 
     heads: Wave

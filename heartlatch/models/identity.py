@@ -13,7 +13,7 @@ from heartlatch.ecg.frames import Frame
 from heartlatch.models.encoder import QRS, Encoder, Floats, closeness, compare, unit
 from heartlatch.models.gallery import MIN_BEATS
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.mean_beat import Portrait, unit_power, views
+from heartlatch.models.mean_beat import MeanBeat, unit_power, views
 
 SAME_HEART = 0.45  # the score below which a sitting is refused; nine strangers in ten stay under it
 QRS_WEIGHT = 0.1  # of the plain closeness of the two QRS, which is the part that changes least between days
@@ -57,19 +57,19 @@ def _score(old: _Summary, new: _Summary) -> float:
 
 
 def _summarise(frames: Sequence[Frame], encoder: Encoder) -> _Summary | None:
-    portrait = Portrait.of(frames)
-    if not portrait or portrait.beats < MIN_BEATS:
+    mean_beat = MeanBeat.of(frames)
+    if not mean_beat or mean_beat.beats < MIN_BEATS:
         return None
-    poses = views(portrait.poses())
-    qrs = unit(unit_power(poses[:, :-1][:, QRS]).astype(np.float32))
-    return _Summary(encoder.signatures(encoder.embed(poses)), qrs, _steadiness(frames, encoder))
+    orientations = views(mean_beat.orientations())
+    qrs = unit(unit_power(orientations[:, :-1][:, QRS]).astype(np.float32))
+    return _Summary(encoder.signatures(encoder.embed(orientations)), qrs, _steadiness(frames, encoder))
 
 
 def _steadiness(frames: Sequence[Frame], encoder: Encoder) -> float:
     """The typical closeness between two stretches of a sitting, or zero if it has only one."""
     starts = range(0, len(frames) - STRETCH_BEATS + 1, STRETCH_BEATS)
-    portraits = Portrait.of_each([frames[start : start + STRETCH_BEATS] for start in starts])
-    stretches = np.array([portrait.view() for portrait in portraits if portrait])
+    mean_beats = MeanBeat.of_each([frames[start : start + STRETCH_BEATS] for start in starts])
+    stretches = np.array([mean_beat.view() for mean_beat in mean_beats if mean_beat])
     if len(stretches) < 2:
         return 0.0
     embeddings = encoder.embed(stretches)

@@ -18,7 +18,7 @@ from heartlatch.models.enrolment import Enrolment, standardised
 from heartlatch.models.gallery import LearnedGallery
 from heartlatch.models.hearts import distinct_hearts
 from heartlatch.models.matcher import Template
-from heartlatch.models.mean_beat import Portrait
+from heartlatch.models.mean_beat import MeanBeat
 
 MODEL = Path(__file__).with_name("learned.npz")
 
@@ -66,8 +66,8 @@ class LearnedMatcher:
 
         Enrolments of one shape are averaged, which cancels what belongs to a day.
         """
-        portraits = Portrait.of_each([_within_limit(enrolment) for enrolment in enrolments])
-        views = np.array([portrait.view() for portrait in portraits if portrait])
+        mean_beats = MeanBeat.of_each([_within_limit(enrolment) for enrolment in enrolments])
+        views = np.array([mean_beat.view() for mean_beat in mean_beats if mean_beat])
         if not len(views):
             return np.zeros((0, 0), np.float32)
         embeddings = self.encoder.embed(views)

@@ -39,7 +39,7 @@ class Verdict:
     threshold: float | None = field(default=None, compare=False, repr=False)  # that a match must reach
 
 
-class Look(NamedTuple):
+class MatchRequest(NamedTuple):
     """An attempt's frames so far, and what is asked of them. A final look never waits."""
 
     frames: tuple[Frame, ...]
@@ -58,10 +58,10 @@ class Gallery(ABC):
 
     def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
         """The verdict on one look."""
-        return self.judge_each([Look(tuple(frames), question, final)])[0]
+        return self.judge_each([MatchRequest(tuple(frames), question, final)])[0]
 
     @abstractmethod
-    def judge_each(self, looks: Sequence[Look]) -> list[Verdict | None]:
+    def judge_each(self, looks: Sequence[MatchRequest]) -> list[Verdict | None]:
         """The verdict on each look, or None to wait for more frames."""
 
     @abstractmethod

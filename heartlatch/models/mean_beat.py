@@ -8,7 +8,7 @@ import numpy as np
 
 from heartlatch.ecg.frames import Frame
 from heartlatch.models import gate
-from heartlatch.models.half_beats import HEAD_S, STEP_S, TAIL_S, Halves, Wave, between
+from heartlatch.models.half_beats import HEAD_S, STEP_S, TAIL_S, HalfBeats, Wave, between
 
 TIMES_S = np.concatenate([np.arange(-260, -60, 8), np.arange(-60, 80, 4), np.arange(80, 465, 8)]) / 1000
 """Where a portrait is sampled, from its R-peak and at the usual heart rate: finest across the QRS."""
@@ -29,7 +29,7 @@ _SEAM[_PEAK:] *= -1
 _PR_SEGMENT = slice(_PEAK - 25, _PEAK - 14)
 
 
-class Pose(NamedTuple):
+class Orientation(NamedTuple):
     """A beat one way up, with the place that is taken for its R-peak."""
 
     wave: Wave
@@ -38,7 +38,7 @@ class Pose(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Portrait:
+class MeanBeat:
     """One mean beat."""
 
     wave: Wave  # in real time, around its R-peak
@@ -53,14 +53,14 @@ class Portrait:
     @classmethod
     def of_each(cls, takes: Sequence[Sequence[Frame]]) -> list[Self | None]:
         """The same for many takes, in far less time than one by one."""
-        portraits: dict[int, Self | None] = {}
+        mean_beats: dict[int, Self | None] = {}
         for count in {len(take) for take in takes if take}:
             alike = {number: take for number, take in enumerate(takes) if len(take) == count}
-            portraits.update(zip(alike, cls._average(Halves.of(*alike.values())), strict=True))
-        return [portraits.get(number) for number in range(len(takes))]
+            mean_beats.update(zip(alike, cls._average(HalfBeats.of(*alike.values())), strict=True))
+        return [mean_beats.get(number) for number in range(len(takes))]
 
     @classmethod
-    def _average(cls, halves: Halves) -> Iterator[Self | None]:
+    def _average(cls, halves: HalfBeats) -> Iterator[Self | None]:
         heads, tails = gate.weights(halves)
         beats = np.minimum((heads > 0).sum(axis=1), (tails > 0).sum(axis=1))
         head, tail = _mean(halves.heads, heads), _mean(halves.tails, tails)
@@ -71,23 +71,25 @@ class Portrait:
 
     def view(self) -> Wave:
         """What the encoder sees of it."""
-        return np.asarray(views([Pose(self.wave, _PEAK, self.rr)])[0])
+        return np.asarray(views([Orientation(self.wave, _PEAK, self.rr)])[0])
 
-    def poses(self) -> list[Pose]:
+    def orientations(self) -> list[Orientation]:
         """Itself and, for a biphasic QRS, the upside-down beats that the detector might have chosen."""
         wave = self.wave - self.wave[_PR_SEGMENT].mean()
-        poses = [Pose(self.wave, _PEAK, self.rr)]
+        orientations = [Orientation(self.wave, _PEAK, self.rr)]
         for start, size in ((_PEAK - _RIVAL_STEPS, _RIVAL_BEFORE), (_PEAK + 1, _RIVAL_AFTER)):
             trough = start + int(wave[start : start + _RIVAL_STEPS].argmin())
             left, middle, right = (-wave[trough - 1 : trough + 2]).tolist()
             if middle > max(size * wave[_PEAK], left, right):
-                poses.append(Pose(-wave, trough + (right - left) / (2 * middle - left - right) / 2, self.rr))
-        return poses
+                orientations.append(
+                    Orientation(-wave, trough + (right - left) / (2 * middle - left - right) / 2, self.rr)
+                )
+        return orientations
 
 
-def views(poses: Sequence[Pose]) -> Wave:
+def views(orientations: Sequence[Orientation]) -> Wave:
     """What the encoder sees of each: the beat at `TIMES_S` with zero mean and unit power, then its log RR."""
-    waves, peaks, rrs = map(np.array, zip(*poses, strict=True))
+    waves, peaks, rrs = map(np.array, zip(*orientations, strict=True))
     pace = rrs[:, None].clip(*RR_RANGE_S) / USUAL_RR_S
     times = TIMES_S + np.maximum(TIMES_S - QRS_END_S, 0) * (pace**QT_EXPONENT - 1)
     return np.hstack([unit_power(between(waves, peaks[:, None] + times / STEP_S)), np.log(pace)])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.models.enrolment import Enrolment, standardised
-from heartlatch.models.matcher import Gallery, Look, Question, Template, Verdict
+from heartlatch.models.matcher import Gallery, MatchRequest, Question, Template, Verdict
 
 MIN_APR = 0.52  # the winner's share of the votes must be above this
 # Of a beat's power. An enrolment's own UCL lets in every second stranger (ECG-ID, 30 enrolled). This is the
@@ -59,7 +59,7 @@ class RrifGallery(Gallery):
             sorted(zip(self.owners[worst_first].tolist(), (-errors[worst_first]).tolist(), strict=True))
         )
 
-    def judge_each(self, looks: Sequence[Look]) -> list[Verdict | None]:
+    def judge_each(self, looks: Sequence[MatchRequest]) -> list[Verdict | None]:
         """The winner of each vote, who may be "unknown"; or a rejection for quality if the vote is split."""
         return [self._verdict(frames, question, final=final) for frames, question, final in looks]
 

@@ -39,7 +39,7 @@ class Search:
     until: datetime | None = None
 
 
-class Record(NamedTuple):
+class AuditRecord(NamedTuple):
     """An event in this host's chain."""
 
     number: int
@@ -62,7 +62,7 @@ class Audit:
 
     def record(
         self, events: Sequence[Event], notes: Mapping[str, object] = {}, *, revise: bool = False
-    ) -> list[Record]:
+    ) -> list[AuditRecord]:
         """Make events durable, together with the notes that they change."""
         with self._database.writing(revise=revise) as connection:
             records = self.append(connection, *events) if events else []
@@ -70,11 +70,11 @@ class Audit:
                 self._notes.write(connection, name, value)
         return records
 
-    def append(self, connection: sa.Connection, *events: Event) -> list[Record]:
+    def append(self, connection: sa.Connection, *events: Event) -> list[AuditRecord]:
         """Add events within the transaction of the change that they describe."""
         payloads = [json.dumps(event.payload()) for event in events]
         ends = self.chains.ends(connection, self.host)
-        records = list(map(Record, count(ends.last + 1), [event.door for event in events], payloads))
+        records = list(map(AuditRecord, count(ends.last + 1), [event.door for event in events], payloads))
         self.chains.extend(connection, self.host, ends, [self._stored(connection, event) for event in events])
         return records
 
@@ -88,13 +88,13 @@ class Audit:
         with long_calls(), self._database.reading() as connection:
             return connection.execute(sa.select(sa.func.count()).select_from(audit)).scalar_one()
 
-    def after(self, number: int, limit: int) -> list[Record]:
+    def after(self, number: int, limit: int) -> list[AuditRecord]:
         """This host's next records."""
         query = _NAMED.add_columns(audit.c.number, audit.c.door).order_by(audit.c.number).limit(limit)
         with self._database.reading() as connection:
             rows = connection.execute(query.where(audit.c.host == self.host, audit.c.number > number)).all()
             return [
-                Record(row.number, row.door, json.dumps(self._shown(connection, row.payload, row.name)))
+                AuditRecord(row.number, row.door, json.dumps(self._shown(connection, row.payload, row.name)))
                 for row in rows
             ]
 

@@ -86,7 +86,7 @@ class Database:
 
     def __init__(self, engine: sa.Engine, vault: Vault, name: str) -> None:
         self.engine, self.vault, self.name = engine, vault, name
-        self.soiled = False  # whether a scrub is still owed
+        self.needs_scrub = False  # whether a scrub is still owed
         self.on_revision: Callable[[], None] = lambda: None  # is called after each commit that revises
         self._local = engine.dialect.name == "sqlite"
         self._snapshots = (
@@ -147,13 +147,15 @@ class Database:
                 connection.exec_driver_sql("COMMIT")  # a checkpoint cannot run inside a transaction
                 connection.exec_driver_sql("PRAGMA busy_timeout = 0")
                 try:
-                    self.soiled = bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
+                    self.needs_scrub = bool(
+                        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+                    )
                 finally:
                     connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BUSY_S * 1000:.0f}")
-            if not self.soiled or time.monotonic() >= deadline:
+            if not self.needs_scrub or time.monotonic() >= deadline:
                 break
             time.sleep(0.05)
-        return not self.soiled
+        return not self.needs_scrub
 
     @contextmanager
     def _transaction(self, engine: sa.Engine) -> Iterator[sa.Connection]:

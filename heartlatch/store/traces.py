@@ -20,7 +20,7 @@ _TURN = 10  # touches saved in one turn at the lock that grants also wait for
 Source = Literal["enrolment", "door", "worn", "alike"]
 
 
-class Heard(NamedTuple):
+class HeardTrace(NamedTuple):
     """A trace to remember for a person."""
 
     person: str
@@ -44,7 +44,7 @@ class Traces:
                 known[person_id].append(decode_array(self._vault.unseal(label(traces, person_id), sealed)))
         return known
 
-    def add_touches(self, touches: Sequence[Heard]) -> None:
+    def add_touches(self, touches: Sequence[HeardTrace]) -> None:
         """Remember what doors have heard."""
         for start in range(0, len(touches), _TURN):
             with self._database.writing() as connection:

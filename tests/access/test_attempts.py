@@ -42,8 +42,8 @@ def test_it_gives_up_at_the_limit_and_says_what_was_wrong():
 
 
 def test_beats_before_a_release_do_not_count():
-    signs = [Contact(1, 0), *beats(0, 2), Release(3), Contact(5, 4), *beats(4, 6), Release(7)]
-    assert summary(Attempts(after(3)).follow(signs, 7)) == [("poor_signal", 2, 3)] * 2
+    tracker_events = [Contact(1, 0), *beats(0, 2), Release(3), Contact(5, 4), *beats(4, 6), Release(7)]
+    assert summary(Attempts(after(3)).follow(tracker_events, 7)) == [("poor_signal", 2, 3)] * 2
 
 
 def test_beats_before_a_gap_do_not_count_even_if_they_are_reported_after_it():
@@ -63,11 +63,15 @@ def test_a_badge_starts_an_attempt_on_a_worn_sensor():
 
 @given(st.lists(st.integers(0, 25), max_size=6), st.integers(1, 20))
 def test_every_touch_ends_in_exactly_one_decision_within_the_limit(lengths, needed):
-    signs = []
+    tracker_events = []
     for number, length in enumerate(lengths):
         start = 30 * number
-        signs += [Contact(start + 1, start), *beats(start, start + length), Release(start + length + 2)]
-    decisions = Attempts(after(needed)).follow(signs, 999)
+        tracker_events += [
+            Contact(start + 1, start),
+            *beats(start, start + length),
+            Release(start + length + 2),
+        ]
+    decisions = Attempts(after(needed)).follow(tracker_events, 999)
     assert [decision.verdict.reason == "match" for decision in decisions] == [
         needed <= min(n, 14) for n in lengths
     ]

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from heartlatch.access.denial_stats import denials_by_person, struggle
+from heartlatch.access.denial_stats import denial_stats, denials_by_person
 from heartlatch.access.events import Event
 from heartlatch.access.people import Person
 
@@ -38,4 +38,4 @@ def test_a_denial_by_the_rules_is_no_struggle():
 def test_a_struggle_takes_three_denials_and_a_quarter_of_the_attempts(denials, grants, often):
     times = [at(seconds)["time"] for seconds in (-60, *range(denials))]
     events = [at(9, "match", person=ALICE)] * grants
-    assert bool(struggle(times, events, since=at(0)["time"])) == often
+    assert bool(denial_stats(times, events, since=at(0)["time"])) == often

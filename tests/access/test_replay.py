@@ -3,7 +3,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.access.replay import replayed, trace, unheard
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.frames import SLOTS, Frame
@@ -27,7 +27,7 @@ ALTERATIONS = {
 
 
 def frames_of(recording):
-    return hear(recording.samples, recording.rate).frames
+    return track_recording(recording.samples, recording.rate).frames
 
 
 @cache

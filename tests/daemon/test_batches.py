@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from heartlatch.access.latch import FRESH_S
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.batches import Batch
 from heartlatch.daemon.doors.steps import NotYetError, Steps
@@ -88,7 +88,10 @@ def test_a_fault_in_one_tracker_harms_no_other_door(state, caplog):
 
 
 def test_a_look_that_breaks_the_matcher_is_denied_and_harms_no_other_door(state, monkeypatch):
-    poisoned, judge_each = hear(ALICE.record(visit=1).samples, 250).frames[0].rr, LearnedGallery.judge_each
+    poisoned, judge_each = (
+        track_recording(ALICE.record(visit=1).samples, 250).frames[0].rr,
+        LearnedGallery.judge_each,
+    )
 
     def fragile(gallery, looks):
         if any(look.frames[0].rr == pytest.approx(poisoned, abs=1e-5) for look in looks if not look.final):

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from heartlatch.access.people import Person
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.doors.enrolling import Appointment, enrol_live, try_live
+from heartlatch.daemon.doors.enrolling import EnrolmentRequest, enrol_live, try_live
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.tasks import Tasks
 from heartlatch.daemon.wiring import Wiring
@@ -215,7 +215,7 @@ async def in_a_trial(building):
 
 
 async def in_an_enrolment_that_is_given_up(building, name="alice", touch=TOUCH):
-    appointment = Appointment(person=Person(name=name))
+    appointment = EnrolmentRequest(person=Person(name=name))
     async with aclosing(
         enrol_live(building.host, building.wiring.sensors["a"], appointment, "test")
     ) as steps:
@@ -260,7 +260,7 @@ async def test_a_touch_is_remembered_however_it_was_heard(building, first_heard,
     await first_heard(building)
     if saved:
         await building.save()
-        assert building.remembered() - enrolled == len(hear(TOUCH.samples, 250).heard)
+        assert building.remembered() - enrolled == len(track_recording(TOUCH.samples, 250).heard)
         assert building.remembered("1002") == bobs
     assert await building.enter(TOUCH.excerpt(0, 6), door="b") == "replay"
     assert await building.enter(TOUCH.excerpt(6.1), door="b") == "replay"
@@ -317,7 +317,7 @@ async def test_a_worn_sensor_is_remembered_to_its_end_and_pushes_out_no_touch(bu
         await building.hold(worn.excerpt(start, 60), release=start == 420)
         await building.save()
     assert outcomes(building.events) == ["no_badge", "alice"]
-    assert building.remembered() - enrolled <= 2 * 6 * 30 < len(hear(worn.samples, 250).heard)
+    assert building.remembered() - enrolled <= 2 * 6 * 30 < len(track_recording(worn.samples, 250).heard)
     for replay in TOUCH, worn.excerpt(50, 8), worn.excerpt(400, 8), worn.excerpt(473):
         assert await building.enter(replay) == "replay"
 
@@ -330,7 +330,7 @@ async def test_only_the_fresh_remainder_of_a_replay_is_added(building):
         await building.save()
         assert await building.enter(whole) == "replay"
     await building.save()
-    assert building.remembered() - enrolled == len(hear(whole.samples, 250).heard)
+    assert building.remembered() - enrolled == len(track_recording(whole.samples, 250).heard)
     assert await building.enter(whole.excerpt(20)) == "replay"
 
 
@@ -354,7 +354,7 @@ async def test_in_a_crowd_a_denied_touch_opens_for_no_badge(building, rate):
         touch = SyntheticPerson(seed).record(10, visit=1)
         await building.hold(touch)
         await building.save()
-        sitting = hear(touch.samples, touch.rate)
+        sitting = track_recording(touch.samples, touch.rate)
         opened += [
             await building.enter(touch, badge)
             for badge in snapshot.badges
@@ -381,7 +381,7 @@ async def test_what_a_newcomer_gave_before_they_were_enrolled_is_remembered(buil
 @in_a_building
 async def test_a_few_usable_beats_among_flawed_ones_are_a_replay(building, monkeypatch):
     touch = ALICE.record(15, visit=1)
-    usable = [frame.rr for frame in hear(touch.samples, 250).frames[2::5]]
+    usable = [frame.rr for frame in track_recording(touch.samples, 250).frames[2::5]]
 
     def inspect(_inspector, _samples, frame, _height):
         return None if np.isclose(frame.rr, usable, rtol=0, atol=5e-5).any() else Flaw.NOISE
@@ -397,8 +397,8 @@ async def test_a_file_is_enrolled_with_its_flawed_beats(building):
     clean = STRANGER.record(60, visit=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Inspector, "inspect", lambda *_: Flaw.NOISE)
-        flawed = hear(clean.excerpt(0, 15).samples, 250)
-    sittings = [flawed, hear(clean.excerpt(20).samples, 250)]
+        flawed = track_recording(clean.excerpt(0, 15).samples, 250)
+    sittings = [flawed, track_recording(clean.excerpt(20).samples, 250)]
     building.host.roster.enrol(Person(name="carol", badge="1003"), sittings, "test", replace=False)
     await building.refresh()
     assert await building.enter(clean.excerpt(0, 15), "1003") == "replay"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import butter, resample_poly, sosfilt
 
-from heartlatch.access.playback import enrol_on, hear
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.ecg.pulse import PulseWatch
 from heartlatch.ecg.quality import Flaw
 from heartlatch.ecg.tracker import Beat, Tracker
@@ -41,7 +41,7 @@ def hobby_sensor(seed):
 def test_real_pulse_waves_give_no_usable_beat_and_are_named(fingers):
     named = 0
     for samples in fingers:
-        sitting = hear(samples, FINGER_HZ)
+        sitting = track_recording(samples, FINGER_HZ)
         assert sitting.frames == []
         with pytest.raises(EnrolmentError) as refusal:
             enrol_on([sitting], "file")
@@ -62,15 +62,18 @@ def test_a_sharp_upstroke_is_no_qrs(rise, gain):
 
 
 def test_a_pulse_wave_that_is_already_enrolled_opens_nothing():
-    enrolled, probe = (hear(hobby_sensor(seed), 100) for seed in (0, 1))
+    enrolled, probe = (track_recording(hobby_sensor(seed), 100) for seed in (0, 1))
     with pytest.raises(EnrolmentError, match=SAID):
         enrol_on([enrolled], "file")
     matcher = LearnedMatcher()
-    template = matcher.template([enrol([beat.frame for beat in only(Beat, enrolled.signs)], "file")])
+    template = matcher.template([enrol([beat.frame for beat in only(Beat, enrolled.tracker_events)], "file")])
     door = matcher.gallery({"finger": template})
-    unchecked = [replace(sign, flaw=None) if isinstance(sign, Beat) else sign for sign in probe.signs]
+    unchecked = [
+        replace(tracker_event, flaw=None) if isinstance(tracker_event, Beat) else tracker_event
+        for tracker_event in probe.tracker_events
+    ]
     for question in (Question(), Question("finger")):
-        assert replace(probe, signs=unchecked).decision(door, question).verdict.person == "finger"
+        assert replace(probe, tracker_events=unchecked).decision(door, question).verdict.person == "finger"
         verdict = probe.decision(door, question).verdict
         assert verdict.reason == "poor_signal"
         assert SAID in verdict.detail
@@ -79,9 +82,11 @@ def test_a_pulse_wave_that_is_already_enrolled_opens_nothing():
 @pytest.mark.parametrize("sizes", [[1], [25], [7, 300, 2]])
 def test_a_live_sensor_names_a_pulse_wave_in_blocks_of_any_size(sizes):
     tracker, samples = Tracker(100), hobby_sensor(0)
-    signs = [sign for block in split(samples, sizes) for sign in tracker.push(block)]
+    tracker_events = [
+        tracker_event for block in split(samples, sizes) for tracker_event in tracker.push(block)
+    ]
     assert tracker.flaw is Flaw.PULSE_WAVE
-    beats, whole = only(Beat, signs + tracker.release()), only(Beat, track(samples, 100))
+    beats, whole = only(Beat, tracker_events + tracker.release()), only(Beat, track(samples, 100))
     assert [(beat.peak, beat.flaw) for beat in beats] == [(beat.peak, beat.flaw) for beat in whole]
 
 
@@ -94,7 +99,7 @@ def test_paced_beats_and_bundle_branch_blocks_lose_no_usable_beat(data, name, mo
 
 
 def test_a_heart_whose_every_other_beat_is_huge_and_slow_loses_few_beats_and_enrols(data):
-    sitting = hear(record(data / "mitdb/207")[: 30 * 360], 360)
+    sitting = track_recording(record(data / "mitdb/207")[: 30 * 360], 360)
     assert len(sitting.frames) >= 22  # of 27 that have no other flaw
     assert enrol_on([sitting], "file").frames
 

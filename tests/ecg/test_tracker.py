@@ -73,9 +73,9 @@ def test_trackers_that_look_ahead_together_find_what_each_finds_alone(morning, s
 
 @settings(max_examples=20)
 @given(st.floats(-4, 4), st.floats(-1e4, 1e4), st.sampled_from([1, -1]))
-def test_frames_follow_the_gain_and_ignore_offset_and_swapped_hands(decades, offset, sign):
+def test_frames_follow_the_gain_and_ignore_offset_and_swapped_hands(decades, offset, tracker_event):
     samples = heart(6)[0]
-    frames = [beat.frame.slots for beat in usable(track(sign * 10**decades * samples + offset))]
+    frames = [beat.frame.slots for beat in usable(track(tracker_event * 10**decades * samples + offset))]
     expected = [beat.frame.slots for beat in usable(track(samples))]
     np.testing.assert_allclose(np.array(frames) / 10**decades, expected, atol=1e-5)
     assert min(slots[0] for slots in expected) > 0.8

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from heartlatch.access.playback import Sitting
+from heartlatch.access.playback import TrackedRecording
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.ecg.tracker import Beat, Contact, Release
 from heartlatch.evaluation import paper
@@ -15,7 +15,7 @@ from heartlatch.evaluation.findings import Mistake
 from heartlatch.evaluation.workers import Workers
 from heartlatch.models.matcher import Verdict
 
-SILENCE = Sitting([], 15, None)
+SILENCE = TrackedRecording([], 15, None)
 
 
 @dataclass
@@ -35,7 +35,7 @@ class ByNumber:
 
 def touch(heart, seconds=2):
     beat = Beat(seconds, 1, Frame(np.full(SLOTS, heart), 1), None)
-    return Sitting([Contact(1, 0), beat, Release(15)], 15, None)
+    return TrackedRecording([Contact(1, 0), beat, Release(15)], 15, None)
 
 
 def counts(figures):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from heartlatch.access.playback import enrol_on, hear
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.drivers.recordings import read
 from heartlatch.ecg.frames import Frame
 from heartlatch.evaluation.datasets import ecg_id
@@ -41,7 +41,7 @@ def test_an_impostor_cannot_walk_a_template_toward_themselves(data):
         return learnable(matcher, [replace(one, adapted=False) for one in enrolments], frames)
 
     recordings = [read(records[0]) for records in list(ecg_id(data / "ecg-id").values())[:12]]
-    sittings = [hear(recording.samples, recording.rate) for recording in recordings]
+    sittings = [track_recording(recording.samples, recording.rate) for recording in recordings]
     pairs = [
         (enrol_on([one], "file"), other.frames)
         for one, other in zip(sittings[::2], sittings[1::2], strict=True)

@@ -1,27 +1,27 @@
 import numpy as np
 import pytest
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.models.encoder import Encoder, compare
 from heartlatch.models.half_beats import between
 from heartlatch.models.learned import MODEL, LearnedMatcher
-from heartlatch.models.mean_beat import TIMES_S, Portrait
+from heartlatch.models.mean_beat import TIMES_S, MeanBeat
 from heartlatch.models.mean_beat import views as seen
 from heartlatch.simulator.synthetic import SyntheticPerson
 
 ENCODER = LearnedMatcher().encoder
 
 
-def portrait(rr, waves):
+def mean_beat(rr, waves):
     time = np.arange(SLOTS) * rr / SLOTS
     slots = sum(h * np.exp(-(((time - peak - t) / w) ** 2) / 2) for peak in (0, rr) for h, t, w in waves)
-    return Portrait.of([Frame(slots, rr)] * 4)
+    return MeanBeat.of([Frame(slots, rr)] * 4)
 
 
 def views(seeds, visit=0):
     recordings = (SyntheticPerson(seed).record(visit=visit) for seed in seeds)
-    return np.array([Portrait.of(hear(one.samples, one.rate).frames).view() for one in recordings])
+    return np.array([MeanBeat.of(track_recording(one.samples, one.rate).frames).view() for one in recordings])
 
 
 def test_interpolation_is_exact_for_a_cubic():
@@ -33,7 +33,7 @@ def test_interpolation_is_exact_for_a_cubic():
 def test_heart_rate_moves_neither_the_qrs_nor_the_t_wave_of_a_view(rr):
     def view(rr):
         qt = (rr / 0.8) ** 0.45
-        return portrait(rr, [(1, 0, 0.012), (-0.3, 0.03, 0.012), (0.3, 0.05 + 0.2 * qt, 0.04 * qt)]).view()[
+        return mean_beat(rr, [(1, 0, 0.012), (-0.3, 0.03, 0.012), (0.3, 0.05 + 0.2 * qt, 0.04 * qt)]).view()[
             :-1
         ]
 
@@ -44,14 +44,14 @@ def test_heart_rate_moves_neither_the_qrs_nor_the_t_wave_of_a_view(rr):
 @pytest.mark.parametrize(("height", "time"), [(-3.0, 0.035), (-0.33, -0.035)])
 def test_a_biphasic_qrs_is_also_seen_as_aligned_on_its_other_wave(height, time):
     waves = [(1, 0, 0.008), (height, time, 0.008), (0.3, 0.25, 0.04)]
-    turned = portrait(0.8, [(-h, t - time, w) for h, t, w in waves])
-    upright, mirrored = seen(portrait(0.8, waves).poses())
+    turned = mean_beat(0.8, [(-h, t - time, w) for h, t, w in waves])
+    upright, mirrored = seen(mean_beat(0.8, waves).orientations())
     assert mirrored == pytest.approx(turned.view(), abs=0.15)
-    assert upright == pytest.approx(seen(turned.poses())[1], abs=0.15)
+    assert upright == pytest.approx(seen(turned.orientations())[1], abs=0.15)
 
 
 def test_an_ordinary_qrs_has_one_view():
-    assert len(portrait(0.8, [(-0.1, -0.03, 0.008), (1, 0, 0.012), (-0.4, 0.03, 0.012)]).poses()) == 1
+    assert len(mean_beat(0.8, [(-0.1, -0.03, 0.008), (1, 0, 0.012), (-0.4, 0.03, 0.012)]).orientations()) == 1
 
 
 def test_people_are_closest_to_themselves_on_another_day():

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import wfdb
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.drivers.recordings import read
 from heartlatch.ecg.frames import SLOTS, Frame, frame_between
 from heartlatch.ecg.tracker import Beat
 from heartlatch.models import gate
 from heartlatch.models.enrolment import enrol
-from heartlatch.models.half_beats import Halves
-from heartlatch.models.mean_beat import Portrait
+from heartlatch.models.half_beats import HalfBeats
+from heartlatch.models.mean_beat import MeanBeat
 
 RATE = 250.0
 SHAPES = {  # height, time and width of each wave
@@ -54,16 +54,16 @@ def test_a_corrupted_frame_is_left_out():
 
 @pytest.mark.parametrize("beats", ["NV" * 9, "VN" * 9])
 def test_bigeminy_enrols_and_shows_the_normal_beat(beats):
-    normal, frames = Portrait.of(frames_of("N" * 12)).view()[:-1], frames_of(beats)
+    normal, frames = MeanBeat.of(frames_of("N" * 12)).view()[:-1], frames_of(beats)
     for shown in (frames, enrol(frames, "file").frames):
-        assert np.corrcoef(Portrait.of(shown).view()[:-1], normal)[0, 1] > 0.97
+        assert np.corrcoef(MeanBeat.of(shown).view()[:-1], normal)[0, 1] > 0.97
 
 
 @pytest.mark.parametrize("level", [0.0, np.nan])
 def test_frames_with_nothing_in_them_are_left_out(level):
     frames = [Frame(np.full(SLOTS, level), 0.8)] * 5
     assert not gate.accepted(frames).any()
-    assert Portrait.of(frames) is None
+    assert MeanBeat.of(frames) is None
 
 
 @pytest.mark.parametrize("record", ["106", "119", "221", "233"])
@@ -72,11 +72,15 @@ def test_annotated_ventricular_beats_carry_little_weight_and_normal_ones_are_kep
     notes = wfdb.read_annotations(str(data / "mitdb" / record), annotator="atr")
     marked = np.isin(notes.symbol, ["N", "V"])
     times, ventricular = notes.sample[marked] / recording.rate - 100, np.array(notes.symbol)[marked] == "V"
-    beats = [sign for sign in hear(recording.samples, recording.rate).signs if isinstance(sign, Beat)]
+    beats = [
+        tracker_event
+        for tracker_event in track_recording(recording.samples, recording.rate).tracker_events
+        if isinstance(tracker_event, Beat)
+    ]
     ends = np.array([[beat.peak, beat.peak + beat.frame.rr] for beat in beats])
     ectopic = ventricular[np.abs(ends[..., None] - times).argmin(axis=2)]
     frames = [beat.frame for beat in beats]
-    weights = np.vstack(gate.weights(Halves.of(frames))).T
+    weights = np.vstack(gate.weights(HalfBeats.of(frames))).T
     assert ectopic.mean() > 0.1
     assert weights[ectopic].mean() < 0.2 * weights[~ectopic].mean()
     assert gate.accepted(frames)[~ectopic.any(axis=1)].mean() > 0.9

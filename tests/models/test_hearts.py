@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from heartlatch.access.playback import enrol_on, hear
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.drivers.recordings import read
 from heartlatch.errors import HeartlatchError
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
@@ -54,7 +54,9 @@ def test_each_heart_is_found_under_its_first_name_even_as_a_second_shape():
 
 def test_a_real_heart_from_several_days_does_not_shift_the_thresholds(data):
     def heard(path):
-        return MATCHER.template([enrol_on([hear(read(path, HEARTPRINT_RATE_HZ).samples, 250)], "")])
+        return MATCHER.template(
+            [enrol_on([track_recording(read(path, HEARTPRINT_RATE_HZ).samples, 250)], "")]
+        )
 
     first, second = (heartprint(data / "heartprint", visit) for visit in "12")
     members = {name: heard(first[name][0]) for name in list(first)[:4]}

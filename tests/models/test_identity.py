@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.drivers.recordings import read
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.models.identity import is_another_heart
@@ -13,7 +13,7 @@ from heartlatch.simulator.synthetic import SyntheticPerson
 
 @cache
 def frames(seed, visit=0, seconds=15, rate=250):
-    return hear(SyntheticPerson(seed).record(seconds, rate, visit).samples, rate).frames
+    return track_recording(SyntheticPerson(seed).record(seconds, rate, visit).samples, rate).frames
 
 
 @pytest.mark.parametrize(("seconds", "rate"), [(15, 250), (50, 500)])
@@ -42,7 +42,7 @@ def test_nothing_usable_to_compare_shows_nothing():
 def test_unseen_people_pass_after_exercise_and_most_others_are_refused(data):
     folders = sorted((data / "exercise").glob("[0-9]*"))
     rest, after = (
-        [hear(read(folder / name).samples, 500).frames for folder in folders]
+        [track_recording(read(folder / name).samples, 500).frames for folder in folders]
         for name in ("1-rest.hea", "2-after.hea")
     )
     own = [is_another_heart([first], second) for first, second in zip(rest, after, strict=True)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import butter, resample_poly, sosfilt
 
-from heartlatch.access.playback import enrol_on, hear
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.drivers.recordings import read
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import HeartlatchError
@@ -14,7 +14,7 @@ from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
 from heartlatch.models.calibration import MIN_PEOPLE
 from heartlatch.models.gallery import HOPELESS_BEATS, MIN_BEATS
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.matcher import Look, Question
+from heartlatch.models.matcher import MatchRequest, Question
 from heartlatch.simulator.synthetic import SyntheticPerson
 
 MATCHER = LearnedMatcher()
@@ -24,7 +24,7 @@ ANYONE = Question()
 @cache
 def sitting(seed, visit=1):
     recording = SyntheticPerson(seed).record(visit=visit)
-    return hear(recording.samples, recording.rate)
+    return track_recording(recording.samples, recording.rate)
 
 
 @cache
@@ -61,7 +61,7 @@ def test_looks_that_are_judged_together_get_the_verdicts_that_they_get_alone():
     door, flat = gallery(alice=0, bob=1), [Frame(np.zeros(SLOTS), 0.8)] * 6
     takes = [sitting(seed).frames[:count] for count in (0, 2, 3, 6, 12) for seed in range(12)] + [flat]
     questions = ANYONE, Question("bob")
-    looks = [Look(tuple(take), *rest) for take in takes for rest in product(questions, (False, True))]
+    looks = [MatchRequest(tuple(take), *rest) for take in takes for rest in product(questions, (False, True))]
     together = door.judge_each(looks)
     alone = [door.judge(frames, question, final=final) for frames, question, final in looks]
     assert together == alone
@@ -136,11 +136,15 @@ def test_the_threshold_rises_as_the_rate_falls_and_the_gallery_grows():
 def test_gain_polarity_and_rate_change_no_score(data, gain, up, down):
     people = list(heartprint(data / "heartprint", "1").items())[:5]
     signals = {name: read(paths[0], HEARTPRINT_RATE_HZ).samples for name, paths in people}
-    enrolments = {name: enrol_on([hear(signal, HEARTPRINT_RATE_HZ)], "") for name, signal in signals.items()}
+    enrolments = {
+        name: enrol_on([track_recording(signal, HEARTPRINT_RATE_HZ)], "") for name, signal in signals.items()
+    }
     door = MATCHER.gallery({name: MATCHER.template([one]) for name, one in enrolments.items()})
     probe = read(people[0][1][1], HEARTPRINT_RATE_HZ).samples
-    changed = hear(gain * resample_poly(probe, up, down, padtype="line"), HEARTPRINT_RATE_HZ * up / down)
-    expected = door.scores(hear(probe, HEARTPRINT_RATE_HZ).frames)
+    changed = track_recording(
+        gain * resample_poly(probe, up, down, padtype="line"), HEARTPRINT_RATE_HZ * up / down
+    )
+    expected = door.scores(track_recording(probe, HEARTPRINT_RATE_HZ).frames)
     assert door.scores(changed.frames) == pytest.approx(expected, abs={1: 1e-3, 2: 0.5, 8: 0.1}[up])
 
 
@@ -150,7 +154,7 @@ def test_a_sensor_that_makes_people_alike_lets_few_strangers_in(data, band_hz):
     sittings = {}
     for name, paths in list(heartprint(data / "heartprint", "1").items())[:30]:
         signal = read(paths[0], HEARTPRINT_RATE_HZ).samples
-        sittings[name] = hear(sosfilt(front_end, signal - signal[0]), HEARTPRINT_RATE_HZ)
+        sittings[name] = track_recording(sosfilt(front_end, signal - signal[0]), HEARTPRINT_RATE_HZ)
     door = MATCHER.gallery({name: MATCHER.template([enrol_on([one], "")]) for name, one in sittings.items()})
     threshold = door.judge(sittings[name].frames, Question(name), final=True).threshold
     looks = {visitor: door.best_looks(one.frames) for visitor, one in sittings.items()}

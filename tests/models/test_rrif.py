@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import EnrolmentError
 from heartlatch.models.enrolment import MAX_FRAMES, enrol, standardised
@@ -13,7 +13,7 @@ from tests.rig import ALICE, BOB, STRANGER, enrolment_of
 
 
 def frames_of(person, gain=1, seconds=15):
-    return hear(gain * person.record(seconds, visit=1).samples, 250).frames
+    return track_recording(gain * person.record(seconds, visit=1).samples, 250).frames
 
 
 def gallery(matcher=None, **people):

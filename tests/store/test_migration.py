@@ -14,7 +14,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.errors import StoreError
 from heartlatch.store import Store, examine, schema
@@ -106,7 +106,7 @@ def test_a_backup_opens_whole_and_undoes_nothing_that_was_revoked_before_the_upg
         assert at_doors(store) == {"alice": 1500, "Quentin Leaver": 20, "dora": 10, ERASED: 30}
         assert sum(1 for _ in store.audit.verify()) > 1560
         assert (
-            len(hear(ALICE.record().samples, 250).frames)
+            len(track_recording(ALICE.record().samples, 250).frames)
             >= len(store.people.enrolments("alice")[0].frames)
             > 5
         )

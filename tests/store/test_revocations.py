@@ -19,7 +19,7 @@ from heartlatch.access.events import Moment
 from heartlatch.access.latch import Latch
 from heartlatch.access.lockout import Lockouts
 from heartlatch.access.people import Person
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.access.rules import Calendar, Policy
 from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.errors import NoSuchPersonError, StoreError, UnconfirmedError
@@ -41,7 +41,7 @@ ANYONE = st.integers(0, 9)
 
 @cache
 def touch_of(heart):
-    return hear(SyntheticPerson(heart).record(8, visit=1).samples, 250)
+    return track_recording(SyntheticPerson(heart).record(8, visit=1).samples, 250)
 
 
 @dataclass(frozen=True)

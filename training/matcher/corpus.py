@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from heartlatch.access.playback import hear
+from heartlatch.access.playback import track_recording
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.frames import Frame
 from heartlatch.evaluation import datasets
@@ -49,7 +49,7 @@ def _person(source: str, name: str, visits: dict[str, list[Recording]]) -> Perso
     heard: dict[str, list[Take]] = {}
     for visit, recordings in visits.items():
         for recording in recordings:
-            frames = hear(recording.samples, recording.rate).frames
+            frames = track_recording(recording.samples, recording.rate).frames
             if len(frames) >= MIN_FRAMES and (signal := recording.samples.tobytes()) not in seen:
                 seen.add(signal)
                 heard.setdefault(visit, []).append(frames)

@@ -8,7 +8,7 @@ from scipy.signal import butter, freqs
 from scipy.special import expit
 
 from heartlatch.models.encoder import Floats
-from heartlatch.models.mean_beat import QRS_END_S, TIMES_S, USUAL_RR_S, Portrait, unit_power
+from heartlatch.models.mean_beat import QRS_END_S, TIMES_S, USUAL_RR_S, MeanBeat, unit_power
 from training.matcher.corpus import ECG_ID, HEARTPRINT, HOLTERS, PTB_XL, PTB_XL_OTHER, Person, Take
 
 SHARES = {HEARTPRINT: 0.6, ECG_ID: 0.1, PTB_XL: 0.1, PTB_XL_OTHER: 0.14, **dict.fromkeys(HOLTERS, 0.03)}
@@ -78,8 +78,10 @@ _LOST_AT_100_HZ = _filter(np.interp(_HERTZ, [30, 38], [0, 1]))
 def looks_at(take: Take, rng: np.random.Generator) -> Floats:
     """A take's view for each of `LOOKS`, over frames from a random start."""
     starts = [rng.integers(max(len(take) - count, 0) + 1) for count in LOOKS]
-    portraits = [Portrait.of(take[start : start + count]) for start, count in zip(starts, LOOKS, strict=True)]
-    views = [portrait.view() for portrait in portraits if portrait]
+    mean_beats = [
+        MeanBeat.of(take[start : start + count]) for start, count in zip(starts, LOOKS, strict=True)
+    ]
+    views = [mean_beat.view() for mean_beat in mean_beats if mean_beat]
     return np.array(views[-1:] * (len(LOOKS) - len(views)) + views, np.float32)
 
 

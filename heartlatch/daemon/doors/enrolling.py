@@ -19,7 +19,7 @@ from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.host import Host
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
-from heartlatch.ecg.tracker import Beat, Contact, Release, Sign
+from heartlatch.ecg.tracker import Beat, Contact, Release, TrackerEvent
 from heartlatch.errors import EnrolmentError
 from heartlatch.models.enrolment import ADVISED_S
 from heartlatch.models.matcher import Question, Verdict
@@ -32,7 +32,7 @@ _REPORT_S = 0.25
 _STILL_FITTING_S = 10.0  # so that on a slow host the caller does not take the daemon for dead
 
 
-class Appointment(Settings):
+class EnrolmentRequest(Settings):
     """Whom to enrol, and for how long to record."""
 
     person: Person
@@ -45,7 +45,7 @@ class Appointment(Settings):
     shapes: bool = False  # report the beats and their fitted reference
 
 
-class Trial(Settings):
+class TrialRequest(Settings):
     """Who is to try a touch."""
 
     person: Name
@@ -62,18 +62,18 @@ class Take:
     seconds: float = 0.0
     done: bool = False
 
-    def follow(self, signs: list[Sign], now: float) -> None:
+    def follow(self, tracker_events: list[TrackerEvent], now: float) -> None:
         """Gather beats until there are enough, or the person lets go."""
-        for sign in signs:
+        for tracker_event in tracker_events:
             if self.done:
                 return
             if self.began is None:  # also a touch that was already going on
-                self.began = sign.since if isinstance(sign, Contact) else sign.at
-            self.seconds = sign.at - self.began
-            if isinstance(sign, Beat) and not sign.flaw:
-                self.frames.append(sign.frame)
-            self.done = self.seconds >= (_ENOUGH_S if isinstance(sign, Release) else self.wanted)
-            if isinstance(sign, Release):
+                self.began = tracker_event.since if isinstance(tracker_event, Contact) else tracker_event.at
+            self.seconds = tracker_event.at - self.began
+            if isinstance(tracker_event, Beat) and not tracker_event.flaw:
+                self.frames.append(tracker_event.frame)
+            self.done = self.seconds >= (_ENOUGH_S if isinstance(tracker_event, Release) else self.wanted)
+            if isinstance(tracker_event, Release):
                 self.abort("released")
         if self.began is not None and not self.done:
             self.seconds = now - self.began
@@ -88,7 +88,7 @@ class Take:
             self.frames, self.began, self.seconds = [], None, 0.0
 
 
-class Rehearsal:
+class TrialTouch:
     """The next attempt, judged as a door would judge it, with no event and no lock."""
 
     def __init__(self, person: str, question: Question, host: Host) -> None:
@@ -96,9 +96,9 @@ class Rehearsal:
         self.attempts = Attempts(self._judge)
         self.decisions: list[Decision] = []
 
-    def follow(self, signs: list[Sign], now: float) -> None:
+    def follow(self, tracker_events: list[TrackerEvent], now: float) -> None:
         """Take what the tracker has found."""
-        self.decisions += self.attempts.follow(signs, now)
+        self.decisions += self.attempts.follow(tracker_events, now)
 
     def gap(self, now: float) -> None:
         """Samples were lost."""
@@ -114,13 +114,13 @@ class Rehearsal:
 
 def loan_of(sensor: Sensor) -> Payload | None:
     """Why a sensor is away from its door, and who is holding it."""
-    if not isinstance(borrower := sensor.borrower, Take | Rehearsal):
+    if not isinstance(borrower := sensor.borrower, Take | TrialTouch):
         return None
     return {"for": "enrolment" if isinstance(borrower, Take) else "trial", "person": borrower.person}
 
 
 async def enrol_live(
-    host: Host, sensor: Sensor, appointment: Appointment, actor: str
+    host: Host, sensor: Sensor, appointment: EnrolmentRequest, actor: str
 ) -> AsyncGenerator[Payload, None]:
     """Yield the progress, and last the result. Closing the iterator gives the sensor back to its door."""
     with host.memory.listen(sensor).postponed():
@@ -130,7 +130,7 @@ async def enrol_live(
 
 
 async def _enrol_live(
-    host: Host, sensor: Sensor, appointment: Appointment, actor: str
+    host: Host, sensor: Sensor, appointment: EnrolmentRequest, actor: str
 ) -> AsyncGenerator[Payload, None]:
     person, take = appointment.person, Take(appointment.person.name, appointment.seconds)
     if appointment.consented:
@@ -177,16 +177,16 @@ async def try_live(
 ) -> AsyncGenerator[Payload, None]:
     """Yield the progress of one new touch, and last whether the sensor's door would have known the person."""
     claim = None if door and door.settings.mode == "identify" else person.id
-    rehearsal = Rehearsal(person.name, Question(claim, door.settings.false_accept if door else None), host)
-    with host.memory.listen(sensor).postponed(), _borrowed(sensor, rehearsal):
+    trial = TrialTouch(person.name, Question(claim, door.settings.false_accept if door else None), host)
+    with host.memory.listen(sensor).postponed(), _borrowed(sensor, trial):
         deadline = time.monotonic() + _PATIENCE_S
-        while not rehearsal.decisions:
-            if time.monotonic() > deadline + LIMIT_S * rehearsal.attempts.open:
+        while not trial.decisions:
+            if time.monotonic() > deadline + LIMIT_S * trial.attempts.open:
                 raise EnrolmentError("No new touch came. Let go of the sensor, then hold it again.")
-            seconds, beats = rehearsal.attempts.progress(sensor.tracker.seconds)
+            seconds, beats = trial.attempts.progress(sensor.tracker.seconds)
             yield {"progress": _progress(sensor, seconds, LIMIT_S, beats)}
             await asyncio.sleep(_REPORT_S)
-    decision = rehearsal.decisions[0]
+    decision = trial.decisions[0]
     verdict = decision.verdict
     if verdict.person:
         host.memory.listen(sensor).credit(verdict.person, decision.frames)
@@ -201,7 +201,7 @@ async def try_live(
 
 
 @contextmanager
-def _borrowed(sensor: Sensor, borrower: Take | Rehearsal) -> Iterator[None]:
+def _borrowed(sensor: Sensor, borrower: Take | TrialTouch) -> Iterator[None]:
     if sensor.borrower:
         raise EnrolmentError(f"Someone else is being enrolled at sensor {sensor.name}. Wait for them.")
     sensor.catch_up()
@@ -215,7 +215,9 @@ def _borrowed(sensor: Sensor, borrower: Take | Rehearsal) -> Iterator[None]:
         sensor.borrower = None
 
 
-async def _check(host: Host, appointment: Appointment, person: Person, approval: Approval) -> Person | None:
+async def _check(
+    host: Host, appointment: EnrolmentRequest, person: Person, approval: Approval
+) -> Person | None:
     """Refuse what can be refused before the person sits through a recording. Returns them if they are known."""
     preview = partial(host.store.people.preview, person, replace=appointment.replace, approval=approval)
     if (known := await abandonable(preview)) and appointment.new:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from heartlatch.access.replay import replayed
-from heartlatch.daemon.doors.replay_history import Memory, Recall, Touch
+from heartlatch.daemon.doors.replay_history import Recall, ReplayHistory, Touch
 from heartlatch.daemon.doors.segments import WORN_FRAMES
 from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.ecg.frames import Frame
-from heartlatch.ecg.tracker import Beat, Contact, Sign
-from heartlatch.models.matcher import Look, Verdict
+from heartlatch.ecg.tracker import Beat, Contact, TrackerEvent
+from heartlatch.models.matcher import MatchRequest, Verdict
 
 _LESSON_FRAMES = 20  # the first ones of a touch, which are enough for an enrolment
 _REPLAY = Verdict("replay", detail="This signal was heard before. On a test door, set replay_guard = false.")
@@ -23,7 +23,7 @@ class Guard:
     `judging` tells whether the door has an open attempt, or signs that it has not looked at yet.
     """
 
-    def __init__(self, sensor: Sensor, memory: Memory, judging: Callable[[], bool]) -> None:
+    def __init__(self, sensor: Sensor, memory: ReplayHistory, judging: Callable[[], bool]) -> None:
         self._sensor, self._memory, self._segmenter = sensor.name, memory, memory.listen(sensor)
         self._segmenter.judging = judging
         self._recalled: dict[str, Recall] = {}
@@ -34,7 +34,7 @@ class Guard:
         """Whether a person's traces have been fetched for this attempt."""
         return name in self._recalled
 
-    def vet(self, match: Verdict, look: Look) -> Verdict | None:
+    def vet(self, match: Verdict, look: MatchRequest) -> Verdict | None:
         """A match on someone whom it `knows`, unless the signal is, or may yet prove to be, a replay."""
         person = match.person or ""
         if (recall := self._recalled[person]).failed:
@@ -57,16 +57,18 @@ class Guard:
         """Drop what was fetched, which would be out of date by the next attempt."""
         self._recalled.clear()
 
-    def hear(self, sign: Sign) -> None:
+    def hear(self, tracker_event: TrackerEvent) -> None:
         """Follow the touch, also after its decision."""
-        if isinstance(sign, Contact):
-            self.begin(sign.since)
-        elif not isinstance(sign, Beat) or self._beats >= WORN_FRAMES:
+        if isinstance(tracker_event, Contact):
+            self.begin(tracker_event.since)
+        elif not isinstance(tracker_event, Beat) or self._beats >= WORN_FRAMES:
             self._offer_lesson()
-        elif self._lesson and not sign.flaw:
+        elif self._lesson and not tracker_event.flaw:
             self._beats += 1
             if len(self._lesson.frames) < _LESSON_FRAMES:
-                self._lesson.frames.append(Frame(sign.frame.slots.astype(np.float32), sign.frame.rr))
+                self._lesson.frames.append(
+                    Frame(tracker_event.frame.slots.astype(np.float32), tracker_event.frame.rr)
+                )
 
     def decided(self, verdict: Verdict, *, lesson: bool) -> None:
         """The attempt is over. `lesson` offers the touch, once it ends, as a new enrolment."""

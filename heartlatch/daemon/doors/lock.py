@@ -117,7 +117,7 @@ class Lock:
             if event.event_type in PERMITS:
                 event = replace(event, event_type="deny", reason="audit_failed")
             for unrecorded in (event, *self.latch.alarm("audit_failed", now, str(failure))):
-                self._host.journal.owe(unrecorded)
+                self._host.journal.record_later(unrecorded)
             self.report([], now)
             return
         events = self.latch.all_clear("audit_failed", now)

@@ -28,7 +28,7 @@ from heartlatch.models.adaptation import learnable
 from heartlatch.models.matcher import VERIFY_FALSE_ACCEPT
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster, Snapshot
-from heartlatch.store.traces import Heard, Source
+from heartlatch.store.traces import HeardTrace, Source
 
 _SAVE_S = 1.0
 _MAX_LOOKALIKES = 3  # whose traces are fetched with a person's own
@@ -59,7 +59,7 @@ class Recall:
     failed: bool = False
 
 
-class Memory:
+class ReplayHistory:
     """A beat is known to this host's doors from when it is heard, and is saved soon after its touch ends."""
 
     def __init__(self, store: Store, roster: Roster, uplink: Uplink | None) -> None:
@@ -152,7 +152,7 @@ class Memory:
             log.warning("replay guard: %s", error)
             return {}
 
-    def _tell(self, saved: Sequence[Heard]) -> None:
+    def _tell(self, saved: Sequence[HeardTrace]) -> None:
         """Pass new traces on to the site, and to the doors that fetched their person before."""
         if self._uplink:
             self._uplink.touches.extend(saved)
@@ -172,7 +172,7 @@ class Memory:
         )  # worn ones first
         self._unowned = [segment for segment in unowned if segment not in leaving]
 
-    def _write(self, segments: list[Segment], snapshot: Snapshot) -> list[Heard]:
+    def _write(self, segments: list[Segment], snapshot: Snapshot) -> list[HeardTrace]:
         """Save these segments, and any earlier ones that could pass for someone who has enrolled since."""
         given = {
             segment: self._keepers(segment, snapshot) for segment in self._reconsidered(snapshot) + segments
@@ -181,7 +181,7 @@ class Memory:
         for segment, people in given.items():
             for rank, person in enumerate(people):
                 if person not in segment.keepers and len(rows := self._lacking(person, segment)):
-                    saved.append(Heard(person, rows, _source(segment, rank)))
+                    saved.append(HeardTrace(person, rows, _source(segment, rank)))
         self._store.traces.add_touches(saved)
         for segment, people in given.items():
             segment.keepers.update(people)

@@ -18,8 +18,8 @@ from heartlatch.daemon.doors.steps import NotYetError, Steps
 from heartlatch.daemon.host import Host
 from heartlatch.drivers.door.output import Output
 from heartlatch.ecg.frames import Frame
-from heartlatch.ecg.tracker import Contact, Sign
-from heartlatch.models.matcher import Look, Verdict
+from heartlatch.ecg.tracker import Contact, TrackerEvent
+from heartlatch.models.matcher import MatchRequest, Verdict
 from heartlatch.store.roster import Snapshot
 
 _ECHO_S = 2.0  # the same badge within this time is an echo
@@ -49,7 +49,7 @@ class Door:
         self._attempts = Attempts(self._judge)
         self._attempt_ends = 0.0
         self._steps = Steps(name, self.abort)
-        self._judged: dict[Look, Verdict | None] = {}  # the look that a step is taken again for
+        self._judged: dict[MatchRequest, Verdict | None] = {}  # the look that a step is taken again for
         self._last_badge: tuple[str | None, float] = None, -math.inf
         self._shown: dict[str, object] | None = {}
         self._ticked_with: Snapshot | None = None
@@ -81,10 +81,10 @@ class Door:
         seconds, beats = self._attempts.progress(self.sensor.tracker.seconds)
         return {"seconds": round(seconds, 1), "of": LIMIT_S, "beats": beats} if self._attempts.open else None
 
-    def follow(self, signs: list[Sign], now: float) -> None:
+    def follow(self, tracker_events: list[TrackerEvent], now: float) -> None:
         """Take what the sensor's tracker has found."""
-        for sign in signs:
-            self._steps.take(partial(self._hear, sign))
+        for tracker_event in tracker_events:
+            self._steps.take(partial(self._hear, tracker_event))
         if self._attempts.overdue(now) and not self._steps.backlog:
             self._steps.take(lambda: self._decided(self._attempts.follow([], now)))
 
@@ -158,7 +158,7 @@ class Door:
     def _judging(self) -> bool:
         return self._attempts.open or bool(self._steps.backlog)
 
-    def _ask(self, look: Look) -> None:
+    def _ask(self, look: MatchRequest) -> None:
         def judged(verdict: Verdict | None) -> None:
             self._judged = {look: verdict}
             self._steps.resume()
@@ -175,11 +175,11 @@ class Door:
         self._steps.paused = True
         guard.recall(name, recalled)
 
-    def _hear(self, sign: Sign) -> None:
-        self._decided(self._attempts.follow([sign], sign.at))
+    def _hear(self, tracker_event: TrackerEvent) -> None:
+        self._decided(self._attempts.follow([tracker_event], tracker_event.at))
         if self._guard:
-            self._guard.hear(sign)
-        if isinstance(sign, Contact):
+            self._guard.hear(tracker_event)
+        if isinstance(tracker_event, Contact):
             self._begin()
 
     def _claim(self, number: str | None, seconds: float, *, touching: bool) -> None:
@@ -214,7 +214,7 @@ class Door:
             return _OUT_OF_DATE
         if len(frames) < self._host.roster.snapshot.gallery.fewest_frames and not final:
             return None
-        if (look := Look(tuple(frames), question, final)) not in self._judged:
+        if (look := MatchRequest(tuple(frames), question, final)) not in self._judged:
             self._ask(look)
             raise NotYetError
         verdict = self._judged[look]

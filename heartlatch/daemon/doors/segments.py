@@ -12,7 +12,7 @@ import numpy as np
 from heartlatch.access.replay import Trace, trace
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Beat, Sign
+from heartlatch.ecg.tracker import Beat, TrackerEvent
 
 WORN_FRAMES = 120  # a touch longer than this is a worn sensor
 
@@ -120,16 +120,16 @@ class Segmenter:
         self._segments: list[Segment] = []  # its own among the unsaved, oldest first
         self._postponements = 0
 
-    def __call__(self, _samples: Samples, signs: list[Sign]) -> None:
+    def __call__(self, _samples: Samples, tracker_events: list[TrackerEvent]) -> None:
         """Take what the tracker has found."""
-        for sign in signs:
+        for tracker_event in tracker_events:
             latest = self._segments[-1] if self._segments else None
-            if not isinstance(sign, Beat):
+            if not isinstance(tracker_event, Beat):
                 self._holder = Holder()
                 if latest:
                     self._close(latest)
             elif segment := latest if latest and not latest.closed else self._open():
-                segment.add(sign)
+                segment.add(tracker_event)
                 self._holder.beats += 1
                 if len(segment.frames) == _SEGMENT_FRAMES:
                     self._close(segment)

@@ -23,7 +23,7 @@ from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.drivers.serial.boards import stream
 from heartlatch.drivers.serial.port import open_port
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Beat, Contact, Sign, Tracker, look_ahead
+from heartlatch.ecg.tracker import Beat, Contact, Tracker, TrackerEvent, look_ahead
 
 _STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buffers is stale
 _DRAIN_S = 0.5  # and this is how long it takes to get rid of it
@@ -31,7 +31,7 @@ _BENCH_S = 1.0  # after the lag has passed, before an MQTT sensor that gave up i
 _ABSENT_S = 5.0  # an MQTT sensor counts as connected for this long after a message
 _METER_S = 10.0
 
-Tap = Callable[[Samples, list[Sign]], None]
+Tap = Callable[[Samples, list[TrackerEvent]], None]
 """Sees each block and its signs. A gap comes as one NaN, and silence as an empty block."""
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 class Listener(Protocol):
     """A door, or an enrolment in progress. Times are in seconds of signal."""
 
-    def follow(self, signs: list[Sign], now: float) -> None:
+    def follow(self, tracker_events: list[TrackerEvent], now: float) -> None:
         """Take what the tracker has found."""
 
     def gap(self, now: float) -> None:
@@ -178,11 +178,15 @@ class Sensor:
         if samples is None:
             return
         try:
-            signs, self._tracking = self.tracker.push(samples), True
+            tracker_events, self._tracking = self.tracker.push(samples), True
             if time.monotonic() - self._heard > _STALL_S:
                 self._shed()
-                signs = [sign for sign in signs if not isinstance(sign, Contact)]  # only to be remembered
-            self._pass_on(samples, signs)
+                tracker_events = [
+                    tracker_event
+                    for tracker_event in tracker_events
+                    if not isinstance(tracker_event, Contact)
+                ]  # only to be remembered
+            self._pass_on(samples, tracker_events)
         except Exception as error:  # noqa: BLE001
             self.fail(error)
 
@@ -222,18 +226,18 @@ class Sensor:
                 self.arrived = piece
                 self._arrivals.add(self)
 
-    def _pass_on(self, samples: Samples, signs: list[Sign]) -> None:
+    def _pass_on(self, samples: Samples, tracker_events: list[TrackerEvent]) -> None:
         self._broken_touch.hear(samples)
-        for index, sign in enumerate(signs):
-            if isinstance(sign, Contact):
-                signs[index] = self._broken_touch.marked(sign)
-            if not isinstance(sign, Beat):
-                self.contact = isinstance(sign, Contact)
+        for index, tracker_event in enumerate(tracker_events):
+            if isinstance(tracker_event, Contact):
+                tracker_events[index] = self._broken_touch.marked(tracker_event)
+            if not isinstance(tracker_event, Beat):
+                self.contact = isinstance(tracker_event, Contact)
                 self.publish()
         for tap in self.taps:
-            tap(samples, signs)
+            tap(samples, tracker_events)
         if self._listener:
-            self._listener.follow(signs, self.tracker.seconds)
+            self._listener.follow(tracker_events, self.tracker.seconds)
 
     def _drop(self, drop: Drop) -> None:
         count = self.dropped[drop.cause] = self.dropped[drop.cause] + 1
@@ -273,9 +277,16 @@ class Sensor:
 
     def _break_off(self, *, decide: bool) -> None:
         """End the signal here, though the person may not have let go. Its last beats may `decide` an attempt."""
-        signs, self._tracking = self.tracker.release(), False
-        self._pass_on(np.empty(0), [sign for sign in signs if decide or not isinstance(sign, Contact)])
-        if signs:
+        tracker_events, self._tracking = self.tracker.release(), False
+        self._pass_on(
+            np.empty(0),
+            [
+                tracker_event
+                for tracker_event in tracker_events
+                if decide or not isinstance(tracker_event, Contact)
+            ],
+        )
+        if tracker_events:
             self._broken_touch.begin(self.tracker.seconds)
 
     def _fall_silent(self) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from heartlatch.access.events import Event
 from heartlatch.daemon.events.logs import log_event
 from heartlatch.errors import StoreError
-from heartlatch.store.audit import Audit, Record
+from heartlatch.store.audit import Audit, AuditRecord
 
 MAX_WAITING = 10_000
 _RETRY_S = 1.0
@@ -25,24 +25,24 @@ class Journal:
         self.listeners: set[Callable[[Event, bool], None]] = set()  # told of each event, and if it is durable
         self.busy_since: float | None = None
         self._audit = audit
-        self._latest: list[Record] = []  # of the last commit that had any
+        self._latest: list[AuditRecord] = []  # of the last commit that had any
         self._waiting: list[tuple[Event, Receipt]] = []
-        self._owed: deque[Event] = deque(maxlen=MAX_WAITING)
+        self._unrecorded: deque[Event] = deque(maxlen=MAX_WAITING)
         self._notes: dict[str, Callable[[], object]] = {}
         self._wake = asyncio.Event()
         self._turn = asyncio.Lock()
 
     def record(self, event: Event, receipt: Receipt) -> None:
-        """Make an event durable. One that fails is forgotten, unless its receipt passes it to `owe`."""
+        """Make an event durable. One that fails is forgotten, unless its receipt passes it to `record_later`."""
         if len(self._waiting) >= MAX_WAITING:
             receipt(StoreError("The audit trail cannot keep up."))
         else:
             self._waiting.append((event, receipt))
             self._wake.set()
 
-    def owe(self, event: Event) -> None:
+    def record_later(self, event: Event) -> None:
         """Announce an event that cannot be recorded now, and record it when that is possible again."""
-        self._owed.append(event)
+        self._unrecorded.append(event)
         self._announce(event, durable=False)
         self._wake.set()
 
@@ -55,7 +55,7 @@ class Journal:
         """Commit whatever gathers."""
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_S if self._owed else None):
+                async with asyncio.timeout(_RETRY_S if self._unrecorded else None):
                     await self._wake.wait()
             await self.flush()
 
@@ -63,25 +63,27 @@ class Journal:
         """Commit what is waiting, and give out the receipts."""
         async with self._turn:
             waiting, self._waiting, notes, self._notes = self._waiting, [], self._notes, {}
-            owed, failure = list(self._owed), None
+            unrecorded, failure = list(self._unrecorded), None
             self._wake.clear()
             self.busy_since = time.monotonic()
             values = {name: value() for name, value in notes.items()}
-            events = owed + [event for event, _ in waiting]
+            events = unrecorded + [event for event, _ in waiting]
             try:
                 self._latest = await asyncio.to_thread(self._audit.record, events, values) or self._latest
             except StoreError as error:
                 failure, self._notes = error, notes | self._notes
             else:
-                recorded = {event.id for event in owed}
-                self._owed = deque((event for event in self._owed if event.id not in recorded), MAX_WAITING)
+                recorded = {event.id for event in unrecorded}
+                self._unrecorded = deque(
+                    (event for event in self._unrecorded if event.id not in recorded), MAX_WAITING
+                )
             self.busy_since = None
             for event, receipt in waiting:
                 if not failure:
                     self._announce(event, durable=True)
                 receipt(failure)
 
-    async def after(self, number: int, limit: int) -> list[Record]:
+    async def after(self, number: int, limit: int) -> list[AuditRecord]:
         """The next records. Whoever keeps up needs no trip to the disk, and gets other writers' a commit later."""
         if self._latest and self._latest[0].number <= number + 1:
             return [record for record in self._latest if record.number > number][:limit]

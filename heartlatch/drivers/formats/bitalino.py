@@ -1,7 +1,7 @@
 """BITalino (r)evolution, asked for one channel."""
 
 from heartlatch.drivers.formats import Channel
-from heartlatch.drivers.formats.framed import Frame, Framed, take
+from heartlatch.drivers.formats.framed import Framed, Packet, take
 
 _INPUTS = ("A1", "A2", "A3", "A4", "A5", "A6")
 _SET_RATE = {100: b"\x83", 1000: b"\xc3"}
@@ -19,9 +19,9 @@ def _crc(frame: bytes) -> int:
     return bits
 
 
-def _unpack(frame: bytes) -> Frame | None:
+def _unpack(frame: bytes) -> Packet | None:
     value = (frame[1] & 0xF) << 6 | frame[0] >> 2
-    return Frame(_SIZE, (value,), frame[2] >> 4) if frame[2] & 0xF == _crc(frame) else None
+    return Packet(_SIZE, (value,), frame[2] >> 4) if frame[2] & 0xF == _crc(frame) else None
 
 
 class Bitalino(Framed):
@@ -40,7 +40,7 @@ class Bitalino(Framed):
             raise ValueError("a BITalino's rate is 100 or 1000")
         self.start = _IDLE, commands[0], bytes([4 << _INPUTS.index(name) | _LIVE])
 
-    def frame_at(self, data: bytes, at: int) -> Frame | None:
+    def frame_at(self, data: bytes, at: int) -> Packet | None:
         """Ten bits of sample, four digital lines, a counter and a CRC."""
         frame = _unpack(take(data, at, _SIZE))
         if not frame or (frame.counter == self._next_counter and not self._skipped):

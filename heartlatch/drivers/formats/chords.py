@@ -3,7 +3,7 @@
 import struct
 
 from heartlatch.drivers.formats import Channel
-from heartlatch.drivers.formats.framed import Frame, Framed, take
+from heartlatch.drivers.formats.framed import Framed, Packet, take
 
 CHANNELS = 16  # on the largest board
 _START, _END = b"\xc7\x7c", b"\x01"
@@ -22,7 +22,7 @@ class Chords(Framed):
         self._channel = channel or 0
         self._size: int | None = None
 
-    def frame_at(self, data: bytes, at: int) -> Frame | None:
+    def frame_at(self, data: bytes, at: int) -> Packet | None:
         """A start, a counter, two bytes for each channel, and an end."""
         if take(data, at, len(_START)) != _START:
             return None
@@ -30,7 +30,7 @@ class Chords(Framed):
             self._size = self._size_at(data, at)
         if not self._size or not (frame := take(data, at, self._size)).endswith(_END):
             return None
-        return Frame(self._size, struct.unpack_from(">H", frame, 3 + 2 * self._channel), frame[2])
+        return Packet(self._size, struct.unpack_from(">H", frame, 3 + 2 * self._channel), frame[2])
 
     def pack(self, value: int | None, counter: int) -> bytes:
         """Six channels, or as many as it takes; the others rest at the middle."""

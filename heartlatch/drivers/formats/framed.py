@@ -11,7 +11,7 @@ from heartlatch.ecg.signal import Samples
 _JUNK_BYTES = 256  # so many in a row are reported without waiting for a frame, which may never come
 
 
-class Frame(NamedTuple):
+class Packet(NamedTuple):
     """A sound frame."""
 
     size: int
@@ -44,7 +44,7 @@ class Framed(Codec):
         self._sent = 0
 
     @abstractmethod
-    def frame_at(self, data: bytes, at: int) -> Frame | None:
+    def frame_at(self, data: bytes, at: int) -> Packet | None:
         """The frame that starts at this byte, if one does. May raise `IncompleteError`."""
 
     @abstractmethod
@@ -79,7 +79,7 @@ class Framed(Codec):
             pass
         self._unread = data[at:]
 
-    def _accept(self, frame: Frame) -> Iterator[float | Drop]:
+    def _accept(self, frame: Packet) -> Iterator[float | Drop]:
         lost = math.ceil(self._skipped / frame.size) if self._began else 0
         if frame.counter is not None:
             if self._next_counter is not None:

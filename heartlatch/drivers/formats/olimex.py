@@ -3,7 +3,7 @@
 import struct
 
 from heartlatch.drivers.formats import Channel
-from heartlatch.drivers.formats.framed import Frame, Framed, take
+from heartlatch.drivers.formats.framed import Framed, Packet, take
 
 CHANNELS = 6
 _START = b"\xa5\x5a\x02"
@@ -21,13 +21,13 @@ class Olimex(Framed):
             raise ValueError(f"an Olimex channel is a number from 0 to {CHANNELS - 1}")
         self._channel = channel or 0
 
-    def frame_at(self, data: bytes, at: int) -> Frame | None:
+    def frame_at(self, data: bytes, at: int) -> Packet | None:
         """Seventeen bytes."""
         if take(data, at, len(_START)) != _START:
             return None
         _, counter, *values, switches = _LAYOUT.unpack(take(data, at, _LAYOUT.size))
         sound = max(values) <= self.limits[1] and switches < 16
-        return Frame(_LAYOUT.size, (values[self._channel],), counter) if sound else None
+        return Packet(_LAYOUT.size, (values[self._channel],), counter) if sound else None
 
     def pack(self, value: int | None, counter: int) -> bytes:
         """The other channels rest at the middle."""

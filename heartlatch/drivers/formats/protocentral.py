@@ -3,7 +3,7 @@
 import math
 from typing import ClassVar
 
-from heartlatch.drivers.formats.framed import Frame, Framed, take
+from heartlatch.drivers.formats.framed import Framed, Packet, take
 
 _START, _DATA, _END = b"\x0a\xfa", b"\x02", b"\x00\x0b"
 _SHORT, _LONG = (-(2**15), 2**15 - 1), (-(2**31), 2**31 - 1)
@@ -20,13 +20,13 @@ class _OpenView(Framed):
         self._head = _START + self.payload_bytes.to_bytes(2, "little") + _DATA
         self._sample_bytes = 2 if self.limits == _SHORT else 4
 
-    def frame_at(self, data: bytes, at: int) -> Frame | None:
+    def frame_at(self, data: bytes, at: int) -> Packet | None:
         """A head with the payload's length, the payload, and an end."""
         if take(data, at, len(self._head)) != self._head:
             return None
         rest = take(data, at + len(self._head), self.payload_bytes + len(_END))
         value = int.from_bytes(rest[: self._sample_bytes], "little", signed=True)
-        return Frame(len(self._head) + len(rest), (value,)) if rest.endswith(_END) else None
+        return Packet(len(self._head) + len(rest), (value,)) if rest.endswith(_END) else None
 
     def pack(self, value: int | None, counter: int) -> bytes:  # noqa: ARG002
         """The other vital signs are zero."""
@@ -58,7 +58,7 @@ class Ads1292r(_OpenView):
     baud, rate, limits, payload_bytes = 57600, 125.0, _SHORT, 9
     _zeros = 0
 
-    def frame_at(self, data: bytes, at: int) -> Frame | None:
+    def frame_at(self, data: bytes, at: int) -> Packet | None:
         """As for any board, but a run of zeros is a lead-off."""
         if not (frame := super().frame_at(data, at)):
             return None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from heartlatch.drivers.formats.framed import Frame, Framed, take
+from heartlatch.drivers.formats.framed import Framed, Packet, take
 
 _START = b"\xaa\xaa"
 _MAX_PAYLOAD = 169
@@ -39,7 +39,7 @@ class Bmd101(Framed):
     baud, rate, limits, modulus = 57600, 512.0, (-(2**15), 2**15 - 1), 512  # a status comes once a second
     _on_body = _reported_on_body = True
 
-    def frame_at(self, data: bytes, at: int) -> Frame | None:
+    def frame_at(self, data: bytes, at: int) -> Packet | None:
         """A start, a length, rows, and a checksum."""
         head = take(data, at, 3)
         if not head.startswith(_START) or head[2] > _MAX_PAYLOAD:
@@ -53,7 +53,7 @@ class Bmd101(Framed):
                 self._on_body = value[0] == _ON_BODY
             elif code == _SAMPLE and len(value) == 2:
                 samples.append(int.from_bytes(value, signed=True) if self._on_body else math.nan)
-        return Frame(len(head) + len(rest), tuple(samples))
+        return Packet(len(head) + len(rest), tuple(samples))
 
     def pack(self, value: int | None, counter: int) -> bytes:
         """A sample, after a status if one is due or the contact has changed."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from heartlatch.access.playback import Sitting, hear
+from heartlatch.access.playback import TrackedRecording, track_recording
 from heartlatch.drivers.formats import Drop
 from heartlatch.drivers.sensors import PULSE_HZ, SensorSettings, usual_rate
 from heartlatch.ecg.bands import MAINS_HZ
@@ -110,9 +110,11 @@ class Capture:
             "Change that in its sketch; firmware/ has one."
         )
 
-    def sitting(self) -> Sitting:
+    def sitting(self) -> TrackedRecording:
         """What a door would make of it."""
-        return hear(self.samples, min(max(self.rate or self.settings.rate, MIN_RATE_HZ), MAX_RATE_HZ))
+        return track_recording(
+            self.samples, min(max(self.rate or self.settings.rate, MIN_RATE_HZ), MAX_RATE_HZ)
+        )
 
     def hum(self, rate: float) -> tuple[float, float]:
         """The likelier mains frequency, and its share of the signal's power above the baseline's wander."""

@@ -20,7 +20,7 @@ _LATE_SAMPLES = 250  # by which a time that was noted on arrival can lag, with n
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Clock:
+class TimeColumn:
     """The rate, the rows that follow a hole, and how uneven the steps are."""
 
     rate: float
@@ -34,7 +34,7 @@ def runs(column: Samples) -> bool:
     return int(np.sum(steps > 0)) >= max(2, 10 * int(np.sum(steps < 0)))
 
 
-def clock_of(name: str, column: Samples, signal: NDArray[np.bool_]) -> Clock | None:
+def clock_of(name: str, column: Samples, signal: NDArray[np.bool_]) -> TimeColumn | None:
     """The clock in a column that `runs`, timed over the rows with a `signal`; None if it only counts."""
     steps = np.diff(column)
     units = [
@@ -54,4 +54,4 @@ def clock_of(name: str, column: Samples, signal: NDArray[np.bool_]) -> Clock | N
         return None  # a row counter looks just like milliseconds at 1,000 Hz
     rates = [round(float(per_s / step), 3) for per_s in units[-1:] or _UNITS]
     usable = [rate for rate in rates if units or MIN_RATE_HZ <= rate <= MAX_RATE_HZ]  # one unit at most fits
-    return Clock(usable[0], np.concatenate([[False], holes]), float(longest / mean)) if usable else None
+    return TimeColumn(usable[0], np.concatenate([[False], holes]), float(longest / mean)) if usable else None

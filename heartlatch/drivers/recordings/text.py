@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from heartlatch.drivers.recordings.clock import TIME_NAME, Clock, clock_of, runs
+from heartlatch.drivers.recordings.clock import TIME_NAME, TimeColumn, clock_of, runs
 from heartlatch.drivers.recordings.exports import table_of
 from heartlatch.drivers.recordings.leads import Choice
 from heartlatch.drivers.recordings.recording import Recording
@@ -50,7 +50,7 @@ def _stated_rate(preamble: str) -> float | None:
     return round(float(found[1].replace(",", ".")) * (1000 if thousands else 1), 6)
 
 
-def _rate(stated: float | None, clock: Clock | None, given: float | None) -> float:
+def _rate(stated: float | None, clock: TimeColumn | None, given: float | None) -> float:
     if stated and clock and abs(clock.rate / stated - 1) > _AGREEMENT:
         if given is None:
             raise RecordingError(

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import scale
 
-from heartlatch.access.playback import Sitting
+from heartlatch.access.playback import TrackedRecording
 from heartlatch.evaluation.cohort import Attempt, Cohort
 from heartlatch.evaluation.doors import badge_trials, false_accepts, share_of
 from heartlatch.evaluation.metrics import Estimate, Numbers, estimate
@@ -21,7 +21,7 @@ from heartlatch.privacy.study.ptbxl import Mask
 SPLITS = 10  # of the people into two halves
 COMPONENTS = (0, 2, 8, 32)  # of the shape, beside the rhythm: the attacker keeps whichever works best
 
-Probes = Mapping[str, Sequence[Sitting]]
+Probes = Mapping[str, Sequence[TrackedRecording]]
 
 
 def retrained(

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from heartlatch.access.playback import Sitting, hear
+from heartlatch.access.playback import TrackedRecording, track_recording
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation.cohort import Cohort, hear_people
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
@@ -168,9 +168,9 @@ class Visitors:
         """How well the visits are linked. What opens a door is measured raw and for the default."""
         shared = setting.apply(self.ecgs)
         descriptions = np.array([describe(signals, HEARTPRINT_RATE_HZ) for signals in shared])
-        probes: dict[str, list[Sitting]] = {name: [] for name in self.people.tolist()}
+        probes: dict[str, list[TrackedRecording]] = {name: [] for name in self.people.tolist()}
         for place in np.flatnonzero(~self.known):
-            probes[self.people[place]].append(hear(shared[place][0], HEARTPRINT_RATE_HZ))
+            probes[self.people[place]].append(track_recording(shared[place][0], HEARTPRINT_RATE_HZ))
         doors = self.doors.probed_by(probes)
         figures = {"retrained": retrained(descriptions, self.people, self.known), "matcher": doors.rank_1()}
         if setting == RAW:

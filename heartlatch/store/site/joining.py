@@ -17,7 +17,7 @@ from heartlatch.store.profiles import batches
 from heartlatch.store.records import found, identify
 from heartlatch.store.site.postgres import SiteSettings
 from heartlatch.store.site.sync import SHARED_NOTES, OlderSiteError, Site
-from heartlatch.store.traces import Heard
+from heartlatch.store.traces import HeardTrace
 from heartlatch.store.vault import Vault, write_key
 
 _MOST_NAMES = 20  # in a message
@@ -50,7 +50,7 @@ def join(
     copy_people(store, site, ids := [person.id for person in newcomers])
     for some in batches(ids):
         heard = store.traces.of(some, "door")
-        site.traces.add_touches([Heard(id_, trace) for id_, traces in heard.items() for trace in traces])
+        site.traces.add_touches([HeardTrace(id_, trace) for id_, traces in heard.items() for trace in traces])
     shared = {"calendar": calendar.model_dump(mode="json"), "calibration": store.notes.get("calibration")}
     new = {name: value for name, value in shared.items() if site.notes.get(name) is None}
     site.audit.record([admin_act("join", actor, detail=settings.name)], new, revise=True)

@@ -10,7 +10,7 @@ from itertools import chain
 from aiohttp import web
 from pydantic import Field
 
-from heartlatch.access.denial_stats import MIN_DENIALS, denials_by_person, struggle
+from heartlatch.access.denial_stats import MIN_DENIALS, denial_stats, denials_by_person
 from heartlatch.access.events import Payload
 from heartlatch.access.people import Listing, Person
 from heartlatch.daemon.host import Host
@@ -66,7 +66,7 @@ async def _search(request: web.Request) -> web.Response:
 
 @routes.get("/api/often-denied")
 async def _often_denied(request: web.Request) -> web.Response:
-    return web.json_response(await apart(_strugglers, request.app[WIRING].host))
+    return web.json_response(await apart(_often_denied_people, request.app[WIRING].host))
 
 
 @routes.get(_PERSON)
@@ -127,7 +127,7 @@ def _name(request: web.Request) -> str:
     return Person.parse({"name": request.match_info["name"]}).name
 
 
-def _strugglers(host: Host) -> list[Payload]:
+def _often_denied_people(host: Host) -> list[Payload]:
     audit, enrolled = host.store.primary.audit, host.roster.snapshot.people
     denials = denials_by_person(audit.denials(_RECENT_DENIALS))
     ids = [
@@ -146,7 +146,7 @@ def _strugglers(host: Host) -> list[Payload]:
         since = max([*supervised, min(denials[person_id])])
         events = audit.latest(Search(person=person_id, since=datetime.fromisoformat(since)), _RECENT_EVENTS)
         since = events[-1]["time"] if len(events) == _RECENT_EVENTS else since
-        if tally := struggle(denials[person_id], events, since):
+        if tally := denial_stats(denials[person_id], events, since):
             found.append({"id": person_id, "name": enrolled[person_id].name} | asdict(tally))
     return found
 

@@ -13,7 +13,7 @@ from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.web.api.calls import WIRING, body, named, put_on_record
 from heartlatch.daemon.web.api.streams import lines
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Sign
+from heartlatch.ecg.tracker import TrackerEvent
 from heartlatch.settings import Settings
 
 PATIENCE_S = 10.0  # beyond the time asked for, for a sensor that starts late or pauses
@@ -42,7 +42,7 @@ async def _copy(sensor: Sensor, seconds: float) -> AsyncGenerator[Payload, None]
     wanted, sent = round(seconds * rate), 0
     unsent: list[float | None] = []
 
-    def tap(samples: Samples, _: list[Sign]) -> None:
+    def tap(samples: Samples, _: list[TrackerEvent]) -> None:
         values = samples[: max(wanted - sent - len(unsent), 0)].tolist() if len(samples) else [math.nan]
         unsent.extend(None if math.isnan(value) else value for value in values)
 

@@ -15,7 +15,7 @@ from heartlatch.daemon.web.api.calls import ACTOR, WIRING, apart, body, named, p
 from heartlatch.daemon.web.api.streams import feed, lines
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Beat, Sign
+from heartlatch.ecg.tracker import Beat, TrackerEvent
 
 _LOOK_S = 0.1
 _MAX_BLOCKS = 1000  # between two looks; a reader that is further behind loses the oldest
@@ -52,7 +52,7 @@ async def _enrol(request: web.Request) -> web.StreamResponse:
     wiring = request.app[WIRING]
     sensor, appointment = (
         named(request, "sensor", wiring.sensors),
-        enrolling.Appointment.parse(await body(request)),
+        enrolling.EnrolmentRequest.parse(await body(request)),
     )
     return await lines(request, enrolling.enrol_live(wiring.host, sensor, appointment, request[ACTOR]))
 
@@ -60,7 +60,10 @@ async def _enrol(request: web.Request) -> web.StreamResponse:
 @routes.post("/api/sensors/{sensor}/trial")
 async def _trial(request: web.Request) -> web.StreamResponse:
     wiring = request.app[WIRING]
-    sensor, name = named(request, "sensor", wiring.sensors), enrolling.Trial.parse(await body(request)).person
+    sensor, name = (
+        named(request, "sensor", wiring.sensors),
+        enrolling.TrialRequest.parse(await body(request)).person,
+    )
 
     async def steps() -> AsyncGenerator[Payload, None]:
         person = (await apart(wiring.host.store.own_people.get, name)).person
@@ -74,17 +77,22 @@ async def _trial(request: web.Request) -> web.StreamResponse:
 
 async def _trace(wiring: Wiring, sensor: Sensor) -> AsyncGenerator[Payload, None]:
     """New samples and beats, with what the door makes of them, until a reload replaces the sensor."""
-    blocks: deque[tuple[Samples, list[Sign]]] = deque(maxlen=_MAX_BLOCKS)
+    blocks: deque[tuple[Samples, list[TrackerEvent]]] = deque(maxlen=_MAX_BLOCKS)
     told: Payload = {}
 
-    def tap(samples: Samples, signs: list[Sign]) -> None:
-        blocks.append((samples[-_MAX_SAMPLES:].copy(), signs))
+    def tap(samples: Samples, tracker_events: list[TrackerEvent]) -> None:
+        blocks.append((samples[-_MAX_SAMPLES:].copy(), tracker_events))
 
     sensor.taps.add(tap)
     try:
         while wiring.sensors.get(sensor.name) is sensor:
             samples = np.concatenate([[], *(samples for samples, _ in blocks)])[-_MAX_SAMPLES:]
-            beats = [sign for _, signs in blocks for sign in signs if isinstance(sign, Beat)]
+            beats = [
+                tracker_event
+                for _, tracker_events in blocks
+                for tracker_event in tracker_events
+                if isinstance(tracker_event, Beat)
+            ]
             blocks.clear()
             door, flaw = wiring.door_of(sensor), sensor.tracker.flaw
             message = {

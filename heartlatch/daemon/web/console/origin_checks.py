@@ -30,7 +30,7 @@ _HEADERS = {
 
 
 @web.middleware
-async def border(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def check_origin(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Turn away whatever has gone round the proxy, calls us by a strange name, or comes from another page."""
     settings, host = request.app[SETTINGS], request.headers.get("Host", "")
     if settings.proxy and request.remote != str(settings.proxy):

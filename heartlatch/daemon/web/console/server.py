@@ -13,7 +13,7 @@ from aiohttp import web
 
 from heartlatch.daemon.web.api import application, running
 from heartlatch.daemon.web.console import logins, metrics
-from heartlatch.daemon.web.console.origin_checks import SETTINGS, add_headers, border
+from heartlatch.daemon.web.console.origin_checks import SETTINGS, add_headers, check_origin
 from heartlatch.daemon.web.console.settings import ConsoleSettings
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError
@@ -56,7 +56,7 @@ async def console(wiring: Wiring, settings: ConsoleSettings) -> AsyncIterator[No
 
 
 def _application(wiring: Wiring, settings: ConsoleSettings) -> web.Application:
-    app = application(wiring, border, logins.login_required)
+    app = application(wiring, check_origin, logins.login_required)
     app.on_response_prepare.append(add_headers)
     app[SETTINGS] = settings
     app[logins.LOGINS] = logins.Logins(wiring.host)
