@@ -10,7 +10,7 @@ import psycopg
 
 from benchmarks.faults.stage import Stage
 from heartlatch.store import Store
-from heartlatch.store.ledger import ledger_folder
+from heartlatch.store.ledger import ledger_folders
 from tests.rig import cli, until
 
 ROUNDS = 8
@@ -70,7 +70,7 @@ def older_folders(stage: Stage) -> Iterator[float]:
             stage.daemon.stop()
             with Store.open(state) as store:
                 store.site.forward()  # or else the last records would be deleted with the folder
-            shutil.rmtree(ledger_folder(state))
+            shutil.rmtree(ledger_folders(state)[0])
         shutil.rmtree(state)
         shutil.copytree(copy, state)
         if stopped:

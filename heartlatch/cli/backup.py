@@ -20,8 +20,8 @@ def backup(
     file: File, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Copy the store to a new file, while the daemon runs."""
-    from heartlatch.store import KEY_FILE
     from heartlatch.store.backup import back_up
+    from heartlatch.store.folder import KEY_FILE
 
     folder = options.state_folder(state, config)
     with options.open_store(folder, None, create=False) as store:
@@ -59,7 +59,7 @@ def restore(
         chosen = {name for name in reasons if fold(name) in named}
         if reasons and not (yes or readmit) and sys.stdin.isatty():
             remark(f"The backup would let back in: {_listed(reasons)}.")
-            chosen = {name for name in reasons if typer.confirm(f"Let {name!r} back in?", err=True)}
+            chosen = {name for name in reasons if options.ask(f"Let {name!r} back in?")}
         return chosen
 
     options.confirm("This undoes every enrolment since the backup, but no revocation. Go on?", yes=yes)

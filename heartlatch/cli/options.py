@@ -95,7 +95,8 @@ def approval(state: Path | None, config: Path | None, *, confirmed: bool) -> "Ap
 
 def open_store(state: Path | None, config: Path | None, *, create: bool = True) -> "Store":
     """The store in that folder. Where a new, empty one would hide a mistyped path, `create` is false."""
-    from heartlatch.store import DATABASE_FILE, Store
+    from heartlatch.store import Store
+    from heartlatch.store.folder import DATABASE_FILE
 
     folder = state_folder(state, config)
     if not create and not (folder / DATABASE_FILE).exists():
@@ -117,7 +118,18 @@ class ListByDefault(TyperGroup):
 def confirm(question: str, *, yes: bool) -> None:
     """Ask a person at a terminal before something that cannot be undone."""
     if not yes and sys.stdin.isatty():
-        typer.confirm(question, abort=True, err=True)
+        _insist(question)
+
+
+def ask(question: str) -> bool:
+    """Ask at the terminal. Typer's own prompt would write a space among the results."""
+    typer.echo(f"{question} [y/N]: ", nl=False, err=True)
+    return sys.stdin.readline().strip().lower() in {"y", "yes"}
+
+
+def _insist(question: str) -> None:
+    if not ask(question):
+        raise typer.Abort
 
 
 def confirming(change: Callable[[bool], _Result], *, yes: bool) -> _Result:
@@ -126,8 +138,6 @@ def confirming(change: Callable[[bool], _Result], *, yes: bool) -> _Result:
         return change(yes)
     except UnconfirmedError as error:
         if not sys.stdin.isatty():
-            raise UnconfirmedError(
-                f"{error} Correct the configuration first, or confirm with --yes."
-            ) from error
-        typer.confirm(f"{error} Go on?", abort=True, err=True)
+            raise UnconfirmedError(f"{error} If you mean that, add --yes.") from error
+        _insist(f"{error} Go on?")
         return change(True)

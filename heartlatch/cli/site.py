@@ -24,7 +24,8 @@ app = typer.Typer(
 def join(yes: options.Yes = False, config: options.ConfigFile = None, as_json: options.Json = False) -> None:
     """Move this host's store into the site that [site] names, making the site if it is new."""
     from heartlatch.daemon.config import Config
-    from heartlatch.store import Store, daemon_lock
+    from heartlatch.store import Store
+    from heartlatch.store.folder import daemon_lock
     from heartlatch.store.site import joining
     from heartlatch.store.site.hosts import Claim
 
@@ -49,7 +50,8 @@ def leave(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Stand alone again, with this host's copy of the people."""
-    from heartlatch.store import Store, daemon_lock
+    from heartlatch.store import Store
+    from heartlatch.store.folder import daemon_lock
     from heartlatch.store.site import joining
 
     folder = options.state_folder(state, config)

@@ -19,9 +19,9 @@ from heartlatch.drivers.probe import capture_sensor
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.errors import HeartlatchError
 from heartlatch.settings import Secret
-from heartlatch.store import DATABASE_FILE, KEY_FILE, Store
-from heartlatch.store import examine as examine_store
-from heartlatch.store.ledger import ledger_folder
+from heartlatch.store import Store
+from heartlatch.store.folder import DATABASE_FILE, KEY_FILE
+from heartlatch.store.ledger import ledger_folders
 from heartlatch.store.roster import Roster, Snapshot
 
 _LISTEN_S = 5.0  # time for a board to boot, and then to be timed
@@ -39,7 +39,9 @@ class Finding:
     detail: str
 
 
-def examine(config: Config, states: States | None, health: Mapping[str, Any] | None) -> Iterator[Finding]:
+def examine(
+    config: Config, states: States | None, health: Mapping[str, Any] | None = None
+) -> Iterator[Finding]:
     """All findings. `states` is None if no daemon runs, and only then are sensors' ports opened."""
     yield from _permissions(config)
     yield from _store_and_clock(config)
@@ -102,20 +104,24 @@ def _store_and_clock(config: Config) -> Iterator[Finding]:
         try:
             with Store.open(config.state, config.site) as store:
                 latest = store.notes.get("clock")
-                examine_store(store.database)
+                store.database.examine()
                 records = sum(1 for _ in store.audit.verify())
                 snapshot = Roster(store, config.matcher.build(), caching=False).snapshot
                 if store.site:
                     store.site.verify()
-                outside = store.ledger.outside
+                outside = store.rollback.ledger.outside
         except HeartlatchError as error:
             yield Finding("store", "problem", str(error))
         else:
             people = len(snapshot.people)
             yield from _rules(config, snapshot)
             yield from (Finding("store", "problem", advice) for advice in snapshot.alarms.values())
+            for copy in config.state.glob("damaged-*"):
+                yield Finding(
+                    "store", "warning", f"{copy} holds people's data. Delete it when you are content."
+                )
             if not outside:
-                fix = f"Make {ledger_folder(config.state)}, owned by the daemon's user."
+                fix = f"Make {ledger_folders(config.state)[0]}, owned by the daemon's user."
                 yield Finding(
                     "store", "warning", f"An older copy of the state folder would not be noticed. {fix}"
                 )

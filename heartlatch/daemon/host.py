@@ -19,7 +19,7 @@ from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.models.choice import MatcherName
 from heartlatch.models.matcher import MatchRequest, Verdict
-from heartlatch.store import Store, examine
+from heartlatch.store import Store
 from heartlatch.store.roster import Roster
 
 _POLL_S = 0.25  # so that any change is honoured well within a second
@@ -28,6 +28,7 @@ _CHORES_S = 3600.0
 _REPLACED = (
     "The store's file was replaced or removed. Nobody is admitted until a whole store is in its place."
 )
+_TOO_OLD = "This host's copy of the site may be too old. Nobody is admitted until the database is back."
 _NO_KEY = "store.key is gone or changed, so no command and no restart can open the store. Put it back."
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class Host:
     """The store, and everything that stands between it and a door."""
 
     def __init__(self, store: Store, matcher: MatcherName) -> None:
-        examine(store.database, quick=True)
+        store.database.examine(quick=True)
         self.store = store
         self.roster = Roster(store, matcher.build())
         self.journal = Journal(store.audit)
@@ -69,6 +70,8 @@ class Host:
             alarms["store_replaced"] = _REPLACED
         elif not self.has_key:
             alarms["key_missing"] = _NO_KEY
+        if self.uplink and not self.uplink.current:
+            alarms["rules_too_old"] = _TOO_OLD
         if self.uplink and self.uplink.unserved:
             alarms["doors_unserved"] = self.uplink.unserved
         return alarms
@@ -101,7 +104,7 @@ class Host:
         """Hourly: note the time and the length of the audit trail, and apply the audit trail's retention."""
         while True:
             self.save_clock()
-            await abandonable(self.store.reconcile)
+            await abandonable(self.store.rollback.reconcile)
             now = self.clock.now()
             if self.audit_days and now.trusted:
                 await abandonable(self.store.audit.prune, now.wall - timedelta(self.audit_days), "retention")
@@ -122,7 +125,7 @@ class Host:
             tell(verdict)
 
     def _poll(self) -> None:
-        self.has_key, self.replaced = self.store.has_key, self.replaced or self.store.replaced
+        self.has_key, self.replaced = self.store.has_key, self.replaced or self.store.rollback.replaced
         self.roster.refresh()
         self.clock.check()
         if self.store.database.needs_scrub:

@@ -19,7 +19,8 @@ from heartlatch.daemon.web.api.local import admin_socket
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError, HeartlatchError
 from heartlatch.extras import require
-from heartlatch.store import DATABASE_FILE, KEY_FILE, Store, daemon_lock
+from heartlatch.store import Store
+from heartlatch.store.folder import DATABASE_FILE, KEY_FILE, daemon_lock
 from heartlatch.store.site.joining import confirm_membership
 
 _LIBRARIES = {"gpio": "gpiod", "osdp": "osdp"}  # by device type, which is also the extra's name
@@ -41,12 +42,12 @@ async def serve(file: Path) -> None:
     previous = None
     while config:
         with Store.open(config.state, config.site) as store, daemon_lock(config.state):
-            store.take_over(previous or store.database.vault)
+            store.rollback.take_over(previous or store.database.vault)
             confirm_membership(store, config.site)
             config, previous = await _serve_store(store, config, file, signals), store.database.vault
-            if store.replaced and store.state.is_dir():
+            if store.rollback.replaced and store.state.is_dir():
                 log.warning("the store was replaced, so its records are set aside for the new one")
-                store.set_aside()
+                store.rollback.set_aside()
 
 
 async def _serve_store(

@@ -70,6 +70,7 @@ class Uplink:
                     abandonable(self._claim.make, config.parts, config.allow_lists), _CLAIM_S
                 )
             except (StoreError, TimeoutError):
+                await asyncio.to_thread(self._claim.assume, config.parts)
                 self._config, self._confirmed = config, False
                 log.warning(
                     "site: %s", self.unserved or "the database is away, so this host goes on from its copy"

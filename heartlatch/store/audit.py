@@ -19,13 +19,17 @@ from heartlatch.store.chains import TURN_ROWS, BrokenChainError, Chains
 from heartlatch.store.database import Database, long_calls
 from heartlatch.store.notes import Notes
 from heartlatch.store.profiles import Profiles
-from heartlatch.store.schema import audit, people
+from heartlatch.store.schema import audit, people, removed
 from heartlatch.store.vault import Vault
 
 ERASED = "an erased person"
 
 _EVENT_ID = re.compile(r'"id": "([^"]+)"')  # finds nothing, rather than failing, in a ruined record
-_NAMED = sa.select(audit.c.payload, people.c.name).outerjoin(people, people.c.id == audit.c.person_id)
+_NAMED = (
+    sa.select(audit.c.payload, sa.func.coalesce(people.c.name, removed.c.name + " (removed)").label("name"))
+    .outerjoin(people, people.c.id == audit.c.person_id)
+    .outerjoin(removed, removed.c.id == audit.c.person_id)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,7 +206,8 @@ class Audit:
             rare = search.event_type not in {None, "", "grant"}
             query = query.where((audit.c.door.concat("") if rare else audit.c.door) == search.door)
         if search.person:  # the id of someone who is erased still finds their records
-            person_id = self._profiles.id_of(connection, search.person) or search.person
+            gone = [person.id for person in self._profiles.removed(connection, search.person)]
+            person_id = self._profiles.id_of(connection, search.person) or [search.person, *gone][-1]
             query = query.where(audit.c.person_id == person_id)
         if search.since:
             query = query.where(audit.c.time >= timestamp(search.since))

@@ -13,11 +13,13 @@ from heartlatch.access.events import admin_act
 from heartlatch.access.people import Listing
 from heartlatch.access.revocations import Kind, Revocation, defies, taken_away
 from heartlatch.errors import DamagedStoreError, StoreError
-from heartlatch.store import DATABASE_FILE, KEY_FILE, Store, daemon_lock, examine, folder_lock
+from heartlatch.store import Store
 from heartlatch.store.copies import new_copy, opened, write_copy
+from heartlatch.store.folder import DATABASE_FILE, KEY_FILE, daemon_lock, folder_lock
 from heartlatch.store.ledger import Ledger
 from heartlatch.store.mirror import copy_people, copy_trail, differences
 from heartlatch.store.records import Records, found
+from heartlatch.store.rollback import changed_before_upgrade
 from heartlatch.store.site.joining import refuse_clashes
 from heartlatch.store.vault import Vault
 
@@ -71,10 +73,8 @@ def restore(state: Path, file: Path, key_file: Path | None, actor: str, choose: 
         store = _sound(state, stack)
         with _nothing_restored(copy, file):
             vault = Vault.from_file(key)
-            backup = stack.enter_context(
-                opened(copy, vault, store.audit.person_ids if store else lambda _: {})
-            )
-            examine(backup.database)
+            backup = stack.enter_context(opened(copy, vault, store.audit.person_ids if store else None))
+            backup.database.examine()
             if store:
                 _refuse_strange(backup, store, state)
         if store:
@@ -103,7 +103,7 @@ def _nothing_restored(copy: Path, file: Path) -> Iterator[None]:
 def _sound(state: Path, stack: ExitStack) -> Store | None:
     with suppress(StoreError), ExitStack() as trial:
         if (state / DATABASE_FILE).exists():
-            examine((store := trial.enter_context(Store.open(state))).database)
+            (store := trial.enter_context(Store.open(state))).database.examine()
             stack.enter_context(trial.pop_all())
             return store
     return None
@@ -145,7 +145,7 @@ def _restore_people(backup: Records, store: Store, state: Path, actor: str, choo
         store.notes.write(connection, "calibration", backup.notes.get("calibration"))
         for id_ in newcomers:
             store.revocations.put(connection, Revocation(Kind.REMOVED, id_))
-            store.profiles.reduce(connection, id_, None)
+        store.revocations.enforce(connection, newcomers)
         for id_, listing in wanted.items():
             if id_ in readmitted:
                 store.audit.append(connection, admin_act("readmit", actor, person=listing.person))
@@ -207,7 +207,7 @@ def _prepare_whole(backup: Records, state: Path, actor: str, choose: Choose) -> 
         Ledger(state, backup.database.vault),
         {one.person.id: one for one in backup.own_people.search()},
     )
-    later = ledger.beyond(ledger.lines(), backup.revocations.marks())
+    later = ledger.beyond(ledger.lines(), backup.revocations.marks()) + changed_before_upgrade(backup, ledger)
     losses: dict[str, list[Revocation]] = {}
     for one in later:
         if (
@@ -217,7 +217,8 @@ def _prepare_whole(backup: Records, state: Path, actor: str, choose: Choose) -> 
             and defies(then[one.person_id], one)
         ):
             losses.setdefault(one.person_id, []).append(one)
-    restored, readmitted = _ask(choose, then, losses)
+    # In a site the database has the last word, so nobody can be readmitted from a host's copy.
+    restored, readmitted = _ask(choose, then, {} if backup.notes.get("site") else losses)
     lifted = {one.id for one in later if one.person_id in readmitted and defies(then[one.person_id], one)}
     backup.revocations.adopt([replace(one, lifted=one.lifted or one.id in lifted) for one in later])
     with (
@@ -232,7 +233,7 @@ def _prepare_whole(backup: Records, state: Path, actor: str, choose: Choose) -> 
     found(backup.database, socket.gethostname(), admin_act("restore", actor, detail="the whole store"))
     reborn = Records(backup.database, backup.notes.get("identity"))
     acts = [admin_act("readmit", actor, person=then[id_].person) for id_ in readmitted]
-    reborn.audit.record(acts, {"published": None, "pulled": None})
+    reborn.audit.record(acts, {"published": None, "pulled": None, "just migrated": None})
     restored.summary = "Restored the whole store."
     if not ledger.exists:
         restored.summary += " No ledger was found here, so repeat every revocation made since the backup."

@@ -35,7 +35,7 @@ def write_copy(database: Database, file: Path) -> None:
 
 
 @contextmanager
-def opened(file: Path, vault: Vault, newer: PersonIds = lambda _: {}) -> Iterator[Records]:
+def opened(file: Path, vault: Vault, newer: PersonIds | None = None) -> Iterator[Records]:
     """A database file that is no host's store. It is migrated if need be."""
     database = Database(sqlite_engine(file), vault, str(file))
     try:

@@ -118,7 +118,7 @@ class Database:
                 return None
             return str(connection.scalar(sa.text("SELECT version_num FROM alembic_version")))
 
-    def migrate(self, newer: PersonIds = lambda _: {}) -> None:
+    def migrate(self, newer: PersonIds | None = None) -> None:
         """Bring the schema up to date, wholly or not at all.
 
         `newer` looks into another copy of the same store, with whose ids this one must agree.
@@ -130,11 +130,25 @@ class Database:
         from alembic import command, config
 
         with long_calls(), self.writing() if version else self.reading() as connection:
-            attributes = {"connection": connection, "vault": self.vault, "newer": newer}
+            attributes = {"connection": connection, "vault": self.vault, "newer": newer or (lambda _: {})}
             settings = config.Config(attributes=attributes)
             settings.set_main_option("script_location", "heartlatch.store:migrations")
             command.upgrade(settings, schema.VERSION)
         self.scrub(_BUSY_S)
+
+    def examine(self, *, quick: bool = False) -> None:
+        """Read every page and every enrolment of a SQLite database, and raise if any is damaged.
+
+        `quick` does not compare the audit trail with its indexes, which takes seconds once it is long.
+        """
+        others = (f"integrity_check({name})" for name in schema.metadata.tables if name != "audit")
+        with self.reading() as connection:
+            for check in ("quick_check(1)", *others) if quick else ("integrity_check(1)",):
+                if (finding := connection.exec_driver_sql(f"PRAGMA {check}").scalar()) != "ok":
+                    raise DamagedStoreError(f"The store {self.name} is damaged ({finding!r}).")
+            table = schema.enrolments
+            for person_id, sealed in connection.execute(sa.select(table.c.person, table.c.sealed)):
+                self.vault.unseal(label(table, person_id), sealed)
 
     def scrub(self, patience: float = 0.0) -> bool:
         """Empty SQLite's log, which still holds the pages that a deletion has overwritten.

@@ -12,13 +12,14 @@ from heartlatch.store.revocations import Marks, news, seal, unseal
 from heartlatch.store.vault import Vault
 
 
-def ledger_folder(state: Path) -> Path:
-    """Where the ledger of a state folder belongs."""
-    return Path(f"{os.path.abspath(state)}-ledger")  # noqa: PTH100
+def ledger_folders(state: Path) -> list[Path]:
+    """Where the ledger of a state folder belongs. If that is a link, it has one beside each of its names."""
+    names = os.path.realpath(state), os.path.abspath(state)  # noqa: PTH100
+    return [Path(f"{name}-ledger") for name in dict.fromkeys(names)]
 
 
 class Ledger:
-    """Two small files for each key: the revocations, one a line, and how long the audit chain has been.
+    """A few small files for each key: the revocations, one a line, and how long the audit chain has been.
 
     If the folder beside the state cannot be used, they go into the state folder itself. There they still outlast
     a damaged or replaced database, but not a replaced folder.
@@ -34,16 +35,18 @@ class Ledger:
         return bool(self._read("revocations") or self._read("length"))
 
     @property
-    def outside(self) -> bool:
-        """Whether it can be kept beside the state folder."""
-        folder = ledger_folder(self._state)
-        with suppress(OSError):
-            owner = self._state.stat()
-            if not os.path.lexists(folder):
-                folder.mkdir(0o700)
-                os.chown(folder, owner.st_uid, -1)
-            return folder.lstat().st_uid == owner.st_uid and os.access(folder, os.W_OK)
-        return False
+    def outside(self) -> list[Path]:
+        """Those of its folders that can be used. They are made if they are missing."""
+        usable = []
+        for folder in ledger_folders(self._state):
+            with suppress(OSError):
+                owner = self._state.stat().st_uid
+                if not os.path.lexists(folder):
+                    folder.mkdir(0o700)
+                    os.chown(folder, owner, -1)
+                if folder.lstat().st_uid == owner and os.access(folder, os.W_OK):
+                    usable.append(folder)
+        return usable
 
     def lines(self) -> dict[tuple[str, bool], bytes]:
         """Each revocation, still sealed, by its id and whether it is lifted."""
@@ -80,20 +83,28 @@ class Ledger:
         """Remember how many it has now."""
         self._write("length", json.dumps([identity, length]), os.O_TRUNC)
 
+    def first_revisions(self, revisions: dict[str, str]) -> dict[str, str]:
+        """Everyone's revision when the store was first migrated from 0.1.0. If none are noted, these become them."""
+        with suppress(ValueError):
+            return dict(json.loads(self._read("upgrade").partition(b"\n")[0]))
+        self._write("upgrade", json.dumps(revisions), os.O_TRUNC)
+        return revisions
+
     def _read(self, kind: str) -> bytes:
         texts = []
-        for folder in (ledger_folder(self._state), self._state):
+        for folder in (*ledger_folders(self._state), self._state):
             with suppress(OSError):
                 texts.append((folder / f"{self._stem}.{kind}").read_bytes())
         return b"\n".join(texts)
 
     def _write(self, kind: str, text: str, mode: int) -> None:
         """A failure is not raised: the store has the same facts, and the next change tries again."""
-        file = (ledger_folder(self._state) if self.outside else self._state) / f"{self._stem}.{kind}"
         flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | mode
-        with suppress(OSError), open(os.open(file, flags, 0o600), "wb") as stream:  # noqa: PTH123
-            stream.write(text.encode())
-            stream.flush()
-            if mode == os.O_APPEND:
-                os.fsync(stream)
-            os.fchown(stream.fileno(), self._state.stat().st_uid, -1)  # root may be running the command
+        for folder in self.outside or [self._state]:
+            file = folder / f"{self._stem}.{kind}"
+            with suppress(OSError), os.fdopen(os.open(file, flags, 0o600), "wb") as stream:
+                stream.write(text.encode())
+                stream.flush()
+                if kind != "length":  # which changes often, and is only a hint
+                    os.fsync(stream)
+                os.fchown(stream.fileno(), self._state.stat().st_uid, -1)  # root may be running the command

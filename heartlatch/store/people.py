@@ -1,7 +1,7 @@
 """What operators and doors do to people. Every change is one transaction, with its audit record."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain
 from typing import NamedTuple
@@ -46,6 +46,7 @@ class People:
     def __init__(self, database: Database, audit: Audit, revocations: Revocations, lists: AllowLists) -> None:
         self._database, self._vault, self._audit = database, database.vault, audit
         self._revocations, self._lists = revocations, lists
+        self.before_change: Callable[[], None] = lambda: None  # raises if this database must not be changed
         self._profiles, self._traces = Profiles(database.vault), Traces(database)
 
     def search(self, text: str = "", limit: int | None = None, offset: int = 0) -> list[Listing]:
@@ -98,7 +99,7 @@ class People:
         which the enrolment may not all have kept. The replay guard remembers those and the `flawed` ones.
         """
         heard = heard or [enrolment.frames]
-        with self._database.writing(revise=True) as connection:
+        with self._writing() as connection:
             before, after = self._plan(connection, person, approval, replace=replace)
             doubt = self._doubt(connection, after, enrolment, heard)
             if doubt and not force:
@@ -134,7 +135,7 @@ class People:
         approval: Approval = Approval(),  # noqa: B008
     ) -> Listing:
         """Change some of a person's fields, their name included."""
-        with self._database.writing(revise=True) as connection:
+        with self._writing() as connection:
             listing = self._profiles.find(connection, who)
             person = self._checked(connection, listing.person, listing.person.changed(changes), approval)
             person = _with_consent(person, actor) if "consent" in changes else person
@@ -165,9 +166,15 @@ class People:
     def erase(self, who: str, actor: str, approval: Approval = Approval()) -> Person:  # noqa: B008
         """Remove a person, their name and every byte derived from their heartbeat."""
         try:
-            with self._changing(who, "erase", actor) as (connection, listing):
-                self._lists.check(connection, listing.person, None, approval)
-                self._profiles.reduce(connection, listing.person.id, None)
+            with self._writing() as connection:
+                # A namesake whom a restore has removed may be the same person, and goes with them.
+                listings = [Listing(person, []) for person in self._profiles.removed(connection, who)]
+                if self._profiles.id_of(connection, who) or not listings:
+                    listings.append(self._profiles.find(connection, who))
+                for listing in listings:
+                    self._lists.check(connection, listing.person, None, approval)
+                    self._profiles.reduce(connection, listing.person.id, None)
+                    self._record(connection, listing, "erase", actor, None)
         finally:  # so that repeating an erasure finishes one that was cut short
             scrubbed = self._database.scrub(_PATIENCE_S)
         if not scrubbed:
@@ -177,11 +184,15 @@ class People:
             )
         return listing.person
 
+    def _writing(self) -> AbstractContextManager[sa.Connection]:
+        self.before_change()
+        return self._database.writing(revise=True)
+
     @contextmanager
     def _changing(
         self, who: str, act: str, actor: str, detail: str | None = None
     ) -> Iterator[tuple[sa.Connection, Listing]]:
-        with self._database.writing(revise=True) as connection:
+        with self._writing() as connection:
             listing = self._profiles.find(connection, who)
             yield connection, listing
             self._record(connection, listing, act, actor, detail)

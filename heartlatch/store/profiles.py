@@ -10,7 +10,7 @@ from heartlatch.access.names import fold
 from heartlatch.access.people import Entry, Listing, Person
 from heartlatch.errors import NoSuchPersonError, StoreError
 from heartlatch.store.database import label, new_revision
-from heartlatch.store.schema import enrolments, memberships, people
+from heartlatch.store.schema import enrolments, memberships, people, removed
 from heartlatch.store.vault import KEY_BYTES, Vault
 
 _BATCH = 100  # people in one query, and in one turn at a lock that doors also need
@@ -97,14 +97,28 @@ class Profiles:
             people.update().filter_by(id=person.id), row | key if secret else row
         ).rowcount:
             connection.execute(people.insert(), row | key | {"id": person.id})
+            connection.execute(removed.delete().filter_by(id=person.id))
         connection.execute(memberships.delete().filter_by(person=person.id))
         if groups := [{"person": person.id, "name": name, "folded": fold(name)} for name in person.groups]:
             connection.execute(memberships.insert(), groups)
 
+    def keep_name(self, connection: sa.Connection, person: Person) -> None:
+        """Keep the name of someone who is gone but was not erased, for their audit records."""
+        connection.execute(removed.delete().filter_by(id=person.id))
+        connection.execute(removed.insert().values(id=person.id, name=person.name, folded=fold(person.name)))
+
+    def removed(self, connection: sa.Connection, who: str) -> list[Person]:
+        """Those who are gone but not erased, and have this id or this name."""
+        query = sa.select(removed.c.id, removed.c.name).where(
+            (removed.c.id == who) | (removed.c.folded == fold(who))
+        )
+        return [Person(id=id_, name=name) for id_, name in connection.execute(query)]
+
     def reduce(self, connection: sa.Connection, person_id: str, left: Listing | None) -> None:
         """Leave only this much of a person: their profile and some of their enrolments, or nothing."""
         if not left:
-            connection.execute(people.delete().filter_by(id=person_id))
+            for table in (people, removed):
+                connection.execute(table.delete().filter_by(id=person_id))
             return
         self.put(connection, left.person)
         kept = [entry.id for entry in left.entries]

@@ -40,7 +40,7 @@ class Records:
             if on:  # anew each time, since another copy may already have lifted the one that is here
                 self.revocations.put(connection, Revocation(kind, value=door))
             else:
-                standing = self.revocations.in_force(connection, kind)
+                standing = self.revocations.in_force(connection, Kind.LOCKDOWN, Kind.DOOR_LOCKDOWN)
                 self.revocations.lift(connection, (one for one in standing if one.value == door))
             self.audit.append(
                 connection, admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)
@@ -73,7 +73,7 @@ def found(database: Database, name: str, first: Event | None = None) -> None:
     Records(database, identity).audit.record([first or admin_act("create", name)], {"identity": identity})
 
 
-def identify(database: Database, newer: PersonIds = lambda _: {}) -> str:
+def identify(database: Database, newer: PersonIds | None = None) -> str:
     """Read a database's identity, which also proves the key, and bring the database up to date."""
     if database.version() and (identity := Notes(database).get("identity")):
         database.migrate(newer)

@@ -18,7 +18,7 @@ Marks = AbstractSet[tuple[str, bool]]
 """Which revocations a copy has: the id of each, and whether it is lifted."""
 
 _LOCKDOWNS = Kind.LOCKDOWN, Kind.DOOR_LOCKDOWN
-_OF_ONE_HOST = Kind.DOOR_LOCKDOWN, Kind.ACCOUNT
+_OF_ONE_HOST = Kind.DOOR_LOCKDOWN, Kind.ACCOUNT, Kind.REMOVED
 
 
 def seal(vault: Vault, revocation: Revocation) -> bytes:
@@ -88,11 +88,17 @@ class Revocations:
         """Take from these people whatever has been revoked. Returns how many of them lost something."""
         standing, count = self.against(connection, *person_ids), 0
         for person_id in {one.person_id or "" for one in standing}:
-            if listing := self._profiles.get(connection, person_id):
-                left = enforce(listing, (one for one in standing if one.person_id == person_id))
-                if left != listing:
-                    self._profiles.reduce(connection, person_id, left)
-                    count += 1
+            theirs = [one for one in standing if one.person_id == person_id]
+            erased, listing = (
+                any(one.kind is Kind.ERASED for one in theirs),
+                self._profiles.get(connection, person_id),
+            )
+            left = listing and enforce(listing, theirs)
+            if left != listing or (erased and self._profiles.removed(connection, person_id)):
+                self._profiles.reduce(connection, person_id, left)
+                count += 1
+            if listing and not (left or erased):
+                self._profiles.keep_name(connection, listing.person)
         return count
 
     def marks(self, *, shared: bool = False) -> Marks:

@@ -84,7 +84,7 @@ class Roster:
         """Take up any change, reading only the people who changed."""
         with self._turn:
             if (revision := self._store.database.revision()) != self.snapshot.revision:
-                self._store.reconcile()  # in case the file was overwritten with an older one
+                self._store.rollback.reconcile()  # in case the file was overwritten with an older one
                 self.snapshot = self._load(revision)
             return self.snapshot
 

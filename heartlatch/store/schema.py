@@ -75,6 +75,15 @@ traces = sa.Table(
     sa.Column("sealed", sa.LargeBinary, nullable=False),
 )
 
+# The names of those who left without being erased, as when a restore undid their enrolment.
+removed = sa.Table(
+    "removed",
+    metadata,
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("name", sa.String, nullable=False),
+    sa.Column("folded", sa.String, nullable=False),
+)
+
 # What operators have taken away. A row outlives its person, and is never deleted.
 revocations = sa.Table(
     "revocations",

@@ -165,7 +165,7 @@ def test_enrolling_again_adds_consent_and_refuses_another_heart_or_someone_erase
 
     def open_form():
         open_section(page, "People")
-        page.get_by_role("link", name="bob").click()
+        page.get_by_role("table").get_by_role("link", name="bob").click()
         page.get_by_role("link", name="Add one").click()
         page.get_by_label("Length").select_option("15")
         page.get_by_label("They agree").check()
@@ -286,7 +286,7 @@ def test_a_host_in_a_site_shows_the_site_and_locks_down_without_it(tmp_path, sta
     expect(question).to_contain_text("Only the host that has door south")
     page.keyboard.press("Escape")
     open_section(page, "People")
-    page.get_by_role("link", name="bob").click()
+    page.get_by_role("table").get_by_role("link", name="bob").click()
     press(page, "Erase")
     press(question, "Erase for good")
     expect(page.get_by_text("1 person enrolled")).to_be_visible()

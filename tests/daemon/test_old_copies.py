@@ -86,7 +86,8 @@ def test_a_folder_that_is_replaced_under_the_daemon_is_followed_and_loses_no_rec
     shutil.rmtree(state)
     daemon.says("store_replaced")
     assert touch(broker, daemon, "lab", BOB.record(visit=2)) == "store_error"
-    copy_of(copy, state)
+    assert "still running" in cli("people", "--state", state).stderr
+    shutil.copytree(copy, state, dirs_exist_ok=True)
     assert cli("people", "suspend", "bob", "--state", state).returncode == 0
     daemon.says("broker: connected", 2)
     daemon.says("doors acknowledge")
@@ -122,6 +123,7 @@ def test_connections_that_hang_are_given_up_and_a_suspension_arrives(host, broke
         assert cli("people", "suspend", "bob", "--state", south.state).returncode == 0
         until(lambda: own_people(north)["bob"].suspended, 15)
         north.says("did not answer within 5 s")
+        time.sleep(1)  # within which a door honours a change to its store
         assert touch(broker, north, "north", BOB.record(visit=1)) == "suspended"
 
 
@@ -150,6 +152,7 @@ def test_an_older_dump_is_refused_and_the_site_gets_back_what_it_lost(host, brok
         "carol",
     ]
 
+    assert "site recover" in cli("people", "suspend", "carol", "--state", north.state).stderr
     assert cli("site", "recover", "--state", north.state).returncode == 0
     north.says('alarm_cleared door="north" reason="site_rolled_back"')
     ids = [event["id"] for event in site_trail(north)]
@@ -206,6 +209,25 @@ def test_a_host_that_joins_again_undoes_nothing_and_keeps_no_erased_heart(host):
             False,
             True,
         )
+
+
+def test_a_host_that_joins_again_deletes_nobody_from_the_site(host, tmp_path):
+    north, south = host("north"), host("south")
+    for daemon in (north, south):
+        join(daemon)
+    cli("backup", backup := tmp_path / "south.db", "--state", south.state)
+    enrol(south, "carol", CAROL)
+    with Store.open(south.state) as store:
+        store.catch_up()
+    for command in (("site", "leave"), ("restore", backup), ("people", "erase", "bob")):
+        assert cli(*command, "--state", south.state).returncode == 0
+    assert "This host has erased bob" in join(south).stderr
+    assert cli("site", "join", "--yes", "--config", south.config).returncode == 0
+    assert {name: one.suspended for name, one in own_people(south).items()} == {
+        "alice": False,
+        "bob": True,
+        "carol": False,
+    }
 
 
 def test_replay_memory_follows_a_rename_across_hosts_and_a_host_that_was_away_drops_the_erased(host, broker):

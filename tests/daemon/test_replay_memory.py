@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from heartlatch.access.people import Person
-from heartlatch.access.playback import track_recording
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.enrolling import EnrolmentRequest, enrol_live, try_live
 from heartlatch.daemon.host import Host
@@ -208,7 +208,8 @@ async def at_a_test_door(building):
 
 
 async def in_a_trial(building):
-    async with aclosing(try_live(building.host, building.wiring.sensors["a"], "alice", None)) as steps:
+    alice = building.store.people.get("alice").person
+    async with aclosing(try_live(building.host, building.wiring.sensors["a"], alice, None)) as steps:
         await anext(steps)
         building.send(TOUCH)
         assert [step async for step in steps][-1]["recognised"]
@@ -398,8 +399,8 @@ async def test_a_file_is_enrolled_with_its_flawed_beats(building):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Inspector, "inspect", lambda *_: Flaw.NOISE)
         flawed = track_recording(clean.excerpt(0, 15).samples, 250)
-    sittings = [flawed, track_recording(clean.excerpt(20).samples, 250)]
-    building.host.roster.enrol(Person(name="carol", badge="1003"), sittings, "test", replace=False)
+    enrolment = enrol_on([track_recording(clean.excerpt(20).samples, 250)], "file")
+    building.store.people.enrol(Person(name="carol", badge="1003"), enrolment, "test", flawed=flawed.flawed)
     await building.refresh()
     assert await building.enter(clean.excerpt(0, 15), "1003") == "replay"
 

@@ -17,10 +17,11 @@ from alembic.migration import MigrationContext
 from heartlatch.access.playback import track_recording
 from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.errors import StoreError
-from heartlatch.store import Store, examine, schema
+from heartlatch.store import Store, schema
 from heartlatch.store.audit import Search
 from heartlatch.store.backup import restore
 from heartlatch.store.chains import BrokenChainError
+from heartlatch.store.migrations.history import Act, History
 from heartlatch.store.site.postgres import SiteSettings
 from tests.daemon.sites import touch
 from tests.rig import ALICE, BOB, LAB, Daemon, Postgres, SyntheticPerson, until
@@ -57,7 +58,7 @@ def assert_whole(records, trail_file):
 
 def assert_alone_is_whole(old):
     with Store.open(old / "alone") as store:
-        examine(store.database)
+        store.database.examine()
         assert_whole(store, old / "alone.json")
         assert at_doors(store) == {"alice": 2500, "bob": 5, "dora": 10, ERASED: 50}
         alice = store.people.get("alice")
@@ -110,6 +111,56 @@ def test_a_backup_opens_whole_and_undoes_nothing_that_was_revoked_before_the_upg
             >= len(store.people.enrolments("alice")[0].frames)
             > 5
         )
+
+
+@pytest.mark.parametrize("how", ["restored", "copied"])
+def test_an_older_copy_in_the_first_format_undoes_nothing(old, how):
+    Store.open(state := old / "alone").__exit__()
+    (state / "store.db").write_bytes(b"ruined" if how == "restored" else (old / "backup.db").read_bytes())
+    if how == "restored":
+        kept_out = restore(state, old / "backup.db", None, "test", lambda _: set()).kept_out
+        assert kept_out == {"Quentin Leaver": "erased", "bob": "suspended", "dora": "suspended"}
+    with Store.open(state) as store:
+        suspended = {one.person.name: one.person.suspended for one in store.people.search()}
+    assert suspended == {"John Smith": False, "alice": False, "bob": True, "dora": True, "john smith": False}
+
+
+@pytest.mark.parametrize(
+    ("acts", "enrolled", "theirs"),
+    [
+        ("backup, enrol bob, pass bob, backup, restore, enrol bob, pass bob", 5, [6]),
+        ("enrol bob, backup, erase bob, enrol bob, pass bob, backup, restore, pass bob", 0, [7]),
+        (
+            "enrol bob, pass bob, backup, erase bob, backup, enrol bob, pass bob, backup, restore, pass bob",
+            0,
+            [1, 9],
+        ),
+        (
+            "enrol bob, enrol al, backup, change bob x, change al bob, pass bob, pass x, backup, restore, pass bob",
+            0,
+            [6, 9],
+        ),
+    ],
+)
+def test_a_restore_by_the_first_release_gives_nobody_another_s_movements(acts, enrolled, theirs):
+    events = []
+    for time, act in enumerate(acts.split(", ")):
+        reason, name, new, *_ = *act.split(), None, None
+        events.append(
+            {
+                "id": act + str(time),
+                "time": str(time),
+                "reason": reason,
+                "person": name,
+                "detail": new and f"name={new}",
+            }
+        )
+    history = History([Act("host", event) for event in events if event["reason"] != "pass"])
+    bob = history.place("bob", [str(enrolled)], whole=True)
+    passes = [event for event in events if event["reason"] == "pass"]
+    assert [
+        int(one["time"]) for one in passes if history.bearer("host", one["person"], one["time"]) in bob
+    ] == theirs
 
 
 KILLED = """

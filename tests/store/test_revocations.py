@@ -255,6 +255,28 @@ def test_restore_names_whom_it_would_let_back_in_and_keeps_them_out(state, tmp_p
         )
 
 
+def test_someone_whom_a_restore_has_removed_keeps_their_name_until_they_are_erased(state, tmp_path):
+    with Store.open(state) as store:
+        back_up(store, tmp_path / "backup.db", "test")
+        store.people.enrol(Person(name="Quentin"), enrolment_of(STRANGER), "test")
+        assert restore(state, tmp_path / "backup.db", None, "test", lambda _: set()).removed == ["Quentin"]
+        assert [one["person"] for one in store.audit.export(Search(person="quentin"))] == [
+            "Quentin (removed)"
+        ]
+        store.people.erase("Quentin", "test")
+    assert not any(b"Quentin" in file.read_bytes() for file in state.iterdir())
+
+
+def test_a_linked_folder_is_held_to_its_revocations_under_either_name(state, tmp_path):
+    (link := tmp_path / "link").symlink_to(state)
+    shutil.copytree(state, tmp_path / "copy")
+    with Store.open(state) as store:
+        store.people.change("bob", {"suspended": True}, "test")
+    shutil.copytree(tmp_path / "copy", state, dirs_exist_ok=True)
+    with Store.open(link) as store:
+        assert store.people.get("bob").person.suspended
+
+
 def test_a_restore_forgets_no_recording_that_was_enrolled_since(state, tmp_path):
     with Store.open(state) as store:
         back_up(store, tmp_path / "backup.db", "test")

@@ -15,7 +15,7 @@ from heartlatch.access.people import Person
 from heartlatch.errors import NoSuchPersonError, StoreError
 from heartlatch.models.enrolment import fit
 from heartlatch.models.rrif import RrifMatcher
-from heartlatch.store import Store, examine, schema
+from heartlatch.store import Store, schema
 from heartlatch.store.people import MAX_ADAPTED, MAX_ENROLMENTS
 from heartlatch.store.roster import Roster
 from tests.rig import ALICE, BOB, ROOT, cli, enrolment_of
@@ -93,7 +93,7 @@ def test_kill_in_mid_enrolment_leaves_the_old_state_whole(state):
         == -signal.SIGKILL
     )
     with Store.open(state) as store:
-        examine(store.database)
+        store.database.examine()
         assert store.people.get("alice").person.badge == "1001"
         assert [enrolment.limit for enrolment in store.people.enrolments("alice")] == [
             enrolment_of(ALICE).limit
@@ -152,7 +152,7 @@ def test_an_index_that_does_not_fit_its_table_is_damage(state, index, quick):
         wrong = "replace(replace(sql, '(person)', '(sensor)'), '(time)', '(door)')"
         connection.execute(f"UPDATE sqlite_schema SET sql = {wrong} WHERE name = ?", [index])
     with Store.open(state) as store, pytest.raises(StoreError, match="is damaged"):
-        examine(store.database, quick=quick)
+        store.database.examine(quick=quick)
 
 
 def test_a_roster_follows_changes_and_caches_templates(store, monkeypatch):

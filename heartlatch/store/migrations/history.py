@@ -10,6 +10,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 _CHANGES = {"enrol", "adapt", "change", "drop", "erase"}
@@ -35,6 +36,7 @@ class Bearer:
     events: dict[str, str] = field(default_factory=dict)  # the time of each admin record of theirs, by its id
     enrolled: list[str] = field(default_factory=list)  # the times of those that enrolled them
     erased: bool = False
+    restored: str | None = None  # the time of a restore, if they are whoever it left with their name
     present_name: str | None = None  # if they are still in the store
 
 
@@ -48,11 +50,19 @@ class History:
         self._by_event: dict[str, Bearer] = {}
         self._by_name = defaultdict[str, list[Bearer]](list)
         self._joined = _times_of_joining(acts)
-        for host, event in acts:
+        self._backed_up: dict[tuple[str, str], Bearer | None] | None = None  # None where the backups disagree
+        for (host, event), following in zip_longest(acts, acts[1:]):
+            scope = self._scope(host, event["time"])
             if event["reason"] == "join":
                 self._join(event["time"])
+            elif event["reason"] == "restore" and not event.get(
+                "detail"
+            ):  # of the people, not the whole store
+                self._restore(scope, event["time"])
+            elif event["reason"] == "backup" and not (following and following.event["reason"] == "restore"):
+                self._back_up()
             elif event["person"]:
-                self._follow(self._scope(host, event["time"]), event)
+                self._follow(scope, event)
 
     def place(self, name: str, enrolled: Sequence[str], *, whole: bool) -> list[Bearer]:
         """Find a person who is in the store, given the times of their supervised enrolments.
@@ -67,13 +77,18 @@ class History:
         if not found:
             latest = self.bearer(_SHARED, name, "9999") if whole else None
             found = [latest if latest and not latest.present_name else self._new(name)]
-        if (
-            not self._tenures[_SHARED, name] or self._tenures[_SHARED, name][-1][1] not in found
-        ):  # restored or renamed
-            self._begin(_SHARED, name, min(enrolled, default=""), found[-1])
+        tenures, since = self._tenures[_SHARED, name], min(enrolled, default="")
+        for _, one in reversed(
+            tenures
+        ):  # whoever a restore left with this name, if they were enrolled by then
+            if one not in found and not (one.restored and since < one.restored and not one.present_name):
+                break
+            found.append(one)
+        if not tenures or tenures[-1][1] not in found:  # renamed in the site
+            self._begin(_SHARED, name, since, found[0])
         for one in found:
             one.present_name = name
-        return found
+        return [*dict.fromkeys(found)]
 
     def bearer(self, host: str, name: str, time: str, event_id: str = "") -> Bearer:
         """Whom a record of a chain meant by a name."""
@@ -97,6 +112,26 @@ class History:
             self._living.pop((scope, name)).erased = True
         elif act == "change" and (new := new_name(event)):
             self._begin(scope, new, time, self._living.pop((scope, name)))
+
+    def _back_up(self) -> None:
+        earlier = self._living if self._backed_up is None else self._backed_up
+        self._backed_up = {
+            key: earlier.get(key) if earlier.get(key) is self._living.get(key) else None
+            for key in earlier.keys() | self._living.keys()
+        }
+
+    def _restore(self, scope: str, time: str) -> None:
+        """The trail does not say which backup it was, so a name is certain only if all of them agree on it."""
+        restored = dict(self._backed_up or dict.fromkeys(self._living))
+        self._back_up()  # the copy that a restore makes first
+        self._living = {key: one for key, one in self._living.items() if key[0] != scope}
+        for (its_scope, name), one in restored.items():
+            if its_scope == scope and one:
+                self._begin(scope, name, time, one)
+                one.erased = False
+            elif its_scope == scope:
+                self._tenures[scope, name].append((time, unknown := self._new(name, f"{name} {time}")))
+                unknown.restored = time
 
     def _join(self, time: str) -> None:
         for scope, name in [key for key in self._living if self._joined.get(key[0]) == time]:

@@ -26,11 +26,11 @@ class Claim:
         self._place = site.database.vault.sign(repr([*_machine(), str(state.resolve())]).encode()).hex()
         self._term = 0
         confirmed = self._local.notes.get("claim") or {}
-        ours = (confirmed.get("place", self._place), confirmed.get("name", self._name)) == (
+        ours = (confirmed.get("place"), confirmed.get("name")) == (
             self._place,
             self._name,
         )
-        self.held: frozenset[str] = frozenset(confirmed.get("has", ()) if ours else ())
+        self.held: frozenset[str] = frozenset(confirmed["has"] if ours else ())
 
     def make(self, wanted: Collection[str], lists: Lists) -> None:
         """Claim these, such as "door front", and give up all others. Raises ConfigError if they are taken."""
@@ -39,7 +39,7 @@ class Claim:
         with self._local.database.reading() as connection:
             lives = self._local.audit.chains.hosts(connection)  # a restored store has had other identities
         with site.database.writing() as connection:
-            hosts = site.notes.read(connection, "hosts") or {}
+            hosts = site.notes.read(connection, "claims") or {}
             ours = hosts.get(self._name, {})
             if ours.get("place") and (ours["place"] != self._place or ours["store"] not in lives):
                 raise self._lost(
@@ -54,10 +54,15 @@ class Claim:
                     )
             term = max(ours.get("term", 0), self._term) + 1
             entry = {"has": [*wanted], "place": self._place, "store": self._local.identity, "term": term}
-            site.notes.write(connection, "hosts", hosts | {self._name: entry})
+            site.notes.write(connection, "claims", hosts | {self._name: entry})
             site.allow_lists.declare(connection, self._name, lists)
         self._term = term
         self._hold(wanted)
+
+    def assume(self, wanted: Collection[str]) -> None:
+        """The site is away. A host that has only just been migrated goes on with the doors that it had."""
+        if self._local.notes.get("claim") == {"inherited": True}:
+            self._hold(wanted)
 
     def stands(self) -> bool:
         """Whether the site still lists this claim. Raises ConfigError if another daemon has taken its place."""
@@ -81,16 +86,16 @@ class Claim:
 
 def hosts_of(site: Site) -> dict[str, dict[str, Any]]:
     """Every host's claim, by its name."""
-    return dict(site.notes.get("hosts") or {})
+    return dict(site.notes.get("claims") or {})
 
 
 def forget(site: Site, host: str, actor: str) -> None:
     """Take a host that is gone off the site's list."""
     with site.database.writing() as connection:
-        hosts = site.notes.read(connection, "hosts") or {}
+        hosts = site.notes.read(connection, "claims") or {}
         if hosts.pop(host, None) is None:
             raise NotFoundError(f"The site has no host {host!r}. `heartlatch site list` shows them.")
-        site.notes.write(connection, "hosts", hosts)
+        site.notes.write(connection, "claims", hosts)
         site.allow_lists.declare(connection, host, {})
         site.audit.append(connection, admin_act("forget_host", actor, detail=host))
 

@@ -10,7 +10,7 @@ from heartlatch.access.people import Person
 from heartlatch.access.revocations import Kind
 from heartlatch.access.rules import Calendar
 from heartlatch.errors import StoreError, UnconfirmedError
-from heartlatch.store import Store, examine
+from heartlatch.store import Store
 from heartlatch.store.database import Database
 from heartlatch.store.mirror import copy_chain, copy_people, differences
 from heartlatch.store.profiles import batches
@@ -32,7 +32,7 @@ def join(
     """
     if store.site:
         raise StoreError(f"This host is already in the site {store.site.settings.database}.")
-    examine(store.database)
+    store.database.examine()
     if not settings.key_file.exists():
         _refuse_if_founded(settings)
         write_key(settings.key_file)
@@ -43,9 +43,12 @@ def join(
     if "*" in store.lockdowns() and "*" not in site.lockdowns():
         raise StoreError("This host is in lockdown, which would lock the whole site. End that first.")
     newcomers = _ours_to_give(site, "Rename or erase them on this host, and join again.")
+    erased = _erased_alone(site)
     if not confirmed:
-        _refuse_inheritance(site, newcomers)
-    _renew_what_was_lifted_alone(site)
+        _ask_about_names(site, newcomers, erased)
+    for person in erased:
+        site.own_people.change(person.id, {"suspended": True}, actor)
+    _keep_to_itself(site, erased)
     site.exchange_revocations()
     copy_people(store, site, ids := [person.id for person in newcomers])
     for some in batches(ids):
@@ -75,7 +78,10 @@ def recover(site: Site, actor: str) -> int:
     try:
         site.verify()
     except OlderSiteError:
-        people = _ours_to_give(site, "Rename or erase the newer one, and run this again.")
+        _remove_the_departed(site)
+        people = _ours_to_give(
+            site, "Rename or erase the newer one on a host with no alarm, and run this again."
+        )
         copy_people(site.local, site, [person.id for person in people])
         copy_chain(site.local, site, site.identity)
         notes = {name: site.local.notes.get(name) for name in SHARED_NOTES}
@@ -121,11 +127,9 @@ def _ours_to_give(site: Site, advice: str) -> list[Person]:
     )
     seen = site.seen()
     with site.database.reading() as connection:
-        erased = {one.person_id for one in site.revocations.in_force(connection, Kind.ERASED, Kind.REMOVED)}
+        erased = {one.person_id for one in site.revocations.in_force(connection, Kind.ERASED)}
     with site.local.database.reading() as connection:
-        erased |= {
-            one.person_id for one in site.local.revocations.in_force(connection, Kind.ERASED, Kind.REMOVED)
-        }
+        erased |= {one.person_id for one in site.local.revocations.in_force(connection, Kind.ERASED)}
     newer = theirs.keys() & site.audit.people_since(seen.time) if seen else theirs.keys()
     giving = {
         id_: ours[id_] for id_ in differences(site.local, site)[0] if id_ not in newer and id_ not in erased
@@ -135,19 +139,44 @@ def _ours_to_give(site: Site, advice: str) -> list[Person]:
     return list(giving.values())
 
 
-def _refuse_inheritance(site: Site, newcomers: Collection[Person]) -> None:
+def _remove_the_departed(site: Site) -> None:
+    """Remove those whom only the dump has. A dump from 0.1.0 may have them under an id that no revocation names."""
+    seen = site.seen()
+    departed = {*differences(site.local, site)[1]} - site.audit.people_since(seen.time if seen else "")
+    with site.database.writing(revise=True) as connection:
+        for person_id in departed:
+            site.profiles.reduce(connection, person_id, None)
+
+
+def _erased_alone(site: Site) -> list[Person]:
+    """The site's people whom this host has erased while it stood alone."""
+    with site.local.database.reading() as connection:
+        erased = {one.person_id for one in site.local.revocations.in_force(connection, Kind.ERASED)}
+    return [one.person for one in site.own_people.search() if one.person.id in erased]
+
+
+def _ask_about_names(site: Site, newcomers: Collection[Person], erased: Collection[Person]) -> None:
     with site.database.reading() as connection:
         former = site.allow_lists.former_names(connection, {person.name: person.id for person in newcomers})
-    if former:
-        raise UnconfirmedError(
-            f"The site has erased or renamed someone called {', '.join(sorted(former)[:_MOST_NAMES])}. "
-            "This host's person of that name would be admitted at the site's doors."
-        )
+    sentences = {
+        "The site has erased or renamed someone called {}. This host's person of that name would be admitted.": former,
+        "This host has erased {}, whom the site still has. They would be suspended there.": [
+            person.name for person in erased
+        ],
+    }
+    if said := [
+        text.format(", ".join(sorted(names)[:_MOST_NAMES])) for text, names in sentences.items() if names
+    ]:
+        raise UnconfirmedError(" ".join(said))
 
 
-def _renew_what_was_lifted_alone(site: Site) -> None:
-    """What a host has lifted while it stood alone was never lifted for the site."""
-    lifted = {id_ for id_, is_lifted in site.local.revocations.marks(shared=True) if is_lifted}
+def _keep_to_itself(site: Site, erased: Collection[Person]) -> None:
+    """What a host did alone must neither lift the site's revocations nor delete the site's people."""
+    local = site.local
+    with local.database.writing(revise=True) as connection:
+        theirs = local.revocations.against(connection, *(person.id for person in erased))
+        local.revocations.lift(connection, theirs + local.revocations.in_force(connection, Kind.REMOVED))
+    lifted = {id_ for id_, is_lifted in local.revocations.marks(shared=True) if is_lifted}
     standing = sorted(id_ for id_, is_lifted in site.revocations.marks() if id_ in lifted and not is_lifted)
     site.revocations.adopt([replace(one, id=uuid4().hex) for one in site.revocations.get(standing)])
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from heartlatch.access.revocations import Kind
 from heartlatch.errors import StoreError
 from heartlatch.store import schema
 from heartlatch.store.chains import BrokenChainError
@@ -19,7 +20,7 @@ SHARED_NOTES = ("calendar", "calibration")
 _NOTE_EVERY_S = 60.0  # how stale the saved time of the last contact may be
 _OLDER = (
     "The site's database was put back from an older dump, and lacks changes that this host has seen. "
-    "Revocations still take effect here, but no other change does. Run `heartlatch site recover` on this host."
+    "Its doors go on from its own copy, but nobody can be changed until you run `heartlatch site recover` here."
 )
 
 
@@ -34,6 +35,7 @@ class Site(Records):
         super().__init__(settings.connect(), identity)
         self.settings, self.local, self._copy_mark = settings, local, copy_mark
         self._turn = threading.Lock()
+        self.own_people.before_change = self.verify
 
     def identify(self) -> None:
         """Make sure that this is the site that was joined. A copy of an empty database would erase everyone."""
@@ -89,8 +91,14 @@ class Site(Records):
         copy_revocations(self, self.local)
         copy_revocations(self.local, self)
         shared = sorted(lockdown.id for lockdown in self.revocations.lockdowns())
-        if shared != (self.local.notes.get("site lockdown") or []):
-            self.local.notes.put("site lockdown", shared)
+        if shared != (noted := self.local.notes.get("site lockdown") or []):
+            over = self.local.revocations.get(sorted({*noted} - {*shared}))
+            with self.local.database.writing(revise=True) as connection:
+                # A migrated host has a stand-in for the site's lockdown, which only the site can lift.
+                self.local.revocations.lift(
+                    connection, (one for one in over if one.kind is Kind.DOOR_LOCKDOWN)
+                )
+                self.local.notes.write(connection, "site lockdown", shared)
 
     def forward(self) -> None:
         """Send the audit records that the site lacks, and any revocation made while it was away."""

@@ -85,6 +85,7 @@ def _create_tables() -> None:
     sealed("traces", *text("id", "source"), *text("person", index=True), serial, key("id"), owner())
     about = sa.Column("person_id", sa.String, index=True), required("lifted", sa.Boolean)
     sealed("revocations", *text("id"), *text("kind", index=True), *about, key("id"))
+    op.create_table("removed", *text("id", "name", "folded"), key("id"))
     op.create_table(
         "audit",
         *text("host", "time", "event_type", "payload"),
@@ -129,8 +130,8 @@ class _Conversion:
         self._history = History([Act(host, event) for host, payload in rows if (event := _event(payload))])
         self._ids: dict[Bearer, str] = {}
         self._present: dict[str, str] = {}  # ids, by name
+        self._mentioned: set[str] = set()  # the ids that some record has
         self._secrets: dict[str, bytes] = {}  # by id
-        self._served: set[str] = set()  # the doors and sensors that have had events
 
     def run(self) -> None:
         """Fill the new tables, and bring the notes up to date."""
@@ -207,7 +208,7 @@ class _Conversion:
                 table, *(one | {"person": person_id, "sealed": vault.seal(label, data)} for one, data in rows)
             )
         if profile["suspended"] and not self._member:
-            self._revoke("suspended", person_id)
+            self._revoke("suspended", person_id, occasion=row.revision)
 
     def _chain(self, host: str) -> None:
         audit, ends = self._tables["old_audit"], self._notes.get(f"chain {host}") or {}
@@ -252,6 +253,7 @@ class _Conversion:
             person_id = known.get(event["id"]) or self._id(
                 self._history.bearer(host, name, event["time"], event["id"])
             )
+            self._mentioned.add(person_id)
             new["person_id" if event["person"] else "claim_id"] = person_id
         if person_id and event.get("event_type") == "admin" and (detail := new.pop("detail", None)):
             if secret := self._secrets.get(person_id):
@@ -260,7 +262,6 @@ class _Conversion:
                 new["sealed_detail"] = base64.b64encode(sealed).decode()
         elif event["reason"] == "export_audit" and '"person":' in (detail := event.get("detail") or ""):
             new["detail"] = json.dumps(json.loads(detail) | {"person": "someone"})
-        self._served |= {f"{part} {event[part]}" for part in ("door", "sensor") if event.get(part)}
         return json.dumps(new), person_id
 
     def _id(self, bearer: Bearer) -> str:
@@ -268,39 +269,47 @@ class _Conversion:
 
     def _departures(self) -> None:
         """Note who is gone, and which names were given up."""
-        revoked = set()
+        revoked, kept = set(), {}
+        erased = {fold(name) for one in self._history.bearers if one.erased for name in one.names}
         for one in self._history.bearers:
             person_id = self._id(one)
+            if one.restored and not (one.present_name or one.events or person_id in self._mentioned):
+                continue  # that restore left nobody with this name
             if not one.present_name:
                 revoked.add(("erased" if one.erased else "removed", person_id, ""))
+                if erased.isdisjoint(map(fold, one.names)) and "pulled" not in self._notes:
+                    kept[person_id] = {"id": person_id, "name": one.names[-1], "folded": fold(one.names[-1])}
             former = {fold(name) for name in one.names} - {fold(one.present_name or "")}
             revoked |= {("name", person_id, _hash(name)) for name in former}
         for revocation in revoked:
             self._revoke(*revocation)
+        self._insert("removed", *kept.values())
 
     def _other_notes(self) -> None:
         notes = self._notes
-        for door in {
-            *(notes.pop("lockdowns", None) or ()),
-            *(shared := notes.pop("site lockdowns", None) or ()),
-        }:
-            owner = notes["site"]["identity"] if self._member else notes["identity"]
-            revocation = self._revoke("lockdown" if door == "*" else "door_lockdown", None, door, owner)
-            if door in shared:
-                notes["site lockdown"] = [revocation]
+        # In a site a host's own lockdown stays its own, and its copy of the site's may be out of date.
+        occasion = str(self._connection.scalar(sa.select(self._tables["head"].c.revision)))
+        for door in notes.pop("lockdowns", None) or ():
+            self._revoke(
+                "lockdown" if door == "*" and not self._member else "door_lockdown", None, door, occasion
+            )
+        if notes.pop("site lockdowns", None):
+            kind = "door_lockdown" if self._member else "lockdown"
+            notes["site lockdown"] = [self._revoke(kind, None, "*", f"site {occasion}")]
         lockouts = {}
         for subject, failures in (notes.get("lockouts") or {}).items():
             kind, name = subject.split("/", 1)
             if key := name if kind == "door" else self._present.get(name):
                 lockouts[f"{kind}/{key}"] = failures
         notes["lockouts"] = lockouts
-        notes["hosts"] = {name: {"has": parts} for name, parts in (notes.get("hosts") or {}).items()}
+        notes["claims"] = {name: {"has": parts} for name, parts in (notes.pop("hosts", None) or {}).items()}
+        notes["just migrated"] = bool(self._present) and not self._member
         if self._member:  # so that its doors work even if the site is away when the daemon starts
-            notes["claim"] = {"has": sorted(self._served)}
+            notes["claim"] = {"inherited": True}
 
-    def _revoke(self, kind: str, person_id: str | None, value: str = "", owner: str = "") -> str:
+    def _revoke(self, kind: str, person_id: str | None, value: str = "", occasion: str = "") -> str:
         keys = {
-            "id": _hash(f"{kind} {person_id} {value} {owner}"),
+            "id": _hash(f"{kind} {person_id} {value} {occasion}"),
             "kind": kind,
             "person_id": person_id,
             "lifted": False,
