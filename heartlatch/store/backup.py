@@ -19,6 +19,7 @@ from heartlatch.store.folder import DATABASE_FILE, KEY_FILE, daemon_lock, folder
 from heartlatch.store.ledger import Ledger
 from heartlatch.store.mirror import copy_people, copy_trail, differences
 from heartlatch.store.records import Records, found
+from heartlatch.store.revocations import news
 from heartlatch.store.rollback import changed_before_upgrade
 from heartlatch.store.site.joining import refuse_clashes
 from heartlatch.store.vault import Vault
@@ -221,10 +222,10 @@ def _prepare_whole(backup: Records, state: Path, actor: str, choose: Choose) -> 
     restored, readmitted = _ask(choose, then, {} if backup.notes.get("site") else losses)
     lifted = {one.id for one in later if one.person_id in readmitted and defies(then[one.person_id], one)}
     backup.revocations.adopt([replace(one, lifted=one.lifted or one.id in lifted) for one in later])
-    with (
-        suppress(StoreError),
-        TemporaryDirectory(dir=state) as folder,
-    ):  # opening the original could change it
+    known = ledger.exists
+    ledger.add(backup.revocations.get(news(backup.revocations.marks(), ledger.lines().keys())))
+    # The damaged store is read from a copy, because opening the original could change it.
+    with suppress(StoreError), TemporaryDirectory(dir=state) as folder:
         for file in state.glob(f"{DATABASE_FILE}*"):
             shutil.copy(file, folder)
         with opened(Path(folder) / DATABASE_FILE, backup.database.vault) as damaged:
@@ -235,7 +236,7 @@ def _prepare_whole(backup: Records, state: Path, actor: str, choose: Choose) -> 
     acts = [admin_act("readmit", actor, person=then[id_].person) for id_ in readmitted]
     reborn.audit.record(acts, {"published": None, "pulled": None, "just migrated": None})
     restored.summary = "Restored the whole store."
-    if not ledger.exists:
+    if not known:
         restored.summary += " No ledger was found here, so repeat every revocation made since the backup."
     return restored
 

@@ -116,13 +116,15 @@ def test_a_backup_opens_whole_and_undoes_nothing_that_was_revoked_before_the_upg
 @pytest.mark.parametrize("how", ["restored", "copied"])
 def test_an_older_copy_in_the_first_format_undoes_nothing(old, how):
     Store.open(state := old / "alone").__exit__()
-    (state / "store.db").write_bytes(b"ruined" if how == "restored" else (old / "backup.db").read_bytes())
+    cut_short = (state / "store.db").read_bytes()[:99_000]
+    (state / "store.db").write_bytes(cut_short if how == "restored" else (old / "backup.db").read_bytes())
     if how == "restored":
         kept_out = restore(state, old / "backup.db", None, "test", lambda _: set()).kept_out
         assert kept_out == {"Quentin Leaver": "erased", "bob": "suspended", "dora": "suspended"}
     with Store.open(state) as store:
         suspended = {one.person.name: one.person.suspended for one in store.people.search()}
     assert suspended == {"John Smith": False, "alice": False, "bob": True, "dora": True, "john smith": False}
+    assert len(list(state.glob("damaged-*"))) == (how == "restored")
 
 
 @pytest.mark.parametrize(
