@@ -17,9 +17,12 @@ from heartlatch.errors import AnotherHeartError, EnrolmentError, HeartlatchError
 from heartlatch.models.choice import DEFAULT_MATCHER
 
 if TYPE_CHECKING:
+    from heartlatch.drivers.recordings import Recording
     from heartlatch.store import Store
     from heartlatch.store.allow_lists import Approval
     from heartlatch.store.people import Enrolled
+
+    Source = str | Path | Recording
 
 
 def enroll(
@@ -30,7 +33,12 @@ def enroll(
     sensor: Annotated[
         str | None, typer.Option(metavar="ID", help="Record live, through the running daemon.")
     ] = None,
-    seconds: Annotated[float, typer.Option(min=15, max=300, help="How long to record live.")] = 50,
+    synthetic: Annotated[
+        int | None, typer.Option(metavar="SEED", min=0, help="Enrol this synthetic person, for a test door.")
+    ] = None,
+    seconds: Annotated[
+        float, typer.Option(min=15, max=300, help="How long to record, live or synthetic.")
+    ] = 50,
     folder: Annotated[
         Path | None, typer.Option("--from", metavar="DIR", help="Enrol one person for each subfolder.")
     ] = None,
@@ -49,8 +57,11 @@ def enroll(
     as_json: options.Json = False,
 ) -> None:
     """Enrol a person, or add an enrolment to one. 15 s of signal is enough; 50 s is advised."""
-    if [bool(recordings), bool(sensor), bool(folder)].count(True) != 1 or (name is None) != bool(folder):
-        raise typer.BadParameter("give NAME RECORDING..., or NAME --sensor ID, or --from DIR")
+    sources = [bool(recordings), bool(sensor), synthetic is not None, bool(folder)]
+    if sources.count(True) != 1 or (name is None) != bool(folder):
+        raise typer.BadParameter(
+            "give NAME RECORDING..., NAME --sensor ID, NAME --synthetic SEED, or --from DIR"
+        )
     if folder and badge:
         raise typer.BadParameter("a badge belongs to one person", param_hint="--badge")
     profile = {
@@ -70,9 +81,13 @@ def enroll(
     else:
         from heartlatch.drivers.recordings import folders_of_people
 
-        people: Mapping[str, Sequence[str | Path]] = (
+        people: Mapping[str, Sequence[Source]] = (
             folders_of_people(folder) if folder else {name or "": recordings or []}
         )
+        if synthetic is not None:
+            from heartlatch.simulator import SyntheticPerson
+
+            people = {name or "": [SyntheticPerson(synthetic).record(seconds)]}
         if not people:
             raise EnrolmentError(
                 f"{folder} has no subfolders. Put each person's recordings in one, named after them."
@@ -92,7 +107,7 @@ def enroll(
 
 def _from_files(
     store: "Store",
-    people: Mapping[str, Sequence[str | Path]],
+    people: Mapping[str, Sequence["Source"]],
     profile: Mapping[str, object],
     rate: float | None,
     channel: str | None,
@@ -106,9 +121,9 @@ def _from_files(
     from heartlatch.drivers.recordings import read
     from heartlatch.store.roster import Roster
 
-    def enrol(name: str, paths: Sequence[str | Path]) -> "Enrolled":
+    def enrol(name: str, paths: Sequence["Source"]) -> "Enrolled":
         person = Person.parse({"name": name, **profile})
-        recordings = (read(path, rate, channel) for path in paths)
+        recordings = (read(one, rate, channel) if isinstance(one, str | Path) else one for one in paths)
         sittings = [track_recording(recording.samples, recording.rate) for recording in recordings]
         save = partial(
             store.people.enrol, person, enrol_on(sittings, "file"), user_name(), replace=replace, force=force

@@ -17,18 +17,27 @@ def init(
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: `state`, beside the file.")
     ] = None,
+    simulated: Annotated[
+        bool, typer.Option("--simulated", help="Write a test door that needs no hardware and no broker.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a commented configuration to start from."""
     folder = json.dumps(str(state.absolute()) if state else "state", ensure_ascii=False)
-    text = files(__package__).joinpath("starter.toml").read_text().replace('"state"', folder, 1)
+    starter = "starter-simulated.toml" if simulated else "starter.toml"
+    text = files(__package__).joinpath(starter).read_text().replace('"state"', folder, 1)
     config.parent.mkdir(parents=True, exist_ok=True)
     try:
         with config.open("x") as file:
             file.write(text)
     except FileExistsError as error:
         raise ConfigError(f"{config} already exists. Edit it, or name another file with --config.") from error
-    advice = f"Wrote {config}. Set your sensor's port and rate in it, then: heartlatch run --config {config}"
+    first = (
+        "Enrol someone with `heartlatch enroll NAME --synthetic SEED`"
+        if simulated
+        else "Set your sensor's port and rate in it"
+    )
+    advice = f"Wrote {config}. {first}, then: heartlatch run --config {config}"
     result({"config": str(config)}, advice, as_json=as_json)
 
 
