@@ -29,9 +29,9 @@ def deid_study(
     require_reports()
     from heartlatch.evaluation.folds import Folds
     from heartlatch.evaluation.workers import Workers
-    from heartlatch.privacy.study import report
-    from heartlatch.privacy.study.alexnet import AlexNet
-    from heartlatch.privacy.study.whole import conduct
+    from heartlatch.studies.deid import report
+    from heartlatch.studies.deid.alexnet import AlexNet
+    from heartlatch.studies.deid.whole import conduct
 
     try:
         network = AlexNet.load(alexnet)

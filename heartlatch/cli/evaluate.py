@@ -14,7 +14,7 @@ from heartlatch.cli.output import remark, result, table, tracked
 from heartlatch.errors import HeartlatchError
 
 if TYPE_CHECKING:
-    from heartlatch.evaluation.findings import Outcome
+    from heartlatch.studies.matching.comparison import ComparedOutcome
 
 
 def evaluate(
@@ -38,21 +38,21 @@ def evaluate(
     """Measure error rates on recordings, through the same path as a door."""
     from heartlatch.evaluation.folds import Folds
     from heartlatch.evaluation.protocols import protocols_in
-    from heartlatch.evaluation.study import Study
     from heartlatch.evaluation.workers import Workers
+    from heartlatch.studies.matching.comparison import Comparison
 
     protocols = protocols_in(folder, rate, channel)
-    study = Study(Workers(jobs, tracked), Folds.load(models) if models else None)
+    comparison = Comparison(Workers(jobs, tracked), Folds.load(models) if models else None)
     out.mkdir(parents=True, exist_ok=True)
     outcomes = []
     for protocol in protocols:
         remark(f"Measuring: {protocol.title} ({len(protocol.people)} people)")
-        outcomes.append(study.measure(protocol))
+        outcomes.append(comparison.measure(protocol))
         _show(outcomes[-1], as_json=as_json)
     _write(outcomes, out)
 
 
-def _payload(outcome: "Outcome") -> dict[str, Any]:
+def _payload(outcome: "ComparedOutcome") -> dict[str, Any]:
     from heartlatch.evaluation.targets import rows
 
     targets = {
@@ -63,7 +63,7 @@ def _payload(outcome: "Outcome") -> dict[str, Any]:
     return asdict(outcome) | {"targets": targets}
 
 
-def _show(outcome: "Outcome", *, as_json: bool) -> None:
+def _show(outcome: "ComparedOutcome", *, as_json: bool) -> None:
     from heartlatch.evaluation.findings import OURS
     from heartlatch.evaluation.targets import rows
 
@@ -87,7 +87,7 @@ def _show(outcome: "Outcome", *, as_json: bool) -> None:
     table(lines, [column for column in lines[0] if any(line[column] for line in lines)], as_json=False)
 
 
-def _write(outcomes: Sequence["Outcome"], out: Path) -> None:
+def _write(outcomes: Sequence["ComparedOutcome"], out: Path) -> None:
     results, report = out / "results.json", out / "report.html"
     results.write_text(json.dumps({"protocols": list(map(_payload, outcomes))}) + "\n")
     remark(f"Wrote {results}")
@@ -96,7 +96,7 @@ def _write(outcomes: Sequence["Outcome"], out: Path) -> None:
     except HeartlatchError as error:
         remark(f"warning: no HTML report. {error}")
     else:
-        from heartlatch.evaluation.report import render
+        from heartlatch.studies.matching.report import render
 
         report.write_text(render(outcomes), "utf-8", "replace")
         remark(f"Wrote {report}")

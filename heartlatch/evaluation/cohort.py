@@ -142,3 +142,9 @@ class Cohort:
 def attempts_of(trials: Sequence[Trial], description: str, workers: Workers) -> list[Attempt]:
     """Every attempt of these trials."""
     return [attempt for attempts in workers.map(description, Trial.attempts, trials) for attempt in attempts]
+
+
+def scores_of(cohorts: Sequence[Cohort], workers: Workers) -> list[Scored]:
+    """Score every probe against everyone in its cohort."""
+    trials = [cohort.trial(cohort.names, cohort.names) for cohort in cohorts]
+    return [probe for probes in workers.map("scores", Trial.scores, trials) for probe in probes]

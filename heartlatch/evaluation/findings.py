@@ -1,6 +1,6 @@
 """What an evaluation finds. `dataclasses.asdict` makes these the JSON."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from heartlatch.evaluation.metrics import Estimate
 
@@ -51,50 +51,7 @@ class Findings:
     confusion: dict[str, dict[str, int]] | None = None  # the paper's samples, by truth and then by answer
 
 
-@dataclass(frozen=True, slots=True)
-class SweepPoint:
-    """The published method with one UCL for everyone."""
-
-    ucl: float
-    accuracy: float | None
-    accepted: float
-    op: float
-    confusion: dict[str, dict[str, int]]
-
-
-@dataclass(frozen=True, slots=True)
-class Regression:
-    """A row of the paper's Table I."""
-
-    model: str
-    rmse_mv: float
-    mae_mv: float
-    training_s: float
-
-
-@dataclass(frozen=True, slots=True)
-class Information:
-    """Mutual information, in bits."""
-
-    inputs: dict[str, float]  # of each input of the regression with the amplitude, the best first
-    slots: list[float]  # of each slot's amplitude with who the person is
-    mean_beat: list[float]
-
-
-@dataclass(frozen=True, slots=True)
-class PaperExperiments:
-    """The paper's experiments on its own method."""
-
-    enrolled: int
-    unknown: int
-    draws: int
-    sweep: list[SweepPoint]
-    best: SweepPoint
-    regressions: list[Regression]
-    information: Information
-
-
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Outcome:
     """Every method on one protocol."""
 
@@ -108,5 +65,4 @@ class Outcome:
     notes: list[str]
     not_enrolled: dict[str, str]  # and why
     unreadable: list[str]
-    methods: dict[str, Findings] = field(default_factory=dict)
-    paper: PaperExperiments | None = None
+    methods: dict[str, Findings]

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pytest
 
 from heartlatch.access.playback import TrackedRecording
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.ecg.tracker import Beat, Contact, Release
-from heartlatch.evaluation import paper
-from heartlatch.evaluation.cohort import Attempt, Cohort
+from heartlatch.evaluation.cohort import Cohort
 from heartlatch.evaluation.doors import assess_doors
 from heartlatch.evaluation.findings import Mistake
 from heartlatch.evaluation.workers import Workers
@@ -62,26 +60,3 @@ def test_both_doors_count_every_attempt():
     }
     assert (doors.admitted_after, doors.refusals) == ([2, 3, 4], {"poor_signal": 1, "not_enrolled": 1})
     assert set(doors.mistakes) == {Mistake("a", "twin", 1), Mistake("twin", "a", 1)}
-
-
-def test_the_papers_table_iii_gives_its_overall_performance():
-    def samples(count, member, reason, granted_as=None):
-        return [Attempt("p", None, member, reason, granted_as, compared=True)] * count
-
-    known = samples(79, True, "match", "p") + samples(1, True, "no_match") + samples(8, True, "poor_signal")
-    attempts = known + samples(3, False, "match", "q") + samples(9, False, "no_match")
-    assert counts(paper.paper_figures(attempts)) == {
-        "op": (88, 100),
-        "accepted": (92, 100),
-        "accuracy": (88, 92),
-        "unknown_admitted": (3, 12),
-    }
-    assert paper.confusion(attempts) == {
-        "known": {"right_name": 79, "wrong_name": 0, "unknown": 1, "rejected": 8},
-        "unknown": {"right_name": 0, "wrong_name": 3, "unknown": 9, "rejected": 0},
-    }
-
-
-@pytest.mark.parametrize(("people", "split"), [(77, (60, 10)), (70, (60, 10)), (35, (30, 5)), (2, (1, 1))])
-def test_the_check_keeps_the_papers_ratio_of_known_to_unknown(people, split):
-    assert paper.split(people) == split

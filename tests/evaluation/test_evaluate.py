@@ -3,11 +3,6 @@ from html.parser import HTMLParser
 
 import pytest
 
-from heartlatch.evaluation import study
-from heartlatch.evaluation.protocols import protocols_in
-from heartlatch.evaluation.regression import bits
-from heartlatch.evaluation.report import render
-from heartlatch.evaluation.workers import Workers
 from tests.rig import cli, lines
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -73,28 +68,3 @@ def test_bad_input_names_its_cause(run, tmp_path):
     }.items():
         done = cli("evaluate", *arguments, cwd=tmp_path)
         assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
-
-
-def test_the_papers_experiments_run_and_the_shipped_model_owns_up_to_public_data(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(study, "find_spec", lambda _: None)
-    (tmp_path / "mitdb").mkdir()
-    for file in (data / "mitdb").glob("10[013].*"):
-        (tmp_path / "mitdb" / file.name).symlink_to(file)
-    outcome = study.Study(Workers(1)).measure(*protocols_in(tmp_path))
-    sweep, best = outcome.paper.sweep, outcome.paper.best
-    assert (
-        sweep[0].op < best.op > sweep[-1].op
-    )  # too tight a limit knows nobody, and too loose a one everybody
-    assert best.op == pytest.approx(best.accepted * best.accuracy)
-    tree, svm = outcome.paper.regressions
-    assert tree.rmse_mv < svm.rmse_mv < 0.5
-    assert next(iter(outcome.paper.information.inputs)) == "slot"
-    assert outcome.may_have_trained_on
-    text = Page(render([outcome])).text
-    for expected in ("Not a claim of accuracy", "biosppy is not installed", "Table III", "Figure 7"):
-        assert expected in text
-
-
-def test_mutual_information_is_in_bits():
-    assert bits([0, 0, 1, 1], [5, 5, 7, 7]) == pytest.approx(1)
-    assert bits([0, 0, 1, 1], [5, 7, 5, 7]) == pytest.approx(0)

@@ -15,8 +15,8 @@ from heartlatch.privacy.findings import Reader
 from heartlatch.privacy.leads import LEADS
 from heartlatch.privacy.model import MODEL, Model
 from heartlatch.privacy.prototypes import Atlas, coarse
-from heartlatch.privacy.study.ptbxl import RATE_HZ, Records
-from heartlatch.privacy.study.selection import Task, select
+from heartlatch.studies.deid.ptbxl import RATE_HZ, Records
+from heartlatch.studies.deid.selection import Task, select
 from training.privacy.network import Lessons, train
 
 SEED = 2022

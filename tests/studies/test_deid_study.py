@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from heartlatch.evaluation.workers import Workers
-from heartlatch.privacy.study import report
-from heartlatch.privacy.study.tradeoff import DEFAULT, RAW
-from heartlatch.privacy.study.whole import conduct
+from heartlatch.studies.deid import report
+from heartlatch.studies.deid.tradeoff import DEFAULT, RAW
+from heartlatch.studies.deid.whole import conduct
 from tests.rig import cli
 
 
@@ -29,11 +29,11 @@ def excerpt(data, tmp_path):
 def test_a_small_study_finds_people_hidden_and_diagnoses_kept(excerpt, monkeypatch):
     for name, smaller in {
         "evaluation.metrics.RESAMPLES": 10,
-        "privacy.study.linking.SPLITS": 1,
-        "privacy.study.selection.LESSONS": 100,
-        "privacy.study.replication.COUNTS": (0, 100),
-        "privacy.study.replication.SELECTORS": ("GNB",),
-        "privacy.study.whole.SETTINGS": [RAW, DEFAULT],
+        "studies.deid.linking.SPLITS": 1,
+        "studies.deid.selection.LESSONS": 100,
+        "studies.deid.replication.COUNTS": (0, 100),
+        "studies.deid.replication.SELECTORS": ("GNB",),
+        "studies.deid.whole.SETTINGS": [RAW, DEFAULT],
     }.items():
         monkeypatch.setattr(f"heartlatch.{name}", smaller)
     results = conduct(excerpt, None, None, Workers(1))

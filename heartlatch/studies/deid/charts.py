@@ -7,9 +7,9 @@ from matplotlib.ticker import NullLocator, ScalarFormatter
 
 from heartlatch.evaluation.page import BLUE, FULL_WIDTH, GREY, OCHRE, RED, STYLE, canvas
 from heartlatch.privacy.choice import DEFAULT_STRENGTH, Method
-from heartlatch.privacy.study.published import PUBLISHED
-from heartlatch.privacy.study.replication import CUT_OFFS_HZ, Results
-from heartlatch.privacy.study.tradeoff import LIMITS
+from heartlatch.studies.deid.published import PUBLISHED
+from heartlatch.studies.deid.replication import CUT_OFFS_HZ, Results
+from heartlatch.studies.deid.tradeoff import LIMITS
 
 _COLOURS = (RED, BLUE, "#6fb0dd", OCHRE, "#3f8f5f", "#7b5ea7", GREY)
 _PANELS = (

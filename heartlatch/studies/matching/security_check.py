@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from heartlatch.evaluation.cohort import Attempt, Cohort, Trial, attempts_of
 from heartlatch.evaluation.doors import false_accepts, share_of
-from heartlatch.evaluation.findings import Figures, SweepPoint
+from heartlatch.evaluation.findings import Figures, Findings
 from heartlatch.evaluation.protocols import PAPER_PROBE_STARTS_S
 from heartlatch.evaluation.workers import Workers
 from heartlatch.models.rrif import RrifMatcher
@@ -20,13 +20,31 @@ UCLS = tuple(np.geomspace(0.005, 1, 24).round(4).tolist())  # of a beat's power,
 ANSWERS = ("right_name", "wrong_name", "unknown", "rejected")
 
 
+@dataclass(frozen=True, slots=True)
+class SweepPoint:
+    """The published method with one UCL for everyone."""
+
+    ucl: float
+    accuracy: float | None
+    accepted: float
+    op: float
+    confusion: dict[str, dict[str, int]]
+
+
 def split(people: int) -> tuple[int, int]:
     """How many are enrolled and how many unknown: the paper's numbers, or its ratio of fewer people."""
     unknown = min(UNKNOWN, max(1, people * UNKNOWN // (ENROLLED + UNKNOWN)))
     return min(ENROLLED, people - unknown), unknown
 
 
-def security_check(cohorts: Sequence[Cohort], workers: Workers) -> list[Attempt]:
+def assess_check(cohorts: Sequence[Cohort], findings: Findings, workers: Workers) -> None:
+    """Add the figures and the confusion matrix of the security check to the findings."""
+    attempts = _attempts(cohorts, workers)
+    findings.figures |= paper_figures(attempts)
+    findings.confusion = confusion(attempts)
+
+
+def _attempts(cohorts: Sequence[Cohort], workers: Workers) -> list[Attempt]:
     """One probe from each of the enrolled and the unknown, for several draws of who is which."""
     return attempts_of([trial for cohort in cohorts for trial in _trials(cohort)], "security check", workers)
 
@@ -56,7 +74,7 @@ def sweep(cohorts: Sequence[Cohort], workers: Workers) -> list[SweepPoint]:
 
 def _sweep_point(setting: tuple[float, Sequence[Cohort]]) -> SweepPoint:
     ucl, cohorts = setting
-    attempts = security_check([replace(cohort, matcher=RrifMatcher(ucl)) for cohort in cohorts], Workers(1))
+    attempts = _attempts([replace(cohort, matcher=RrifMatcher(ucl)) for cohort in cohorts], Workers(1))
     accepted, right = sum(map(_is_accepted, attempts)), sum(map(_is_right, attempts))
     accuracy = right / accepted if accepted else None
     return SweepPoint(ucl, accuracy, accepted / len(attempts), right / len(attempts), confusion(attempts))

@@ -15,8 +15,8 @@ from heartlatch.evaluation.cohort import Attempt, Cohort
 from heartlatch.evaluation.doors import badge_trials, false_accepts, share_of
 from heartlatch.evaluation.metrics import Estimate, Numbers, estimate
 from heartlatch.evaluation.scoring import rank_1
-from heartlatch.privacy.study.judges import RHYTHM
-from heartlatch.privacy.study.ptbxl import Mask
+from heartlatch.studies.deid.judges import RHYTHM
+from heartlatch.studies.deid.ptbxl import Mask
 
 SPLITS = 10  # of the people into two halves
 COMPONENTS = (0, 2, 8, 32)  # of the shape, beside the rhythm: the attacker keeps whichever works best

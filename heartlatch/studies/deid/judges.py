@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from heartlatch.ecg.peaks import find_peaks
 from heartlatch.evaluation.metrics import Numbers
 from heartlatch.privacy.beats import Waves
-from heartlatch.privacy.study.ptbxl import Mask
+from heartlatch.studies.deid.ptbxl import Mask
 
 RHYTHM = slice(-4, None)  # of a description
 

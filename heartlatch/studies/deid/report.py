@@ -5,9 +5,9 @@ from pathlib import Path
 from heartlatch.evaluation.page import fill, inline_svg
 from heartlatch.evaluation.targets import Measure
 from heartlatch.privacy import thesis
-from heartlatch.privacy.study import charts
-from heartlatch.privacy.study.published import PUBLISHED
-from heartlatch.privacy.study.replication import GAIN_COUNT, Results
+from heartlatch.studies.deid import charts
+from heartlatch.studies.deid.published import PUBLISHED
+from heartlatch.studies.deid.replication import GAIN_COUNT, Results
 
 
 def write(results: Results, folder: Path) -> None:
@@ -15,7 +15,7 @@ def write(results: Results, folder: Path) -> None:
     figures = charts.draw(results)
     figures["curve"].savefig(folder / "curve.png", dpi=110)
     page = fill(
-        "privacy/study/report.html",
+        "studies/deid/report.html",
         **results,
         charts={name: inline_svg(figure) for name, figure in figures.items()},
         published=PUBLISHED,

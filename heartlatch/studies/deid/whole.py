@@ -9,10 +9,10 @@ from heartlatch.evaluation.folds import Folds
 from heartlatch.evaluation.protocols import HEARTPRINT_2, protocols_in
 from heartlatch.evaluation.workers import Workers
 from heartlatch.privacy.leads import LEADS
-from heartlatch.privacy.study.alexnet import AlexNet
-from heartlatch.privacy.study.ptbxl import Records
-from heartlatch.privacy.study.replication import Results, replicate
-from heartlatch.privacy.study.tradeoff import DEFAULT, LIMITS, RAW, SETTINGS, Patients, Setting, Visitors
+from heartlatch.studies.deid.alexnet import AlexNet
+from heartlatch.studies.deid.ptbxl import Records
+from heartlatch.studies.deid.replication import Results, replicate
+from heartlatch.studies.deid.tradeoff import DEFAULT, LIMITS, RAW, SETTINGS, Patients, Setting, Visitors
 
 Sources = Mapping[str, Patients | Visitors]
 

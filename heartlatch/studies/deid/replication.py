@@ -12,10 +12,10 @@ from heartlatch.privacy import thesis
 from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.findings import SUPERCLASSES
 from heartlatch.privacy.methods import SINUSOIDS_HZ
-from heartlatch.privacy.study.alexnet import AlexNet
-from heartlatch.privacy.study.gain import Fall, Gain
-from heartlatch.privacy.study.ptbxl import RATE_HZ, Mask, Records
-from heartlatch.privacy.study.selection import CLASSIFIERS, Task, select
+from heartlatch.studies.deid.alexnet import AlexNet
+from heartlatch.studies.deid.gain import Fall, Gain
+from heartlatch.studies.deid.ptbxl import RATE_HZ, Mask, Records
+from heartlatch.studies.deid.selection import CLASSIFIERS, Task, select
 
 COUNTS = (0, 1, 3, 10, 30, 100, 1000, 10_000)  # of sinusoids
 GAIN_COUNT = 100  # what `deid` adds at its default strength

@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from heartlatch.evaluation.metrics import Numbers
-from heartlatch.privacy.study.ptbxl import Mask
+from heartlatch.studies.deid.ptbxl import Mask
 
 Classes = NDArray[np.intp]
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heartlatch.evaluation.metrics import Estimate, estimate
-from heartlatch.privacy.study.ptbxl import Mask
-from heartlatch.privacy.study.selection import Task
+from heartlatch.studies.deid.ptbxl import Mask
+from heartlatch.studies.deid.selection import Task
 
 
 @dataclass(frozen=True, slots=True)

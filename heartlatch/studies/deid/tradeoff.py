@@ -19,9 +19,9 @@ from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.choice import DEFAULT_STRENGTH, Method
 from heartlatch.privacy.ecg import Ecg
 from heartlatch.privacy.methods import USUAL_SWING_MV, alter
-from heartlatch.privacy.study.judges import RHYTHM, Judge, describe
-from heartlatch.privacy.study.linking import Doors, retrained
-from heartlatch.privacy.study.ptbxl import RATE_HZ, TEST_FOLDS, Mask, Records
+from heartlatch.studies.deid.judges import RHYTHM, Judge, describe
+from heartlatch.studies.deid.linking import Doors, retrained
+from heartlatch.studies.deid.ptbxl import RATE_HZ, TEST_FOLDS, Mask, Records
 
 Figures = dict[str, Estimate | None]
 Statistic = Callable[[Numbers], float]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -15,7 +16,6 @@ from sklearn.svm import SVR
 from heartlatch.access.playback import track_recording
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import RecordingError
-from heartlatch.evaluation.findings import Information, Regression
 from heartlatch.evaluation.metrics import Numbers
 from heartlatch.evaluation.protocols import Participant
 from heartlatch.evaluation.workers import Workers
@@ -26,6 +26,25 @@ from heartlatch.models.tree import Tree
 TRAINING_BEATS = 10  # of each person: the SVM's time grows with the square, and took the paper 12 hours
 KERNEL_SCALE = 0.35  # MATLAB's "fine Gaussian"
 BINS = 16  # of equal counts, for the histograms behind mutual information
+
+
+@dataclass(frozen=True, slots=True)
+class Regression:
+    """A row of the paper's Table I."""
+
+    model: str
+    rmse_mv: float
+    mae_mv: float
+    training_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Information:
+    """Mutual information, in bits."""
+
+    inputs: dict[str, float]  # of each input of the regression with the amplitude, the best first
+    slots: list[float]  # of each slot's amplitude with who the person is
+    mean_beat: list[float]
 
 
 def study_regression(people: Sequence[Participant], workers: Workers) -> tuple[list[Regression], Information]:

@@ -1,0 +1,92 @@
+"""Measure one protocol, with our matcher and with the published one on the same people and galleries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from heartlatch.evaluation.cohort import Cohort, Heard, hear_people, scores_of
+from heartlatch.evaluation.doors import assess_doors
+from heartlatch.evaluation.findings import OURS, RRIF, Outcome
+from heartlatch.evaluation.folds import Folds, matchers_for
+from heartlatch.evaluation.protocols import OWN, Participant, Protocol
+from heartlatch.evaluation.scoring import assess_scores
+from heartlatch.evaluation.workers import Workers
+from heartlatch.models.rrif import RrifMatcher
+
+MAY_HAVE_TRAINED_ON = (
+    "The shipped model was trained and calibrated on this public data set, so it may know these very people. "
+    "These figures flatter it and are no claim of accuracy: give --models for people it never saw."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """A protocol's people, enrolled with each method and ready to be probed."""
+
+    protocol: Protocol
+    groups: Sequence[Sequence[Participant]]  # the people who are measured with each model
+    tracked: Sequence[Heard]
+    cohorts: dict[str, list[Cohort]]  # by method, one for each group
+    may_have_trained_on: bool
+
+    @classmethod
+    def prepare(cls, protocol: Protocol, folds: Folds | None, workers: Workers) -> Self:
+        """Enrol everyone with a cross-validation model that never saw them, or else with the shipped model."""
+        matchers, groups = zip(*matchers_for(protocol, folds), strict=True)
+        tracked = hear_people([person for group in groups for person in group], workers)
+        by_name = {person.name: person for person in tracked}
+        galleries = [[by_name[person.name] for person in group] for group in groups]
+        cohorts = {
+            OURS: list(map(Cohort.of, matchers, galleries)),
+            RRIF: [Cohort.of(RrifMatcher(), gallery) for gallery in galleries],
+        }
+        return cls(protocol, groups, tracked, cohorts, not folds and protocol.key != OWN)
+
+    @property
+    def people(self) -> list[Participant]:
+        """Everyone who is measured."""
+        return [person for group in self.groups for person in group]
+
+    def outcome(self, workers: Workers, *, doors: bool = True) -> Outcome:
+        """Score every probe with each method, and send it to the default doors unless `doors` is false."""
+        protocol, people, seen = self.protocol, self.people, self.may_have_trained_on
+        enrolled = {person.name for person in self.tracked if person.enrolments}
+        methods = {}
+        for method, cohorts in self.cohorts.items():
+            found = assess_scores(scores_of(cohorts, workers), [person.name for person in people], enrolled)
+            if doors:
+                figures, found.doors = assess_doors(cohorts, protocol.doubles, workers)
+                found.figures |= figures
+            methods[method] = found
+        return Outcome(
+            protocol=protocol.key,
+            title=protocol.title,
+            method=protocol.method,
+            people=len(people),
+            probes=sum(len(person.probes) for person in people),
+            galleries=list(map(len, self.groups)),
+            may_have_trained_on=seen,
+            notes=([MAY_HAVE_TRAINED_ON] if seen else []) + _notes(protocol, people),
+            not_enrolled={
+                one.name: one.refusal for one in self.tracked if one.refusal and not one.enrolments
+            },
+            unreadable=[error for person in self.tracked for error in person.unreadable],
+            methods=methods,
+        )
+
+
+def _notes(protocol: Protocol, measured: Sequence[Participant]) -> list[str]:
+    """What a reader must know about who and what was counted."""
+    notes = []
+    if left_out := len(protocol.people) - len(measured):
+        notes.append(f"People left out because no model lists them as unseen: {left_out}.")
+    if copies := sum(person.copies for person in measured):
+        owners = ", ".join(person.name for person in measured if person.copies)
+        notes.append(f"Probes left out because they are copies of the files that enrol: {copies} ({owners}).")
+    if protocol.doubles:
+        pairs = ", ".join(map("/".join, protocol.doubles))
+        notes.append(
+            f"The doubtful pairs {pairs} match as closely as one person does. "
+            "They count as different people, except in the one figure that says otherwise."
+        )
+    return notes
