@@ -11,8 +11,8 @@ from heartlatch.cli.measuring import Jobs
 from heartlatch.cli.output import remark, table, tracked
 
 if TYPE_CHECKING:
-    from heartlatch.evaluation.workers import Workers
     from heartlatch.models.enrolment import Enrolment
+    from heartlatch.workers import Workers
 
 
 def calibrate(
@@ -32,8 +32,8 @@ def calibrate(
     """Refit the thresholds on this site's own people and sensor. Running doors take them up at once."""
     from heartlatch.actors import user_name
     from heartlatch.evaluation.thresholds import changes, refit
-    from heartlatch.evaluation.workers import Workers
     from heartlatch.store.calibration import store_calibration, stored_calibration
+    from heartlatch.workers import Workers
 
     if reset and folder:
         raise typer.BadParameter("give a folder or --reset, not both")

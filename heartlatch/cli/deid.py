@@ -1,14 +1,18 @@
 """`heartlatch deid`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from heartlatch.cli import options
+from heartlatch.cli.batch import each
 from heartlatch.cli.output import remark, result
-from heartlatch.errors import HeartlatchError
+from heartlatch.errors import HeartlatchError, RecordingError
 from heartlatch.privacy.choice import DEFAULT_STRENGTH, Method
+
+if TYPE_CHECKING:
+    from heartlatch.drivers.recordings import Recording
 
 
 def deid(
@@ -31,9 +35,9 @@ def deid(
 
     This lowers the risk of being recognised; it is not anonymity. The output is not for treating a patient.
     """
-    from heartlatch.cli.deid_batch import Order
-    from heartlatch.drivers.recordings import vacant_record
-    from heartlatch.privacy.methods import random_name
+    from heartlatch.drivers.recordings import vacant_record, write_wfdb
+    from heartlatch.privacy.methods import deidentify, random_name
+    from heartlatch.workers import Workers
 
     if not 0 <= strength <= 1:
         raise typer.BadParameter("give a number from 0 to 1", param_hint="--strength")
@@ -45,5 +49,27 @@ def deid(
     if method is not Method.PROTOTYPES:
         remark(f"warning: {method} keeps much of the original signal. Its owner may still be recognised.")
 
-    for path, saved in Order(out, method, strength, rate, channel).save_all(recordings, jobs):
-        result({"recording": path, "output": str(saved)}, f"{path}: saved as {saved}", as_json=as_json)
+    def save(path: str) -> Path:
+        leads = _ecg_leads(path, rate, channel)
+        try:
+            return write_wfdb(out / random_name(), deidentify(leads, method, strength))
+        except RecordingError as error:
+            raise RecordingError(f"{path}: {error}") from error
+
+    with Workers(jobs).start(save, recordings, interruptible=False) as outputs:
+        for path, saved in each(recordings, lambda _: next(outputs)):
+            result({"recording": path, "output": str(saved)}, f"{path}: saved as {saved}", as_json=as_json)
+
+
+def _ecg_leads(path: str, rate: float | None, channel: str | None) -> list["Recording"]:
+    """Read the chosen channel, or else every channel that is an ECG."""
+    from heartlatch.drivers.recordings import read, read_leads
+    from heartlatch.privacy.leads import is_ecg
+
+    if channel is not None:
+        return [read(path, rate, channel)]
+    channels = read_leads(path, rate)
+    leads = [one for one in channels if is_ecg(one.lead) or len(channels) == 1] or [read(path, rate)]
+    if len(leads) < len(channels):
+        remark(f"note: {path}: left out {len(channels) - len(leads)} channel(s) not named as an ECG.")
+    return leads

@@ -28,10 +28,10 @@ def deid_study(
     """Measure what each way of de-identifying hides and keeps."""
     require_reports()
     from heartlatch.evaluation.folds import Folds
-    from heartlatch.evaluation.workers import Workers
     from heartlatch.studies.deid import report
     from heartlatch.studies.deid.alexnet import AlexNet
     from heartlatch.studies.deid.whole import conduct
+    from heartlatch.workers import Workers
 
     try:
         network = AlexNet.load(alexnet)

@@ -38,8 +38,8 @@ def evaluate(
     """Measure error rates on recordings, through the same path as a door."""
     from heartlatch.evaluation.folds import Folds
     from heartlatch.evaluation.protocols import protocols_in
-    from heartlatch.evaluation.workers import Workers
     from heartlatch.studies.matching.comparison import Comparison
+    from heartlatch.workers import Workers
 
     protocols = protocols_in(folder, rate, channel)
     comparison = Comparison(Workers(jobs, tracked), Folds.load(models) if models else None)

@@ -8,9 +8,9 @@ from heartlatch.access.playback import TrackedRecording, enrol_on, track_recordi
 from heartlatch.errors import EnrolmentError, RecordingError
 from heartlatch.evaluation.protocols import Excerpt, Participant
 from heartlatch.evaluation.scoring import Scored
-from heartlatch.evaluation.workers import Workers
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.matcher import Gallery, Matcher, Question, Template
+from heartlatch.workers import Workers
 
 NOT_ENROLLED = "not_enrolled"
 

@@ -9,7 +9,7 @@ from heartlatch.access.attempts import LIMIT_S
 from heartlatch.evaluation.cohort import Attempt, Cohort, Trial, attempts_of
 from heartlatch.evaluation.findings import Doors, Figures, Mistake
 from heartlatch.evaluation.metrics import Estimate, median, share
-from heartlatch.evaluation.workers import Workers
+from heartlatch.workers import Workers
 
 STOLEN_BADGES = 60  # each person tries at most so many, which keeps the work linear on a large site
 GALLERY_SIZES = (1, 5, 10, 20, 30, 40, 100, 300, 1000)

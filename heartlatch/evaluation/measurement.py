@@ -10,8 +10,8 @@ from heartlatch.evaluation.findings import OURS, RRIF, Outcome
 from heartlatch.evaluation.folds import Folds, matchers_for
 from heartlatch.evaluation.protocols import OWN, Participant, Protocol
 from heartlatch.evaluation.scoring import assess_scores
-from heartlatch.evaluation.workers import Workers
 from heartlatch.models.rrif import RrifMatcher
+from heartlatch.workers import Workers
 
 MAY_HAVE_TRAINED_ON = (
     "The shipped model was trained and calibrated on this public data set, so it may know these very people. "

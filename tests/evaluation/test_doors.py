@@ -10,8 +10,8 @@ from heartlatch.ecg.tracker import Beat, Contact, Release
 from heartlatch.evaluation.cohort import Cohort
 from heartlatch.evaluation.doors import assess_doors
 from heartlatch.evaluation.findings import Mistake
-from heartlatch.evaluation.workers import Workers
 from heartlatch.models.matcher import Verdict
+from heartlatch.workers import Workers
 
 SILENCE = TrackedRecording([], 15, None)
 

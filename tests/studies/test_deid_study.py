@@ -4,10 +4,10 @@ from dataclasses import asdict
 import pandas as pd
 import pytest
 
-from heartlatch.evaluation.workers import Workers
 from heartlatch.studies.deid import report
 from heartlatch.studies.deid.tradeoff import DEFAULT, RAW
 from heartlatch.studies.deid.whole import conduct
+from heartlatch.workers import Workers
 from tests.rig import cli
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from heartlatch.evaluation.cohort import Attempt
 from heartlatch.evaluation.protocols import protocols_in
-from heartlatch.evaluation.workers import Workers
 from heartlatch.studies.matching import comparison, security_check
 from heartlatch.studies.matching.regression import bits
 from heartlatch.studies.matching.report import render
+from heartlatch.workers import Workers
 
 
 def test_the_papers_table_iii_gives_its_overall_performance():

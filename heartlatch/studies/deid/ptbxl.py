@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from heartlatch.drivers.recordings import read_leads
 from heartlatch.errors import RecordingError
-from heartlatch.evaluation.workers import Track
 from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.findings import FINDINGS, SUPERCLASSES
+from heartlatch.workers import Progress
 
 RATE_HZ = 100.0
 OLD_YEARS = 65  # the thesis's boundary
@@ -35,7 +35,7 @@ class Records:
     repeated: Mask  # whether the patient has other records
 
     @classmethod
-    def load(cls, folder: Path, track: Track) -> Self:
+    def load(cls, folder: Path, progress: Progress) -> Self:
         """Every record whose patient's age is known."""
         try:
             table = pd.read_csv(folder / "ptbxl_database.csv").dropna(subset="age")
@@ -56,7 +56,7 @@ class Records:
             )
         except (OSError, KeyError, ValueError, SyntaxError) as error:
             raise RecordingError(f"{folder} does not hold PTB-XL's two tables: {error}") from error
-        records = track(files, "reading PTB-XL", len(files))
+        records = progress(files, "reading PTB-XL", len(files))
         return cls(np.array([[lead.samples for lead in read_leads(folder / f)] for f in records]), *labels)
 
     def __getitem__(self, chosen: NDArray[Any]) -> Self:

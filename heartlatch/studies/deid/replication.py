@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from heartlatch.evaluation.metrics import Numbers
-from heartlatch.evaluation.workers import Track
 from heartlatch.privacy import thesis
 from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.findings import SUPERCLASSES
@@ -16,6 +15,7 @@ from heartlatch.studies.deid.alexnet import AlexNet
 from heartlatch.studies.deid.gain import Fall, Gain
 from heartlatch.studies.deid.ptbxl import RATE_HZ, Mask, Records
 from heartlatch.studies.deid.selection import CLASSIFIERS, Task, select
+from heartlatch.workers import Progress
 
 COUNTS = (0, 1, 3, 10, 30, 100, 1000, 10_000)  # of sinusoids
 GAIN_COUNT = 100  # what `deid` adds at its default strength
@@ -55,7 +55,7 @@ class Contest:
         return Gain.of(*(Fall.of(*pair, self.records.patient) for pair in pairs))
 
 
-def replicate(records: Records, alexnet: AlexNet | None, track: Track) -> Results:
+def replicate(records: Records, alexnet: AlexNet | None, progress: Progress) -> Results:
     """Every experiment, on the records with one diagnosis. Odd folds teach and even folds test."""
     records = records[records.diagnoses.sum(axis=1) == 1]
     learning, classes = records.fold % 2 == 1, records.diagnoses.argmax(axis=1)
@@ -72,13 +72,13 @@ def replicate(records: Records, alexnet: AlexNet | None, track: Track) -> Result
             for n, name in enumerate(SUPERCLASSES)
         },
         "sinusoids": {
-            method: _sinusoids(Contest(records, sex, diagnosis), hertz, track)
+            method: _sinusoids(Contest(records, sex, diagnosis), hertz, progress)
             for method, hertz in SINUSOIDS_HZ.items()
         },
-        "low_pass": alexnet and _low_pass(Contest(records, age, infarction), alexnet, track),
+        "low_pass": alexnet and _low_pass(Contest(records, age, infarction), alexnet, progress),
         "centroid": _centroid(by_age, rows),
         "selection": {
-            name: _selection(by_age, name, rows) for name in track(SELECTORS, "selection", len(SELECTORS))
+            name: _selection(by_age, name, rows) for name in progress(SELECTORS, "selection", len(SELECTORS))
         },
         "histograms": {
             name: _histogram(values, classes) for name, values in zip(thesis.FEATURES, rows.T, strict=True)
@@ -90,10 +90,10 @@ def _features(signals: Waves | Sequence[Waves]) -> Numbers:
     return np.array([thesis.features(leads[0], RATE_HZ) for leads in signals])
 
 
-def _sinusoids(contest: Contest, hertz: tuple[float, float], track: Track) -> Results:
+def _sinusoids(contest: Contest, hertz: tuple[float, float], progress: Progress) -> Results:
     """The features are lead I's spectrum, in bands of 1 Hz."""
     lead, rng, hits = contest.records.signals[:, 0], np.random.default_rng(0), {}
-    for count in track(COUNTS, "sinusoids", len(COUNTS)):
+    for count in progress(COUNTS, "sinusoids", len(COUNTS)):
         spectra = np.abs(np.fft.rfft(thesis.add_sinusoids(lead, RATE_HZ, count, hertz, rng)))[:, 1:]
         bands = np.log(spectra.reshape(len(lead), round(RATE_HZ / 2), -1).mean(axis=2))
         hits[count] = {name: contest.hits(name, bands) for name in CLASSIFIERS}
@@ -106,9 +106,9 @@ def _sinusoids(contest: Contest, hertz: tuple[float, float], track: Track) -> Re
     }
 
 
-def _low_pass(contest: Contest, alexnet: AlexNet, track: Track) -> Results:
+def _low_pass(contest: Contest, alexnet: AlexNet, progress: Progress) -> Results:
     leads, hits = contest.records.signals[:, :3], {}
-    for hertz in track(CUT_OFFS_HZ, "AlexNet", len(CUT_OFFS_HZ)):
+    for hertz in progress(CUT_OFFS_HZ, "AlexNet", len(CUT_OFFS_HZ)):
         signals = thesis.low_pass(leads, RATE_HZ, hertz) if hertz else leads
         hits[hertz] = Hits(alexnet.hits(contest.private, signals), alexnet.hits(contest.diagnosis, signals))
     return {

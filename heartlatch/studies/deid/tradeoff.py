@@ -14,7 +14,6 @@ from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
 from heartlatch.evaluation.folds import Folds, matchers_for
 from heartlatch.evaluation.metrics import Estimate, Numbers, Tradeoff, estimate
 from heartlatch.evaluation.protocols import Protocol
-from heartlatch.evaluation.workers import Workers
 from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.choice import DEFAULT_STRENGTH, Method
 from heartlatch.privacy.ecg import Ecg
@@ -22,6 +21,7 @@ from heartlatch.privacy.methods import USUAL_SWING_MV, alter
 from heartlatch.studies.deid.judges import RHYTHM, Judge, describe
 from heartlatch.studies.deid.linking import Doors, retrained
 from heartlatch.studies.deid.ptbxl import RATE_HZ, TEST_FOLDS, Mask, Records
+from heartlatch.workers import Workers
 
 Figures = dict[str, Estimate | None]
 Statistic = Callable[[Numbers], float]

@@ -7,12 +7,12 @@ from pathlib import Path
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation.folds import Folds
 from heartlatch.evaluation.protocols import HEARTPRINT_2, protocols_in
-from heartlatch.evaluation.workers import Workers
 from heartlatch.privacy.leads import LEADS
 from heartlatch.studies.deid.alexnet import AlexNet
 from heartlatch.studies.deid.ptbxl import Records
 from heartlatch.studies.deid.replication import Results, replicate
 from heartlatch.studies.deid.tradeoff import DEFAULT, LIMITS, RAW, SETTINGS, Patients, Setting, Visitors
+from heartlatch.workers import Workers
 
 Sources = Mapping[str, Patients | Visitors]
 
@@ -47,7 +47,7 @@ def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: W
         if not (data / name).exists():
             raise RecordingError(f"There is no {data / name}. docs/privacy.md says what the study needs.")
     protocol = next(one for one in protocols_in(data / "heartprint") if one.key == HEARTPRINT_2)
-    visitors, records = Visitors.of(protocol, folds, workers), Records.load(data / "ptbxl", workers.track)
+    visitors, records = Visitors.of(protocol, folds, workers), Records.load(data / "ptbxl", workers.progress)
     sources: Sources = {
         "heartprint": visitors,
         "sensor": Patients.of(records, 1, calibrated=False),
@@ -67,7 +67,7 @@ def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: W
         },
         "targets": [_target(raw, default, *target) for target in TARGETS],
         "settings": settings,
-        "thesis": replicate(records, alexnet, workers.track),
+        "thesis": replicate(records, alexnet, workers.progress),
     }
 
 

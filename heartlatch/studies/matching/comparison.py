@@ -7,10 +7,10 @@ from heartlatch.evaluation.findings import BIOSPPY, RRIF, Outcome
 from heartlatch.evaluation.folds import Folds
 from heartlatch.evaluation.measurement import Measurement
 from heartlatch.evaluation.protocols import PAPER, Protocol
-from heartlatch.evaluation.workers import Workers
 from heartlatch.studies.matching.peer import Peer
 from heartlatch.studies.matching.regression import Information, Regression, study_regression
 from heartlatch.studies.matching.security_check import DRAWS, SweepPoint, assess_check, split, sweep
+from heartlatch.workers import Workers
 
 NO_BIOSPPY = "The BioSPPy baseline was skipped, since biosppy is not installed (it is in the research extra)."
 

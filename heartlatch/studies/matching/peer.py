@@ -11,7 +11,7 @@ from heartlatch.evaluation.findings import Findings
 from heartlatch.evaluation.metrics import Numbers
 from heartlatch.evaluation.protocols import Excerpt, Participant
 from heartlatch.evaluation.scoring import Scored, assess_scores
-from heartlatch.evaluation.workers import Workers
+from heartlatch.workers import Workers
 
 NEIGHBOURS = 3  # BioSPPy's default
 _POINTS = 150  # its 0.6 s template at 250 Hz; other rates are brought to this

@@ -18,10 +18,10 @@ from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation.metrics import Numbers
 from heartlatch.evaluation.protocols import Participant
-from heartlatch.evaluation.workers import Workers
 from heartlatch.models import gate
 from heartlatch.models.enrolment import standardised
 from heartlatch.models.tree import Tree
+from heartlatch.workers import Workers
 
 TRAINING_BEATS = 10  # of each person: the SVM's time grows with the square, and took the paper 12 hours
 KERNEL_SCALE = 0.35  # MATLAB's "fine Gaussian"

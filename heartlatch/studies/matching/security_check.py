@@ -10,8 +10,8 @@ from heartlatch.evaluation.cohort import Attempt, Cohort, Trial, attempts_of
 from heartlatch.evaluation.doors import false_accepts, share_of
 from heartlatch.evaluation.findings import Figures, Findings
 from heartlatch.evaluation.protocols import PAPER_PROBE_STARTS_S
-from heartlatch.evaluation.workers import Workers
 from heartlatch.models.rrif import RrifMatcher
+from heartlatch.workers import Workers
 
 ENROLLED, UNKNOWN = 60, 10
 DRAWS = 12  # the paper drew its people once; more draws leave less to luck
@@ -68,12 +68,10 @@ def confusion(attempts: Sequence[Attempt]) -> dict[str, dict[str, int]]:
 
 def sweep(cohorts: Sequence[Cohort], workers: Workers) -> list[SweepPoint]:
     """Figures 5 to 7: the check again for each UCL. The cohorts must hold the published method's templates."""
-    settings = [(ucl, cohorts) for ucl in UCLS]
-    return workers.map("UCL sweep", _sweep_point, settings)
+    return workers.map("UCL sweep", lambda ucl: _sweep_point(ucl, cohorts), UCLS)
 
 
-def _sweep_point(setting: tuple[float, Sequence[Cohort]]) -> SweepPoint:
-    ucl, cohorts = setting
+def _sweep_point(ucl: float, cohorts: Sequence[Cohort]) -> SweepPoint:
     attempts = _attempts([replace(cohort, matcher=RrifMatcher(ucl)) for cohort in cohorts], Workers(1))
     accepted, right = sum(map(_is_accepted, attempts)), sum(map(_is_right, attempts))
     accuracy = right / accepted if accepted else None
