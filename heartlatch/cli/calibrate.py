@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heartlatch.cli import options
-from heartlatch.cli.measuring import Jobs
+from heartlatch.cli.evaluate import Jobs
 from heartlatch.cli.output import remark, table, tracked
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from heartlatch.cli import options
 from heartlatch.cli.batch import each
 from heartlatch.cli.output import remark, result
 from heartlatch.errors import HeartlatchError, RecordingError
-from heartlatch.privacy.choice import DEFAULT_STRENGTH, Method
+from heartlatch.privacy import DEFAULT_STRENGTH, Method
 
 if TYPE_CHECKING:
     from heartlatch.drivers.recordings import Recording

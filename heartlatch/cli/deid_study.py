@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from heartlatch.cli import options
-from heartlatch.cli.measuring import Jobs, Models, require_reports
+from heartlatch.cli.evaluate import Jobs, Models, require_reports
 from heartlatch.cli.output import remark, table, tracked
 from heartlatch.errors import HeartlatchError
 
@@ -30,7 +30,7 @@ def deid_study(
     from heartlatch.evaluation.folds import Folds
     from heartlatch.studies.deid import report
     from heartlatch.studies.deid.alexnet import AlexNet
-    from heartlatch.studies.deid.whole import conduct
+    from heartlatch.studies.deid.study import conduct
     from heartlatch.workers import Workers
 
     try:

@@ -29,9 +29,11 @@ def demo(
     import asyncio
 
     if console:
-        from heartlatch.demo import open_house
+        from heartlatch.demo import console as with_console
 
-        asyncio.run(open_house.run(port, remark, lambda event: result(event, _told(event), as_json=as_json)))
+        asyncio.run(
+            with_console.run(port, remark, lambda event: result(event, _told(event), as_json=as_json))
+        )
     elif asyncio.run(_tour(data, as_json=as_json)):
         remark("Someone was let in under a name that is not theirs.")
         raise typer.Exit(DENIED)
@@ -43,12 +45,10 @@ def demo(
 
 async def _tour(data: Path | None, *, as_json: bool) -> int:
     """Returns the number of wrong grants."""
-    from heartlatch.demo import tour, visitors
+    from heartlatch.demo import tour
 
     wrong = 0
-    async for visitor, event in tour.perform(
-        visitors.from_ecg_id(data) if data else visitors.synthetic(), remark
-    ):
+    async for visitor, event in tour.perform(tour.from_ecg_id(data) if data else tour.synthetic(), remark):
         result(
             event | {"visitor": visitor.name}, f"  {visitor.name:>10} touches {_told(event)}", as_json=as_json
         )

@@ -9,12 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from heartlatch.cli import options
-from heartlatch.cli.measuring import Jobs, Models, require_reports
 from heartlatch.cli.output import remark, result, table, tracked
 from heartlatch.errors import HeartlatchError
+from heartlatch.extras import require
 
 if TYPE_CHECKING:
     from heartlatch.studies.matching.comparison import ComparedOutcome
+
+Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: one for each core.")]
+Models = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Cross-validation models, to measure public data on unseen people."),
+]
 
 
 def evaluate(
@@ -52,6 +58,12 @@ def evaluate(
     _write(outcomes, out)
 
 
+def require_reports() -> None:
+    """Stop with advice if an HTML report cannot be written."""
+    for module in ("matplotlib", "jinja2"):
+        require("plot", module)
+
+
 def _payload(outcome: "ComparedOutcome") -> dict[str, Any]:
     from heartlatch.evaluation.targets import rows
 
@@ -64,7 +76,7 @@ def _payload(outcome: "ComparedOutcome") -> dict[str, Any]:
 
 
 def _show(outcome: "ComparedOutcome", *, as_json: bool) -> None:
-    from heartlatch.evaluation.findings import OURS
+    from heartlatch.evaluation.outcome import OURS
     from heartlatch.evaluation.targets import rows
 
     for error in outcome.unreadable:

@@ -7,8 +7,8 @@ import numpy as np
 
 from heartlatch.access.attempts import LIMIT_S
 from heartlatch.evaluation.cohort import Attempt, Cohort, Trial, attempts_of
-from heartlatch.evaluation.findings import Doors, Figures, Mistake
 from heartlatch.evaluation.metrics import Estimate, median, share
+from heartlatch.evaluation.outcome import Doors, Figures, Mistake
 from heartlatch.workers import Workers
 
 STOLEN_BADGES = 60  # each person tries at most so many, which keeps the work linear on a large site

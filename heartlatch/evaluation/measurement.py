@@ -6,8 +6,8 @@ from typing import Self
 
 from heartlatch.evaluation.cohort import Cohort, Heard, hear_people, scores_of
 from heartlatch.evaluation.doors import assess_doors
-from heartlatch.evaluation.findings import OURS, RRIF, Outcome
 from heartlatch.evaluation.folds import Folds, matchers_for
+from heartlatch.evaluation.outcome import OURS, RRIF, Outcome
 from heartlatch.evaluation.protocols import OWN, Participant, Protocol
 from heartlatch.evaluation.scoring import assess_scores
 from heartlatch.models.rrif import RrifMatcher

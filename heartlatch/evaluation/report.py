@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from scipy.special import ndtr, ndtri
 
 from heartlatch.access.attempts import LIMIT_S
-from heartlatch.evaluation.findings import BIOSPPY, OURS, RRIF, Doors, Outcome
+from heartlatch.evaluation.outcome import BIOSPPY, OURS, RRIF, Doors, Outcome
 from heartlatch.evaluation.page import (
     BLUE,
     GREY,

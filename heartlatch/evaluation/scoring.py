@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from heartlatch.errors import HeartlatchError
-from heartlatch.evaluation.findings import Findings, Scores
 from heartlatch.evaluation.metrics import Estimate, Numbers, Tradeoff, estimate, share
+from heartlatch.evaluation.outcome import Findings, Scores
 
 _BINS = 50
 

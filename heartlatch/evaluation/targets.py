@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from heartlatch.evaluation.findings import OURS, Figures, Outcome
 from heartlatch.evaluation.metrics import Estimate
+from heartlatch.evaluation.outcome import OURS, Figures, Outcome
 from heartlatch.evaluation.protocols import ECG_ID, HEARTPRINT_2, HEARTPRINT_3R, PAPER
 from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT, VERIFY_FALSE_ACCEPT
 

@@ -1,1 +1,19 @@
-"""Selective de-identification: an ECG's rhythm and findings, drawn with beats that are nobody's."""
+"""De-identification, which keeps the rhythm and findings of an ECG and hides whose it is.
+
+The methods are named here, so that the command line can list them without loading them.
+"""
+
+from enum import StrEnum
+
+DEFAULT_STRENGTH = 0.5
+
+
+class Method(StrEnum):
+    """A way to de-identify. All but the first are the thesis's."""
+
+    PROTOTYPES = "prototypes"
+    SINUSOIDS_10 = "sinusoids-10"
+    SINUSOIDS_20 = "sinusoids-20"
+    LOW_PASS = "low-pass"  # noqa: S105
+    CENTROID = "centroid"
+    SELECTION = "selection"

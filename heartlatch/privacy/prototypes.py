@@ -7,13 +7,13 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from heartlatch.ecg.signal import Samples
-from heartlatch.privacy.beats import Beats, Waves
-from heartlatch.privacy.drawing import draw
-from heartlatch.privacy.ecg import Ecg
+from heartlatch.privacy.beats import TIMES_S, Beats, Waves, between, paced
 from heartlatch.privacy.findings import FINDINGS, Reader
+from heartlatch.privacy.leads import Ecg
 
 MOST_STEPS = 8  # from absent to certain, at strength 0
 NOISE_MV = 0.005  # of a quiet recording; some detectors fail on a perfectly flat line
@@ -21,6 +21,9 @@ PLAUSIBLE_SIZE = (0.2, 4.5)  # times the usual one; beyond it, a header's "mV" i
 DEAD = 0.01  # of the tallest lead's height
 
 _NORMAL = np.array([finding == "NORM" for finding in FINDINGS], float)
+
+
+_FADE = np.interp(TIMES_S, (TIMES_S[0], -0.23, 0.42, TIMES_S[-1]), (0, 1, 1, 0))  # neighbours lie beyond
 
 
 class Caution(NamedTuple):
@@ -55,34 +58,45 @@ def coarse(odds: Samples, strength: float) -> Samples:
     return np.round(expit(odds) * steps) / steps if steps else _NORMAL
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Prototypes:
-    """Replaces every beat by one that is shared. No sample of the input reaches the output."""
+def redraw(ecg: Ecg, reader: Reader, atlas: Atlas, strength: float, rng: np.random.Generator) -> Waves:
+    """The new signals, in mV."""
+    sources = ecg.sources()
+    beats = Beats.of(ecg.signals[list(sources.values())], ecg.rate)
+    odds, leads, caution = _read_findings(reader, ecg, sources, beats)
+    usual = atlas.beat(coarse(odds + caution.doubt * strength * (2 * _NORMAL - 1), strength), leads)
+    times = beats.times + caution.jitter_s * strength * rng.uniform(-1, 1, len(beats.times))
+    drawn, length = [lead or 0 for lead in ecg.leads], ecg.signals.shape[1]
+    signals = _draw(times, beats.ectopic, (usual[drawn], atlas.ectopic[drawn]), ecg.rate, length)
+    signals[ecg.changes == 0] = 0
+    signals += rng.normal(0, NOISE_MV, signals.shape)
+    return signals
 
-    reader: Reader
-    atlas: Atlas
 
-    def __call__(self, ecg: Ecg, strength: float, rng: np.random.Generator) -> Waves:
-        """The new signals, in mV."""
-        sources = ecg.sources()
-        beats = Beats.of(ecg.signals[list(sources.values())], ecg.rate)
-        odds, leads, caution = self._read(ecg, sources, beats)
-        usual = self.atlas.beat(coarse(odds + caution.doubt * strength * (2 * _NORMAL - 1), strength), leads)
-        times = beats.times + caution.jitter_s * strength * rng.uniform(-1, 1, len(beats.times))
-        drawn, length = [lead or 0 for lead in ecg.leads], ecg.signals.shape[1]
-        signals = draw(times, beats.ectopic, (usual[drawn], self.atlas.ectopic[drawn]), ecg.rate, length)
-        signals[ecg.changes == 0] = 0
-        signals += rng.normal(0, NOISE_MV, signals.shape)
-        return signals
+def _read_findings(
+    reader: Reader, ecg: Ecg, sources: Mapping[int, int], beats: Beats
+) -> tuple[Samples, int, Caution]:
+    """The log-odds of the findings, how many leads show them, and how far to trust them."""
+    heights = np.ptp(beats.usual, axis=1)
+    alive = heights >= DEAD * heights.max()
+    leads = list(compress(sources, alive))
+    named = ecg.leads[sources[leads[0]]] is not None
+    size = heights[alive].sum() / reader.spans[leads].sum()
+    calibrated = named and ecg.calibrated and PLAUSIBLE_SIZE[0] < size < PLAUSIBLE_SIZE[1]
+    beat = beats.usual[alive] * (1 if named else beats.sign)
+    odds = reader.odds(beat, leads, beats.rhythm, calibrated=calibrated)
+    return odds, len(leads), CLINICAL if calibrated or len(leads) > 1 else SENSOR
 
-    def _read(self, ecg: Ecg, sources: Mapping[int, int], beats: Beats) -> tuple[Samples, int, Caution]:
-        """The log-odds of the findings, how many leads show them, and how far to trust them."""
-        heights = np.ptp(beats.usual, axis=1)
-        alive = heights >= DEAD * heights.max()
-        leads = list(compress(sources, alive))
-        named = ecg.leads[sources[leads[0]]] is not None
-        size = heights[alive].sum() / self.reader.spans[leads].sum()
-        calibrated = named and ecg.calibrated and PLAUSIBLE_SIZE[0] < size < PLAUSIBLE_SIZE[1]
-        beat = beats.usual[alive] * (1 if named else beats.sign)
-        odds = self.reader.odds(beat, leads, beats.rhythm, calibrated=calibrated)
-        return odds, len(leads), CLINICAL if calibrated or len(leads) > 1 else SENSOR
+
+def _draw(
+    times: Samples, ectopic: NDArray[np.bool_], shapes: tuple[Waves, Waves], rate: float, length: int
+) -> Waves:
+    """A flat line with the usual shape, or else the ectopic one, at each of these times."""
+    signals = np.zeros((len(shapes[0]), length))
+    offsets, steps = paced(times), np.arange(len(TIMES_S))
+    faded = [shape * _FADE for shape in shapes]
+    for time, odd in zip(times.tolist(), ectopic.tolist(), strict=True):
+        start = max(math.ceil((time + offsets[0]) * rate), 0)
+        stop = min(math.ceil((time + offsets[-1]) * rate), length)
+        places = np.interp(np.arange(start, stop) / rate - time, offsets, steps)
+        signals[:, start:stop] += between(faded[odd], places)
+    return signals

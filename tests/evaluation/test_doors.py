@@ -9,7 +9,7 @@ from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.ecg.tracker import Beat, Contact, Release
 from heartlatch.evaluation.cohort import Cohort
 from heartlatch.evaluation.doors import assess_doors
-from heartlatch.evaluation.findings import Mistake
+from heartlatch.evaluation.outcome import Mistake
 from heartlatch.models.matcher import Verdict
 from heartlatch.workers import Workers
 

@@ -8,12 +8,10 @@ from scipy.signal import resample_poly
 from heartlatch.drivers.recordings import Recording, read, read_leads
 from heartlatch.ecg.peaks import find_peaks
 from heartlatch.errors import RecordingError
+from heartlatch.privacy import Method
 from heartlatch.privacy.beats import Beats
-from heartlatch.privacy.choice import Method
-from heartlatch.privacy.ecg import Ecg
-from heartlatch.privacy.leads import LEADS, standard_lead
-from heartlatch.privacy.methods import alter, deidentify
-from heartlatch.privacy.model import MODEL
+from heartlatch.privacy.leads import LEADS, Ecg, standard_lead
+from heartlatch.privacy.methods import MODEL, alter, deidentify
 from heartlatch.privacy.prototypes import NOISE_MV
 from heartlatch.simulator import SyntheticPerson
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from heartlatch.drivers.recordings import Recording
-from heartlatch.privacy import thesis
-from heartlatch.privacy.choice import Method
+from heartlatch.privacy import Method, thesis
 from heartlatch.privacy.methods import deidentify
 from heartlatch.simulator import SyntheticPerson
 

@@ -3,8 +3,7 @@ import pytest
 
 from heartlatch.errors import HeartlatchError
 from heartlatch.studies.deid.alexnet import AlexNet, convolutions, images
-from heartlatch.studies.deid.gain import Fall, Gain
-from heartlatch.studies.deid.selection import Task, select
+from heartlatch.studies.deid.classifiers import Fall, Gain, Task, select
 
 
 def task_of(classes):
@@ -41,7 +40,7 @@ def test_an_image_is_three_leads_row_by_row():
 
 def test_alexnet_learns_from_scratch_and_from_given_weights(tmp_path, monkeypatch):
     torch = pytest.importorskip("torch", reason="AlexNet needs the train extra")
-    monkeypatch.setattr("heartlatch.studies.deid.selection.LESSONS", 16)
+    monkeypatch.setattr("heartlatch.studies.deid.classifiers.LESSONS", 16)
     task = task_of(np.arange(32) % 2)
     signals = np.random.default_rng(0).normal(task.classes[:, None, None] - 0.5, 0.3, (32, 3, 1000))
     torch.manual_seed(0)

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from heartlatch.studies.deid import report
+from heartlatch.studies.deid.study import conduct
 from heartlatch.studies.deid.tradeoff import DEFAULT, RAW
-from heartlatch.studies.deid.whole import conduct
 from heartlatch.workers import Workers
 from tests.rig import cli
 
@@ -29,11 +29,11 @@ def excerpt(data, tmp_path):
 def test_a_small_study_finds_people_hidden_and_diagnoses_kept(excerpt, monkeypatch):
     for name, smaller in {
         "evaluation.metrics.RESAMPLES": 10,
-        "studies.deid.linking.SPLITS": 1,
-        "studies.deid.selection.LESSONS": 100,
+        "studies.deid.attacks.SPLITS": 1,
+        "studies.deid.classifiers.LESSONS": 100,
         "studies.deid.replication.COUNTS": (0, 100),
         "studies.deid.replication.SELECTORS": ("GNB",),
-        "studies.deid.whole.SETTINGS": [RAW, DEFAULT],
+        "studies.deid.study.SETTINGS": [RAW, DEFAULT],
     }.items():
         monkeypatch.setattr(f"heartlatch.{name}", smaller)
     results = conduct(excerpt, None, None, Workers(1))

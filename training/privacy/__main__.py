@@ -8,15 +8,14 @@ import numpy as np
 import torch
 from sklearn.linear_model import Ridge
 
-from heartlatch.privacy import thesis
+from heartlatch.privacy import DEFAULT_STRENGTH, thesis
 from heartlatch.privacy.beats import Beats, Waves
-from heartlatch.privacy.choice import DEFAULT_STRENGTH
 from heartlatch.privacy.findings import Reader
 from heartlatch.privacy.leads import LEADS
-from heartlatch.privacy.model import MODEL, Model
+from heartlatch.privacy.methods import MODEL, Model
 from heartlatch.privacy.prototypes import Atlas, coarse
+from heartlatch.studies.deid.classifiers import Task, select
 from heartlatch.studies.deid.ptbxl import RATE_HZ, Records
-from heartlatch.studies.deid.selection import Task, select
 from training.privacy.network import Lessons, train
 
 SEED = 2022

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from heartlatch.errors import HeartlatchError
 from heartlatch.extras import require
 from heartlatch.privacy.beats import Waves
+from heartlatch.studies.deid.classifiers import Task
 from heartlatch.studies.deid.ptbxl import Mask
-from heartlatch.studies.deid.selection import Task
 
 SIDE = 32
 RANGE_MV = 2.0  # to each side of mid-grey

@@ -12,9 +12,8 @@ from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.findings import SUPERCLASSES
 from heartlatch.privacy.methods import SINUSOIDS_HZ
 from heartlatch.studies.deid.alexnet import AlexNet
-from heartlatch.studies.deid.gain import Fall, Gain
+from heartlatch.studies.deid.classifiers import CLASSIFIERS, Fall, Gain, Task, select
 from heartlatch.studies.deid.ptbxl import RATE_HZ, Mask, Records
-from heartlatch.studies.deid.selection import CLASSIFIERS, Task, select
 from heartlatch.workers import Progress
 
 COUNTS = (0, 1, 3, 10, 30, 100, 1000, 10_000)  # of sinusoids

@@ -9,21 +9,21 @@ from numpy.typing import NDArray
 
 from heartlatch.access.playback import TrackedRecording, track_recording
 from heartlatch.errors import RecordingError
-from heartlatch.evaluation.cohort import Cohort, hear_people
+from heartlatch.evaluation.cohort import Cohort, hear_people, scores_of
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
 from heartlatch.evaluation.folds import Folds, matchers_for
 from heartlatch.evaluation.metrics import Estimate, Numbers, Tradeoff, estimate
+from heartlatch.evaluation.outcome import Figures
 from heartlatch.evaluation.protocols import Protocol
+from heartlatch.evaluation.scoring import rank_1
+from heartlatch.privacy import DEFAULT_STRENGTH, Method
 from heartlatch.privacy.beats import Waves
-from heartlatch.privacy.choice import DEFAULT_STRENGTH, Method
-from heartlatch.privacy.ecg import Ecg
+from heartlatch.privacy.leads import Ecg
 from heartlatch.privacy.methods import USUAL_SWING_MV, alter
-from heartlatch.studies.deid.judges import RHYTHM, Judge, describe
-from heartlatch.studies.deid.linking import Doors, retrained
+from heartlatch.studies.deid.attacks import RHYTHM, Judge, describe, door_openings, retrained
 from heartlatch.studies.deid.ptbxl import RATE_HZ, TEST_FOLDS, Mask, Records
 from heartlatch.workers import Workers
 
-Figures = dict[str, Estimate | None]
 Statistic = Callable[[Numbers], float]
 
 
@@ -143,20 +143,20 @@ class Visitors:
     ecgs: Sequence[Ecg]
     people: NDArray[np.str_]
     known: Mask
-    doors: Doors
+    cohorts: Sequence[Cohort]  # enrolled on their raw recordings
 
     @classmethod
     def of(cls, protocol: Protocol, folds: Folds | None, workers: Workers) -> Self:
         """Read everyone, and enrol them raw: with models that never saw them, if there are any."""
         participants, shares = protocol.people, matchers_for(protocol, folds)
         heard = {one.name: one for one in hear_people([replace(p, probes=[]) for p in participants], workers)}
-        doors = Doors([Cohort.of(matcher, [heard[one.name] for one in some]) for matcher, some in shares])
+        cohorts = [Cohort.of(matcher, [heard[one.name] for one in some]) for matcher, some in shares]
         excerpts = [(one, excerpt) for one in participants for excerpt in one.excerpts]
         return cls(
             [Ecg.of([excerpt.read()]) for _, excerpt in excerpts],
             np.array([one.name for one, _ in excerpts]),
             np.array([excerpt not in one.probes for one, excerpt in excerpts]),
-            doors,
+            cohorts,
         )
 
     def as_clinical(self) -> Self:
@@ -171,8 +171,11 @@ class Visitors:
         probes: dict[str, list[TrackedRecording]] = {name: [] for name in self.people.tolist()}
         for place in np.flatnonzero(~self.known):
             probes[self.people[place]].append(track_recording(shared[place][0], HEARTPRINT_RATE_HZ))
-        doors = self.doors.probed_by(probes)
-        figures = {"retrained": retrained(descriptions, self.people, self.known), "matcher": doors.rank_1()}
+        cohorts = [replace(cohort, probes=probes) for cohort in self.cohorts]
+        figures = {
+            "retrained": retrained(descriptions, self.people, self.known),
+            "matcher": rank_1(scores_of(cohorts, Workers(1))),
+        }
         if setting == RAW:
             figures["rhythm"] = retrained(descriptions, self.people, self.known, components=[0])
-        return figures | (doors.openings() if setting in {RAW, DEFAULT} else {})
+        return figures | (door_openings(cohorts) if setting in {RAW, DEFAULT} else {})

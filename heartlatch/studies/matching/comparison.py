@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from heartlatch.evaluation.findings import BIOSPPY, RRIF, Outcome
 from heartlatch.evaluation.folds import Folds
 from heartlatch.evaluation.measurement import Measurement
+from heartlatch.evaluation.outcome import BIOSPPY, RRIF, Outcome
 from heartlatch.evaluation.protocols import PAPER, Protocol
 from heartlatch.studies.matching.peer import Peer
 from heartlatch.studies.matching.regression import Information, Regression, study_regression

@@ -7,8 +7,8 @@ from scipy.signal import resample
 from scipy.spatial.distance import cdist
 
 from heartlatch.errors import RecordingError
-from heartlatch.evaluation.findings import Findings
 from heartlatch.evaluation.metrics import Numbers
+from heartlatch.evaluation.outcome import Findings
 from heartlatch.evaluation.protocols import Excerpt, Participant
 from heartlatch.evaluation.scoring import Scored, assess_scores
 from heartlatch.workers import Workers

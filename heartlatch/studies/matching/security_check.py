@@ -8,7 +8,7 @@ import numpy as np
 
 from heartlatch.evaluation.cohort import Attempt, Cohort, Trial, attempts_of
 from heartlatch.evaluation.doors import false_accepts, share_of
-from heartlatch.evaluation.findings import Figures, Findings
+from heartlatch.evaluation.outcome import Figures, Findings
 from heartlatch.evaluation.protocols import PAPER_PROBE_STARTS_S
 from heartlatch.models.rrif import RrifMatcher
 from heartlatch.workers import Workers

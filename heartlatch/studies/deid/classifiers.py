@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from heartlatch.evaluation.metrics import Numbers
+from heartlatch.evaluation.metrics import Estimate, Numbers, estimate
 from heartlatch.studies.deid.ptbxl import Mask
 
 Classes = NDArray[np.intp]
@@ -87,3 +87,35 @@ def select(task: Task, classifier: str, rows: Numbers) -> tuple[list[int], list[
             break
         best = fewer
     return order, forward, best
+
+
+@dataclass(frozen=True, slots=True)
+class Fall:
+    """An accuracy before and after a method."""
+
+    before: float
+    after: float
+    by: Estimate
+
+    @classmethod
+    def of(cls, task: Task, before: Mask, after: Mask, patients: NDArray[np.str_]) -> Self:
+        """From the hits on the same records."""
+        by = estimate(
+            lambda w: task.accuracy(before, w) - task.accuracy(after, w), patients[task.tested].tolist()
+        )
+        return cls(task.accuracy(before), task.accuracy(after), by)
+
+
+@dataclass(frozen=True, slots=True)
+class Gain:
+    """Both terms, and their ratio unless the diagnosis may not have fallen at all."""
+
+    private: Fall
+    diagnosis: Fall
+    ratio: float | None
+
+    @classmethod
+    def of(cls, private: Fall, diagnosis: Fall) -> Self:
+        """Divide, if the denominator's interval lies above zero."""
+        fell = diagnosis.by.interval is not None and diagnosis.by.interval[0] > 0
+        return cls(private, diagnosis, private.by.value / diagnosis.by.value if fell else None)

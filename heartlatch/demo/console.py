@@ -15,7 +15,7 @@ from heartlatch.access.people import Person
 from heartlatch.daemon.tasks import first_to_end
 from heartlatch.daemon.web.address import socket_address
 from heartlatch.daemon.web.console.accounts import Accounts
-from heartlatch.demo.stage import Say, Stage, set_up
+from heartlatch.demo.installation import Say, Stage, set_up
 from heartlatch.errors import LinkError
 from heartlatch.simulator import Faults, SimulatedSensor, SyntheticPerson, pty_sensor
 from heartlatch.store import Store

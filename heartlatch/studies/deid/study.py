@@ -62,7 +62,7 @@ def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: W
             "tested": len(set(records.patient[records.tested])),
             "repeated": len(set(records.patient[records.repeated])),
             "heartprint": len(protocol.people),
-            "galleries": [len(cohort.names) for cohort in visitors.doors.cohorts],
+            "galleries": [len(cohort.names) for cohort in visitors.cohorts],
             "unseen_by_matcher": folds is not None,
         },
         "targets": [_target(raw, default, *target) for target in TARGETS],
