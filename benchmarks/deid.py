@@ -15,7 +15,7 @@ from scipy.signal import resample_poly
 from heartlatch.drivers.recordings import Recording, read, read_leads, recordings_in, write_wfdb
 from heartlatch.ecg.peaks import find_peaks
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
-from heartlatch.privacy.beats import Beats
+from heartlatch.privacy.beats import RecordingBeats
 from heartlatch.privacy.methods import deidentify
 from tests.rig import HEARTLATCH
 
@@ -55,7 +55,7 @@ def ectopy(records: list[Path]) -> None:
     found, right = [], []
     for record in records:
         raw, notes = read(record), wfdb.read_annotations(record.with_suffix(""), annotator="atr")
-        beats = Beats.of(raw.samples[None], raw.rate)
+        beats = RecordingBeats.of(raw.samples[None], raw.rate)
         ventricular = notes.sample[np.isin(notes.symbol, ["V"])] / raw.rate
         found.extend(nearest(ventricular, beats.times[beats.ectopic]) < SAME_LABEL_S)
         right.extend(nearest(beats.times[beats.ectopic], ventricular) < SAME_LABEL_S)

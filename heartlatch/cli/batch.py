@@ -1,4 +1,4 @@
-"""Working through many recordings, of which one bad one stops nothing."""
+"""Work through many recordings, and carry on past those that are bad."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -15,7 +15,7 @@ _Result = TypeVar("_Result")
 
 
 def each(paths: Sequence[str], work: Callable[[str], _Result]) -> Iterator[tuple[str, _Result]]:
-    """The work's result for every good recording. The others are reported, and end the command with status 2."""
+    """Yield each path with its result. Bad recordings are reported, and make the command exit with status 2."""
     failed = False
     for path in tracked(paths, "recordings"):
         try:
@@ -30,7 +30,7 @@ def each(paths: Sequence[str], work: Callable[[str], _Result]) -> Iterator[tuple
 def each_recording(
     paths: Sequence[str], rate: float | None, channel: str | None
 ) -> Iterator[tuple[str, "Recording"]]:
-    """Every recording that can be read."""
+    """Yield each path that can be read, with its recording."""
     from heartlatch.drivers.recordings import read
 
     return each(paths, lambda path: read(path, rate, channel))

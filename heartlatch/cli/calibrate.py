@@ -56,11 +56,11 @@ def calibrate(
 def _from_folder(
     folder: Path, rate: float | None, channel: str | None, workers: "Workers"
 ) -> Mapping[str, Sequence["Enrolment"]]:
-    from heartlatch.evaluation.cohort import hear_people
+    from heartlatch.evaluation.cohort import enrol_people
     from heartlatch.evaluation.protocols import own_visits
 
-    heard = hear_people(own_visits(folder, rate, channel), workers)
-    for person in heard:
+    people = enrol_people(own_visits(folder, rate, channel), workers)
+    for person in people:
         if trouble := " ".join(person.unreadable) or person.refusal:
             remark(f"warning: a visit of {person.name} was left out. {trouble}")
-    return {person.name: person.enrolments for person in heard if person.enrolments}
+    return {person.name: person.enrolments for person in people if person.enrolments}

@@ -30,7 +30,7 @@ def deid_study(
     from heartlatch.evaluation.folds import Folds
     from heartlatch.studies.deid import report
     from heartlatch.studies.deid.alexnet import AlexNet
-    from heartlatch.studies.deid.study import conduct
+    from heartlatch.studies.deid.study import run_study
     from heartlatch.workers import Workers
 
     try:
@@ -42,7 +42,7 @@ def deid_study(
         remark(f"warning: AlexNet is left out. {error}")
     out.mkdir(parents=True, exist_ok=True)
     remark("Measuring. This takes some minutes.")
-    results = conduct(data, Folds.load(models) if models else None, network, Workers(jobs, tracked))
+    results = run_study(data, Folds.load(models) if models else None, network, Workers(jobs, tracked))
     (out / "results.json").write_text(json.dumps(results, default=asdict) + "\n")
     report.write(results, out)
     rows = [

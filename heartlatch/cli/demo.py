@@ -27,12 +27,15 @@ def demo(
         raise typer.BadParameter("recordings would run out, so --console takes none", param_hint="--data")
     require("demo", "amqtt")
     import asyncio
+    import logging
 
+    for library in ("amqtt", "transitions"):  # the built-in broker's warnings are of no use to a visitor
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     if console:
         from heartlatch.demo import console as with_console
 
         asyncio.run(
-            with_console.run(port, remark, lambda event: result(event, _told(event), as_json=as_json))
+            with_console.run(port, remark, lambda event: result(event, _describe(event), as_json=as_json))
         )
     elif asyncio.run(_tour(data, as_json=as_json)):
         remark("Someone was let in under a name that is not theirs.")
@@ -44,19 +47,21 @@ def demo(
 
 
 async def _tour(data: Path | None, *, as_json: bool) -> int:
-    """Returns the number of wrong grants."""
+    """Run the tour and return the number of wrong grants."""
     from heartlatch.demo import tour
 
     wrong = 0
-    async for visitor, event in tour.perform(tour.from_ecg_id(data) if data else tour.synthetic(), remark):
+    async for visitor, event in tour.run(tour.from_ecg_id(data) if data else tour.synthetic(), remark):
         result(
-            event | {"visitor": visitor.name}, f"  {visitor.name:>10} touches {_told(event)}", as_json=as_json
+            event | {"visitor": visitor.name},
+            f"  {visitor.name:>10} touches {_describe(event)}",
+            as_json=as_json,
         )
         wrong += event["event_type"] == "grant" and event["person"] != visitor.name
     return wrong
 
 
-def _told(event: Mapping[str, Any]) -> str:
+def _describe(event: Mapping[str, Any]) -> str:
     outcome = f"{event['event_type']:5} {event['person'] if event['reason'] == 'match' else event['reason']}"
     evidence = f"{event['beats']} beats, {event['seconds']:.1f} s" if event["beats"] else ""
     return f"{event['door']:5} -> {outcome:20} {evidence}".rstrip()

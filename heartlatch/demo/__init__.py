@@ -1,1 +1,1 @@
-"""The whole product in one command: a broker, the daemon, simulated sensors and a subscriber."""
+"""A demonstration that runs a broker, the daemon, simulated sensors and a subscriber."""

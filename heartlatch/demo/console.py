@@ -1,4 +1,4 @@
-"""The demonstration that goes on: people come and go, and anyone whom an operator enrols turns up too."""
+"""The demonstration with the web console, in which simulated people keep visiting the doors."""
 
 import asyncio
 import random
@@ -15,7 +15,7 @@ from heartlatch.access.people import Person
 from heartlatch.daemon.tasks import first_to_end
 from heartlatch.daemon.web.address import socket_address
 from heartlatch.daemon.web.console.accounts import Accounts
-from heartlatch.demo.installation import Say, Stage, set_up
+from heartlatch.demo.installation import Installation, Say, set_up
 from heartlatch.errors import LinkError
 from heartlatch.simulator import Faults, SimulatedSensor, SyntheticPerson, pty_sensor
 from heartlatch.store import Store
@@ -38,11 +38,11 @@ _STRANGER_EVERY, _FIDGET_EVERY = 5, 11  # visits; at the lab a stranger brings s
 _FIDGETING = Faults(noise=0.8)
 _TOUCH_S, _SITTING_S = 10.0, 310.0
 _PAUSE_S = (1.0, 3.0)
-_LOOK_S = 0.3
+_POLL_S = 0.3
 
 
 async def run(port: int, say: Say, report: Callable[[Payload], None]) -> None:
-    """Go on until SIGINT or SIGTERM, reporting each event."""
+    """Run until SIGINT or SIGTERM, and report each event."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -50,28 +50,30 @@ async def run(port: int, say: Say, report: Callable[[Payload], None]) -> None:
         Person(name=name, badge=str(badge), groups=groups, consent="A synthetic person")
         for badge, (name, groups) in enumerate(_STAFF.items(), 1001)
     ]
-    enrolments = {person: _heart(person.name).record(50) for person in staff}
+    enrolments = {person: _synthetic_person(person.name).record(50) for person in staff}
     async with (
-        set_up(enrolments, _CONFIG.format(port=port), 1.0, say) as stage,
-        pty_sensor(250, link=stage.folder / "desk.pty") as desk,
+        set_up(enrolments, _CONFIG.format(port=port), 1.0, say) as installation,
+        pty_sensor(250, link=installation.folder / "desk.pty") as desk,
     ):
-        with Store.open(stage.folder / "state") as store:
+        with Store.open(installation.folder / "state") as store:
             Accounts(store).set_password(_OPERATOR, password := secrets.token_hex(6), "demo")
             say(f"\nOpen http://127.0.0.1:{port} and log in as {_OPERATOR} with the password {password}")
             say("Enrol any name, and someone will come and hold the sensor. Ctrl-C ends it.\n")
-            crowd = _Crowd(stage, store)
-            attending = (crowd.attend(*pair) for pair in (stage.sensors | {"desk": desk}).items())
-            await first_to_end(stop.wait(), crowd.watch_loans(), _report_all(stage, report), *attending)
+            crowd = _Crowd(installation, store)
+            attending = (crowd.attend(*pair) for pair in (installation.sensors | {"desk": desk}).items())
+            await first_to_end(
+                stop.wait(), crowd.watch_loans(), _report_all(installation, report), *attending
+            )
 
 
 class _Crowd:
-    """Everyone who touches a sensor."""
+    """Simulates the people who visit the doors, and those who come to be enrolled."""
 
-    def __init__(self, stage: Stage, store: Store) -> None:
-        self._stage, self._store = stage, store
+    def __init__(self, installation: Installation, store: Store) -> None:
+        self._stage, self._store = installation, store
         self._random, self._visits = random.Random(0), count(1)  # noqa: S311
         self._loans: dict[str, Payload | None] = {}
-        self._news = asyncio.Condition()
+        self._changed = asyncio.Condition()
 
     async def watch_loans(self) -> None:
         """Follow which sensors an operator has borrowed, and for whom."""
@@ -80,27 +82,27 @@ class _Crowd:
                 async with aiohttp.ClientSession(connector=aiohttp.UnixConnector(address)) as daemon:
                     while True:
                         sensors = await (await daemon.get("http://heartlatch/api/sensors")).json()
-                        async with self._news:
+                        async with self._changed:
                             self._loans = {sensor["sensor"]: sensor["lent"] for sensor in sensors}
-                            self._news.notify_all()
-                        await asyncio.sleep(_LOOK_S)
+                            self._changed.notify_all()
+                        await asyncio.sleep(_POLL_S)
         except aiohttp.ClientError as error:
             raise LinkError("The daemon has stopped.") from error
 
     async def attend(self, name: str, sensor: SimulatedSensor) -> None:
-        """Keep one sensor busy. Whoever holds it lets go when it is borrowed or given back."""
+        """Keep one sensor busy. The current touch ends when an operator borrows the sensor or gives it back."""
         while True:
             loan = self._loans.get(name)
             touch = self._sit(sensor, loan["person"]) if loan else self._visit(name, sensor)
-            await first_to_end(touch, self._change(name, loan))
+            await first_to_end(touch, self._wait_for_change(name, loan))
 
-    async def _change(self, name: str, loan: Payload | None) -> None:
-        async with self._news:
-            await self._news.wait_for(lambda: self._loans.get(name) != loan)
+    async def _wait_for_change(self, name: str, loan: Payload | None) -> None:
+        async with self._changed:
+            await self._changed.wait_for(lambda: self._loans.get(name) != loan)
 
     async def _sit(self, sensor: SimulatedSensor, name: str) -> None:
         await sensor.release()
-        await sensor.touch(_heart(name).record(_SITTING_S, visit=next(self._visits)))
+        await sensor.touch(_synthetic_person(name).record(_SITTING_S, visit=next(self._visits)))
 
     async def _visit(self, door: str, sensor: SimulatedSensor) -> None:
         await sensor.release(self._random.uniform(*_PAUSE_S))
@@ -111,14 +113,14 @@ class _Crowd:
             if not person.badge:
                 return
             await self._stage.broker.publish("heartlatch/door/lab/badge", person.badge)
-        heart = _heart(person.name if visit % _STRANGER_EVERY else f"stranger {visit}")
+        heart = _synthetic_person(person.name if visit % _STRANGER_EVERY else f"stranger {visit}")
         await sensor.touch(heart.record(_TOUCH_S, visit=visit), None if visit % _FIDGET_EVERY else _FIDGETING)
 
 
-def _heart(name: str) -> SyntheticPerson:
+def _synthetic_person(name: str) -> SyntheticPerson:
     return SyntheticPerson(zlib.crc32(name.encode()))
 
 
-async def _report_all(stage: Stage, report: Callable[[Payload], None]) -> None:
+async def _report_all(installation: Installation, report: Callable[[Payload], None]) -> None:
     while True:
-        report(await stage.events.get())
+        report(await installation.events.get())

@@ -1,8 +1,7 @@
-"""The demonstrations' stage. Everything runs on loopback, in a folder that is then removed."""
+"""Start what both demonstrations need, on loopback and in a temporary folder."""
 
 import asyncio
 import json
-import logging
 import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -22,7 +21,7 @@ from heartlatch.errors import EnrolmentError, LinkError
 from heartlatch.simulator import Recording, SimulatedSensor, mqtt_sensor, pty_sensor
 from heartlatch.store import Store
 
-_PATIENCE_S = 30.0
+_START_TIMEOUT_S = 30.0
 _CONFIG = """
 state = "state"
 mqtt = {{ host = "127.0.0.1", port = {port} }}
@@ -35,8 +34,8 @@ Say = Callable[[str], None]
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
-    """A running daemon, the sensors of its doors front and lab, and the events that a subscriber hears."""
+class Installation:
+    """A running daemon, the sensors of its doors `front` and `lab`, and the events that it has published."""
 
     folder: Path
     broker: Connection
@@ -47,8 +46,8 @@ class Stage:
 @asynccontextmanager
 async def set_up(
     enrolments: Mapping[Person, Recording], config: str, speed: float, say: Say
-) -> AsyncIterator[Stage]:
-    """Enrol people and start everything. `config` adds the door lab, and whatever else is wanted."""
+) -> AsyncIterator[Installation]:
+    """Enrol people and start everything. `config` is extra TOML, which must define the door `lab`."""
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="heartlatch-demo-")))
         _enrol(enrolments, folder / "state", say)
@@ -68,7 +67,7 @@ async def set_up(
         (folder / "heartlatch.toml").write_text(_CONFIG.format(port=broker.port) + config)
         await stack.enter_async_context(_daemon(folder, online))
         say("Started the daemon. Door front reads a port, and door lab a topic.")
-        yield Stage(folder, subscriber, {"front": front, "lab": lab}, events)
+        yield Installation(folder, subscriber, {"front": front, "lab": lab}, events)
 
 
 def _enrol(enrolments: Mapping[Person, Recording], state: Path, say: Say) -> None:
@@ -87,8 +86,6 @@ def _enrol(enrolments: Mapping[Person, Recording], state: Path, say: Say) -> Non
 async def _broker() -> AsyncIterator[BrokerSettings]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         host, port = free.getsockname()
-    for talker in ("amqtt", "transitions"):
-        logging.getLogger(talker).setLevel(logging.CRITICAL)
     broker = Broker(
         {
             "listeners": {"default": {"type": "tcp", "bind": f"{host}:{port}"}},
@@ -110,7 +107,7 @@ async def _daemon(folder: Path, online: asyncio.Event) -> AsyncIterator[None]:
         daemon = await asyncio.create_subprocess_exec(*command, stderr=stream)
     try:
         with suppress(TimeoutError):
-            await asyncio.wait_for(first_to_end(online.wait(), daemon.wait()), _PATIENCE_S)
+            await asyncio.wait_for(first_to_end(online.wait(), daemon.wait()), _START_TIMEOUT_S)
         if not online.is_set() or daemon.returncode is not None:
             raise LinkError(f"The daemon did not start:\n{log.read_text()}")
         yield

@@ -1,4 +1,4 @@
-"""The demonstration that ends by itself: each visitor touches a door once."""
+"""The default demonstration, in which each visitor touches a door once."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -15,36 +15,34 @@ from heartlatch.simulator import Recording, SyntheticPerson, read
 
 _SPEED = 10.0
 _CONFIG = 'doors.lab = { sensor = "lab", mode = "identify", allow = ["everyone"] }'
-
-
 _NAMES = ("alice", "bob", "carol", "dave")
 _REAL_MEMBERS, _STRANGERS = 8, 2
 
 
 @dataclass(frozen=True, slots=True)
 class Visitor:
-    """Someone, the recording they are enrolled on (a stranger has none), and their later touch."""
+    """A person, their enrolment recording (None for a stranger) and a later recording to touch with."""
 
     name: str
     enrolment: Recording | None
     touch: Recording
 
 
-async def perform(visitors: Sequence[Visitor], say: Say) -> AsyncIterator[tuple[Visitor, Payload]]:
+async def run(visitors: Sequence[Visitor], say: Say) -> AsyncIterator[tuple[Visitor, Payload]]:
     """Enrol the visitors, have each touch a door, and yield the events that a subscriber receives."""
     enrolments = {Person(name=visitor.name): visitor.enrolment for visitor in visitors if visitor.enrolment}
-    async with set_up(enrolments, _CONFIG, _SPEED, say) as stage:
+    async with set_up(enrolments, _CONFIG, _SPEED, say) as installation:
         say(f"Visitors come at {_SPEED:.0f} times real time.")
-        for visitor, sensor in zip(visitors, cycle(stage.sensors.values()), strict=False):
+        for visitor, sensor in zip(visitors, cycle(installation.sensors.values()), strict=False):
             await sensor.play(visitor.touch)
             with suppress(TimeoutError):  # a recording with no heartbeat in it makes no event
-                yield visitor, await asyncio.wait_for(stage.events.get(), 3)
-            while not stage.events.empty():
-                yield visitor, stage.events.get_nowait()
+                yield visitor, await asyncio.wait_for(installation.events.get(), 3)
+            while not installation.events.empty():
+                yield visitor, installation.events.get_nowait()
 
 
 def synthetic() -> list[Visitor]:
-    """Four people and two strangers, made up from fixed seeds."""
+    """Generate four members and two strangers from fixed seeds."""
     people = [SyntheticPerson(seed) for seed in range(len(_NAMES) + _STRANGERS)]
     known = [
         Visitor(name, who.record(50), who.record(visit=1)) for name, who in zip(_NAMES, people, strict=False)
@@ -53,7 +51,7 @@ def synthetic() -> list[Visitor]:
 
 
 def from_ecg_id(folder: Path) -> list[Visitor]:
-    """ECG-ID's first people, enrolled on their first record and touching with their second."""
+    """Take ECG-ID's first people. Their first record enrols them and their second is the touch."""
     people = [record.parent for record in sorted(folder.glob("Person_*/rec_2.hea"))]
     if len(people) < _REAL_MEMBERS + _STRANGERS:
         raise RecordingError(f"{folder} is not ECG-ID: it should hold Person_01/rec_1.hea and so on.")

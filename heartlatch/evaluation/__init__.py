@@ -1,1 +1,1 @@
-"""Error rates, measured through the same path as a door."""
+"""Error rates, measured by sending recordings through the same code as a door."""

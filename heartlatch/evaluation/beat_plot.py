@@ -1,4 +1,4 @@
-"""A picture of what a door makes of a recording."""
+"""Plot the beats that a door would find in a recording."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -19,7 +19,7 @@ _COLOURS = {"accepted": "#1b7837", "over the UCL": "#e08214", "flawed": "#b2182b
 
 
 def draw_beats(recordings: Sequence[tuple[str, Recording, Samples]], file: Path) -> None:
-    """A row for each named recording and its R-peaks: the trace, and its frames laid over one another."""
+    """Draw the trace and the overlaid frames of each `(name, recording, R-peaks in samples)` in a row."""
     figure = Figure((15, 3.2 * len(recordings)), layout="constrained")
     rows = figure.subplots(len(recordings), 2, squeeze=False, width_ratios=(3, 1))
     for (name, recording, peaks), (trace, frames) in zip(recordings, rows, strict=True):
@@ -38,10 +38,10 @@ def _draw(recording: Recording, peaks: Samples, trace: Axes, frames: Axes) -> No
     )
     trace.set(xlabel="seconds", xlim=(0, recording.seconds))
     frames.set(xlabel="slot", xlim=(0, 219))
-    sitting = track_recording(recording.samples, recording.rate)
-    beats = [tracker_event for tracker_event in sitting.tracker_events if isinstance(tracker_event, Beat)]
+    tracked = track_recording(recording.samples, recording.rate)
+    beats = [event for event in tracked.tracker_events if isinstance(event, Beat)]
     sound = [beat for beat in beats if not beat.flaw]
-    passed = gate.accepted(sitting.frames)
+    passed = gate.accepted(tracked.frames)
     groups = compress(sound, passed), compress(sound, ~passed), (beat for beat in beats if beat.flaw)
     for (kind, colour), group in zip(_COLOURS.items(), map(list, groups), strict=True):
         for beat in group:
@@ -50,5 +50,5 @@ def _draw(recording: Recording, peaks: Samples, trace: Axes, frames: Axes) -> No
         flaws = ", ".join(sorted({beat.flaw for beat in group if beat.flaw}))
         frames.plot([], color=colour, label=f"{len(group)} {kind}{f' ({flaws})' if flaws else ''}")
     frames.legend(loc="upper center", frameon=False, fontsize="small")
-    if not beats and sitting.flaw:
-        trace.set_xlabel(f"seconds\n{sitting.flaw.advice}")
+    if not beats and tracked.flaw:
+        trace.set_xlabel(f"seconds\n{tracked.flaw.advice}")

@@ -1,4 +1,4 @@
-"""People measured together: heard, enrolled and judged by the very functions that a door uses."""
+"""Track, enrol and probe a group of people, with the same functions that a door uses."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,17 +16,17 @@ NOT_ENROLLED = "not_enrolled"
 
 
 @dataclass(slots=True)
-class Heard:
-    """What the tracker and the enrolment made of one person's recordings."""
+class TrackedPerson:
+    """One person's enrolments and tracked probes."""
 
     name: str
     enrolments: list[Enrolment] = field(default_factory=list)
     probes: list[TrackedRecording] = field(default_factory=list)
-    refusal: str | None = None  # why a visit made no enrolment
+    refusal: str | None = None  # why the enrolment of a visit was refused
     unreadable: list[str] = field(default_factory=list)
 
-    def sitting(self, excerpt: Excerpt) -> TrackedRecording:
-        """A recording that cannot be read is noted, and counts as one with no heartbeat in it."""
+    def track(self, excerpt: Excerpt) -> TrackedRecording:
+        """Track a recording. If it cannot be read, note the error and count it as having no heartbeat."""
         try:
             recording = excerpt.read()
         except RecordingError as error:
@@ -35,29 +35,31 @@ class Heard:
         return track_recording(recording.samples, recording.rate)
 
 
-def hear_people(people: Sequence[Participant], workers: Workers) -> list[Heard]:
-    """Hear everyone's recordings, and enrol them. At least two people must enrol."""
-    heard = workers.map("hearing people", _hear_person, people)
-    if sum(bool(person.enrolments) for person in heard) < 2:
-        causes = [error for person in heard for error in person.unreadable]
-        causes += [f"{person.name}: {person.refusal}" for person in heard if person.refusal]
+def enrol_people(people: Sequence[Participant], workers: Workers) -> list[TrackedPerson]:
+    """Track everyone's recordings and enrol them. It is an error if fewer than two people enrol."""
+    tracked = workers.map("enrolling", _enrol_person, people)
+    if sum(bool(person.enrolments) for person in tracked) < 2:
+        causes = [error for person in tracked for error in person.unreadable]
+        causes += [f"{person.name}: {person.refusal}" for person in tracked if person.refusal]
         raise EnrolmentError(" ".join(["Fewer than two people could be enrolled.", *causes[:1]]))
-    return heard
+    return tracked
 
 
-def _hear_person(participant: Participant) -> Heard:
-    heard = Heard(participant.name, refusal=None if any(participant.visits) else "There is no recording.")
+def _enrol_person(participant: Participant) -> TrackedPerson:
+    person = TrackedPerson(
+        participant.name, refusal=None if any(participant.visits) else "There is no recording."
+    )
     for visit in filter(None, participant.visits):
         try:
-            heard.enrolments.append(enrol_on(map(heard.sitting, visit), "file"))
+            person.enrolments.append(enrol_on(map(person.track, visit), "file"))
         except EnrolmentError as error:
-            heard.refusal = str(error)
-    heard.probes = list(map(heard.sitting, participant.probes))
-    return heard
+            person.refusal = str(error)
+    person.probes = list(map(person.track, participant.probes))
+    return person
 
 
-class Attempt(NamedTuple):
-    """One probe at one door."""
+class ProbeResult(NamedTuple):
+    """The first attempt of one probe at one door."""
 
     person: str
     claim: str | None
@@ -69,13 +71,13 @@ class Attempt(NamedTuple):
 
     @property
     def admitted(self) -> bool:
-        """Whether they were let in under their own name."""
+        """Whether the person was let in under their own name."""
         return self.granted_as == self.person
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
-    """Some probes at a door that has some members. It carries all that a worker process needs."""
+class ProbeRun:
+    """Probes to try at a door with certain members. This is one item of work for a process."""
 
     matcher: Matcher
     members: Mapping[str, Template | None]  # None for someone who failed to enrol
@@ -83,24 +85,24 @@ class Trial:
     claims: Sequence[str | None] = (None,)
 
     def scores(self) -> list[Scored]:
-        """Each probe's scores, over the whole recording."""
+        """Score each whole probe against every member."""
         gallery = self.matcher.gallery(self._templates)
-        return [(person, gallery.scores(sitting.frames) or None) for person, sitting in self.probes]
+        return [(person, gallery.scores(tracked.frames) or None) for person, tracked in self.probes]
 
-    def attempts(self) -> list[Attempt]:
-        """The first attempt of each probe under each claim."""
+    def attempts(self) -> list[ProbeResult]:
+        """Try each probe under each claim. A claim of None is a door that takes no badge."""
         gallery = self.matcher.gallery(self._templates)
         return [self._attempt(gallery, *probe, claim) for probe in self.probes for claim in self.claims]
 
     def _attempt(
-        self, gallery: Gallery, person: str, sitting: TrackedRecording, claim: str | None
-    ) -> Attempt:
+        self, gallery: Gallery, person: str, tracked: TrackedRecording, claim: str | None
+    ) -> ProbeResult:
         member = person == claim if claim else person in self.members
         if claim and self.members[claim] is None:
-            return Attempt(person, claim, member, NOT_ENROLLED)
-        decision = sitting.decision(gallery, Question(claim))
+            return ProbeResult(person, claim, member, NOT_ENROLLED)
+        decision = tracked.decision(gallery, Question(claim))
         verdict, compared = decision.verdict, bool(decision.frames)
-        return Attempt(person, claim, member, verdict.reason, verdict.person, decision.seconds, compared)
+        return ProbeResult(person, claim, member, verdict.reason, verdict.person, decision.seconds, compared)
 
     @property
     def _templates(self) -> dict[str, Template]:
@@ -109,42 +111,42 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Cohort:
-    """The people who are measured with one matcher, and so can meet in a gallery."""
+    """The people who are measured with one matcher, and who can therefore share a gallery."""
 
     matcher: Matcher
     templates: Mapping[str, Template | None]
     probes: Mapping[str, Sequence[TrackedRecording]]
 
     @classmethod
-    def of(cls, matcher: Matcher, people: Sequence[Heard]) -> Self:
+    def of(cls, matcher: Matcher, people: Sequence[TrackedPerson]) -> Self:
         """Derive everyone's template."""
         templates = {one.name: matcher.template(one.enrolments) if one.enrolments else None for one in people}
         return cls(matcher, templates, {one.name: one.probes for one in people})
 
     @property
     def names(self) -> list[str]:
-        """Everyone, enrolled or not."""
+        """Everyone's name, including those who failed to enrol."""
         return list(self.templates)
 
-    def trial(
+    def probe_run(
         self,
         members: Iterable[str],
         visitors: Iterable[str],
         *,
         claims: Sequence[str | None] = (None,),
         which: slice = slice(None),
-    ) -> Trial:
-        """The visitors' probes, or a slice of each one's, at a door with these members."""
-        probes = [(name, sitting) for name in visitors for sitting in self.probes[name][which]]
-        return Trial(self.matcher, {name: self.templates[name] for name in members}, probes, claims)
+    ) -> ProbeRun:
+        """Prepare the visitors' probes for a door with these members. `which` selects among each one's probes."""
+        probes = [(name, tracked) for name in visitors for tracked in self.probes[name][which]]
+        return ProbeRun(self.matcher, {name: self.templates[name] for name in members}, probes, claims)
 
 
-def attempts_of(trials: Sequence[Trial], description: str, workers: Workers) -> list[Attempt]:
-    """Every attempt of these trials."""
-    return [attempt for attempts in workers.map(description, Trial.attempts, trials) for attempt in attempts]
+def attempts_of(runs: Sequence[ProbeRun], description: str, workers: Workers) -> list[ProbeResult]:
+    """Carry out the runs and return all of their attempts."""
+    return [attempt for attempts in workers.map(description, ProbeRun.attempts, runs) for attempt in attempts]
 
 
 def scores_of(cohorts: Sequence[Cohort], workers: Workers) -> list[Scored]:
     """Score every probe against everyone in its cohort."""
-    trials = [cohort.trial(cohort.names, cohort.names) for cohort in cohorts]
-    return [probe for probes in workers.map("scores", Trial.scores, trials) for probe in probes]
+    runs = [cohort.probe_run(cohort.names, cohort.names) for cohort in cohorts]
+    return [probe for probes in workers.map("scores", ProbeRun.scores, runs) for probe in probes]

@@ -1,4 +1,4 @@
-"""Who is in each public data set, and which recordings belong to which visit."""
+"""The people and visits of each public data set."""
 
 import re
 from itertools import groupby
@@ -16,11 +16,11 @@ SAME_PERSON = (
     ("sele0124", "sele0126"),
     ("sele0129", "sele0133"),
 )
-"""Those, and the records that MIT-BIH and European ST-T took twice from one person."""
+"""The same pairs, and the records that MIT-BIH and European ST-T took twice from one person."""
 
 
 def visits(folder: Path) -> list[list[Path]]:
-    """One person's recordings, in order of name: each subfolder is a visit, and so is each loose recording."""
+    """Group one person's recordings into visits, in order of name. Each subfolder or loose file is a visit."""
     recordings = sorted(recordings_in(folder), key=_natural)
     return [list(visit) for _, visit in groupby(recordings, lambda path: path.relative_to(folder).parts[0])]
 
@@ -37,7 +37,7 @@ def ecg_id(root: Path) -> dict[str, list[Path]]:
 
 
 def long_records(root: Path) -> dict[str, Path]:
-    """The one record of each person in MIT-BIH or European ST-T."""
+    """Return one record for each person in MIT-BIH or European ST-T."""
     repeats = {second for _, second in SAME_PERSON}
     return {header.stem: header for header in sorted(root.glob("*.hea")) if header.stem not in repeats}
 

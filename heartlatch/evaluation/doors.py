@@ -1,4 +1,4 @@
-"""What doors with their default settings do: after a badge, and with ECG alone."""
+"""Measure doors with their default settings, both after a badge and with the ECG alone."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from heartlatch.access.attempts import LIMIT_S
-from heartlatch.evaluation.cohort import Attempt, Cohort, Trial, attempts_of
+from heartlatch.evaluation.cohort import Cohort, ProbeResult, ProbeRun, attempts_of
 from heartlatch.evaluation.metrics import Estimate, median, share
-from heartlatch.evaluation.outcome import Doors, Figures, Mistake
+from heartlatch.evaluation.outcome import DoorResults, Figures, Mistake
 from heartlatch.workers import Workers
 
 STOLEN_BADGES = 60  # each person tries at most so many, which keeps the work linear on a large site
@@ -19,9 +19,9 @@ DRAWS = 9  # galleries of each size from each cohort
 
 def assess_doors(
     cohorts: Sequence[Cohort], doubles: Sequence[tuple[str, str]], workers: Workers
-) -> tuple[Figures, Doors]:
+) -> tuple[Figures, DoorResults]:
     """Send every probe to both kinds of door. `doubles` are pairs of names that may be one person."""
-    badged = attempts_of([t for cohort in cohorts for t in badge_trials(cohort)], "badge + ECG", workers)
+    badged = attempts_of([t for cohort in cohorts for t in badge_runs(cohort)], "badge + ECG", workers)
     members = [attempt for attempt in badged if attempt.member]
     waits = [attempt.seconds if attempt.admitted else LIMIT_S for attempt in members]
     figures: Figures = {
@@ -30,9 +30,9 @@ def assess_doors(
         "badge_false_accept": false_accepts(badged),
     }
     alone = {
-        size: attempts_of(trials, f"ECG alone, {size} enrolled", workers)
+        size: attempts_of(runs, f"ECG alone, {size} enrolled", workers)
         for size in GALLERY_SIZES
-        if (trials := [trial for cohort in cohorts for trial in _open_set_trials(cohort, size)])
+        if (runs := [run for cohort in cohorts for run in _open_set_runs(cohort, size)])
     }
     by_size = {size: _open_set_figures(attempts) for size, attempts in alone.items()}
     enrolled = max(size for size in alone if size <= HEADLINE_SIZE)
@@ -42,7 +42,7 @@ def assess_doors(
         others = [attempt for attempt in alone[enrolled] if {attempt.person, attempt.granted_as} not in pairs]
         figures["alone_false_accept_without_doubles"] = false_accepts(others)
     mistakes = Counter((a.person, a.granted_as) for a in alone[enrolled] if a.granted_as and not a.admitted)
-    return figures, Doors(
+    return figures, DoorResults(
         sorted(round(attempt.seconds, 2) for attempt in members if attempt.admitted),
         dict(Counter(attempt.reason for attempt in members if not attempt.admitted)),
         enrolled,
@@ -51,27 +51,27 @@ def assess_doors(
     )
 
 
-def badge_trials(cohort: Cohort) -> Iterator[Trial]:
-    """Each person with their own badge, and then with other people's, at a door that knows them all."""
+def badge_runs(cohort: Cohort) -> Iterator[ProbeRun]:
+    """Have each person try their own badge and then other people's, at a door where everyone is enrolled."""
     ring = _shuffled(cohort)
     for place, name in enumerate(ring):
         if cohort.probes[name]:
-            yield cohort.trial(ring, [name], claims=_around(ring, place, 1 + STOLEN_BADGES))
+            yield cohort.probe_run(ring, [name], claims=_around(ring, place, 1 + STOLEN_BADGES))
 
 
-def share_of(attempts: Sequence[Attempt], test: Callable[[Attempt], bool]) -> Estimate | None:
-    """The share of attempts that pass a test."""
+def share_of(attempts: Sequence[ProbeResult], test: Callable[[ProbeResult], bool]) -> Estimate | None:
+    """Estimate the share of attempts that pass a test."""
     people, claims = [a.person for a in attempts], [a.claim or a.person for a in attempts]
     return share(list(map(test, attempts)), people, claims)
 
 
-def false_accepts(attempts: Sequence[Attempt]) -> Estimate | None:
-    """The share of strangers' attempts that were granted. One with nothing to compare proves nothing."""
+def false_accepts(attempts: Sequence[ProbeResult]) -> Estimate | None:
+    """Estimate the share of strangers' attempts that were granted, among those that reached the matcher."""
     strangers = [attempt for attempt in attempts if attempt.compared and not attempt.member]
     return share_of(strangers, lambda attempt: attempt.granted_as is not None)
 
 
-def _open_set_figures(attempts: Sequence[Attempt]) -> Figures:
+def _open_set_figures(attempts: Sequence[ProbeResult]) -> Figures:
     members = [attempt for attempt in attempts if attempt.member]
     return {
         "alone_admitted": share_of(members, lambda attempt: attempt.admitted),
@@ -80,12 +80,12 @@ def _open_set_figures(attempts: Sequence[Attempt]) -> Figures:
     }
 
 
-def _open_set_trials(cohort: Cohort, size: int) -> Iterator[Trial]:
-    """Everyone at doors that know only some. The galleries are spaced evenly, so that all get their turn."""
+def _open_set_runs(cohort: Cohort, size: int) -> Iterator[ProbeRun]:
+    """Have everyone try doors with `size` members. The galleries are spaced evenly through the cohort."""
     ring = _shuffled(cohort)
     if size < len(ring):
         for place in sorted({draw * len(ring) // DRAWS for draw in range(DRAWS)}):
-            yield cohort.trial(_around(ring, place, size), ring)
+            yield cohort.probe_run(_around(ring, place, size), ring)
 
 
 def _shuffled(cohort: Cohort) -> list[str]:

@@ -17,7 +17,7 @@ _UNSEEN = TypeAdapter(dict[str, dict[str, frozenset[str]]])
 
 @dataclass(frozen=True, slots=True)
 class Folds:
-    """For each model file, the unseen people of each data set."""
+    """For each model file, the people of each data set whom it was not trained on."""
 
     unseen: Mapping[Path, Mapping[str, frozenset[str]]]
 
@@ -35,8 +35,8 @@ class Folds:
             ) from error
         return cls({folder / file: people for file, people in listed.items()})
 
-    def share_out(self, people: Sequence[Participant]) -> dict[Path, list[Participant]]:
-        """Give each person to a model that never saw them, the largest gallery first. The rest are left out."""
+    def assign(self, people: Sequence[Participant]) -> dict[Path, list[Participant]]:
+        """Assign each person to a model that never saw them, largest gallery first, and leave out the rest."""
         shares: dict[Path, list[Participant]] = {}
         left = list(people)
         while True:
@@ -54,9 +54,9 @@ class Folds:
 def matchers_for(
     protocol: Protocol, folds: Folds | None
 ) -> list[tuple[LearnedMatcher, Sequence[Participant]]]:
-    """Each matcher, and the people to measure with it. Without folds, that is the shipped one and everybody."""
+    """Pair each matcher with the people to measure on it. Without folds, the shipped matcher takes everyone."""
     if not folds:
         return [(LearnedMatcher(), protocol.people)]
-    if not (shares := folds.share_out(protocol.people)):
+    if not (shares := folds.assign(protocol.people)):
         raise ConfigError(f"{protocol.title}: no model lists these people as unseen. Leave out --models.")
     return [(LearnedMatcher.load(model), people) for model, people in shares.items()]

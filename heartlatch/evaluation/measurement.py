@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from heartlatch.evaluation.cohort import Cohort, Heard, hear_people, scores_of
+from heartlatch.evaluation.cohort import Cohort, TrackedPerson, enrol_people, scores_of
 from heartlatch.evaluation.doors import assess_doors
 from heartlatch.evaluation.folds import Folds, matchers_for
 from heartlatch.evaluation.outcome import OURS, RRIF, Outcome
@@ -25,7 +25,7 @@ class Measurement:
 
     protocol: Protocol
     groups: Sequence[Sequence[Participant]]  # the people who are measured with each model
-    tracked: Sequence[Heard]
+    tracked: Sequence[TrackedPerson]
     cohorts: dict[str, list[Cohort]]  # by method, one for each group
     may_have_trained_on: bool
 
@@ -33,7 +33,7 @@ class Measurement:
     def prepare(cls, protocol: Protocol, folds: Folds | None, workers: Workers) -> Self:
         """Enrol everyone with a cross-validation model that never saw them, or else with the shipped model."""
         matchers, groups = zip(*matchers_for(protocol, folds), strict=True)
-        tracked = hear_people([person for group in groups for person in group], workers)
+        tracked = enrol_people([person for group in groups for person in group], workers)
         by_name = {person.name: person for person in tracked}
         galleries = [[by_name[person.name] for person in group] for group in groups]
         cohorts = {
@@ -76,7 +76,7 @@ class Measurement:
 
 
 def _notes(protocol: Protocol, measured: Sequence[Participant]) -> list[str]:
-    """What a reader must know about who and what was counted."""
+    """Explain who and what was left out of the counts."""
     notes = []
     if left_out := len(protocol.people) - len(measured):
         notes.append(f"People left out because no model lists them as unseen: {left_out}.")

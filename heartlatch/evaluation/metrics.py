@@ -1,4 +1,4 @@
-"""Error rates, and intervals bootstrapped over people."""
+"""Error rates, with confidence intervals bootstrapped over people."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ Numbers = NDArray[np.float64]
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A measured figure. It has no interval if every resample agrees, as when nothing was counted."""
+    """A measured figure. It has no interval if every resample gives the same value."""
 
     value: float
     interval: tuple[float, float] | None = None
@@ -25,10 +25,11 @@ class Estimate:
 def estimate(
     statistic: Callable[[Numbers], float], people: Sequence[str], claims: Sequence[str] | None = None
 ) -> Estimate:
-    """A statistic of trials, which takes a weight for each, with its interval.
+    """Compute a statistic and its interval. The statistic takes one weight for each trial, shape (trials,).
 
-    One person's trials are alike, so people are drawn, not trials. A trial weighs as often as its person
-    was drawn, times as often as the other person whom it claims to be.
+    `people` says whose each trial is, and `claims` whom it claims to be. One person's trials are alike, so people
+    are resampled and not trials. A trial's weight is the number of times its person was drawn, multiplied by that
+    of the claimed person if they differ.
     """
     names, indices = np.unique([people, people if claims is None else claims], return_inverse=True)
     person, claim = indices.reshape(2, -1)
@@ -40,7 +41,7 @@ def estimate(
 
 
 def share(hits: ArrayLike, people: Sequence[str], claims: Sequence[str] | None = None) -> Estimate | None:
-    """The share of trials that are hits, if there are any trials."""
+    """Estimate the share of true values in `hits`, shape (trials,). Return None if there are no trials."""
     if not people:
         return None
     hit = np.asarray(hits, bool)
@@ -49,19 +50,23 @@ def share(hits: ArrayLike, people: Sequence[str], claims: Sequence[str] | None =
 
 
 def median(values: ArrayLike, people: Sequence[str]) -> Estimate:
-    """The median of trials' values."""
+    """Estimate the median of `values`, shape (trials,)."""
     return estimate(lambda weights: float(np.median(np.repeat(values, weights.astype(int)))), people)
 
 
-class Tradeoff:
-    """Both error rates at every threshold. A score of minus infinity is a failure, which none accepts."""
+class ErrorCurve:
+    """The two error rates at every threshold.
+
+    Scores, `genuine` and weights have shape (trials,). A score of minus infinity is a failure to enrol or to
+    acquire, and no threshold accepts it.
+    """
 
     def __init__(self, scores: ArrayLike, genuine: ArrayLike) -> None:
         self._genuine = np.asarray(genuine, bool)
         self._levels, self._level = np.unique(np.asarray(scores, float), return_inverse=True)
 
     def rates(self, weights: Numbers | float = 1.0) -> tuple[Numbers, Numbers]:
-        """FMR and FNMR, from the threshold that accepts every score to the one that accepts none."""
+        """Return FMR and FNMR, each of shape (thresholds,), from the loosest threshold to the strictest."""
         impostors, genuine = (
             np.append(0, np.bincount(self._level, weights * kind).cumsum())
             for kind in (~self._genuine, self._genuine)

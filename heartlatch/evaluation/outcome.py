@@ -1,4 +1,4 @@
-"""What an evaluation finds. `dataclasses.asdict` makes these the JSON."""
+"""The results of an evaluation. Their field names are the keys of the JSON output."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,12 @@ from heartlatch.evaluation.metrics import Estimate
 OURS, RRIF, BIOSPPY = "heartlatch", "rrif", "biosppy"
 
 Figures = dict[str, Estimate | None]
-"""By the keys of `targets.MEASURES`. A figure is None if there was no trial to measure it on."""
+"""Estimates by the keys of `targets.MEASURES`. A figure is None if there was no trial to measure it on."""
 
 
 @dataclass(frozen=True, slots=True)
-class Scores:
-    """The DET curve, and the share of each kind of score between each two edges."""
+class ScoreCurves:
+    """The DET curve, and histograms of the genuine and the impostor scores as shares of their totals."""
 
     fmr: list[float]
     fnmr: list[float]
@@ -23,7 +23,7 @@ class Scores:
 
 @dataclass(frozen=True, slots=True)
 class Mistake:
-    """How often one person was let in as another."""
+    """How often one person was let in under another's name."""
 
     person: str
     taken_for: str
@@ -31,38 +31,38 @@ class Mistake:
 
 
 @dataclass(frozen=True, slots=True)
-class Doors:
-    """What default doors did."""
+class DoorResults:
+    """What the doors did with their default settings."""
 
     admitted_after: list[float]  # seconds, for each member whom the badge door admitted
-    refusals: dict[str, int]  # the other members' attempts there, by reason
-    enrolled: int  # at the ECG-alone door that the figures describe
+    refusals: dict[str, int]  # how many members' attempts that door denied, by reason
+    enrolled: int  # how many members the ECG-alone door of the main figures has
     by_size: dict[int, Figures]  # the ECG-alone door, by the number enrolled
-    mistakes: list[Mistake]  # at the door that the figures describe
+    mistakes: list[Mistake]  # at the ECG-alone door of the main figures
 
 
 @dataclass(slots=True)
-class Findings:
-    """One method on one protocol."""
+class MethodResults:
+    """The results of one method on one protocol."""
 
     figures: Figures
-    scores: Scores
-    doors: Doors | None = None
+    scores: ScoreCurves
+    doors: DoorResults | None = None
     confusion: dict[str, dict[str, int]] | None = None  # the paper's samples, by truth and then by answer
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Every method on one protocol."""
+    """The results of every method on one protocol."""
 
     protocol: str
     title: str
     method: str
     people: int
     probes: int
-    galleries: list[int]  # the people measured with each model
+    galleries: list[int]  # how many people were measured with each model
     may_have_trained_on: bool
     notes: list[str]
-    not_enrolled: dict[str, str]  # and why
+    not_enrolled: dict[str, str]  # the reason, by name
     unreadable: list[str]
-    methods: dict[str, Findings]
+    methods: dict[str, MethodResults]

@@ -1,4 +1,4 @@
-"""What the reports share: one HTML file that needs nothing else, with its charts drawn into it."""
+"""The layout and chart style of the reports, each of which is a self-contained HTML file."""
 
 import io
 import re
@@ -36,13 +36,13 @@ STYLE: dict[Any, Any] = {
 
 
 def canvas(rows: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
-    """A figure, and its panels row by row."""
+    """Return a figure of this size in inches, and its panels row by row."""
     figure = Figure((width, height), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
 def inline_svg(figure: Figure) -> str:
-    """Only the drawing: the page gives it its size and its font."""
+    """Return the figure as an SVG element that takes its size and font from the page."""
     text = io.StringIO()
     with mpl.rc_context(STYLE):
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
@@ -51,7 +51,7 @@ def inline_svg(figure: Figure) -> str:
 
 
 def fill(template: str, **values: object) -> str:
-    """A page, by its path in the package. Everything but the charts is escaped, since users write names."""
+    """Render a template, given its path in the package. Values are escaped, because users supply names."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("heartlatch", ""),
         autoescape=True,

@@ -1,4 +1,4 @@
-"""Protocols: which recordings enrol each person, and which ones probe."""
+"""A protocol says which recordings enrol each person and which are used as probes."""
 
 import filecmp
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _PAPER_SOURCES = ("european-st-t", "mitdb")
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
-    """Where a stretch of ECG is to be found."""
+    """The location of a stretch of ECG, with its rate in Hz and its start and length in seconds."""
 
     path: Path
     rate: float | None = None
@@ -28,7 +28,7 @@ class Excerpt:
     seconds: float | None = None
 
     def read(self) -> Recording:
-        """The stretch itself."""
+        """Read the stretch from its file."""
         return read(self.path, self.rate, self.channel).excerpt(self.start, self.seconds)
 
 
@@ -40,17 +40,17 @@ class Participant:
     source: str  # the data set
     visits: Sequence[Sequence[Excerpt]]
     probes: Sequence[Excerpt]
-    copies: int = 0  # probes left out because they are the very files that enrol
+    copies: int = 0  # probes left out because they are copies of enrolment files
 
     @property
     def excerpts(self) -> list[Excerpt]:
-        """Everything recorded of them."""
+        """All of the person's recordings, with the probes last."""
         return [*(excerpt for visit in self.visits for excerpt in visit), *self.probes]
 
 
 @dataclass(frozen=True, slots=True)
 class Protocol:
-    """One experiment's people."""
+    """The people of one experiment, with its title and description for the report."""
 
     key: str
     title: str
@@ -60,7 +60,7 @@ class Protocol:
 
 
 def protocols_in(root: Path, rate: float | None = None, channel: str | None = None) -> list[Protocol]:
-    """Every protocol that the public data in a folder allows, or else one for a folder of people."""
+    """Return a protocol for each public data set in a folder. If there is none, treat it as a folder of people."""
     found: list[Protocol] = []
     for folder in (root, root / "heartprint"):
         if (folder / "Session-1").is_dir() and (folder / "Session-2").is_dir():
@@ -72,7 +72,7 @@ def protocols_in(root: Path, rate: float | None = None, channel: str | None = No
 
 
 def own_visits(root: Path, rate: float | None, channel: str | None) -> list[Participant]:
-    """A folder with a subfolder for each person, with every visit as an enrolment and no probes."""
+    """List a folder that has a subfolder for each person. Every visit enrols, and there are no probes."""
     return [
         _participant(name, OWN, visits, [], rate=rate, channel=channel) for name, visits in _own(root).items()
     ]

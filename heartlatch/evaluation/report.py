@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from scipy.special import ndtr, ndtri
 
 from heartlatch.access.attempts import LIMIT_S
-from heartlatch.evaluation.outcome import BIOSPPY, OURS, RRIF, Doors, Outcome
+from heartlatch.evaluation.outcome import BIOSPPY, OURS, RRIF, DoorResults, Outcome
 from heartlatch.evaluation.page import (
     BLUE,
     GREY,
@@ -38,7 +38,7 @@ def render(outcomes: Sequence[Outcome], template: str = "evaluation/report.html"
 
 
 def _charts(outcome: Outcome) -> dict[str, str]:
-    """Every chart that an outcome has the figures for, by name."""
+    """Draw every chart that the outcome has figures for, and return the SVG by name."""
     with mpl.rc_context(STYLE):
         charts = {"det": _det(outcome), "scores": _scores(outcome)}
         if doors := {name: found.doors for name, found in outcome.methods.items() if found.doors}:
@@ -82,7 +82,7 @@ def _scores(outcome: Outcome) -> Figure:
     return figure
 
 
-def _waits(doors: Mapping[str, Doors]) -> Figure:
+def _waits(doors: Mapping[str, DoorResults]) -> Figure:
     figure, (axes,) = _canvas()
     for name, door in doors.items():
         count = len(door.admitted_after)
@@ -100,7 +100,7 @@ def _waits(doors: Mapping[str, Doors]) -> Figure:
     return figure
 
 
-def _open_set(doors: Mapping[str, Doors]) -> Figure:
+def _open_set(doors: Mapping[str, DoorResults]) -> Figure:
     figure, (members, strangers) = _canvas(2)
     for axes, key in ((members, "alone_admitted"), (strangers, "alone_false_accept")):
         for name, door in doors.items():

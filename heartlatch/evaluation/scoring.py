@@ -1,4 +1,4 @@
-"""How well scores tell people apart, whatever the threshold."""
+"""Figures that show how well scores separate people, without choosing a threshold."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
@@ -6,17 +6,19 @@ from functools import partial
 import numpy as np
 
 from heartlatch.errors import HeartlatchError
-from heartlatch.evaluation.metrics import Estimate, Numbers, Tradeoff, estimate, share
-from heartlatch.evaluation.outcome import Findings, Scores
+from heartlatch.evaluation.metrics import ErrorCurve, Estimate, Numbers, estimate, share
+from heartlatch.evaluation.outcome import MethodResults, ScoreCurves
 
 _BINS = 50
 
 Scored = tuple[str, Mapping[str, float] | None]
-"""Whose a probe is, and its score against everyone in the gallery; None if nothing could be acquired."""
+"""A probe's owner and its score against each member. The scores are None if it had no usable beat."""
 
 
-def assess_scores(probes: Sequence[Scored], people: Sequence[str], enrolled: Collection[str]) -> Findings:
-    """A failure to enrol or to acquire counts as a false non-match, and never as a stranger kept out."""
+def assess_scores(
+    probes: Sequence[Scored], people: Sequence[str], enrolled: Collection[str]
+) -> MethodResults:
+    """Compute the error rates. A failure to enrol or acquire is a false non-match, never a stranger kept out."""
     trials = [
         (person, claim, score)
         for person, scores in probes
@@ -29,7 +31,7 @@ def assess_scores(probes: Sequence[Scored], people: Sequence[str], enrolled: Col
         )
     persons, claims, values = zip(*trials, strict=True)
     genuine = np.equal(persons, claims)
-    tradeoff, owners = Tradeoff(values, genuine), [person for person, _ in probes]
+    tradeoff, owners = ErrorCurve(values, genuine), [person for person, _ in probes]
     figures = {
         "eer": estimate(tradeoff.eer, persons, claims),
         "fnmr_at_fmr_1_in_100": estimate(partial(tradeoff.fnmr_at, 1e-2), persons, claims),
@@ -38,11 +40,11 @@ def assess_scores(probes: Sequence[Scored], people: Sequence[str], enrolled: Col
         "failure_to_enrol": share([name not in enrolled for name in people], people),
         "failure_to_acquire": share([scores is None for _, scores in probes], owners),
     }
-    return Findings(figures, _curves(tradeoff, np.array(values)[genuine], np.array(values)[~genuine]))
+    return MethodResults(figures, _curves(tradeoff, np.array(values)[genuine], np.array(values)[~genuine]))
 
 
 def rank_1(probes: Sequence[Scored]) -> Estimate | None:
-    """How often the right person scores above everyone else."""
+    """Estimate how often the right person scores above everyone else."""
     return share(
         [_is_first(person, scores or {}) for person, scores in probes], [person for person, _ in probes]
     )
@@ -52,7 +54,7 @@ def _is_first(person: str, scores: Mapping[str, float]) -> bool:
     return person in scores and all(scores[person] > scores[other] for other in scores if other != person)
 
 
-def _curves(tradeoff: Tradeoff, genuine: Numbers, impostor: Numbers) -> Scores:
+def _curves(tradeoff: ErrorCurve, genuine: Numbers, impostor: Numbers) -> ScoreCurves:
     fmr, fnmr = tradeoff.rates()
     rises = np.diff(fnmr) > 0
     corners = np.append(rises, values=True) | np.append(arr=True, values=rises)
@@ -63,6 +65,6 @@ def _curves(tradeoff: Tradeoff, genuine: Numbers, impostor: Numbers) -> Scores:
         counts, _ = np.histogram(np.maximum(scores[np.isfinite(scores)], edges[0]), edges)
         return [count / len(scores) for count in counts.tolist()]
 
-    return Scores(
+    return ScoreCurves(
         fmr[corners].tolist(), fnmr[corners].tolist(), edges.tolist(), shares(genuine), shares(impostor)
     )

@@ -1,4 +1,4 @@
-"""What each figure is called, what it should reach, and how it is written."""
+"""The label, target and number format of each figure."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,20 +10,20 @@ from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT, VERIFY_FALSE_ACCEPT
 
 
 class Measure(NamedTuple):
-    """A kind of figure."""
+    """The label and unit of a figure."""
 
     label: str
     more_is_better: bool = False
     unit: str = "%"
 
     def write(self, value: float) -> str:
-        """A value with its unit, and enough digits to tell it from its target."""
+        """Format a value with its unit, and with enough digits to tell it from its target."""
         if self.unit != "%":
             return f"{value:.1f} {self.unit}" if self.unit else f"{value:.3f}"
         return f"{100 * value:.{2 if 0 < value < 0.015 else 1}f} %"
 
     def write_interval(self, found: Estimate) -> str:
-        """Both ends of an interval, if there is one."""
+        """Format the interval, or return an empty string if there is none."""
         if not found.interval:
             return ""
         low, high = map(self.write, found.interval)
@@ -69,8 +69,8 @@ TARGETS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
-    """One figure of a protocol: ours, the baselines' and the target."""
+class FigureRow:
+    """One figure of a protocol, with our value, the baselines' values and the target."""
 
     key: str
     measure: Measure
@@ -80,7 +80,7 @@ class Row:
 
     @property
     def met(self) -> bool | None:
-        """Whether our figure, not its interval, reaches the target."""
+        """Whether our value reaches the target. The interval plays no part."""
         if self.target is None:
             return None
         return (
@@ -100,11 +100,11 @@ class Row:
         )
 
 
-def rows(outcome: Outcome) -> list[Row]:
-    """Every figure that was measured on a protocol."""
+def rows(outcome: Outcome) -> list[FigureRow]:
+    """Return a row for every figure that was measured."""
     ours, targets = outcome.methods[OURS], TARGETS.get(outcome.protocol, {})
     return [
-        Row(
+        FigureRow(
             key,
             measure._replace(label=measure.label.format(enrolled=ours.doors and ours.doors.enrolled)),
             found,

@@ -1,4 +1,4 @@
-"""A site's own thresholds, and how they differ from those in force."""
+"""Fit thresholds to a site's own people, and compare them with those in force."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,14 +11,14 @@ People = Mapping[str, Sequence[Enrolment]]
 
 
 def refit(people: People) -> tuple[Calibration, list[str]]:
-    """A calibration from these people, and those of them who may be there under two names."""
+    """Return a calibration for these people, and the names that are too alike to tell apart."""
     matcher = LearnedMatcher()
     gallery = matcher.gallery({name: matcher.template(own) for name, own in people.items()})
     return matcher.calibrated(people), [name for name in people if gallery.lookalikes(name)]
 
 
 def changes(old: Calibration | None, new: Calibration | None, people: People) -> list[dict[str, object]]:
-    """The score that each default door asks of the first of these people. None is the shipped calibration."""
+    """Compare the score that each default door requires of the first person. None is the shipped calibration."""
     templates = {name: LearnedMatcher().template(own) for name, own in people.items()}
     galleries = [LearnedMatcher(calibration=calibration).gallery(templates) for calibration in (old, new)]
     name, (enrolment, *_) = next(iter(people.items()))

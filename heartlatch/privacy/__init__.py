@@ -9,7 +9,7 @@ DEFAULT_STRENGTH = 0.5
 
 
 class Method(StrEnum):
-    """A way to de-identify. All but the first are the thesis's."""
+    """A way to de-identify. All but the first come from Akhtar's thesis (2022)."""
 
     PROTOTYPES = "prototypes"
     SINUSOIDS_10 = "sinusoids-10"

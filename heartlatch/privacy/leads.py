@@ -1,4 +1,4 @@
-"""Which channels are leads of an ECG, and which leads they are."""
+"""Recognise the leads of an ECG, and separate them from other channels and from free text."""
 
 import re
 from collections.abc import Sequence
@@ -26,33 +26,33 @@ SHORTEST_S = 2.0
 
 
 def standard_lead(name: str) -> int | None:
-    """The place in `LEADS` of a name such as "MLII" or "ECG V2". Such a name can say nothing else."""
+    """Return the index in `LEADS` of a name such as "MLII" or "ECG V2", or None if it holds anything more."""
     found = _NAME.fullmatch(name)
     return [lead.lower() for lead in LEADS].index(found[1].lower()) if found else None
 
 
 def is_ecg(name: str) -> bool:
-    """Whether a channel is some lead, even one that the name does not specify."""
+    """Whether the name is that of a standard lead or mentions an ECG."""
     return standard_lead(name) is not None or bool(re.search("e[ck]g", name, re.IGNORECASE))
 
 
 def millivolts(unit: str) -> float | None:
-    """The size of a unit, if it is one of voltage."""
+    """Return the size of a unit in mV, or None if it is not a voltage."""
     return _MILLIVOLTS.get(unit.lower())
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Ecg:
-    """Leads of one rate and length."""
+    """Leads of one rate and length. This is all that a method sees of a recording."""
 
-    signals: Waves
+    signals: Waves  # (leads, samples), NaN where a lead was off
     rate: float
-    leads: Sequence[int | None]  # the place of each in `LEADS`, if its name says
+    leads: Sequence[int | None]  # each row's index in `LEADS`, or None if it is unknown
     calibrated: bool = True  # whether the signals are in mV
 
     @classmethod
     def of(cls, channels: Sequence[Recording]) -> Self:
-        """Gather some channels."""
+        """Stack the channels, and convert those with a known unit to mV."""
         first = channels[0]
         if any((one.rate, len(one.samples)) != (first.rate, len(first.samples)) for one in channels):
             raise RecordingError("its leads differ in rate or length. Pick one with --channel.")
@@ -68,11 +68,11 @@ class Ecg:
 
     @property
     def changes(self) -> NDArray[np.intp]:
-        """How often each lead moves: never, if it was not connected."""
+        """How often each lead changes value, shape (leads,). It is zero for a lead that was not connected."""
         return np.array([np.count_nonzero(np.abs(np.diff(signal)) > 0) for signal in self.signals])
 
     def sources(self) -> dict[int, int]:
-        """The row to read for each standard lead. If none has a name, the liveliest is taken for lead I."""
+        """Map each standard lead to its row. If none is named, the row that changes most counts as lead I."""
         changes = self.changes
         rows = changes.argsort().tolist()
         named = {lead: row for row in rows if (lead := self.leads[row]) is not None and changes[row]}

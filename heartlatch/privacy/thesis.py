@@ -1,4 +1,7 @@
-"""The methods of Akhtar's thesis (2022). They alter a signal but keep it, and with it much of its owner."""
+"""The methods of Akhtar's thesis (2022). They alter the signal but keep much of what identifies its owner.
+
+Signals are in mV, with shape (leads, samples), or (samples,) for one lead. Rates are in Hz.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +13,7 @@ from scipy.signal import butter, sosfiltfilt
 
 from heartlatch.ecg.peaks import find_peaks
 from heartlatch.ecg.signal import Samples
-from heartlatch.privacy.beats import BAND_HZ, Waves, between, enough
+from heartlatch.privacy.beats import BAND_HZ, Waves, interpolate, require_beats
 
 FEATURES = (
     "median frequency (Hz)",
@@ -33,7 +36,7 @@ _MOST_TILT = 0.3  # in nepers a hertz
 def add_sinusoids(
     signals: Waves, rate: float, count: int, hertz: tuple[float, float], rng: np.random.Generator
 ) -> Waves:
-    """Add waves of random phase, whose frequencies have this mean and deviation. One FFT sums them all."""
+    """Add `count` sinusoids of random phase. `hertz` is the mean and deviation of their frequencies."""
     length = 2 * signals.shape[-1]
     noisy = signals.copy()
     for signal in noisy.reshape(-1, length // 2):
@@ -45,12 +48,12 @@ def add_sinusoids(
 
 
 def low_pass(signals: Waves, rate: float, hertz: float) -> Waves:
-    """Filter without delay."""
+    """Apply a zero-phase low-pass filter with this cut-off."""
     return sosfiltfilt(butter(4, hertz, fs=rate, output="sos"), signals)
 
 
 def features(signal: Samples, rate: float) -> Samples:
-    """The eight `FEATURES` of one lead."""
+    """Return the `FEATURES` of one lead, shape (8,)."""
     places, heights = _waves(signal, rate)
     hertz, magnitudes = _spectrum(signal, rate)
     intervals = np.diff(places).mean(axis=1) / rate
@@ -58,13 +61,13 @@ def features(signal: Samples, rate: float) -> Samples:
 
 
 def rebuild(signals: Waves, rate: float, row: int, wanted: Samples) -> Waves:
-    """Alter every lead alike, so that one of them comes near the wanted features.
+    """Alter all leads alike, so that lead `row` comes near the `wanted` features, shape (8,).
 
-    Time is stretched for the intervals, the spectrum tilted and scaled, and then each wave raised.
+    This stretches time to fit the intervals, tilts and scales the spectrum, and then raises each wave.
     """
     length = signals.shape[1]
     pace = features(signals[row], rate)[2:5].mean() / wanted[2:5].mean()
-    signals = between(signals, np.arange(length) * pace % (length - 1))
+    signals = interpolate(signals, np.arange(length) * pace % (length - 1))
 
     hertz, magnitudes = _spectrum(signals[row], rate)
 
@@ -87,32 +90,32 @@ def rebuild(signals: Waves, rate: float, row: int, wanted: Samples) -> Waves:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Centroids:
-    """The features of each diagnosis: their means and variances, which are also a naive Bayes classifier."""
+    """The mean and variance of the features for each diagnosis, which also form a naive Bayes classifier."""
 
-    means: Waves
-    variances: Waves
+    means: Waves  # (diagnoses, 8)
+    variances: Waves  # (diagnoses, 8)
     selected: NDArray[np.bool_]  # the features that forward selection keeps for the diagnosis
 
     @classmethod
     def fit(cls, rows: Waves, classes: NDArray[np.intp], selected: NDArray[np.bool_]) -> Self:
-        """From records that have one diagnosis each."""
+        """Fit to the features (records, 8) of records that have one diagnosis each."""
         groups = [rows[classes == kind] for kind in np.unique(classes)]
         return cls(
             np.array([g.mean(axis=0) for g in groups]), np.array([g.var(axis=0) for g in groups]), selected
         )
 
-    def pulled(self, own: Samples, pull: float = PULL) -> Samples:
-        """Features moved toward the centroid of the diagnosis that they suggest; the true one is unknown."""
+    def toward_diagnosis(self, own: Samples, pull: float = PULL) -> Samples:
+        """Move features (8,) toward the centroid of the predicted diagnosis, since the true one is unknown."""
         nearest = (np.square(own - self.means) / self.variances + np.log(self.variances)).sum(axis=1).argmin()
         return np.asarray(own + pull * (self.means[nearest] - own))
 
-    def pruned(self, own: Samples, pull: float = PULL) -> Samples:
-        """The selected features as they are, and the others moved toward everybody's mean."""
+    def toward_mean(self, own: Samples, pull: float = PULL) -> Samples:
+        """Keep the selected features, and move the others toward the mean of all diagnoses."""
         return np.where(self.selected, own, own + pull * (self.means.mean(axis=0) - own))
 
 
 def _spectrum(signal: Samples, rate: float) -> tuple[Samples, Samples]:
-    """Within the band that every rate holds, so that the features do not depend on the rate."""
+    """Return frequencies and magnitudes, limited to `BAND_HZ` so that they do not depend on the rate."""
     hertz = np.fft.rfftfreq(len(signal), 1 / rate)
     inside = (hertz >= BAND_HZ[0]) & (hertz <= BAND_HZ[1])
     return np.minimum(hertz, BAND_HZ[1]), np.abs(np.fft.rfft(signal, norm="forward")) * inside
@@ -123,8 +126,8 @@ def _median(hertz: Samples, magnitudes: Samples) -> float:
 
 
 def _waves(signal: Samples, rate: float) -> tuple[NDArray[np.intp], Samples]:
-    """Where every R, P and T tops, and the mean height of each kind."""
-    beats = np.rint(enough(find_peaks(signal, rate))).astype(np.intp)
+    """Return the sample numbers of the R, P and T peaks (3, beats), and their mean heights (3,)."""
+    beats = np.rint(require_beats(find_peaks(signal, rate))).astype(np.intp)
 
     def around(start: float, stop: float) -> NDArray[np.intp]:
         return (beats[:, None] + np.arange(round(start * rate), round(stop * rate))).clip(0, len(signal) - 1)

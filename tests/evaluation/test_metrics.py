@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from heartlatch.errors import HeartlatchError
-from heartlatch.evaluation.metrics import Estimate, Tradeoff, estimate, median, share
+from heartlatch.evaluation.metrics import ErrorCurve, Estimate, estimate, median, share
 from heartlatch.evaluation.scoring import assess_scores
 
 
 def tradeoff(genuine, impostor):
-    return Tradeoff([*genuine, *impostor], [True] * len(genuine) + [False] * len(impostor))
+    return ErrorCurve([*genuine, *impostor], [True] * len(genuine) + [False] * len(impostor))
 
 
 def test_rates_at_every_threshold():

@@ -41,7 +41,7 @@ def test_each_person_is_measured_once_and_only_by_a_model_that_never_saw_them(tm
         "2.npz": {"set": list("ae")},
     }
     (tmp_path / "folds.json").write_text(json.dumps(index))
-    shares = Folds.load(tmp_path).share_out([Participant(name, "set", [], []) for name in "abcdez"])
+    shares = Folds.load(tmp_path).assign([Participant(name, "set", [], []) for name in "abcdez"])
     names = {model.name: "".join(person.name for person in people) for model, people in shares.items()}
     assert names == {"1.npz": "bcd", "2.npz": "ae"}
 

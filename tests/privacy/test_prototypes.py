@@ -9,7 +9,7 @@ from heartlatch.drivers.recordings import Recording, read, read_leads
 from heartlatch.ecg.peaks import find_peaks
 from heartlatch.errors import RecordingError
 from heartlatch.privacy import Method
-from heartlatch.privacy.beats import Beats
+from heartlatch.privacy.beats import RecordingBeats
 from heartlatch.privacy.leads import LEADS, Ecg, standard_lead
 from heartlatch.privacy.methods import MODEL, alter, deidentify
 from heartlatch.privacy.prototypes import NOISE_MV
@@ -69,7 +69,7 @@ def test_full_strength_gives_everyone_the_same_beat(data, twelve):
     other = Ecg.of(read_leads(data / "ptbxl/records100/00000/00180_lr"))  # left bundle branch block
 
     def likeness(strength):
-        beats = (Beats.of(shared(ecg, strength), 100).usual.ravel() for ecg in (twelve, other))
+        beats = (RecordingBeats.of(shared(ecg, strength), 100).usual.ravel() for ecg in (twelve, other))
         return np.corrcoef(*beats)[0, 1]
 
     assert likeness(1) > 0.98
@@ -102,7 +102,7 @@ def test_ventricular_beats_stay_ectopic_through_half_an_hour(data):
     ecg = Ecg.of([read(data / "mitdb/119")])
     notes = wfdb.read_annotations(data / "mitdb/119", annotator="atr")
     ventricular = notes.sample[np.isin(notes.symbol, ["V"])] / ecg.rate
-    beats = Beats.of(shared(ecg), ecg.rate)
+    beats = RecordingBeats.of(shared(ecg), ecg.rate)
     assert (distances(ventricular, beats.times[beats.ectopic]) < 0.1).mean() > 0.95
     assert (distances(beats.times[beats.ectopic], ventricular) < 0.1).mean() > 0.95
 

@@ -32,8 +32,8 @@ def test_a_rebuilt_signal_comes_near_the_wanted_features():
 
 def test_features_move_96_percent_to_the_centroid_that_they_suggest():
     centroids = thesis.Centroids(np.array([[0.0, 0], [10, 10]]), np.ones((2, 2)), np.array([True, False]))
-    assert centroids.pulled(np.array([9.0, 8])) == pytest.approx([9.96, 9.92])
-    assert centroids.pruned(np.array([9.0, 10])) == pytest.approx([9, 5.2])
+    assert centroids.toward_diagnosis(np.array([9.0, 8])) == pytest.approx([9.96, 9.92])
+    assert centroids.toward_mean(np.array([9.0, 10])) == pytest.approx([9, 5.2])
 
 
 @pytest.mark.parametrize("strength", [0, 1])

@@ -3,12 +3,12 @@ import pytest
 
 from heartlatch.errors import HeartlatchError
 from heartlatch.studies.deid.alexnet import AlexNet, convolutions, images
-from heartlatch.studies.deid.classifiers import Fall, Gain, Task, select
+from heartlatch.studies.deid.classifiers import AccuracyFall, Classification, GainRatio, select
 
 
 def task_of(classes):
     learning = np.arange(len(classes)) < len(classes) / 2
-    return Task(classes, learning, ~learning)
+    return Classification(classes, learning, ~learning)
 
 
 def test_selection_finds_the_features_that_tell():
@@ -23,10 +23,10 @@ def test_the_gain_is_undefined_when_the_diagnosis_may_not_have_fallen():
     task, patients = task_of(np.arange(400) % 2), np.arange(400).astype(str)
 
     def fall(misses):
-        return Fall.of(task, np.ones(200, bool), np.arange(200) >= misses, patients)
+        return AccuracyFall.of(task, np.ones(200, bool), np.arange(200) >= misses, patients)
 
-    assert Gain.of(fall(80), fall(20)).ratio == pytest.approx(4)
-    assert Gain.of(fall(80), fall(1)).ratio is None
+    assert GainRatio.of(fall(80), fall(20)).ratio == pytest.approx(4)
+    assert GainRatio.of(fall(80), fall(1)).ratio is None
 
 
 def test_an_image_is_three_leads_row_by_row():
@@ -40,7 +40,7 @@ def test_an_image_is_three_leads_row_by_row():
 
 def test_alexnet_learns_from_scratch_and_from_given_weights(tmp_path, monkeypatch):
     torch = pytest.importorskip("torch", reason="AlexNet needs the train extra")
-    monkeypatch.setattr("heartlatch.studies.deid.classifiers.LESSONS", 16)
+    monkeypatch.setattr("heartlatch.studies.deid.classifiers.TRAINING_RECORDS", 16)
     task = task_of(np.arange(32) % 2)
     signals = np.random.default_rng(0).normal(task.classes[:, None, None] - 0.5, 0.3, (32, 3, 1000))
     torch.manual_seed(0)

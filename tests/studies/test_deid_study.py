@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from heartlatch.studies.deid import report
-from heartlatch.studies.deid.study import conduct
+from heartlatch.studies.deid.study import run_study
 from heartlatch.studies.deid.tradeoff import DEFAULT, RAW
 from heartlatch.workers import Workers
 from tests.rig import cli
@@ -30,13 +30,13 @@ def test_a_small_study_finds_people_hidden_and_diagnoses_kept(excerpt, monkeypat
     for name, smaller in {
         "evaluation.metrics.RESAMPLES": 10,
         "studies.deid.attacks.SPLITS": 1,
-        "studies.deid.classifiers.LESSONS": 100,
+        "studies.deid.classifiers.TRAINING_RECORDS": 100,
         "studies.deid.replication.COUNTS": (0, 100),
         "studies.deid.replication.SELECTORS": ("GNB",),
         "studies.deid.study.SETTINGS": [RAW, DEFAULT],
     }.items():
         monkeypatch.setattr(f"heartlatch.{name}", smaller)
-    results = conduct(excerpt, None, None, Workers(1))
+    results = run_study(excerpt, None, None, Workers(1))
     raw, default = results["settings"]
     assert raw["heartprint"]["matcher"].value > 0.8
     assert default["heartprint"]["matcher"].value < 0.25

@@ -3,7 +3,7 @@ from html import unescape
 
 import pytest
 
-from heartlatch.evaluation.cohort import Attempt
+from heartlatch.evaluation.cohort import ProbeResult
 from heartlatch.evaluation.protocols import protocols_in
 from heartlatch.studies.matching import comparison, security_check
 from heartlatch.studies.matching.regression import bits
@@ -13,7 +13,7 @@ from heartlatch.workers import Workers
 
 def test_the_papers_table_iii_gives_its_overall_performance():
     def samples(count, member, reason, granted_as=None):
-        return [Attempt("p", None, member, reason, granted_as, compared=True)] * count
+        return [ProbeResult("p", None, member, reason, granted_as, compared=True)] * count
 
     known = samples(79, True, "match", "p") + samples(1, True, "no_match") + samples(8, True, "poor_signal")
     attempts = known + samples(3, False, "match", "q") + samples(9, False, "no_match")

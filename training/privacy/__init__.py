@@ -1,1 +1,1 @@
-"""Training what `heartlatch deid` reads and draws."""
+"""Train the model that `heartlatch deid` uses."""

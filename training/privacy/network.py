@@ -1,4 +1,4 @@
-"""The reader of findings, in torch."""
+"""The classifier of findings in torch, for training."""
 
 from dataclasses import dataclass
 
@@ -15,23 +15,23 @@ from heartlatch.privacy.leads import LEADS
 WIDTH, EPOCHS, BATCH = 48, 120, 64
 LEARNING_RATE, DECAY, DROPOUT = 6e-3, 0.5, 0.2
 LEAD_I_ALONE, ANY_LEAD_ALONE, UNCALIBRATED = 0.25, 0.15, 0.2  # shares of the examples
-DISCRETION = torch.tensor([1.0, 2.0])  # the cost of telling age, and sex, beyond the true diagnosis
+LEAK_COST = torch.tensor([1.0, 2.0])  # the cost of telling age, and sex, beyond the true diagnosis
 
 _WEIGHTS = torch.tensor([2.0 if finding in SUPERCLASSES else 1.0 for finding in FINDINGS])
 
 
 @dataclass(frozen=True, slots=True)
-class Lessons:
-    """What is learned from, by record."""
+class TrainingSet:
+    """The inputs and labels of the training records."""
 
-    beats: Waves
-    rhythms: Waves
-    findings: NDArray[np.bool_]
-    secrets: Waves  # age and sex, less what the diagnosis predicts of them, at unit variance
-    spans: Waves
+    beats: Waves  # (records, 12, 206), in mV
+    rhythms: Waves  # (records, 3)
+    findings: NDArray[np.bool_]  # (records, 14)
+    attributes: Waves  # (records, 2): age and sex, less what the diagnosis predicts of them, at unit variance
+    spans: Waves  # (12,), in mV
 
-    def varied(self, rows: NDArray[np.intp], rng: np.random.Generator) -> list[Tensor]:
-        """Some records as another device might give them: fewer leads, other gains, some noise."""
+    def augmented(self, rows: NDArray[np.intp], rng: np.random.Generator) -> list[Tensor]:
+        """Return a batch as another device might record it, with fewer leads, other gains and some noise."""
         count, leads = len(rows), np.arange(len(LEADS))
         kind = rng.random((count, 1))
         one = leads == np.where(kind < LEAD_I_ALONE, 0, rng.integers(len(LEADS), size=(count, 1)))
@@ -47,11 +47,13 @@ class Lessons:
             present,
             context(self.rhythms[rows], present.sum(axis=1), calibrated),
         )
-        return [torch.tensor(array).float() for array in (*inputs, self.findings[rows], self.secrets[rows])]
+        return [
+            torch.tensor(array).float() for array in (*inputs, self.findings[rows], self.attributes[rows])
+        ]
 
 
 class Member(nn.Module):
-    """One of `Reader`'s perceptrons. Its pooling is what all leads share, plus what is each one's own."""
+    """One perceptron of `FindingClassifier`. Its pooling is a shared matrix plus one for each lead."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,7 +65,7 @@ class Member(nn.Module):
         self.exit = nn.Linear(WIDTH, len(FINDINGS))
 
     def forward(self, leads: Tensor, present: Tensor, setting: Tensor) -> Tensor:
-        """The log-odds of the findings."""
+        """Return the log-odds (batch, 14) from features (batch, 12, 99), a mask (batch, 12) and context (batch, 5)."""
         each = (self.entry(leads) + self.entry_bias).relu() * present[..., None]
         pooled = (
             each.flatten(1) @ (self.shared + self.own).flatten(0, 1) / present.sum(1, keepdim=True).sqrt()
@@ -71,13 +73,13 @@ class Member(nn.Module):
         return self.exit(functional.dropout((pooled + self.setting(setting)).relu(), DROPOUT))
 
     def arrays(self) -> list[Waves]:
-        """The weights, in the order of `Reader`'s fields."""
+        """Return the weights in the order of `FindingClassifier`'s fields."""
         pooling = self.shared + self.own, self.setting.weight.T, self.setting.bias
         weights = self.entry.weight.T, self.entry_bias, *pooling, self.exit.weight.T, self.exit.bias
         return [weight.detach().numpy() for weight in weights]
 
 
-def train(lessons: Lessons, rows: NDArray[np.intp], rng: np.random.Generator) -> Member:
+def train(examples: TrainingSet, rows: NDArray[np.intp], rng: np.random.Generator) -> Member:
     """Fit a member to these records."""
     member, batches = Member(), len(rows) // BATCH
     optimiser = torch.optim.AdamW(member.parameters(), weight_decay=DECAY)
@@ -86,13 +88,13 @@ def train(lessons: Lessons, rows: NDArray[np.intp], rng: np.random.Generator) ->
     leak = torch.zeros(len(FINDINGS), 2)
     for _ in range(EPOCHS):
         for batch in np.array_split(rng.permutation(rows), batches):
-            *inputs, findings, secrets = lessons.varied(batch, rng)
+            *inputs, findings, attributes = examples.augmented(batch, rng)
             odds = member(*inputs)
             centred = odds.sigmoid() - odds.sigmoid().mean(dim=0)
-            covariance = (centred / (centred.std(dim=0).detach() + 0.05)).T @ secrets / len(batch)
+            covariance = (centred / (centred.std(dim=0).detach() + 0.05)).T @ attributes / len(batch)
             loss = functional.binary_cross_entropy_with_logits(odds, findings, _WEIGHTS)
             optimiser.zero_grad()
-            (loss + (DISCRETION * leak * covariance).sum()).backward()
+            (loss + (LEAK_COST * leak * covariance).sum()).backward()
             optimiser.step()
             schedule.step()
             leak = leak.lerp(covariance.detach(), 0.05)

@@ -1,1 +1,1 @@
-"""What each method hides and what it keeps, measured on PTB-XL and Heartprint."""
+"""Measure what each way of de-identifying hides and keeps, and repeat Akhtar's thesis (2022)."""

@@ -1,4 +1,4 @@
-"""The thesis's images, and AlexNet on them. Only this module needs torch."""
+"""Turn ECGs into images as the thesis does, and classify them with AlexNet. Only this module needs torch."""
 
 import pickle
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from heartlatch.errors import HeartlatchError
 from heartlatch.extras import require
 from heartlatch.privacy.beats import Waves
-from heartlatch.studies.deid.classifiers import Task
+from heartlatch.studies.deid.classifiers import Classification
 from heartlatch.studies.deid.ptbxl import Mask
 
 SIDE = 32
@@ -26,13 +26,16 @@ _IMAGENET_MEAN, _IMAGENET_DEVIATION = 0.449, 0.226
 
 
 def images(signals: Waves) -> NDArray[np.uint8]:
-    """Leads I, II and III as red, green and blue: 1,000 samples row by row, then 24 black pixels."""
+    """Turn signals (records, leads, 1000) in mV into images (records, 3, 32, 32).
+
+    Leads I, II and III become red, green and blue. Samples fill the rows, and the last 24 pixels are black.
+    """
     levels = np.rint(np.interp(signals[:, :3], (-RANGE_MV, RANGE_MV), (0, 255))).astype(np.uint8)
     return np.pad(levels, ((0, 0), (0, 0), (0, SIDE**2 - levels.shape[2]))).reshape(-1, 3, SIDE, SIDE)
 
 
 def convolutions(slimming: int = 1) -> Any:  # noqa: ANN401
-    """AlexNet's first part, numbered as in torchvision."""
+    """Build AlexNet's convolutional layers, numbered as in torchvision."""
     from torch import nn
 
     layers, widths = nn.Sequential(), [3, *(count // slimming for count in CHANNELS)]
@@ -45,13 +48,13 @@ def convolutions(slimming: int = 1) -> Any:  # noqa: ANN401
 
 @dataclass(frozen=True, slots=True)
 class AlexNet:
-    """With pretrained convolutions, only a last layer is learned. Without, a slim one learns from scratch."""
+    """With pretrained convolutions only the last layer is trained. Otherwise a slim network is trained whole."""
 
     pretrained: Any = None
 
     @classmethod
     def load(cls, weights: Path | None) -> Self:
-        """`weights` is torchvision's state dictionary. Nothing in it but tensors is loaded."""
+        """Load torchvision's state dictionary, if one is given. Only its tensors are read."""
         require("train", "torch")
         if weights is None:
             return cls()
@@ -67,33 +70,33 @@ class AlexNet:
 
     @property
     def label(self) -> str:
-        """How it was trained."""
+        """A description of the training, for the report."""
         if self.pretrained:
             return f"pretrained convolutions at {PRETRAINED_PIXELS} pixels, and a new last layer"
         return f"trained from scratch: 1/{SLIMMING} of the channels, {SCRATCH_PIXELS} pixels, {EPOCHS} epochs"
 
-    def hits(self, task: Task, signals: Waves) -> Mask:
-        """Which tested records it gets right."""
+    def hits(self, task: Classification, signals: Waves) -> Mask:
+        """Train on signals (records, leads, 1000) in mV, and mark the tested records that come out right."""
         import torch
 
         pixels = (torch.from_numpy(images(signals)) / 255 - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
         learn = self._transfer if self.pretrained else _from_scratch
-        guesses = learn(pixels[task.lessons], task.classes[task.lessons], pixels[task.tested])
+        guesses = learn(pixels[task.training], task.classes[task.training], pixels[task.tested])
         return np.asarray(guesses == task.classes[task.tested])
 
-    def _transfer(self, lessons: Any, classes: Any, tested: Any) -> Any:  # noqa: ANN401
+    def _transfer(self, training: Any, classes: Any, tested: Any) -> Any:  # noqa: ANN401
         import torch
 
         network = torch.nn.Sequential(torch.nn.Upsample(PRETRAINED_PIXELS), self.pretrained)
         with torch.no_grad():
             known, unknown = (
                 torch.cat([network(batch).mean(dim=(2, 3)) for batch in pixels.split(BATCH)]).numpy()
-                for pixels in (lessons, tested)
+                for pixels in (training, tested)
             )
         return LogisticRegression(max_iter=1000).fit(known, classes).predict(unknown)
 
 
-def _from_scratch(lessons: Any, classes: Any, tested: Any) -> Any:  # noqa: ANN401
+def _from_scratch(training: Any, classes: Any, tested: Any) -> Any:  # noqa: ANN401
     import torch
     from torch import nn
 
@@ -112,14 +115,16 @@ def _from_scratch(lessons: Any, classes: Any, tested: Any) -> Any:  # noqa: ANN4
     for layer in network:
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.kaiming_normal_(layer.weight)
-    centre = lessons.mean(dim=0)
-    spread = (lessons - centre).std()
+    centre = training.mean(dim=0)
+    spread = (training - centre).std()
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE)
     for _ in range(EPOCHS):
-        for batch in torch.randperm(len(lessons)).split(BATCH):
+        for batch in torch.randperm(len(training)).split(BATCH):
             # Where in the beat a record starts is chance, so the rows are rolled.
-            varied = ((lessons[batch] - centre) / spread).flatten(2).roll(int(torch.randint(SIDE**2, ())), 2)
-            guesses = network(varied.unflatten(2, (SIDE, SIDE)))
+            augmented = (
+                ((training[batch] - centre) / spread).flatten(2).roll(int(torch.randint(SIDE**2, ())), 2)
+            )
+            guesses = network(augmented.unflatten(2, (SIDE, SIDE)))
             optimiser.zero_grad()
             nn.functional.cross_entropy(guesses, torch.from_numpy(classes)[batch]).backward()
             optimiser.step()

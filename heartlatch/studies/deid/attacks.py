@@ -1,4 +1,4 @@
-"""Attacks that link a person's recordings: one retrained on a method's output, and the door's own matcher."""
+"""Read a diagnosis, age, sex or identity from a shared signal. No feature here is used by a method."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,24 +17,24 @@ from sklearn.preprocessing import StandardScaler, scale
 
 from heartlatch.ecg.peaks import find_peaks
 from heartlatch.evaluation.cohort import Cohort
-from heartlatch.evaluation.doors import badge_trials, false_accepts, share_of
+from heartlatch.evaluation.doors import badge_runs, false_accepts, share_of
 from heartlatch.evaluation.metrics import Estimate, Numbers, estimate
 from heartlatch.evaluation.outcome import Figures
 from heartlatch.privacy.beats import Waves
 from heartlatch.studies.deid.ptbxl import Mask
 
-RHYTHM = slice(-4, None)  # of a description
+RHYTHM = slice(-4, None)  # the last features of a description
 
 _BEAT_S = np.concatenate([np.arange(-24, -6, 2), np.arange(-6, 10), np.arange(10, 46, 3)]) / 100
 _BANDS_HZ = (0.5, 3, 6, 10, 16, 25, 40)
 
 
-SPLITS = 10  # of the people into two halves
-COMPONENTS = (0, 2, 8, 32)  # of the shape, beside the rhythm: the attacker keeps whichever works best
+SPLITS = 10  # how many times the people are split into two halves
+COMPONENTS = (0, 2, 8, 32)  # how many principal components of shape to use; the attacker keeps the best
 
 
 def describe(signals: Waves, rate: float) -> Numbers:
-    """Each lead's median beat, range and spectrum, and then the rhythm."""
+    """Turn signals (leads, samples) into one vector: each lead's median beat, range and spectrum, then the rhythm."""
     peaks = find_peaks(signals[min(1, len(signals) - 1)], rate)
     if len(peaks) < 3:  # lost in noise: a guess at one beat a second
         peaks = np.arange(rate / 2, signals.shape[1], rate)
@@ -49,37 +49,40 @@ def describe(signals: Waves, rate: float) -> Numbers:
 
 
 @dataclass(frozen=True, slots=True)
-class Judge:
-    """Extremely randomised trees beside logistic regressions, for several labels at once."""
+class LabelClassifier:
+    """The mean of extremely randomised trees and logistic regressions, for several labels at once."""
 
     trees: ExtraTreesRegressor
-    lines: list[Pipeline]
+    regressions: list[Pipeline]
 
     @classmethod
     def fit(cls, descriptions: Numbers, labels: Mask) -> Self:
-        """Learn from some records."""
+        """Fit to descriptions (records, features) and labels (records, labels)."""
         trees = ExtraTreesRegressor(80, min_samples_leaf=4, max_features="sqrt", random_state=0)
         shrinking = min(1.0, 5 / descriptions.shape[1])
-        lines = [
+        regressions = [
             make_pipeline(StandardScaler(), LogisticRegression(C=shrinking, max_iter=300)).fit(
                 descriptions, y
             )
             for y in labels.T
         ]
-        return cls(trees.fit(descriptions, labels), lines)
+        return cls(trees.fit(descriptions, labels), regressions)
 
     def chances(self, descriptions: Numbers) -> Numbers:
-        """Of each label, for each record."""
-        lines = expit(np.column_stack([line.decision_function(descriptions) for line in self.lines]))
-        return np.asarray((lines + self.trees.predict(descriptions)) / 2)
+        """Return the chance of each label, shape (records, labels)."""
+        regressions = expit(
+            np.column_stack([line.decision_function(descriptions) for line in self.regressions])
+        )
+        return np.asarray((regressions + self.trees.predict(descriptions)) / 2)
 
 
-def retrained(
+def retrained_rank_1(
     descriptions: Numbers, people: NDArray[np.str_], known: Mask, components: Sequence[int] = COMPONENTS
 ) -> Estimate:
-    """Rank-1 of later recordings against `known` ones, among half of the people.
+    """Estimate how often an attacker links a later recording to its owner's `known` ones.
 
-    The attacker learns from the other half what stays the same in a person.
+    `descriptions` is (recordings, features), and `people` and `known` are (recordings,). The attacker trains on one
+    half of the people and is tested on the other.
     """
     descriptions = np.random.default_rng(0).normal(descriptions, 1e-6)  # a method may leave them all equal
     shapes = PCA(max(COMPONENTS), random_state=0).fit_transform(scale(descriptions[:, : RHYTHM.start]))
@@ -107,9 +110,11 @@ def _halves(names: NDArray[np.str_]) -> Iterator[NDArray[np.str_]]:
 
 def door_openings(cohorts: Sequence[Cohort]) -> Figures:
     """Measure how often a probe opens a door with its owner's badge, with another badge, and with none."""
-    badged = [one for cohort in cohorts for trial in badge_trials(cohort) for one in trial.attempts()]
-    halves = [cohort.trial(cohort.names[first::2], cohort.names) for cohort in cohorts for first in (0, 1)]
-    alone = [one for trial in halves for one in trial.attempts()]
+    badged = [one for cohort in cohorts for run in badge_runs(cohort) for one in run.attempts()]
+    halves = [
+        cohort.probe_run(cohort.names[first::2], cohort.names) for cohort in cohorts for first in (0, 1)
+    ]
+    alone = [one for run in halves for one in run.attempts()]
     return {
         "own_badge": share_of([one for one in badged if one.member], lambda one: one.admitted),
         "other_badge": false_accepts(badged),

@@ -1,4 +1,4 @@
-"""The thesis's seven classifiers, and its selection of features."""
+"""The thesis's seven classifiers, its feature selection and its gain ratio."""
 
 import warnings
 from collections.abc import Callable
@@ -32,65 +32,67 @@ CLASSIFIERS: dict[str, Callable[[], Any]] = {
     "QDA": partial(QuadraticDiscriminantAnalysis, solver="eigen", shrinkage=0.3),
     "Neural net": partial(MLPClassifier, 32, alpha=1, max_iter=60, learning_rate_init=0.005, random_state=0),
 }
-LESSONS = 600  # records drawn for a fit, equally from each class
+TRAINING_RECORDS = 600  # drawn for each fit, equally from each class
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Task:
-    """Classes to tell apart, and the records on which to learn them and to be tested."""
+class Classification:
+    """The class of each record, and masks of the records to train and to test on. All are (records,)."""
 
     classes: Classes
     learning: Mask
     tested: Mask
 
     @property
-    def lessons(self) -> Classes:
-        """Records to learn from, in random order and with the classes balanced."""
+    def training(self) -> Classes:
+        """The indices of records to train on, shuffled and with the classes balanced."""
         rng, kinds = np.random.default_rng(0), np.unique(self.classes[self.learning])
         groups = [rng.permutation(np.flatnonzero(self.learning & (self.classes == kind))) for kind in kinds]
-        return rng.permutation(np.concatenate([np.resize(group, LESSONS // len(kinds)) for group in groups]))
+        return rng.permutation(
+            np.concatenate([np.resize(group, TRAINING_RECORDS // len(kinds)) for group in groups])
+        )
 
     def hits(self, classifier: str, rows: Numbers) -> Mask:
-        """Which tested records a classifier gets right."""
-        model, lessons = make_pipeline(StandardScaler(), CLASSIFIERS[classifier]()), self.lessons
+        """Train a classifier on features (records, features), and mark the tested records it gets right."""
+        model, training = make_pipeline(StandardScaler(), CLASSIFIERS[classifier]()), self.training
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.fit(rows[lessons], self.classes[lessons])
+            model.fit(rows[training], self.classes[training])
         return np.asarray(model.predict(rows[self.tested]) == self.classes[self.tested])
 
     def accuracy(self, hits: Mask, weights: Numbers | float = 1.0) -> float:
-        """The mean over classes, which is the accuracy on a balanced set."""
+        """Return the balanced accuracy of `hits`, shape (tested,), which is the mean over classes."""
         classes = self.classes[self.tested]
         return float(np.mean(np.bincount(classes, hits * weights) / np.bincount(classes, hits * 0 + weights)))
 
-    def inner(self) -> "Task":
-        """The same within the learning records, for choices that must not see the tested ones."""
+    def inner(self) -> "Classification":
+        """Split the training records in two, for choices that must not see the tested ones."""
         held = np.zeros_like(self.learning)
         for kind in np.unique(self.classes[self.learning]):
             held[np.flatnonzero(self.learning & (self.classes == kind))[::2]] = True
-        return Task(self.classes, self.learning & ~held, held)
+        return Classification(self.classes, self.learning & ~held, held)
 
 
-def select(task: Task, classifier: str, rows: Numbers) -> tuple[list[int], list[int], list[int]]:
-    """Every feature in the order of forward selection; its best start; and that after backward selection."""
+def select(task: Classification, classifier: str, rows: Numbers) -> tuple[list[int], list[int], list[int]]:
+    """Return all features in the order of forward selection, its best prefix, and that after backward selection."""
     inner = task.inner()
 
-    def merit(chosen: list[int]) -> float:
+    def accuracy(chosen: list[int]) -> float:
         return inner.accuracy(inner.hits(classifier, rows[:, chosen]))
 
     order: list[int] = []
     while left := [feature for feature in range(rows.shape[1]) if feature not in order]:
-        order = max(([*order, feature] for feature in left), key=merit)
-    best = forward = max((order[: count + 1] for count in range(len(order))), key=merit)
+        order = max(([*order, feature] for feature in left), key=accuracy)
+    best = forward = max((order[: count + 1] for count in range(len(order))), key=accuracy)
     while len(best) > 1:
-        fewer = max(([other for other in best if other != feature] for feature in best), key=merit)
-        if merit(fewer) < merit(best):
+        fewer = max(([other for other in best if other != feature] for feature in best), key=accuracy)
+        if accuracy(fewer) < accuracy(best):
             break
         best = fewer
     return order, forward, best
 
 
 @dataclass(frozen=True, slots=True)
-class Fall:
+class AccuracyFall:
     """An accuracy before and after a method."""
 
     before: float
@@ -98,8 +100,8 @@ class Fall:
     by: Estimate
 
     @classmethod
-    def of(cls, task: Task, before: Mask, after: Mask, patients: NDArray[np.str_]) -> Self:
-        """From the hits on the same records."""
+    def of(cls, task: Classification, before: Mask, after: Mask, patients: NDArray[np.str_]) -> Self:
+        """Compare the hits (tested,) before and after. The interval resamples `patients`, shape (records,)."""
         by = estimate(
             lambda w: task.accuracy(before, w) - task.accuracy(after, w), patients[task.tested].tolist()
         )
@@ -107,15 +109,15 @@ class Fall:
 
 
 @dataclass(frozen=True, slots=True)
-class Gain:
-    """Both terms, and their ratio unless the diagnosis may not have fallen at all."""
+class GainRatio:
+    """The accuracy that an attacker loses, divided by the accuracy that the diagnosis loses."""
 
-    private: Fall
-    diagnosis: Fall
+    private: AccuracyFall
+    diagnosis: AccuracyFall
     ratio: float | None
 
     @classmethod
-    def of(cls, private: Fall, diagnosis: Fall) -> Self:
-        """Divide, if the denominator's interval lies above zero."""
+    def of(cls, private: AccuracyFall, diagnosis: AccuracyFall) -> Self:
+        """The ratio is None unless the interval of the diagnosis's fall lies above zero."""
         fell = diagnosis.by.interval is not None and diagnosis.by.interval[0] > 0
         return cls(private, diagnosis, private.by.value / diagnosis.by.value if fell else None)

@@ -1,4 +1,4 @@
-"""PTB-XL's records and labels, and who may be used for what."""
+"""Load PTB-XL's records and labels, and split its patients into training and test sets."""
 
 from ast import literal_eval
 from dataclasses import dataclass, fields
@@ -23,20 +23,20 @@ Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Records:
-    """Twelve-lead records of ten seconds, in mV."""
+class PtbxlRecords:
+    """Twelve-lead records of ten seconds. Arrays have shape (records,) unless a comment gives another."""
 
-    signals: Waves  # by record, lead and sample
+    signals: Waves  # (records, 12, 1000), in mV
     patient: NDArray[np.str_]
     fold: NDArray[np.int_]
-    findings: Mask  # by record, then as in `FINDINGS`
+    findings: Mask  # (records, 14), in the order of `FINDINGS`
     old: Mask
     female: Mask
     repeated: Mask  # whether the patient has other records
 
     @classmethod
     def load(cls, folder: Path, progress: Progress) -> Self:
-        """Every record whose patient's age is known."""
+        """Read every record whose patient's age is known."""
         try:
             table = pd.read_csv(folder / "ptbxl_database.csv").dropna(subset="age")
             statements = pd.read_csv(folder / "scp_statements.csv", index_col=0)
@@ -64,7 +64,7 @@ class Records:
 
     @property
     def diagnoses(self) -> Mask:
-        """The five superclasses."""
+        """The labels of the five superclasses, shape (records, 5)."""
         return self.findings[:, : len(SUPERCLASSES)]
 
     @property

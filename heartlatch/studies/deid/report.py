@@ -1,4 +1,4 @@
-"""The study as one HTML file."""
+"""Write the study as one HTML file, beside the figures that the thesis published."""
 
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from heartlatch.privacy import DEFAULT_STRENGTH, Method, thesis
 from heartlatch.studies.deid.replication import CUT_OFFS_HZ, GAIN_COUNT, Results
 from heartlatch.studies.deid.tradeoff import LIMITS
 
+# The thesis's figures. Each pair is the accuracy for the private attribute and then for the diagnosis.
 PUBLISHED: dict[str, Any] = {
     "raw_spectrum": {  # tables 3 to 6
         Method.SINUSOIDS_10: {"AdaBoost": (0.527, 0.226), "Neural net": (0.564, 0.299)},
@@ -74,7 +75,7 @@ def write(results: Results, folder: Path) -> None:
 
 
 def _charts(results: Results) -> dict[str, Figure]:
-    """Every chart that there are figures for, by name."""
+    """Draw every chart that there are figures for, and return them by name."""
     thesis = results["thesis"]
     with mpl.rc_context(STYLE | {"axes.prop_cycle": f"cycler(color={_COLOURS})", "axes.titlesize": 10}):
         charts = {

@@ -1,4 +1,4 @@
-"""The whole study, and its targets."""
+"""Run the whole study, and compare the default method with its targets."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -9,12 +9,20 @@ from heartlatch.evaluation.folds import Folds
 from heartlatch.evaluation.protocols import HEARTPRINT_2, protocols_in
 from heartlatch.privacy.leads import LEADS
 from heartlatch.studies.deid.alexnet import AlexNet
-from heartlatch.studies.deid.ptbxl import Records
+from heartlatch.studies.deid.ptbxl import PtbxlRecords
 from heartlatch.studies.deid.replication import Results, replicate
-from heartlatch.studies.deid.tradeoff import DEFAULT, LIMITS, RAW, SETTINGS, Patients, Setting, Visitors
+from heartlatch.studies.deid.tradeoff import (
+    DEFAULT,
+    LIMITS,
+    RAW,
+    SETTINGS,
+    HeartprintSource,
+    MethodSetting,
+    PtbxlSource,
+)
 from heartlatch.workers import Workers
 
-Sources = Mapping[str, Patients | Visitors]
+Sources = Mapping[str, PtbxlSource | HeartprintSource]
 
 TARGETS = (
     ("Linking by a retrained attacker, rank-1", "heartprint", "retrained"),
@@ -41,19 +49,22 @@ _STRANGERS = {
 }
 
 
-def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: Workers) -> Results:
+def run_study(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: Workers) -> Results:
     """Measure every setting, and repeat the thesis. `data` holds the folders `ptbxl` and `heartprint`."""
     for name in ("ptbxl/ptbxl_database.csv", "heartprint/Session-1", "heartprint/Session-2"):
         if not (data / name).exists():
             raise RecordingError(f"There is no {data / name}. docs/privacy.md says what the study needs.")
     protocol = next(one for one in protocols_in(data / "heartprint") if one.key == HEARTPRINT_2)
-    visitors, records = Visitors.of(protocol, folds, workers), Records.load(data / "ptbxl", workers.progress)
+    visitors, records = (
+        HeartprintSource.of(protocol, folds, workers),
+        PtbxlRecords.load(data / "ptbxl", workers.progress),
+    )
     sources: Sources = {
         "heartprint": visitors,
-        "sensor": Patients.of(records, 1, calibrated=False),
-        "twelve_leads": Patients.of(records, len(LEADS)),
+        "sensor": PtbxlSource.of(records, 1, calibrated=False),
+        "twelve_leads": PtbxlSource.of(records, len(LEADS)),
     }
-    clinical: Sources = {"heartprint_as_lead_i": visitors.as_clinical(), "lead_i": Patients.of(records, 1)}
+    clinical: Sources = {"heartprint_as_lead_i": visitors.as_clinical(), "lead_i": PtbxlSource.of(records, 1)}
     settings = workers.map("methods", partial(_measure, sources, clinical), SETTINGS)
     raw, default = (settings[SETTINGS.index(one)] for one in (RAW, DEFAULT))
     return {
@@ -71,14 +82,14 @@ def conduct(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers: W
     }
 
 
-def _measure(sources: Sources, clinical: Sources, setting: Setting) -> Results:
-    """The `clinical` sources are on no curve, and serve only the targets."""
+def _measure(sources: Sources, clinical: Sources, setting: MethodSetting) -> Results:
+    """Measure one setting. The `clinical` sources serve only the targets, so most settings skip them."""
     chosen = {**sources, **(clinical if setting in {RAW, DEFAULT} else {})}
     return setting._asdict() | {name: source.figures(setting) for name, source in chosen.items()}
 
 
 def _target(raw: Results, default: Results, label: str, source: str, key: str) -> Results:
-    """A door's target is what strangers reach with raw recordings."""
+    """Build one row of the targets. For a door, the limit is how often strangers' raw recordings open it."""
     limit = raw[source][_STRANGERS[key]].value if key in _STRANGERS else LIMITS[key]
     found = default[source][key]
     met = found.value >= limit if limit < 0 else found.value <= limit

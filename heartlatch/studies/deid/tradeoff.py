@@ -1,4 +1,4 @@
-"""Privacy against utility, for every method at several strengths."""
+"""Measure privacy against utility, for every method at several strengths."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from heartlatch.access.playback import TrackedRecording, track_recording
 from heartlatch.errors import RecordingError
-from heartlatch.evaluation.cohort import Cohort, hear_people, scores_of
+from heartlatch.evaluation.cohort import Cohort, enrol_people, scores_of
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
 from heartlatch.evaluation.folds import Folds, matchers_for
-from heartlatch.evaluation.metrics import Estimate, Numbers, Tradeoff, estimate
+from heartlatch.evaluation.metrics import ErrorCurve, Estimate, Numbers, estimate
 from heartlatch.evaluation.outcome import Figures
 from heartlatch.evaluation.protocols import Protocol
 from heartlatch.evaluation.scoring import rank_1
@@ -20,21 +20,21 @@ from heartlatch.privacy import DEFAULT_STRENGTH, Method
 from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.leads import Ecg
 from heartlatch.privacy.methods import USUAL_SWING_MV, alter
-from heartlatch.studies.deid.attacks import RHYTHM, Judge, describe, door_openings, retrained
-from heartlatch.studies.deid.ptbxl import RATE_HZ, TEST_FOLDS, Mask, Records
+from heartlatch.studies.deid.attacks import RHYTHM, LabelClassifier, describe, door_openings, retrained_rank_1
+from heartlatch.studies.deid.ptbxl import RATE_HZ, TEST_FOLDS, Mask, PtbxlRecords
 from heartlatch.workers import Workers
 
 Statistic = Callable[[Numbers], float]
 
 
-class Setting(NamedTuple):
-    """A method at a strength. No method stands for the raw signal."""
+class MethodSetting(NamedTuple):
+    """A method and its strength. A method of None leaves the signal raw."""
 
     method: Method | None = None
     strength: float = 0.0
 
     def apply(self, ecgs: Sequence[Ecg]) -> list[Waves]:
-        """What would be shared. A recording that the method refuses counts as a flat line."""
+        """Return each altered signal (leads, samples). A recording that the method refuses becomes a flat line."""
         rng = np.random.default_rng(0)
 
         def shared(ecg: Ecg) -> Waves:
@@ -46,11 +46,11 @@ class Setting(NamedTuple):
         return list(map(shared, ecgs))
 
     def describe(self, ecgs: Sequence[Ecg]) -> Numbers:
-        """The same, as the judges see it."""
+        """Describe the altered signals for the classifiers, shape (records, features)."""
         return np.array([describe(signals, ecgs[0].rate) for signals in self.apply(ecgs)])
 
 
-RAW, DEFAULT = Setting(), Setting(Method.PROTOTYPES, DEFAULT_STRENGTH)
+RAW, DEFAULT = MethodSetting(), MethodSetting(Method.PROTOTYPES, DEFAULT_STRENGTH)
 STRENGTHS = {
     Method.PROTOTYPES: (0, 0.5, 0.75, 1),
     Method.SINUSOIDS_10: (0, 0.25),
@@ -59,7 +59,10 @@ STRENGTHS = {
     Method.CENTROID: (0.5,),
     Method.SELECTION: (0.5,),
 }
-SETTINGS = [RAW, *(Setting(method, one) for method, strengths in STRENGTHS.items() for one in strengths)]
+SETTINGS = [
+    RAW,
+    *(MethodSetting(method, one) for method, strengths in STRENGTHS.items() for one in strengths),
+]
 LIMITS = {
     "retrained": 0.08,
     "matcher": 0.08,
@@ -70,28 +73,28 @@ LIMITS = {
 
 
 def auc(chances: Numbers, labels: Mask) -> Statistic:
-    """The mean area under each label's ROC curve, given a weight for each record."""
-    curves = [Tradeoff(*pair) for pair in zip(chances.T, labels.T, strict=True)]
+    """Return the macro-AUC as a function of the records' weights. Both arguments are (records, labels)."""
+    curves = [ErrorCurve(*pair) for pair in zip(chances.T, labels.T, strict=True)]
     return lambda weights: float(np.mean([curve.auc(weights) for curve in curves]))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Patients:
-    """PTB-XL in some of its leads, with the classifiers that were trained on it raw."""
+class PtbxlSource:
+    """PTB-XL in some of its leads, for measuring what is left of diagnosis, age, sex and identity."""
 
-    records: Records
+    records: PtbxlRecords
     ecgs: Sequence[Ecg]
-    raw: Numbers  # descriptions
+    raw: Numbers  # the descriptions of the raw signals, (records, features)
 
     @classmethod
-    def of(cls, records: Records, leads: int, *, calibrated: bool = True) -> Self:
-        """The first so many leads. One that is not `calibrated` has neither name nor unit, like a door's."""
+    def of(cls, records: PtbxlRecords, leads: int, *, calibrated: bool = True) -> Self:
+        """Take the first `leads` leads. One that is not `calibrated` has no name or unit, like a door's."""
         names = list(range(leads)) if calibrated else [None]
         ecgs = [Ecg(signals[:leads], RATE_HZ, [*names], calibrated) for signals in records.signals]
         return cls(records, ecgs, RAW.describe(ecgs))
 
-    def figures(self, setting: Setting) -> Figures:
-        """What is left of the diagnosis, the age, the sex and the identity."""
+    def figures(self, setting: MethodSetting) -> Figures:
+        """Measure one method at one strength."""
         records, shared = self.records, setting.describe(self.ecgs)
         tested, repeated = records.tested, records.repeated
         figures: Figures = {}
@@ -101,44 +104,46 @@ class Patients:
             figures[name] = Estimate(found(np.ones(len(patients))))
             figures[f"{name}_change"] = estimate(lambda weights: found(weights) - baseline(weights), patients)
 
-        judge = Judge.fit(self.raw[~tested], records.diagnoses[~tested])
+        classifier = LabelClassifier.fit(self.raw[~tested], records.diagnoses[~tested])
         compare(
             "diagnosis",
-            *(auc(judge.chances(x[tested]), records.diagnoses[tested]) for x in (shared, self.raw)),
+            *(auc(classifier.chances(x[tested]), records.diagnoses[tested]) for x in (shared, self.raw)),
         )
-        compare("diagnosis_apart", *self._apart(shared))
-        given = self._secrets(records.diagnoses)
-        for name, found, baseline in zip(("age", "sex"), self._secrets(shared), given, strict=True):
+        compare("diagnosis_apart", *self._independent_aucs(shared))
+        given = self._age_and_sex(records.diagnoses)
+        for name, found, baseline in zip(("age", "sex"), self._age_and_sex(shared), given, strict=True):
             compare(name, found, baseline)
         if setting == RAW:
-            both = self._secrets(np.hstack([records.diagnoses, shared[:, RHYTHM]]))
+            both = self._age_and_sex(np.hstack([records.diagnoses, shared[:, RHYTHM]]))
             for name, found, baseline in zip(("age_rhythm", "sex_rhythm"), both, given, strict=True):
                 compare(name, found, baseline)
         people = records.patient[repeated]
         first = np.isin(range(len(people)), np.unique(people, return_index=True)[1])
-        return figures | {"repeat_patients": retrained(shared[repeated], people, first)}
+        return figures | {"repeat_patients": retrained_rank_1(shared[repeated], people, first)}
 
-    def _apart(self, shared: Numbers) -> tuple[Statistic, Statistic]:
-        """By classifiers that share no patient with the method: each test fold's learned on the other."""
+    def _independent_aucs(self, shared: Numbers) -> tuple[Statistic, Statistic]:
+        """Return the AUC after and before, by classifiers that are trained only on the other test fold."""
         records, chances = self.records, np.zeros((2, *self.records.diagnoses.shape))
         for fold in TEST_FOLDS:
             own = records.fold == fold
-            judge = Judge.fit(self.raw[records.tested & ~own], records.diagnoses[records.tested & ~own])
-            chances[:, own] = judge.chances(shared[own]), judge.chances(self.raw[own])
+            classifier = LabelClassifier.fit(
+                self.raw[records.tested & ~own], records.diagnoses[records.tested & ~own]
+            )
+            chances[:, own] = classifier.chances(shared[own]), classifier.chances(self.raw[own])
         after, before = (auc(one[records.tested], records.diagnoses[records.tested]) for one in chances)
         return after, before
 
-    def _secrets(self, clues: Numbers | Mask) -> list[Statistic]:
-        """The AUC of age and of sex, for an attacker who was trained on such clues."""
+    def _age_and_sex(self, inputs: Numbers | Mask) -> list[Statistic]:
+        """Return the AUC of age and of sex, for an attacker trained on these inputs (records, features)."""
         tested, labels = self.records.tested, np.column_stack([self.records.old, self.records.female])
-        rows = clues.astype(float)
-        chances = Judge.fit(rows[~tested], labels[~tested]).chances(rows[tested])
-        return [auc(chances[:, [secret]], labels[tested][:, [secret]]) for secret in range(2)]
+        rows = inputs.astype(float)
+        chances = LabelClassifier.fit(rows[~tested], labels[~tested]).chances(rows[tested])
+        return [auc(chances[:, [label]], labels[tested][:, [label]]) for label in range(2)]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Visitors:
-    """Heartprint's people: a first visit that the attacker knows, and a second one to link to it."""
+class HeartprintSource:
+    """Heartprint's people, with a first visit that the attacker knows and a second one to link to it."""
 
     ecgs: Sequence[Ecg]
     people: NDArray[np.str_]
@@ -147,10 +152,12 @@ class Visitors:
 
     @classmethod
     def of(cls, protocol: Protocol, folds: Folds | None, workers: Workers) -> Self:
-        """Read everyone, and enrol them raw: with models that never saw them, if there are any."""
+        """Read everyone and enrol their raw recordings, with models that never saw them if `folds` is given."""
         participants, shares = protocol.people, matchers_for(protocol, folds)
-        heard = {one.name: one for one in hear_people([replace(p, probes=[]) for p in participants], workers)}
-        cohorts = [Cohort.of(matcher, [heard[one.name] for one in some]) for matcher, some in shares]
+        enrolled = {
+            one.name: one for one in enrol_people([replace(p, probes=[]) for p in participants], workers)
+        }
+        cohorts = [Cohort.of(matcher, [enrolled[one.name] for one in some]) for matcher, some in shares]
         excerpts = [(one, excerpt) for one in participants for excerpt in one.excerpts]
         return cls(
             [Ecg.of([excerpt.read()]) for _, excerpt in excerpts],
@@ -160,12 +167,12 @@ class Visitors:
         )
 
     def as_clinical(self) -> Self:
-        """The same signals as if their headers said lead I in mV, which earns them a fuller reading."""
+        """Relabel the signals as lead I in mV, so that the default method keeps more of their findings."""
         size = np.median([np.ptp(np.percentile(ecg.signals, (1, 99))) for ecg in self.ecgs]) / USUAL_SWING_MV
         return replace(self, ecgs=[Ecg(ecg.signals / size, ecg.rate, [0]) for ecg in self.ecgs])
 
-    def figures(self, setting: Setting) -> Figures:
-        """How well the visits are linked. What opens a door is measured raw and for the default."""
+    def figures(self, setting: MethodSetting) -> Figures:
+        """Measure how well the visits are linked. Doors are tried only with raw signals and the default method."""
         shared = setting.apply(self.ecgs)
         descriptions = np.array([describe(signals, HEARTPRINT_RATE_HZ) for signals in shared])
         probes: dict[str, list[TrackedRecording]] = {name: [] for name in self.people.tolist()}
@@ -173,9 +180,9 @@ class Visitors:
             probes[self.people[place]].append(track_recording(shared[place][0], HEARTPRINT_RATE_HZ))
         cohorts = [replace(cohort, probes=probes) for cohort in self.cohorts]
         figures = {
-            "retrained": retrained(descriptions, self.people, self.known),
+            "retrained": retrained_rank_1(descriptions, self.people, self.known),
             "matcher": rank_1(scores_of(cohorts, Workers(1))),
         }
         if setting == RAW:
-            figures["rhythm"] = retrained(descriptions, self.people, self.known, components=[0])
+            figures["rhythm"] = retrained_rank_1(descriptions, self.people, self.known, components=[0])
         return figures | (door_openings(cohorts) if setting in {RAW, DEFAULT} else {})

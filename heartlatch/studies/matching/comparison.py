@@ -7,7 +7,7 @@ from heartlatch.evaluation.folds import Folds
 from heartlatch.evaluation.measurement import Measurement
 from heartlatch.evaluation.outcome import BIOSPPY, RRIF, Outcome
 from heartlatch.evaluation.protocols import PAPER, Protocol
-from heartlatch.studies.matching.peer import Peer
+from heartlatch.studies.matching.biosppy_baseline import BiosppyBaseline
 from heartlatch.studies.matching.regression import Information, Regression, study_regression
 from heartlatch.studies.matching.security_check import DRAWS, SweepPoint, assess_check, split, sweep
 from heartlatch.workers import Workers
@@ -40,15 +40,15 @@ class Comparison:
 
     def __init__(self, workers: Workers, folds: Folds | None = None) -> None:
         self._workers, self._folds = workers, folds
-        self._peer = Peer(workers) if find_spec("biosppy") else None
+        self._biosppy = BiosppyBaseline(workers) if find_spec("biosppy") else None
 
     def measure(self, protocol: Protocol) -> ComparedOutcome:
         """Measure one protocol. On the paper's protocol, its security check takes the place of the doors."""
         measurement = Measurement.prepare(protocol, self._folds, self._workers)
         outcome = measurement.outcome(self._workers, doors=protocol.key != PAPER)
         paper = self._reproduce(measurement, outcome) if protocol.key == PAPER else None
-        if self._peer:
-            outcome.methods[BIOSPPY] = self._peer.assess(measurement.groups)
+        if self._biosppy:
+            outcome.methods[BIOSPPY] = self._biosppy.assess(measurement.groups)
         else:
             outcome.notes.append(NO_BIOSPPY)
         return ComparedOutcome(**vars(outcome), paper=paper)

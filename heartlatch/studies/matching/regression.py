@@ -1,4 +1,4 @@
-"""The paper's choice of regression: its tree against an SVM (Table I), and its mutual-information ranking."""
+"""Repeat the paper's comparison of a tree with an SVM (Table I), and its mutual-information ranking."""
 
 import time
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from heartlatch.models.enrolment import standardised
 from heartlatch.models.tree import Tree
 from heartlatch.workers import Workers
 
-TRAINING_BEATS = 10  # of each person: the SVM's time grows with the square, and took the paper 12 hours
+TRAINING_BEATS = 10  # for each person; the SVM's time grows with their square, and was 12 hours in the paper
 KERNEL_SCALE = 0.35  # MATLAB's "fine Gaussian"
 BINS = 16  # of equal counts, for the histograms behind mutual information
 
@@ -48,7 +48,7 @@ class Information:
 
 
 def study_regression(people: Sequence[Participant], workers: Workers) -> tuple[list[Regression], Information]:
-    """Both experiments, on the accepted frames of each person's enrolment, in the recording's own mV."""
+    """Run both experiments on the accepted frames of each person's enrolment, in mV."""
     beats = [frames for frames in workers.map("framing", _frames, people) if len(frames) > TRAINING_BEATS]
     fits = workers.map("tree against SVM", _fit_both, beats)
     table = []
@@ -82,7 +82,7 @@ def information(people: Sequence[Sequence[Frame]]) -> Information:
 
 
 def bits(labels: ArrayLike, others: ArrayLike) -> float:
-    """The mutual information of two labellings."""
+    """Return the mutual information of two arrays of labels, each (observations,), in bits."""
     return float(mutual_info_score(labels, others) / np.log(2))
 
 
@@ -100,7 +100,7 @@ def _frames(person: Participant) -> list[Frame]:
 
 
 def _fit_both(frames: Sequence[Frame]) -> list[tuple[Numbers, float]]:
-    """Each model's errors on a person's later beats, and the seconds it took to learn their first."""
+    """Return each model's errors in mV on a person's later beats, and the seconds it took to fit."""
     training, later = np.split(np.array([frame.slots for frame in frames]), [TRAINING_BEATS])
     slots = np.arange(SLOTS, dtype=float)[:, None]  # within one recording, the mean RR is a constant
     features, targets = np.tile(slots, (TRAINING_BEATS, 1)), training.ravel()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from heartlatch.evaluation.cohort import Attempt, Cohort, Trial, attempts_of
+from heartlatch.evaluation.cohort import Cohort, ProbeResult, ProbeRun, attempts_of
 from heartlatch.evaluation.doors import false_accepts, share_of
-from heartlatch.evaluation.outcome import Figures, Findings
+from heartlatch.evaluation.outcome import Figures, MethodResults
 from heartlatch.evaluation.protocols import PAPER_PROBE_STARTS_S
 from heartlatch.models.rrif import RrifMatcher
 from heartlatch.workers import Workers
@@ -22,7 +22,7 @@ ANSWERS = ("right_name", "wrong_name", "unknown", "rejected")
 
 @dataclass(frozen=True, slots=True)
 class SweepPoint:
-    """The published method with one UCL for everyone."""
+    """The results of the published method with one upper control limit (UCL) for everyone."""
 
     ucl: float
     accuracy: float | None
@@ -32,25 +32,25 @@ class SweepPoint:
 
 
 def split(people: int) -> tuple[int, int]:
-    """How many are enrolled and how many unknown: the paper's numbers, or its ratio of fewer people."""
+    """Return how many to enrol and how many to leave unknown. Fewer people keep the paper's ratio."""
     unknown = min(UNKNOWN, max(1, people * UNKNOWN // (ENROLLED + UNKNOWN)))
     return min(ENROLLED, people - unknown), unknown
 
 
-def assess_check(cohorts: Sequence[Cohort], findings: Findings, workers: Workers) -> None:
+def assess_check(cohorts: Sequence[Cohort], findings: MethodResults, workers: Workers) -> None:
     """Add the figures and the confusion matrix of the security check to the findings."""
     attempts = _attempts(cohorts, workers)
     findings.figures |= paper_figures(attempts)
     findings.confusion = confusion(attempts)
 
 
-def _attempts(cohorts: Sequence[Cohort], workers: Workers) -> list[Attempt]:
-    """One probe from each of the enrolled and the unknown, for several draws of who is which."""
-    return attempts_of([trial for cohort in cohorts for trial in _trials(cohort)], "security check", workers)
+def _attempts(cohorts: Sequence[Cohort], workers: Workers) -> list[ProbeResult]:
+    """Try one probe from each person, for several random draws of who is enrolled and who is unknown."""
+    return attempts_of([run for cohort in cohorts for run in _runs(cohort)], "security check", workers)
 
 
-def paper_figures(attempts: Sequence[Attempt]) -> Figures:
-    """OP is the share accepted times their accuracy, and so the share of all samples answered rightly."""
+def paper_figures(attempts: Sequence[ProbeResult]) -> Figures:
+    """Compute the paper's figures. Its overall performance (OP) is the share of samples answered rightly."""
     return {
         "op": share_of(attempts, _is_right),
         "accepted": share_of(attempts, _is_accepted),
@@ -59,15 +59,15 @@ def paper_figures(attempts: Sequence[Attempt]) -> Figures:
     }
 
 
-def confusion(attempts: Sequence[Attempt]) -> dict[str, dict[str, int]]:
-    """How known and unknown people's samples were answered."""
+def confusion(attempts: Sequence[ProbeResult]) -> dict[str, dict[str, int]]:
+    """Count each answer, separately for known and unknown people."""
     counts = Counter((attempt.member, _answer(attempt)) for attempt in attempts)
     truths = {"known": True, "unknown": False}
     return {truth: {answer: counts[known, answer] for answer in ANSWERS} for truth, known in truths.items()}
 
 
 def sweep(cohorts: Sequence[Cohort], workers: Workers) -> list[SweepPoint]:
-    """Figures 5 to 7: the check again for each UCL. The cohorts must hold the published method's templates."""
+    """Repeat the check for each UCL, as in Figures 5 to 7. The cohorts must hold rrif templates."""
     return workers.map("UCL sweep", lambda ucl: _sweep_point(ucl, cohorts), UCLS)
 
 
@@ -78,23 +78,23 @@ def _sweep_point(ucl: float, cohorts: Sequence[Cohort]) -> SweepPoint:
     return SweepPoint(ucl, accuracy, accepted / len(attempts), right / len(attempts), confusion(attempts))
 
 
-def _trials(cohort: Cohort) -> Iterator[Trial]:
+def _runs(cohort: Cohort) -> Iterator[ProbeRun]:
     enrolled, unknown = split(len(cohort.names))
     for draw in range(DRAWS):
         drawn = np.random.default_rng(draw).permutation(cohort.names).tolist()[: enrolled + unknown]
         probe = draw % len(PAPER_PROBE_STARTS_S)
-        yield cohort.trial(drawn[:enrolled], drawn, which=slice(probe, probe + 1))
+        yield cohort.probe_run(drawn[:enrolled], drawn, which=slice(probe, probe + 1))
 
 
-def _answer(attempt: Attempt) -> str:
+def _answer(attempt: ProbeResult) -> str:
     if attempt.granted_as:
         return "right_name" if attempt.admitted else "wrong_name"
     return "rejected" if attempt.reason == "poor_signal" else "unknown"
 
 
-def _is_accepted(attempt: Attempt) -> bool:
+def _is_accepted(attempt: ProbeResult) -> bool:
     return _answer(attempt) != "rejected"
 
 
-def _is_right(attempt: Attempt) -> bool:
+def _is_right(attempt: ProbeResult) -> bool:
     return _answer(attempt) == ("right_name" if attempt.member else "unknown")

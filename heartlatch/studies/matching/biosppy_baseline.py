@@ -1,4 +1,4 @@
-"""The baseline from another library: BioSPPy's heartbeat templates, compared as its KNN classifier does."""
+"""A baseline from another library: BioSPPy's heartbeat templates, compared as its KNN classifier does."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation.metrics import Numbers
-from heartlatch.evaluation.outcome import Findings
+from heartlatch.evaluation.outcome import MethodResults
 from heartlatch.evaluation.protocols import Excerpt, Participant
 from heartlatch.evaluation.scoring import Scored, assess_scores
 from heartlatch.workers import Workers
@@ -17,14 +17,14 @@ NEIGHBOURS = 3  # BioSPPy's default
 _POINTS = 150  # its 0.6 s template at 250 Hz; other rates are brought to this
 
 
-class Peer:
-    """It shares nothing with the door but the file reader, and remembers the recordings it has cut up."""
+class BiosppyBaseline:
+    """It shares only the file reader with the door, and caches the templates of each recording."""
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._templates: dict[Excerpt, Numbers] = {}
 
-    def assess(self, cohorts: Sequence[Sequence[Participant]]) -> Findings:
+    def assess(self, cohorts: Sequence[Sequence[Participant]]) -> MethodResults:
         """Score each probe against everyone in its cohort."""
         people = [person for cohort in cohorts for person in cohort]
         new = [excerpt for person in people for excerpt in person.excerpts if excerpt not in self._templates]
@@ -46,7 +46,10 @@ class Peer:
 
 
 def closeness(beats: Numbers, enrolled: Numbers) -> float:
-    """The median beat's distance to its nearest enrolled ones, negated. Cosines ignore the sensor's gain."""
+    """Return minus the median distance from `beats` to their nearest `enrolled` ones, both (beats, 150).
+
+    The distance is the cosine distance, which ignores the sensor's gain.
+    """
     nearest = np.sort(cdist(beats, enrolled, "cosine"), axis=1)[:, :NEIGHBOURS]
     return -float(np.median(nearest.mean(axis=1)))
 
