@@ -106,6 +106,7 @@ def _fit_both(frames: Sequence[Frame]) -> list[tuple[Numbers, float]]:
     features, targets = np.tile(slots, (TRAINING_BEATS, 1)), training.ravel()
     spread = iqr(targets, scale="normal")  # from which MATLAB takes both of its defaults
     svm = make_pipeline(StandardScaler(), SVR(gamma=KERNEL_SCALE**-2, C=spread, epsilon=spread / 10))
+    Tree.fit(features, targets)  # untimed, because the first fit in a process also loads code
     results = []
     for fit in (Tree.fit, svm.fit):
         start = time.process_time()
