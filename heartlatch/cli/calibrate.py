@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heartlatch.cli import options
-from heartlatch.cli.measuring import Jobs
+from heartlatch.cli.evaluate import Jobs
 from heartlatch.cli.output import remark, table, tracked
 
 if TYPE_CHECKING:
-    from heartlatch.evaluation.workers import Workers
     from heartlatch.models.enrolment import Enrolment
+    from heartlatch.workers import Workers
 
 
 def calibrate(
@@ -32,8 +32,8 @@ def calibrate(
     """Refit the thresholds on this site's own people and sensor. Running doors take them up at once."""
     from heartlatch.actors import user_name
     from heartlatch.evaluation.thresholds import changes, refit
-    from heartlatch.evaluation.workers import Workers
     from heartlatch.store.calibration import store_calibration, stored_calibration
+    from heartlatch.workers import Workers
 
     if reset and folder:
         raise typer.BadParameter("give a folder or --reset, not both")
@@ -56,11 +56,11 @@ def calibrate(
 def _from_folder(
     folder: Path, rate: float | None, channel: str | None, workers: "Workers"
 ) -> Mapping[str, Sequence["Enrolment"]]:
-    from heartlatch.evaluation.cohort import hear_people
+    from heartlatch.evaluation.cohort import enrol_people
     from heartlatch.evaluation.protocols import own_visits
 
-    heard = hear_people(own_visits(folder, rate, channel), workers)
-    for person in heard:
+    people = enrol_people(own_visits(folder, rate, channel), workers)
+    for person in people:
         if trouble := " ".join(person.unreadable) or person.refusal:
             remark(f"warning: a visit of {person.name} was left out. {trouble}")
-    return {person.name: person.enrolments for person in heard if person.enrolments}
+    return {person.name: person.enrolments for person in people if person.enrolments}

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from heartlatch.cli import options
-from heartlatch.cli.measuring import Jobs, Models, require_reports
+from heartlatch.cli.evaluate import Jobs, Models, require_reports
 from heartlatch.cli.output import remark, table, tracked
 from heartlatch.errors import HeartlatchError
 
@@ -28,10 +28,10 @@ def deid_study(
     """Measure what each way of de-identifying hides and keeps."""
     require_reports()
     from heartlatch.evaluation.folds import Folds
-    from heartlatch.evaluation.workers import Workers
-    from heartlatch.privacy.study import report
-    from heartlatch.privacy.study.alexnet import AlexNet
-    from heartlatch.privacy.study.whole import conduct
+    from heartlatch.studies.deid import report
+    from heartlatch.studies.deid.alexnet import AlexNet
+    from heartlatch.studies.deid.study import run_study
+    from heartlatch.workers import Workers
 
     try:
         network = AlexNet.load(alexnet)
@@ -42,7 +42,7 @@ def deid_study(
         remark(f"warning: AlexNet is left out. {error}")
     out.mkdir(parents=True, exist_ok=True)
     remark("Measuring. This takes some minutes.")
-    results = conduct(data, Folds.load(models) if models else None, network, Workers(jobs, tracked))
+    results = run_study(data, Folds.load(models) if models else None, network, Workers(jobs, tracked))
     (out / "results.json").write_text(json.dumps(results, default=asdict) + "\n")
     report.write(results, out)
     rows = [

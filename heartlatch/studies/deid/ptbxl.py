@@ -1,4 +1,4 @@
-"""PTB-XL's records and labels, and who may be used for what."""
+"""Load PTB-XL's records and labels, and split its patients into training and test sets."""
 
 from ast import literal_eval
 from dataclasses import dataclass, fields
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from heartlatch.drivers.recordings import read_leads
 from heartlatch.errors import RecordingError
-from heartlatch.evaluation.workers import Track
 from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.findings import FINDINGS, SUPERCLASSES
+from heartlatch.workers import Progress
 
 RATE_HZ = 100.0
 OLD_YEARS = 65  # the thesis's boundary
@@ -23,20 +23,20 @@ Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Records:
-    """Twelve-lead records of ten seconds, in mV."""
+class PtbxlRecords:
+    """Twelve-lead records of ten seconds. Arrays have shape (records,) unless a comment gives another."""
 
-    signals: Waves  # by record, lead and sample
+    signals: Waves  # (records, 12, 1000), in mV
     patient: NDArray[np.str_]
     fold: NDArray[np.int_]
-    findings: Mask  # by record, then as in `FINDINGS`
+    findings: Mask  # (records, 14), in the order of `FINDINGS`
     old: Mask
     female: Mask
     repeated: Mask  # whether the patient has other records
 
     @classmethod
-    def load(cls, folder: Path, track: Track) -> Self:
-        """Every record whose patient's age is known."""
+    def load(cls, folder: Path, progress: Progress) -> Self:
+        """Read every record whose patient's age is known."""
         try:
             table = pd.read_csv(folder / "ptbxl_database.csv").dropna(subset="age")
             statements = pd.read_csv(folder / "scp_statements.csv", index_col=0)
@@ -56,7 +56,7 @@ class Records:
             )
         except (OSError, KeyError, ValueError, SyntaxError) as error:
             raise RecordingError(f"{folder} does not hold PTB-XL's two tables: {error}") from error
-        records = track(files, "reading PTB-XL", len(files))
+        records = progress(files, "reading PTB-XL", len(files))
         return cls(np.array([[lead.samples for lead in read_leads(folder / f)] for f in records]), *labels)
 
     def __getitem__(self, chosen: NDArray[Any]) -> Self:
@@ -64,7 +64,7 @@ class Records:
 
     @property
     def diagnoses(self) -> Mask:
-        """The five superclasses."""
+        """The labels of the five superclasses, shape (records, 5)."""
         return self.findings[:, : len(SUPERCLASSES)]
 
     @property

@@ -1,7 +1,8 @@
-"""The paper's choice of regression: its tree against an SVM (Table I), and its mutual-information ranking."""
+"""Repeat the paper's comparison of a tree with an SVM (Table I), and its mutual-information ranking."""
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -15,21 +16,39 @@ from sklearn.svm import SVR
 from heartlatch.access.playback import track_recording
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import RecordingError
-from heartlatch.evaluation.findings import Information, Regression
 from heartlatch.evaluation.metrics import Numbers
 from heartlatch.evaluation.protocols import Participant
-from heartlatch.evaluation.workers import Workers
 from heartlatch.models import gate
 from heartlatch.models.enrolment import standardised
 from heartlatch.models.tree import Tree
+from heartlatch.workers import Workers
 
-TRAINING_BEATS = 10  # of each person: the SVM's time grows with the square, and took the paper 12 hours
+TRAINING_BEATS = 10  # for each person; the SVM's time grows with their square, and was 12 hours in the paper
 KERNEL_SCALE = 0.35  # MATLAB's "fine Gaussian"
 BINS = 16  # of equal counts, for the histograms behind mutual information
 
 
+@dataclass(frozen=True, slots=True)
+class Regression:
+    """A row of the paper's Table I."""
+
+    model: str
+    rmse_mv: float
+    mae_mv: float
+    training_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Information:
+    """Mutual information, in bits."""
+
+    inputs: dict[str, float]  # of each input of the regression with the amplitude, the best first
+    slots: list[float]  # of each slot's amplitude with who the person is
+    mean_beat: list[float]
+
+
 def study_regression(people: Sequence[Participant], workers: Workers) -> tuple[list[Regression], Information]:
-    """Both experiments, on the accepted frames of each person's enrolment, in the recording's own mV."""
+    """Run both experiments on the accepted frames of each person's enrolment, in mV."""
     beats = [frames for frames in workers.map("framing", _frames, people) if len(frames) > TRAINING_BEATS]
     fits = workers.map("tree against SVM", _fit_both, beats)
     table = []
@@ -63,7 +82,7 @@ def information(people: Sequence[Sequence[Frame]]) -> Information:
 
 
 def bits(labels: ArrayLike, others: ArrayLike) -> float:
-    """The mutual information of two labellings."""
+    """Return the mutual information of two arrays of labels, each (observations,), in bits."""
     return float(mutual_info_score(labels, others) / np.log(2))
 
 
@@ -81,12 +100,13 @@ def _frames(person: Participant) -> list[Frame]:
 
 
 def _fit_both(frames: Sequence[Frame]) -> list[tuple[Numbers, float]]:
-    """Each model's errors on a person's later beats, and the seconds it took to learn their first."""
+    """Return each model's errors in mV on a person's later beats, and the seconds it took to fit."""
     training, later = np.split(np.array([frame.slots for frame in frames]), [TRAINING_BEATS])
     slots = np.arange(SLOTS, dtype=float)[:, None]  # within one recording, the mean RR is a constant
     features, targets = np.tile(slots, (TRAINING_BEATS, 1)), training.ravel()
     spread = iqr(targets, scale="normal")  # from which MATLAB takes both of its defaults
     svm = make_pipeline(StandardScaler(), SVR(gamma=KERNEL_SCALE**-2, C=spread, epsilon=spread / 10))
+    Tree.fit(features, targets)  # untimed, because the first fit in a process also loads code
     results = []
     for fit in (Tree.fit, svm.fit):
         start = time.process_time()

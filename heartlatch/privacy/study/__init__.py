@@ -1,1 +1,0 @@
-"""What each method hides and what it keeps, measured on PTB-XL and Heartprint."""
