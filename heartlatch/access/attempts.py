@@ -1,23 +1,18 @@
-"""Attempts: each starts with a touch and ends with exactly one decision."""
+"""Attempts: each starts with a touch, gathers its usable beats, and ends with exactly one decision."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from heartlatch.access.events import Reason
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.quality import Flaw
-from heartlatch.ecg.tracker import Beat, Contact, Release, TrackerEvent
+from heartlatch.ecg.tracker import Beat, Contact, TrackerEvent
 from heartlatch.models.matcher import Verdict
 
 LIMIT_S = 15.0
-
-
-class Judge(Protocol):
-    """A gallery's judgement, with the question already put."""
-
-    def __call__(self, frames: Sequence[Frame], *, final: bool) -> Verdict | None:
-        """The verdict so far, or None to wait. A final look never waits."""
+NO_MATCH = Verdict("no_match")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,15 +20,35 @@ class Resumed(Contact):
     """A contact straight after the sensor's link had stalled in the middle of a touch, so perhaps the same."""
 
 
+class Evidence(NamedTuple):
+    """An attempt's frames so far, on which a verdict is wanted. If it is `final`, no more will come."""
+
+    frames: tuple[Frame, ...]
+    final: bool
+
+
+class Judge(Protocol):
+    """A matcher that answers at once, and already knows what is being asked."""
+
+    def __call__(self, frames: Sequence[Frame], *, final: bool) -> Verdict | None:
+        """The verdict so far, or None to wait for another beat."""
+
+
 @dataclass(frozen=True, slots=True)
 class Decision:
     """How an attempt ended, and on what evidence."""
 
-    verdict: Verdict
+    verdict: Verdict = NO_MATCH  # of the matcher
     frames: tuple[Frame, ...] = ()
     seconds: float = 0.0
-    looks: int = 0  # how often the matcher was asked, which a gap does not reset
+    beats_heard: int = 0  # all the usable ones, also those before a gap, which are not among the frames
     repeated: bool = False  # the touch went on after a stall, and this person has had their answer
+    stopped: Reason | None = None  # why the door ended it without a verdict
+
+    @property
+    def reason(self) -> Reason:
+        """Why it ended."""
+        return self.stopped or Reason(self.verdict.reason)
 
 
 @dataclass(slots=True)
@@ -42,20 +57,21 @@ class _Attempt:
     counts_from: float  # beats that began earlier are no evidence
     frames: list[Frame] = field(default_factory=list)
     flaws: Counter[Flaw] = field(default_factory=Counter)
-    looks: int = 0
+    beats_heard: int = 0
 
 
 class Attempts:
-    """One sensor's attempts. Time is the tracker's, in seconds of signal.
+    """One sensor's attempts. All times are the tracker's, in seconds of signal.
 
-    If the judge raises, nothing has changed, and the same sign may be given again. `matched` is the person
-    whom the present touch has already been found to be.
+    Whenever `follow` or `advance` returns evidence, its verdict must go to `judged` before anything else comes.
     """
 
-    def __init__(self, judge: Judge, matched: str | None = None) -> None:
-        self._judge, self.matched = judge, matched
+    def __init__(self) -> None:
         self._attempt: _Attempt | None = None
-        self._counts_from = 0.0
+        self._now = self._counts_from = 0.0
+        self._matched: str | None = (
+            None  # the id of the person whom the present touch was already found to be
+        )
 
     @property
     def open(self) -> bool:
@@ -70,20 +86,31 @@ class Attempts:
         """The seconds that the open attempt has taken, and its usable beats."""
         return (now - self._attempt.start, len(self._attempt.frames)) if self._attempt else (0.0, 0)
 
-    def follow(self, tracker_events: Iterable[TrackerEvent], now: float) -> list[Decision]:
-        """Take what the tracker has found up to `now`."""
-        decisions = []
-        for tracker_event in tracker_events:
-            decisions += self._expire(tracker_event.at)
-            match tracker_event:
-                case Contact():
-                    self.matched = self.matched if isinstance(tracker_event, Resumed) else None
-                    self._attempt = _Attempt(tracker_event.since, self._counts_from)
-                case Beat():
-                    decisions += self._weigh(tracker_event)
-                case Release():
-                    decisions += self.conclude(tracker_event.at)
-        return decisions + self._expire(now)
+    def follow(self, event: TrackerEvent) -> Evidence | None:
+        """Take the next thing that the tracker has found, and return the evidence if a verdict is due."""
+        last_chance, attempt = self.advance(event.at), self._attempt
+        if isinstance(event, Contact):
+            self._matched = self._matched if isinstance(event, Resumed) else None
+            self._attempt = _Attempt(event.since, self._counts_from)
+            return None
+        if last_chance or not attempt:
+            return last_chance
+        if not isinstance(event, Beat):
+            return Evidence(tuple(attempt.frames), final=True)
+        if event.peak >= attempt.counts_from and event.flaw:
+            attempt.flaws[event.flaw] += 1
+        elif event.peak >= attempt.counts_from:
+            attempt.frames.append(event.frame)
+            attempt.beats_heard += 1
+            return Evidence(tuple(attempt.frames), final=False)
+        return None
+
+    def advance(self, now: float) -> Evidence | None:
+        """Let the signal go on to this time, and return the final evidence if the attempt has run out."""
+        self._now = now
+        return (
+            Evidence(tuple(self._attempt.frames), final=True) if self._attempt and self.overdue(now) else None
+        )
 
     def gap(self, now: float) -> None:
         """Samples were lost. The attempt goes on, but what came before no longer counts."""
@@ -93,33 +120,38 @@ class Attempts:
             self._attempt.frames.clear()
 
     def restart(self, now: float, *, touching: bool) -> None:
-        """Count from here, with no release: a new badge does this, so that a worn sensor works."""
-        self._counts_from, self.matched = now, None
-        self._attempt = _Attempt(now, now) if touching else None
+        """Count from here, with no release. A new badge does this, so that a worn sensor works."""
+        self._now = self._counts_from = now
+        self._attempt, self._matched = _Attempt(now, now) if touching else None, None
 
-    def conclude(self, now: float, verdict: Verdict | None = None) -> list[Decision]:
-        """End the open attempt, if any, with this verdict or else the matcher's last word."""
-        if not (attempt := self._attempt):
-            return []
-        verdict = verdict or self._judge(attempt.frames, final=True) or Verdict("no_match")
-        if verdict.reason == "poor_signal" and attempt.flaws.total() > len(attempt.frames):
-            verdict = Verdict("poor_signal", detail=attempt.flaws.most_common(1)[0][0].advice)
-        repeated = verdict.person is not None and verdict.person == self.matched
-        self._attempt, self.matched = None, verdict.person or self.matched
-        seconds = min(now - attempt.start, LIMIT_S)
-        return [Decision(verdict, tuple(attempt.frames), seconds, attempt.looks, repeated)]
-
-    def _expire(self, now: float) -> list[Decision]:
-        return self.conclude(now) if self.overdue(now) else []
-
-    def _weigh(self, beat: Beat) -> list[Decision]:
+    def judged(self, evidence: Evidence, verdict: Verdict | None) -> Decision | None:
+        """Take the verdict on some evidence. None waits for another beat, if there can be one."""
         attempt = self._attempt
-        if not attempt or beat.peak < attempt.counts_from:
-            return []
-        if beat.flaw:
-            attempt.flaws[beat.flaw] += 1
-            return []
-        verdict = self._judge([*attempt.frames, beat.frame], final=False)
-        attempt.frames.append(beat.frame)
-        attempt.looks += 1
-        return self.conclude(beat.at, verdict) if verdict else []
+        if not attempt or not (verdict or evidence.final):
+            return None
+        verdict = verdict or NO_MATCH
+        if verdict.reason == Reason.POOR_SIGNAL and attempt.flaws.total() > len(attempt.frames):
+            verdict = Verdict(verdict.reason, detail=attempt.flaws.most_common(1)[0][0].advice)
+        repeated = verdict.person is not None and verdict.person == self._matched
+        self._attempt, self._matched = None, verdict.person or self._matched
+        return Decision(verdict, tuple(attempt.frames), self._seconds(attempt), attempt.beats_heard, repeated)
+
+    def decide(self, evidence: Evidence | None, judge: Judge) -> Decision | None:
+        """Have a matcher that answers at once judge the evidence, if there is any."""
+        return self.judged(evidence, judge(evidence.frames, final=evidence.final)) if evidence else None
+
+    def stop(self, reason: Reason) -> Decision | None:
+        """End the open attempt, if there is one, whatever it has shown."""
+        if not (attempt := self._attempt):
+            return None
+        self._attempt = None
+        return Decision(
+            NO_MATCH, tuple(attempt.frames), self._seconds(attempt), attempt.beats_heard, stopped=reason
+        )
+
+    def reset(self) -> None:
+        """Forget the time of the signal, which may start again."""
+        self._attempt, self._counts_from = None, 0.0
+
+    def _seconds(self, attempt: _Attempt) -> float:
+        return min(self._now - attempt.start, LIMIT_S)

@@ -1,88 +1,220 @@
-"""The lock, the door leaf and their alarms."""
+"""The lock, its switches and their alarms. Nothing unlocks it but a permit that is already on record."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import timedelta
+from typing import Self
 
-from heartlatch.access.events import Event, Moment
-from heartlatch.access.rules import Policy
+from heartlatch.access.events import Alarm, Event, EventType, Moment, OutputReason, Reason
+from heartlatch.access.messages import (
+    Action,
+    ExitButton,
+    LatchInput,
+    OperatorUnlock,
+    OutputResult,
+    Prompt,
+    Record,
+    Recorded,
+    RecordLater,
+    Relock,
+    Unlock,
+)
+from heartlatch.access.rules import Policy, Rules
 
 FRESH_S = 2.0  # a permit older than this opens nothing: whoever earned it may have gone
-PERMITS = {"grant", "exit", "unlock"}
-_SETTLE_S = 1.0  # a bolt is still travelling, and a closing leaf bounces
+_PERMITS = {EventType.GRANT, EventType.EXIT, EventType.UNLOCK}
+_SETTLE_S = 1.0  # a bolt is still travelling, and a closing door bounces
+_ANSWER_S = 3.0  # how long "granted" or "denied" stays on show
+_PRESS_S = 1.0  # presses closer than this are one
+_SWITCH_S = 0.1  # a contact that changes faster is chattering, and must not flood the audit trail
+_RECEIPT_S = 60.0  # for which a permit is remembered, so that an output's receipt can name its person
 
 
-@dataclass(slots=True)
 class Latch:
-    """One door's lock. Only `permit` unlocks it; time, a closing door and a lockdown lock it again."""
+    """One door's lock. Time, a closing door and a lockdown lock it again."""
 
-    door: str
-    policy: Policy
-    lockdown: bool = False
-    unlocked: bool = False
-    open: bool | None = None  # None without a door contact
-    alarms: set[str] = field(default_factory=set)
-    _relocks: float = 0.0
-    _settled: float = 0.0
-    _opened: float = 0.0
-    _spent: dict[str, float] = field(default_factory=dict)
+    def __init__(self, door: str, policy: Policy) -> None:
+        self._door, self._policy = door, policy
+        self.unlocked = False
+        self.open: bool | None = None  # None without a door contact
+        self.alarms: set[Alarm | OutputReason] = set()
+        self._reading: bool | None = None  # of the contact, which becomes `open` unless it chatters
+        self._pressed = self._stopped = False
+        self._used: dict[str, Record] = {}  # the recent permits, by the id of their event
+        self._answer: Prompt | None = None
+        self._host_alarms: set[Alarm] = set()
+        # The ticks at which these things last happened, or are due.
+        self._answered = self._opened = self._read = self._exited = self._settles = self._relocks = -math.inf
 
-    def permit(self, event: Event, issued: float, now: Moment) -> bool:
-        """Unlock for an event that is on record, unless it is no permit, stale, used or overruled."""
-        self._spent = {id_: tick for id_, tick in self._spent.items() if now.tick - tick <= FRESH_S}
-        if event.event_type not in PERMITS or now.tick - issued > FRESH_S or event.id in self._spent:
-            return False
-        if self.lockdown and event.event_type == "grant":
-            return False
-        self._spent[event.id] = issued
-        self.unlocked, self._relocks = True, now.tick + self.policy.unlock_seconds
-        return True
+    @property
+    def at_rest(self) -> bool:
+        """Whether it is locked and shut, so that the passing of time changes nothing."""
+        return not (self.unlocked or self.open or self._reading)
+
+    def answer(self, now: Moment) -> Prompt | None:
+        """The prompt for whoever has just been granted or denied."""
+        return self._answer if now.tick - self._answered < _ANSWER_S else None
 
     def honoured(self, event: Event) -> bool:
         """Whether this permit has just unlocked the door."""
-        return event.id in self._spent
+        return event.id in self._used
 
-    def lock_down(self, *, on: bool, now: Moment) -> list[Event]:
-        """Start or end a lockdown. The exit button and an operator can still unlock."""
-        self.lockdown = on
-        if not on:
-            return self.all_clear("lockdown", now)
-        self._lock(now)
-        return self.alarm("lockdown", now)
+    def take_over(self, old: Self, *, contact: bool, button: bool) -> None:
+        """Go on from what the door knew before a reload, of those switches that it still has."""
+        if contact:
+            self._reading = self.open = old.open
+            self.alarms |= old.alarms & {Alarm.FORCED, Alarm.HELD_OPEN}
+        if button:
+            self._pressed = old._pressed
 
-    def contact(self, *, is_open: bool, now: Moment) -> list[Event]:
-        """The door contact's reading. The first one is taken as it is found, with no alarm."""
-        was_open, self.open = self.open, is_open
-        if is_open == was_open:
-            return []
-        if is_open:
-            self._opened = now.tick
-            forced = was_open is False and not self.unlocked and now.tick >= self._settled
-            return self.alarm("forced", now) if forced else []
-        if was_open:
-            self._lock(now)
-        return self.all_clear("forced", now) + self.all_clear("held_open", now)
+    def handle(self, message: LatchInput, now: Moment, rules: Rules) -> list[Action]:
+        """Take an input that concerns the lock."""
+        match message:
+            case Recorded(record, failure):
+                return (
+                    self._unrecorded(record, failure, now) if failure else self._recorded(record, now, rules)
+                )
+            case OutputResult():
+                return self._output_result(message, now)
+            case ExitButton(pressed, live):
+                return self._exit_button(now, pressed=pressed, live=live)
+            case OperatorUnlock(actor, asked):
+                then = now.wall - timedelta(seconds=now.tick - asked)
+                return [
+                    Record(Event(EventType.UNLOCK, Reason.OPERATOR, then, self._door, actor=actor), asked)
+                ]
+            case _:
+                self._reading = message.is_open
+                return self.tick(now, rules)
 
-    def tick(self, now: Moment) -> list[Event]:
-        """Let time pass."""
+    def tick(self, now: Moment, rules: Rules) -> list[Action]:
+        """Let time pass, and take up a lockdown and the host's alarms."""
+        actions = self._follow_rules(now, rules)
+        if self._reading not in {None, self.open} and now.tick - self._read > _SWITCH_S:
+            actions += self._door_moved(now)
         if now.tick >= self._relocks:
-            self._lock(now)
-        if self.open and not self.unlocked and now.tick - self._opened >= self.policy.held_open_seconds:
-            return self.alarm("held_open", now)
-        return []
+            actions += self._lock(now)
+        if self.open and not self.unlocked and now.tick - self._opened >= self._policy.held_open_seconds:
+            actions += self._raise(Alarm.HELD_OPEN, now)
+        return actions
 
-    def alarm(self, name: str, now: Moment, detail: str | None = None, *, again: bool = False) -> list[Event]:
+    def stop(self, now: Moment) -> list[Action]:
+        """Lock for good."""
+        self._stopped = True
+        return self._lock(now)
+
+    def _recorded(self, record: Record, now: Moment, rules: Rules) -> list[Action]:
+        """An event is durable. If it is a fresh permit that has not been used or overruled, unlock."""
+        event, actions = record.event, self._clear(Alarm.AUDIT_FAILED, now)
+        self._show_denied(event, now)
+        if event.event_type not in _PERMITS or event.id in self._used:
+            return actions
+        overruled = self._stopped or (event.event_type is EventType.GRANT and rules.in_lockdown(self._door))
+        if overruled or now.tick - record.issued > FRESH_S:
+            detail = f"Event {event.id} came too late, or met a lockdown."
+            return actions + self._raise(Alarm.NOT_OPENED, now, detail, again=True)
+        self._used = {id_: old for id_, old in self._used.items() if now.tick - old.issued < _RECEIPT_S}
+        self._used[event.id] = record
+        self.unlocked, self._relocks = True, now.tick + self._policy.unlock_seconds
+        self._answer, self._answered = Prompt.GRANTED, now.tick
+        unlock = Unlock(
+            event.id,
+            self._door,
+            self._policy.unlock_seconds,
+            expires=event.time + timedelta(seconds=FRESH_S),
+            deadline=record.issued + FRESH_S,
+            person=event.person.name if event.person else None,
+            badge=event.person.badge if event.person else None,
+        )
+        return [unlock, *actions, *self._clear(Alarm.NOT_OPENED, now)]
+
+    def _unrecorded(self, record: Record, failure: str, now: Moment) -> list[Action]:
+        """The audit trail has failed, so a permit becomes a deny."""
+        event = record.event
+        self._show_denied(event, now)
+        if event.event_type in _PERMITS:
+            event = replace(event, event_type=EventType.DENY, reason=Reason.AUDIT_FAILED)
+        alarms = self._alarm_events(Alarm.AUDIT_FAILED, now, failure)
+        return [RecordLater(one) for one in (event, *alarms)]
+
+    def _show_denied(self, event: Event, now: Moment) -> None:
+        if event.event_type in {EventType.GRANT, EventType.DENY}:
+            self._answer, self._answered = Prompt.DENIED, now.tick
+
+    def _output_result(self, result: OutputResult, now: Moment) -> list[Action]:
+        """An output's failure is an alarm, which its next unlock clears."""
+        alarm, command = failure_of(result.output), result.command
+        if result.failure:
+            return self._raise(alarm, now, result.failure, again=isinstance(command, Unlock))
+        if isinstance(command, Relock):
+            return []
+        actions: list[Action] = []
+        if result.receipt:
+            person = permit.event.person if (permit := self._used.get(command.id)) else None
+            event = Event(EventType.OUTPUT, OutputReason(result.receipt), now.wall, self._door, person=person)
+            actions.append(Record(event, now.tick))
+        return actions + self._clear(alarm, now)
+
+    def _exit_button(self, now: Moment, *, pressed: bool, live: bool) -> list[Action]:
+        """Only a new press that is happening now asks for anything."""
+        was_pressed, self._pressed = self._pressed, pressed
+        if not (live and pressed and not was_pressed and now.tick - self._exited > _PRESS_S):
+            return []
+        self._exited = now.tick
+        return [Record(Event(EventType.EXIT, Reason.BUTTON, now.wall, self._door), now.tick)]
+
+    def _door_moved(self, now: Moment) -> list[Action]:
+        """The first reading of the contact is taken as it is found, with no alarm."""
+        was_open, self.open, self._read = self.open, self._reading, now.tick
+        if self.open:
+            self._opened = now.tick
+            forced = was_open is False and not self.unlocked and now.tick >= self._settles
+            return self._raise(Alarm.FORCED, now) if forced else []
+        relock = self._lock(now) if was_open else []
+        return relock + self._clear(Alarm.FORCED, now) + self._clear(Alarm.HELD_OPEN, now)
+
+    def _follow_rules(self, now: Moment, rules: Rules) -> list[Action]:
+        """A lockdown locks the door as it begins. The exit button and an operator can still unlock it."""
+        wanted: Mapping[Alarm, str | None] = rules.alarms
+        actions: list[Action] = []
+        if rules.in_lockdown(self._door):
+            wanted = {**wanted, Alarm.LOCKDOWN: None}
+            actions += [] if Alarm.LOCKDOWN in self.alarms else self._lock(now)
+        for alarm in sorted(self._host_alarms - wanted.keys()):
+            actions += self._clear(alarm, now)
+        for alarm, detail in wanted.items():
+            actions += self._raise(alarm, now, detail)
+        self._host_alarms = set(wanted)
+        return actions
+
+    def _lock(self, now: Moment) -> list[Action]:
+        if not self.unlocked:
+            return []
+        self.unlocked, self._settles = False, now.tick + _SETTLE_S
+        return [Relock()]
+
+    def _raise(
+        self, alarm: Alarm | OutputReason, now: Moment, detail: str | None = None, *, again: bool = False
+    ) -> list[Action]:
+        return [Record(event, now.tick) for event in self._alarm_events(alarm, now, detail, again=again)]
+
+    def _alarm_events(
+        self, alarm: Alarm | OutputReason, now: Moment, detail: str | None, *, again: bool = False
+    ) -> list[Event]:
         """Raise an alarm. If it is already raised, only `again` makes another event."""
-        if name in self.alarms and not again:
+        if alarm in self.alarms and not again:
             return []
-        self.alarms.add(name)
-        return [Event("alarm", name, now.wall, self.door, detail=detail)]
+        self.alarms.add(alarm)
+        return [Event(EventType.ALARM, alarm, now.wall, self._door, detail=detail)]
 
-    def all_clear(self, name: str, now: Moment) -> list[Event]:
-        """End an alarm, if it is raised."""
-        if name not in self.alarms:
+    def _clear(self, alarm: Alarm | OutputReason, now: Moment) -> list[Action]:
+        if alarm not in self.alarms:
             return []
-        self.alarms.remove(name)
-        return [Event("alarm_cleared", name, now.wall, self.door)]
+        self.alarms.remove(alarm)
+        return [Record(Event(EventType.ALARM_CLEARED, alarm, now.wall, self._door), now.tick)]
 
-    def _lock(self, now: Moment) -> None:
-        if self.unlocked:
-            self.unlocked, self._settled = False, now.tick + _SETTLE_S
+
+def failure_of(output: str) -> OutputReason:
+    """The alarm that is raised when an output fails."""
+    return OutputReason(f"{output}_failed")

@@ -49,9 +49,9 @@ class TrackedRecording:
 
     def decision(self, gallery: Gallery, question: Question) -> Decision:
         """How the first attempt ends. A recording with no touch in it is a poor signal."""
-        attempts = Attempts(partial(gallery.judge, question=question))
+        judge, attempts = partial(gallery.judge, question=question), Attempts()
         for tracker_event in self.tracker_events:
-            for decision in attempts.follow([tracker_event], tracker_event.at):
+            if decision := attempts.decide(attempts.follow(tracker_event), judge):
                 return decision
         detail = self.flaw.advice if self.flaw else _NO_HEARTBEAT
         return Decision(Verdict("poor_signal", detail=detail), seconds=self.seconds)

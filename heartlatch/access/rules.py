@@ -1,13 +1,14 @@
 """Who may pass a door, and when."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
-from heartlatch.access.events import Moment
+from heartlatch.access.events import Alarm, Moment, Reason
 from heartlatch.access.names import EVERYONE, fold
 from heartlatch.access.people import Person
 from heartlatch.access.schedule import Span, within
@@ -48,25 +49,39 @@ class Calendar(Settings):
     schedules: dict[str, tuple[_Span, ...]] = Field(default_factory=dict)
 
 
-def refusal(
-    person: Person, policy: Policy, calendar: Calendar, now: Moment, ambiguous: Container[str] = ()
-) -> str | None:
-    """The reason why this person may not pass now, if there is one.
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """Everything that a host knows and its doors decide by, at one moment. A door keeps no copy of any of it."""
 
-    A folded name that is `ambiguous` means more than one person or group, so it must be spelled exactly.
-    """
-    names = {EVERYONE, person.name, *person.groups}
-    folded = {key for key in map(fold, names) if key not in ambiguous}
-    schedules = [one.schedule for one in policy.allow if one.who in names or fold(one.who) in folded]
-    dated = person.valid_from or person.valid_until
-    local = now.wall.astimezone(calendar.timezone)
-    spans = [span for schedule in schedules if schedule for span in calendar.schedules.get(schedule, ())]
-    obstacles = {
-        "suspended": person.suspended,
-        "not_allowed": not schedules,
-        "clock": not now.trusted and (dated or None not in schedules),
-        "not_yet_valid": person.valid_from and local.date() < person.valid_from,
-        "expired": person.valid_until and local.date() > person.valid_until,
-        "schedule": None not in schedules and not within(spans, local, calendar.holidays),
-    }
-    return next((reason for reason, applies in obstacles.items() if applies), None)
+    people: Mapping[str, Person] = field(default_factory=dict)  # by id
+    badges: Mapping[str, Person] = field(default_factory=dict)  # by number
+    calendar: Calendar = field(default_factory=Calendar)
+    lockdowns: frozenset[str] = frozenset()  # doors, or "*" for all
+    ambiguous: Container[
+        str
+    ] = ()  # folded names that mean several people or groups, and must be spelled exactly
+    alarms: Mapping[Alarm, str] = field(default_factory=dict)  # of the host, each with what to do about it
+    current: bool = True  # whether all this is surely up to date
+    fewest_frames: int = 1  # on which the matcher can give an early verdict
+
+    def in_lockdown(self, door: str) -> bool:
+        """Whether a door admits nobody."""
+        return not self.lockdowns.isdisjoint(("*", door))
+
+    def refusal(self, person: Person, policy: Policy, now: Moment) -> Reason | None:
+        """The reason why this person may not pass a door with this policy now, if there is one."""
+        names = {EVERYONE, person.name, *person.groups}
+        folded = {key for key in map(fold, names) if key not in self.ambiguous}
+        schedules = [one.schedule for one in policy.allow if one.who in names or fold(one.who) in folded]
+        dated = person.valid_from or person.valid_until
+        local = now.wall.astimezone(self.calendar.timezone)
+        spans = [span for name in schedules if name for span in self.calendar.schedules.get(name, ())]
+        obstacles = {
+            Reason.SUSPENDED: person.suspended,
+            Reason.NOT_ALLOWED: not schedules,
+            Reason.CLOCK: not now.trusted and (dated or None not in schedules),
+            Reason.NOT_YET_VALID: person.valid_from and local.date() < person.valid_from,
+            Reason.EXPIRED: person.valid_until and local.date() > person.valid_until,
+            Reason.SCHEDULE: None not in schedules and not within(spans, local, self.calendar.holidays),
+        }
+        return next((reason for reason, applies in obstacles.items() if applies), None)

@@ -78,8 +78,10 @@ def acknowledge(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
     """Clear the alarm that says that the store was put back from an older copy."""
+    from heartlatch.access.events import Alarm
+
     with options.open_store(state, config, create=False) as store:
-        store.set_alarm("rolled_back", None, user_name())
+        store.set_alarm(Alarm.ROLLED_BACK, None, user_name())
     result({"acknowledged": "rolled_back"}, "The alarm rolled_back is cleared.", as_json=as_json)
 
 

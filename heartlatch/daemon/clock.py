@@ -18,6 +18,8 @@ _ASK_EVERY_S = 10.0  # asking may start a program
 _ASK_TIMEOUT_S = 0.7  # it holds up the poll of the store, which must honour a change within a second
 _UNSYNCHRONISED_US = 16_000_000  # the kernel's bound on its error until a time service lowers it
 _FLAT_BATTERY_UV = 1_000_000  # a cell has about 3 V, and an empty socket next to none
+_STALL_S = 1.0  # five ticks
+_DRAIN_S = 0.5  # after a stall, until everything that has waited in ports and sockets is read
 
 _ROOT = Path("/")
 _SYNCHRONISED = "run/systemd/timesync/synchronized"
@@ -37,6 +39,29 @@ class Saved(TypedDict):
     uptime: float
 
 
+class Standstill:
+    """Notices that the daemon itself has stood still, so that what has waited for it is not taken for new.
+
+    Times are on the monotonic clock.
+    """
+
+    def __init__(self) -> None:
+        self._ticked = math.inf
+        self._began = self._ended = -math.inf
+
+    def tick(self, now: float) -> None:
+        """The daemon is running."""
+        if now - self._ticked > _STALL_S:
+            self._began, self._ended = self.earliest_arrival(now), now
+        self._ticked = now
+
+    def earliest_arrival(self, now: float) -> float:
+        """The earliest time at which something that is read now can have reached this machine."""
+        if self._ticked - self._ended < _DRAIN_S:
+            return self._began
+        return self._ticked if now - self._ticked > _STALL_S else now
+
+
 class Clock:
     """Doubts a wall clock that has jumped, or that may have been guessed when the machine was started.
 
@@ -48,6 +73,7 @@ class Clock:
         furthest = saved["time"] if isinstance(saved, dict) else saved
         self._furthest = furthest or max(time.time(), _EARLIEST)
         self._evident = (isinstance(saved, dict) and _is_of_this_boot(saved)) or _was_kept()
+        self.standstill = Standstill()
         self._vouched, self._asked = False, -math.inf
         self.check()
 

@@ -6,6 +6,7 @@ import logging
 import signal
 import time
 from contextlib import AsyncExitStack, suppress
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +14,7 @@ from heartlatch import __version__
 from heartlatch.access.events import admin_act
 from heartlatch.daemon import systemd
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.host import Host
-from heartlatch.daemon.tasks import Tasks
+from heartlatch.daemon.tasks import Tasks, abandonable
 from heartlatch.daemon.web.api.local import admin_socket
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError, HeartlatchError
@@ -25,6 +25,8 @@ from heartlatch.store.site.joining import confirm_membership
 
 _LIBRARIES = {"gpio": "gpiod", "osdp": "osdp"}  # by device type, which is also the extra's name
 _TICK_S = 0.2
+_CLOCK_S = 1.0
+_CHORES_S = 3600.0
 _SETTLE_S = 0.5
 _REPLACED = -1  # stands among the signals for a store that has taken the place of the open one
 _HUNG_S = 15.0  # longer than any wait for the store's lock
@@ -55,8 +57,7 @@ async def _serve_store(
 ) -> Config | None:
     """Run on one store. If another takes its place, returns the configuration with which to go on."""
     async with AsyncExitStack() as stack:
-        host, tasks = Host(store, config.matcher), Tasks()
-        wiring = Wiring(host, config)
+        wiring, tasks = Wiring(store, config), Tasks()
         stack.push_async_callback(tasks.stop)
         stack.push_async_callback(wiring.close)
         await stack.enter_async_context(admin_socket(wiring))
@@ -64,37 +65,38 @@ async def _serve_store(
             from heartlatch.daemon.web.console.server import console
 
             await stack.enter_async_context(console(wiring, config.console))
-        tasks.supervise("journal", host.journal.run)
-        tasks.supervise("store", host.follow_store)
-        tasks.supervise("clock", lambda: _tick(wiring))
+        tasks.supervise("journal", wiring.journal.run)
+        tasks.supervise("store", wiring.rules.run)
+        tasks.supervise("ticks", partial(_tick, wiring))
+        tasks.supervise("clock", partial(_watch_clock, wiring))
         await wiring.apply(config)
-        tasks.supervise("replay guard", host.memory.run_saving)
-        tasks.supervise("adaptation", host.memory.run_learning)
-        if host.uplink:
-            tasks.supervise("site", host.uplink.run_pulling)
-            tasks.supervise("site claim", host.uplink.run_claiming)
-            tasks.supervise("site audit", host.uplink.run_pushing)
-            tasks.supervise("site doors", partial(wiring.follow_site, host.uplink))
-        tasks.start("state folder", _await_replacement(host, signals))
-        tasks.supervise("chores", host.do_chores)
+        tasks.supervise("replay guard", wiring.services.history.run_saving)
+        tasks.supervise("adaptation", wiring.services.learner.run)
+        if wiring.uplink:
+            tasks.supervise("site", wiring.uplink.run_pulling)
+            tasks.supervise("site claim", wiring.uplink.run_claiming)
+            tasks.supervise("site audit", wiring.uplink.run_pushing)
+            tasks.supervise("site doors", partial(wiring.follow_site, wiring.uplink))
+        tasks.start("state folder", _await_replacement(wiring, signals))
+        tasks.supervise("chores", partial(_do_chores, wiring))
         gc.freeze()  # or each full collection walks every module and every person, and holds up a door
-        wiring.tick(host.clock.now())
+        wiring.tick()
         _ready(wiring)
         while (number := await signals.get()) == signal.SIGHUP:
             await _reload(file, wiring)
-        host.save_clock()
+        wiring.save_clock()
         if number != _REPLACED:
             systemd.notify("STOPPING=1")
             log.info("stopping")
         return wiring.wanted if number == _REPLACED else None
 
 
-async def _await_replacement(host: Host, signals: asyncio.Queue[int]) -> None:
+async def _await_replacement(wiring: Wiring, signals: asyncio.Queue[int]) -> None:
     """Report when another store is in the state folder, and whoever copies it there has finished."""
     seen = None
     while True:
         await asyncio.sleep(_SETTLE_S)
-        before, seen = seen, host.replaced and _sizes(host.store.state)
+        before, seen = seen, wiring.rules.replaced and _sizes(wiring.store.state)
         if seen and seen == before:
             return _enqueue(signals, _REPLACED)
 
@@ -126,7 +128,7 @@ def _load(file: Path) -> Config:
 
 
 def _ready(wiring: Wiring, trouble: str = "") -> None:
-    people = len(wiring.host.roster.snapshot.people)
+    people = len(wiring.rules.roster.snapshot.people)
     summary = f"doors={len(wiring.doors)} sensors={len(wiring.sensors)} people={people}"
     log.info("ready: %s", summary)
     systemd.notify("READY=1", f"STATUS={summary}{trouble}")
@@ -144,22 +146,39 @@ async def _reload(file: Path, wiring: Wiring) -> None:
         log.error("reload refused, so the old configuration stays: %s", error)  # noqa: TRY400
         _ready(wiring, "; the reload was refused, see the log")
     else:
-        wiring.host.journal.record(admin_act("reload", "signal"), lambda _: None)
+        wiring.journal.record(admin_act("reload", "signal"))
         log.info("reloaded %s", file)
         _ready(wiring)
 
 
 async def _tick(wiring: Wiring) -> None:
     """Pass time to every door. The watchdog is fed only while doors, store and journal all make progress."""
-    host, interval, fed = wiring.host, systemd.watchdog_seconds(), 0.0
+    interval, fed = systemd.watchdog_seconds(), 0.0
     while True:
         await asyncio.sleep(_TICK_S)
-        wiring.tick(host.clock.now())
+        wiring.tick()
         now = time.monotonic()
         if (
             interval
             and now - fed > interval
-            and now - min(host.polled, host.journal.busy_since or now) < _HUNG_S
+            and now - min(wiring.rules.polled, wiring.journal.busy_since or now) < _HUNG_S
         ):
             systemd.notify("WATCHDOG=1")
             fed = now
+
+
+async def _watch_clock(wiring: Wiring) -> None:
+    while True:
+        await asyncio.to_thread(wiring.clock.check)
+        await asyncio.sleep(_CLOCK_S)
+
+
+async def _do_chores(wiring: Wiring) -> None:
+    """Each hour, note the time and the length of the audit trail, and apply the trail's retention."""
+    while True:
+        wiring.save_clock()
+        await abandonable(wiring.store.rollback.reconcile)
+        now, days = wiring.clock.now(), wiring.config.audit_days
+        if days and now.trusted:
+            await abandonable(wiring.store.audit.prune, now.wall - timedelta(days), "retention")
+        await asyncio.sleep(_CHORES_S)

@@ -1,4 +1,4 @@
-"""Tasks that are kept running, and stopped together."""
+"""Ways to run work on the event loop: supervised tasks, batches, and threads that may hang."""
 
 import asyncio
 import logging
@@ -6,13 +6,14 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from heartlatch.errors import HeartlatchError
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.1, 1.0
 _HEALTHY_S = 5.0  # a job that lasted this long had recovered, so its next failure is news
 
+_Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,33 @@ def _report(name: str, error: BaseException) -> None:
         log.error("%s: unexpected failure", name, exc_info=error)
 
 
+class Batch(Generic[_Job]):
+    """Gathers jobs that are cheaper in bulk until the event loop's next turn, or until it has rested.
+
+    An idle host therefore does each job at once, and the busier it is, the larger its batches become.
+    """
+
+    def __init__(self, work: Callable[[list[_Job]], None], rest_s: float = 0.0) -> None:
+        self._work, self._rest_s = work, rest_s
+        self._jobs: list[_Job] = []
+        self._due, self._rested = False, 0.0
+
+    def add(self, job: _Job) -> None:
+        """Have a job done with the next batch."""
+        self._jobs.append(job)
+        if not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_at(self._rested, self._run)
+
+    def _run(self) -> None:
+        try:
+            while self._jobs:  # the work may lead to more
+                jobs, self._jobs = self._jobs, []
+                self._work(jobs)
+        finally:
+            self._due, self._rested = False, asyncio.get_running_loop().time() + self._rest_s
+
+
 async def abandonable(work: Callable[..., _Result], *arguments: object) -> _Result:
     """Wait for work that may hang, in a thread that neither uses up the doors' own nor delays the exit."""
     outcome: Future[_Result] = Future()
@@ -89,11 +117,11 @@ async def abandonable(work: Callable[..., _Result], *arguments: object) -> _Resu
 
 async def first_to_end(*jobs: Coroutine[Any, Any, object]) -> None:
     """Run jobs side by side until one ends, and end as it did."""
-    tasks = [asyncio.create_task(job) for job in jobs]
     try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        done.pop().result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in tasks:
+                task.cancel()
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

@@ -1,48 +1,75 @@
 """The sensors, doors and broker of a configuration, changed in place when the configuration changes."""
 
 import asyncio
+import time
 from contextlib import suppress
 from functools import partial
 
-from heartlatch.access.events import Moment
+from heartlatch.access.lockout import Lockouts
+from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.doors.batches import Batch
+from heartlatch.daemon.doors.denials import Denials
 from heartlatch.daemon.doors.devices import build_door, door_topics
-from heartlatch.daemon.doors.runner import Door
+from heartlatch.daemon.doors.enrolling import LiveEnrolment
+from heartlatch.daemon.doors.learning import Learner
+from heartlatch.daemon.doors.matching import BatchedMatcher
+from heartlatch.daemon.doors.replay_history import ReplayHistory
+from heartlatch.daemon.doors.runner import DoorRunner, DoorServices
 from heartlatch.daemon.doors.sensor import Sensor, track_together
 from heartlatch.daemon.events.home_assistant import discovery
-from heartlatch.daemon.host import Host
-from heartlatch.daemon.tasks import Tasks
+from heartlatch.daemon.events.journal import Journal
+from heartlatch.daemon.events.publisher import PUBLISHED, Publisher
+from heartlatch.daemon.rules import RulesFollower
+from heartlatch.daemon.tasks import Batch, Tasks
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.drivers.door.relays import note_relays
 from heartlatch.drivers.formats.signed import Challenges
 from heartlatch.drivers.mqtt.broker import Handler
 from heartlatch.drivers.mqtt.challenges import keep_challenging
 from heartlatch.errors import StoreError
+from heartlatch.store import Store
 
 _REST_S = 0.008  # between batches of samples: a decision needs a dozen turns of the loop, so keep some short
 _PORTS_S = 1.0  # how long "ready" waits for the ports to open
 
 
 class Wiring:
-    """Whatever a new configuration leaves as it was goes on undisturbed."""
+    """Builds the daemon's parts and joins them. What a new configuration leaves as it was goes on undisturbed."""
 
-    def __init__(self, host: Host, config: Config) -> None:
-        self.host = host
+    def __init__(self, store: Store, config: Config) -> None:
+        store.database.examine(quick=True)
+        self.store, self.clock, self.journal = store, Clock(store.notes.get("clock")), Journal(store.audit)
+        self.publisher = Publisher(store, self.journal, store.notes.get(PUBLISHED))
+        self.uplink = Uplink(store, store.site, self.clock.now()) if store.site else None
+        self.rules = RulesFollower(store, config.matcher, self.uplink)
+        roster, lockouts = self.rules.roster, Lockouts()
+        lockouts.restore(store.notes.get("lockouts") or {}, self.clock.now())
+        history = ReplayHistory(store, roster, self.uplink)
+        self.services = DoorServices(
+            self.clock,
+            self.rules,
+            lockouts,
+            BatchedMatcher(roster),
+            history,
+            self.journal,
+            self.publisher,
+            Learner(store, roster),
+            Denials(wanted=bool(config.console)),
+        )
+        self.enrolment = LiveEnrolment(store, roster, history)
         self.config = config.model_copy(update={"mqtt": None, "sensors": {}, "doors": {}})
         self.sensors: dict[str, Sensor] = {}
-        self.doors: dict[str, Door] = {}
+        self.doors: dict[str, DoorRunner] = {}
         self._ports: dict[str, Tasks] = {}
         self._broker = Tasks()
         self._arrivals = Batch(track_together, _REST_S)
         self._challenges, self._challenger = Challenges(), Tasks()
         self.wanted, self._turn = config, asyncio.Lock()
-        self._alarms: dict[str, str] | None = None  # that the doors show
 
     async def apply(self, config: Config) -> None:
         """Take up a configuration. In a site, that is only as much of it as the site has given to this host."""
         async with self._turn:
-            if uplink := self.host.uplink:
+            if uplink := self.uplink:
                 await uplink.claim(config)
             else:
                 await asyncio.to_thread(self._declare, config)
@@ -59,18 +86,16 @@ class Wiring:
                     await self._rewire(served)
 
     def _declare(self, config: Config) -> None:
-        with (
-            suppress(StoreError),
-            self.host.store.database.writing() as connection,
-        ):  # a full disk has its own alarm
-            self.host.store.allow_lists.declare(connection, "", config.allow_lists)
+        """A failure is left to the alarm that a failing disk raises anyway."""
+        with suppress(StoreError), self.store.database.writing() as connection:
+            self.store.allow_lists.declare(connection, "", config.allow_lists)
 
     async def _rewire(self, config: Config) -> None:
         """Stop what has gone or changed, then start what is new."""
-        old, old_doors, publisher = self.config, dict(self.doors), self.host.publisher
+        old, old_doors, publisher = self.config, dict(self.doors), self.publisher
         await self._retire(config)
-        self.host.configured_calendar = config.calendar
-        self.config, self.host.audit_days = config, config.audit_days
+        self.rules.configure(config.calendar)
+        self.config = config
         publisher.prefix = config.mqtt.prefix if config.mqtt else publisher.prefix
         await publisher.follow_from_now(follow=bool(config.mqtt))
         for topic, entity in (dict.fromkeys(discovery(old)) | discovery(config)).items():
@@ -80,7 +105,7 @@ class Wiring:
         for name, door in config.doors.items():
             if name not in self.doors:
                 self.doors[name] = build_door(
-                    name, config, self.sensors[door.sensor], self.host, old_doors.get(name)
+                    name, config, self.sensors[door.sensor], self.services, old_doors.get(name)
                 )
         with suppress(TimeoutError):
             async with asyncio.timeout(_PORTS_S):
@@ -89,23 +114,25 @@ class Wiring:
                 )
         await self._subscribe(reconnect=config.mqtt != old.mqtt)
         await self._challenge()
-        self._alarms = None
+        self.tick()
 
-    def door_of(self, sensor: Sensor) -> Door | None:
+    def door_of(self, sensor: Sensor) -> DoorRunner | None:
         """The door that a sensor serves."""
-        return sensor.door if isinstance(sensor.door, Door) else None
+        return sensor.door if isinstance(sensor.door, DoorRunner) else None
 
-    def tick(self, now: Moment) -> None:
+    def tick(self) -> None:
         """Let time pass for everything."""
-        self.host.standstill.tick(now.tick)
-        if (alarms := self.host.alarms) != self._alarms:
-            self._alarms = alarms
-            for door in self.doors.values():
-                door.show_alarms(alarms, now)
+        now, rules = time.monotonic(), self.rules.now()
+        self.clock.standstill.tick(now)
         for sensor in self.sensors.values():
-            sensor.tick(now.tick)
+            sensor.tick(now)
         for door in self.doors.values():
-            door.tick(now)
+            door.tick(rules)
+        self.services.denials.forget_all_but(rules.people)
+
+    def save_clock(self) -> None:
+        """Remember how far the clock has come, to know after a restart if it has gone back."""
+        self.journal.note("clock", lambda: self.clock.latest)
 
     async def close(self) -> None:
         """Lock every door, get the last events out, and go offline."""
@@ -113,14 +140,14 @@ class Wiring:
             await door.close()
         for tasks in (*self._ports.values(), self._challenger):
             await tasks.stop()
-        await self.host.journal.flush()
+        await self.journal.flush()
         await self._broker.stop()
-        await self.host.journal.flush()
+        await self.journal.flush()
         with suppress(StoreError):
-            await self.host.memory.save()
+            await self.services.history.save()
 
     async def _retire(self, new: Config) -> None:
-        old, publisher = self.config, self.host.publisher
+        old, publisher = self.config, self.publisher
         outputs = [output for door in new.doors.values() for output in door.outputs]
         await asyncio.to_thread(note_relays, new.state, outputs)  # first: if this fails, nothing has changed
         changed = {name for name, sensor in old.sensors.items() if sensor != new.sensors.get(name)}
@@ -136,14 +163,14 @@ class Wiring:
 
     def _add_sensor(self, name: str) -> None:
         settings = self.config.sensors[name]
-        sensor = Sensor(name, settings, self.host.publisher, self._challenges, self._arrivals)
+        sensor = Sensor(name, settings, self.publisher, self._challenges, self._arrivals)
         self.sensors[name] = sensor
         self._ports[name] = Tasks()
         if sensor.settings.serial:
             self._ports[name].supervise(f"sensor {name}", sensor.read_port)
 
     async def _subscribe(self, *, reconnect: bool) -> None:
-        publisher = self.host.publisher
+        publisher = self.publisher
         handlers: dict[str, Handler] = {}
         for sensor in self.sensors.values():
             if sensor.settings.mqtt:
@@ -157,7 +184,7 @@ class Wiring:
             )
 
     async def _challenge(self) -> None:
-        publisher = self.host.publisher
+        publisher = self.publisher
         await self._challenger.stop()
         if any(sensor.key_file for sensor in self.config.sensors.values()):
             job = partial(keep_challenging, self._challenges, self.config.host_prefix, publisher.send_now)

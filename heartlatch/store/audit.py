@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from heartlatch.access.events import Event, Payload, admin_act, timestamp
+from heartlatch.access.events import Event, EventType, Payload, admin_act, timestamp
 from heartlatch.errors import DamagedStoreError
 from heartlatch.store.chains import TURN_ROWS, BrokenChainError, Chains
 from heartlatch.store.database import Database, long_calls
@@ -179,7 +179,7 @@ class Audit:
         """An event with nothing in it that could name a person once they are erased."""
         payload = event.payload() | {"person": None}
         payload.pop("claim", None)
-        if event.event_type == "admin" and event.person and (detail := payload.pop("detail", None)):  # noqa: SIM102
+        if event.event_type is EventType.ADMIN and event.person and (detail := payload.pop("detail", None)):  # noqa: SIM102
             if secret := self._profiles.secret(connection, event.person.id):
                 payload["sealed_detail"] = seal_detail(secret, event.id, detail)
         return json.dumps(payload)

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from heartlatch.access.events import admin_act, timestamp
+from heartlatch.access.events import AdminAct, admin_act, timestamp
 from heartlatch.access.names import EVERYONE, fold
 from heartlatch.access.people import Consent, Listing, Person, badge_number
 from heartlatch.access.replay import trace
@@ -190,7 +190,7 @@ class People:
 
     @contextmanager
     def _changing(
-        self, who: str, act: str, actor: str, detail: str | None = None
+        self, who: str, act: AdminAct, actor: str, detail: str | None = None
     ) -> Iterator[tuple[sa.Connection, Listing]]:
         with self._writing() as connection:
             listing = self._profiles.find(connection, who)
@@ -198,7 +198,7 @@ class People:
             self._record(connection, listing, act, actor, detail)
 
     def _record(
-        self, connection: sa.Connection, before: Listing, act: str, actor: str, detail: str | None
+        self, connection: sa.Connection, before: Listing, act: AdminAct, actor: str, detail: str | None
     ) -> None:
         """Finish a change: drop what was derived, and note what was revoked and who did it."""
         connection.execute(templates.delete().filter_by(person=before.person.id))

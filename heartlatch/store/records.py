@@ -3,7 +3,7 @@
 import secrets
 from datetime import UTC, datetime
 
-from heartlatch.access.events import Event, admin_act
+from heartlatch.access.events import Alarm, Event, EventType, admin_act
 from heartlatch.access.revocations import Kind, Revocation
 from heartlatch.errors import DamagedStoreError
 from heartlatch.store.allow_lists import AllowLists
@@ -46,21 +46,21 @@ class Records:
                 connection, admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)
             )
 
-    def set_alarm(self, name: str, detail: str | None, actor: str | None = None) -> None:
+    def set_alarm(self, name: Alarm, detail: str | None, actor: str | None = None) -> None:
         """Raise an alarm about the store, which every door shows, or with None clear it."""
         if (name in (self.notes.get("alarms") or {})) == bool(detail):
             return
         with self.database.writing(revise=True) as connection:
             alarms = (self.notes.read(connection, "alarms") or {}) | {name: detail}
             self.notes.write(connection, "alarms", {key: text for key, text in alarms.items() if text})
-            kind = "alarm" if detail else "alarm_cleared"
+            kind = EventType.ALARM if detail else EventType.ALARM_CLEARED
             self.audit.append(connection, Event(kind, name, datetime.now(UTC), detail=detail, actor=actor))
 
     def notice_older_copy(self) -> None:
         """Raise the alarm for a store that was put back, and count its copy of a site as too old."""
         self.notes.put("pulled", None)
         self.set_alarm(
-            "rolled_back",
+            Alarm.ROLLED_BACK,
             "The store was put back from an older copy. Every later revocation has been applied again, but later "
             "enrolments may be missing. Check `heartlatch people`, then run `heartlatch doors acknowledge`.",
         )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from heartlatch.access.events import Payload
+from heartlatch.access.events import Alarm, Payload
 from heartlatch.access.names import fold
 from heartlatch.access.people import Person
 from heartlatch.access.rules import Calendar
@@ -40,7 +40,7 @@ class Snapshot:
     ambiguous: frozenset[str]  # folded names that mean more than one person or group
     gallery: Gallery
     lockdowns: frozenset[str]  # doors, or "*" for all
-    alarms: Mapping[str, str]  # each with what to do about it
+    alarms: Mapping[Alarm, str]  # each with what to do about it
     calendar: Calendar | None  # a site's
 
     def name(self, person_id: str | None) -> str | None:
@@ -116,7 +116,7 @@ class Roster:
             _ambiguous(everyone.values()),
             self.matcher.gallery({person_id: member.template for person_id, member in self._members.items()}),
             frozenset(self._store.lockdowns()),
-            self._store.notes.get("alarms") or {},
+            {Alarm(name): text for name, text in (self._store.notes.get("alarms") or {}).items()},
             Calendar.parse(calendar) if (calendar := self._store.notes.get("calendar")) else None,
         )
 

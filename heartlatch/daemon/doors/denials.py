@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Container, Sequence
 
 from heartlatch.access.attempts import Decision
-from heartlatch.access.events import Event, Payload
+from heartlatch.access.events import Event, EventType, Payload
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import NotFoundError
 from heartlatch.models.enrolment import Enrolment, standardised
@@ -16,15 +16,15 @@ MAX_KEPT = 100
 
 
 class Denials:
-    """Keeps nothing until it is `wanted`."""
+    """Keeps nothing unless it is `wanted`, which it is only where there is a console to show it."""
 
-    def __init__(self) -> None:
-        self.wanted = False
+    def __init__(self, *, wanted: bool) -> None:
+        self._wanted = wanted
         self._kept: dict[str, tuple[Event, Decision]] = {}
 
     def keep(self, event: Event, decision: Decision) -> None:
         """Hold on to a decision for a while, if it is a denial with beats."""
-        if self.wanted and event.event_type == "deny" and decision.frames:
+        if self._wanted and event.event_type is EventType.DENY and decision.frames:
             self._kept[event.id] = event, decision
             asyncio.get_running_loop().call_later(KEPT_S, self._kept.pop, event.id, None)
             if len(self._kept) > MAX_KEPT:

@@ -8,10 +8,9 @@ from collections import Counter
 from functools import partial
 
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.doors.runner import Door
+from heartlatch.daemon.doors.runner import DoorRunner, DoorServices
 from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.events.publisher import Publisher, UnlockTopic
-from heartlatch.daemon.host import Host
 from heartlatch.drivers.door.gpio import GpioSwitch
 from heartlatch.drivers.door.hardware import MqttSwitch
 from heartlatch.drivers.door.output import Output
@@ -23,37 +22,41 @@ _SHORTEST_PRESS_S = 0.06  # a finger takes longer, and TCP parts two queued mess
 log = logging.getLogger(__name__)
 
 
-def build_door(name: str, config: Config, sensor: Sensor, host: Host, old: Door | None) -> Door:
+def build_door(
+    name: str, config: Config, sensor: Sensor, services: DoorServices, old: DoorRunner | None
+) -> DoorRunner:
     """A door, with a task for each of its devices. `old` is what it was before a reload."""
     settings = config.doors[name]
     outputs: dict[str, Output] = (
-        {"mqtt": UnlockTopic(host.publisher)} if config.mqtt and settings.mqtt_unlock else {}
+        {"mqtt": UnlockTopic(services.publisher)} if config.mqtt and settings.mqtt_unlock else {}
     )
     jobs = {}
     for number, output in enumerate(settings.outputs, 1):
         label = f"{output.type}{number}" if output.type in outputs else output.type
         outputs[label], jobs[label] = output, output.run
-    door = Door(name, settings, sensor, outputs, host)
+    door = DoorRunner(name, settings, sensor, outputs, services)
     sensor.any_speed = not settings.replay_guard
     if old:
         contact, button = (
             old.settings.contact == settings.contact,
             old.settings.exit_button == settings.exit_button,
         )
-        door.lock.take_over(old.lock, contact=contact, button=button)
+        door.door.latch.take_over(old.door.latch, contact=contact, button=button)
     for number, reader in enumerate(settings.readers, 1):
         jobs[f"reader {number}"] = partial(reader.watch, door.badge)
     if isinstance(settings.contact, GpioSwitch):
-        jobs["contact"] = partial(settings.contact.watch, lambda closed: door.lock.contact(not closed))
+        jobs["contact"] = partial(settings.contact.watch, lambda closed: door.contact(is_open=not closed))
     if isinstance(settings.exit_button, GpioSwitch):
-        door.lock.pressed = True  # one that is found pressed is stuck or miswired, and opens nothing
-        jobs["exit button"] = partial(settings.exit_button.watch, door.lock.exit_button)
+        door.exit_button(
+            pressed=True, live=False
+        )  # one that is found pressed is stuck or miswired, and opens nothing
+        jobs["exit button"] = partial(settings.exit_button.watch, door.exit_button)
     for label, job in jobs.items():
-        door.lock.tasks.supervise(f"door {name}: {label}", job)
+        door.tasks.supervise(f"door {name}: {label}", job)
     return door
 
 
-def door_topics(door: Door, publisher: Publisher) -> dict[str, Handler]:
+def door_topics(door: DoorRunner, publisher: Publisher) -> dict[str, Handler]:
     """What a door listens to on the broker. A message that is retained or delayed opens nothing."""
     settings, inputs, topics = door.settings, _Inputs(door, publisher), dict[str, Handler]()
     if settings.mode == "verify":
@@ -68,7 +71,7 @@ def door_topics(door: Door, publisher: Publisher) -> dict[str, Handler]:
 class _Inputs:
     """One door's badges and switches, as they come from the broker."""
 
-    def __init__(self, door: Door, publisher: Publisher) -> None:
+    def __init__(self, door: DoorRunner, publisher: Publisher) -> None:
         self._door, self._publisher = door, publisher
         self._press: asyncio.Task[None] | None = None  # waits to see what arrives together with it
         self._dropped: Counter[str] = Counter()
@@ -80,10 +83,10 @@ class _Inputs:
 
     def contact(self, payload: bytes, _retained: bool) -> None:  # noqa: FBT001
         if (is_open := MqttSwitch.reading(read_report(payload, "state", time.time()).word)) is not None:
-            self._door.lock.contact(is_open)
+            self._door.contact(is_open=is_open)
 
     def exit_button(self, payload: bytes, retained: bool) -> None:  # noqa: FBT001
-        report, lock = read_report(payload, "state", time.time()), self._door.lock
+        report, door = read_report(payload, "state", time.time()), self._door
         pressed = MqttSwitch.reading(report.word)
         if pressed is None or (pressed and self._press):
             return
@@ -92,16 +95,16 @@ class _Inputs:
             self._press = None
             self._warn("an exit request", "its release came with it")
         if not pressed or retained or not self._is_fresh(report, "an exit request"):
-            lock.exit_button(pressed, live=False)
+            door.exit_button(pressed, live=False)
         elif report.on_time:
-            lock.exit_button(pressed)
+            door.exit_button(pressed)
         else:
-            self._press = lock.tasks.start(f"door {self._door.name}: exit button", self._confirm(report))
+            self._press = door.tasks.start(f"door {self._door.name}: exit button", self._confirm(report))
 
     async def _confirm(self, press: Report) -> None:
         await asyncio.sleep(_SHORTEST_PRESS_S)
         self._press = None
-        self._door.lock.exit_button(pressed=True, live=self._is_fresh(press, "an exit request"))
+        self._door.exit_button(pressed=True, live=self._is_fresh(press, "an exit request"))
 
     def _is_fresh(self, report: Report, what: str) -> bool:
         if report.on_time is False:

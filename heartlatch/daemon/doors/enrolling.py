@@ -5,18 +5,19 @@ import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 
 from pydantic import Field
 
 from heartlatch.access.attempts import LIMIT_S, Attempts, Decision
-from heartlatch.access.events import Payload, timestamp
+from heartlatch.access.events import Payload, Reason, timestamp
 from heartlatch.access.people import Name, Person
 from heartlatch.daemon.doors.denials import explain, references, shapes
 from heartlatch.daemon.doors.fitting import fit_apart
-from heartlatch.daemon.doors.runner import Door
+from heartlatch.daemon.doors.replay_history import ReplayHistory
+from heartlatch.daemon.doors.runner import DoorRunner
 from heartlatch.daemon.doors.sensor import Sensor
-from heartlatch.daemon.host import Host
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.tracker import Beat, Contact, Release, TrackerEvent
@@ -24,7 +25,9 @@ from heartlatch.errors import EnrolmentError
 from heartlatch.models.enrolment import ADVISED_S
 from heartlatch.models.matcher import Question, Verdict
 from heartlatch.settings import Settings
+from heartlatch.store import Store
 from heartlatch.store.allow_lists import Approval
+from heartlatch.store.roster import Roster
 
 _ENOUGH_S = 12.0  # of a 15 s touch: a shorter one is thrown away, since the next may be someone else's
 _PATIENCE_S = 30.0
@@ -74,7 +77,7 @@ class Take:
                 self.frames.append(tracker_event.frame)
             self.done = self.seconds >= (_ENOUGH_S if isinstance(tracker_event, Release) else self.wanted)
             if isinstance(tracker_event, Release):
-                self.abort("released")
+                self.abort(Reason.INTERRUPTED)
         if self.began is not None and not self.done:
             self.seconds = now - self.began
             self.done = self.seconds >= self.wanted
@@ -82,7 +85,7 @@ class Take:
     def gap(self, now: float) -> None:
         """No frame spans a gap, so there is nothing to do."""
 
-    def abort(self, reason: str) -> None:  # noqa: ARG002
+    def abort(self, reason: Reason) -> None:  # noqa: ARG002
         """Start again."""
         if not self.done:
             self.frames, self.began, self.seconds = [], None, 0.0
@@ -91,22 +94,24 @@ class Take:
 class TrialTouch:
     """The next attempt, judged as a door would judge it, with no event and no lock."""
 
-    def __init__(self, person: str, question: Question, host: Host) -> None:
-        self.person, self._question, self._roster = person, question, host.roster
-        self.attempts = Attempts(self._judge)
+    def __init__(self, person: str, question: Question, roster: Roster) -> None:
+        self.person, self._question, self._roster = person, question, roster
+        self.attempts = Attempts()
         self.decisions: list[Decision] = []
 
     def follow(self, tracker_events: list[TrackerEvent], now: float) -> None:
         """Take what the tracker has found."""
-        self.decisions += self.attempts.follow(tracker_events, now)
+        attempts = self.attempts
+        decisions = [attempts.decide(attempts.follow(event), self._judge) for event in tracker_events]
+        self.decisions += filter(None, [*decisions, attempts.decide(attempts.advance(now), self._judge)])
 
     def gap(self, now: float) -> None:
         """Samples were lost."""
         self.attempts.gap(now)
 
-    def abort(self, reason: str) -> None:  # noqa: ARG002
+    def abort(self, reason: Reason) -> None:  # noqa: ARG002
         """Wait for another touch."""
-        self.attempts = Attempts(self._judge)
+        self.attempts.reset()
 
     def _judge(self, frames: Sequence[Frame], *, final: bool) -> Verdict | None:
         return self._roster.snapshot.gallery.judge(frames, self._question, final=final)
@@ -119,85 +124,104 @@ def loan_of(sensor: Sensor) -> Payload | None:
     return {"for": "enrolment" if isinstance(borrower, Take) else "trial", "person": borrower.person}
 
 
-async def enrol_live(
-    host: Host, sensor: Sensor, appointment: EnrolmentRequest, actor: str
-) -> AsyncGenerator[Payload, None]:
-    """Yield the progress, and last the result. Closing the iterator gives the sensor back to its door."""
-    with host.memory.listen(sensor).postponed():
-        async with aclosing(_enrol_live(host, sensor, appointment, actor)) as steps:
-            async for step in steps:
-                yield step
+class LiveEnrolment:
+    """Enrols people at the daemon's sensors, and lets them try a touch."""
 
+    def __init__(self, store: Store, roster: Roster, history: ReplayHistory) -> None:
+        self._store, self._roster, self._history = store, roster, history
 
-async def _enrol_live(
-    host: Host, sensor: Sensor, appointment: EnrolmentRequest, actor: str
-) -> AsyncGenerator[Payload, None]:
-    person, take = appointment.person, Take(appointment.person.name, appointment.seconds)
-    if appointment.consented:
-        consent = f"Given in person at {timestamp(host.clock.now().wall)}, before {actor}"
-        person = Person.parse(person.model_dump(exclude_unset=True) | {"consent": consent})
-    approval = Approval(appointment.confirm)
-    if known := await _check(host, appointment, person, approval):  # by id, in case they are erased meanwhile
-        person = Person.parse(person.model_dump(exclude_unset=True) | {"id": known.id})
-    with _borrowed(sensor, take):
-        deadline, shown = time.monotonic() + _PATIENCE_S, set[Frame]()
-        while not take.done:
-            if time.monotonic() > deadline + (0 if take.began is None else 2 * appointment.seconds):
-                raise EnrolmentError(f"Nobody held the sensor for 15 s. {_advice(sensor) or 'Try again.'}")
-            fresh, shown = [frame for frame in take.frames if frame not in shown], set(take.frames)
-            step = _progress(sensor, take.seconds, take.wanted, len(take.frames))
-            yield {"progress": step | ({"shapes": shapes(fresh)} if appointment.shapes else {})}
-            await asyncio.sleep(_REPORT_S)
-        advice = _advice(sensor)
-    fitting = {"progress": step | {"fitting": True, "shapes": []}}
-    fit = asyncio.ensure_future(fit_apart(take.frames, sensor.name))
-    try:
-        while not fit.done():
-            yield fitting
-            await asyncio.wait([fit], timeout=_STILL_FITTING_S)
-    finally:
-        fit.cancel()  # if the operator has given up
-    if advice and isinstance(error := fit.exception(), EnrolmentError):
-        raise EnrolmentError(f"{advice} {error}") from error
-    enrolment = fit.result()
-    yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
-    await _check(host, appointment, person, approval)
-    save = partial(
-        host.store.people.enrol, replace=appointment.replace, force=appointment.force, approval=approval
-    )
-    saved = await abandonable(partial(save, person, enrolment, actor, heard=[take.frames]))
-    snapshot = await abandonable(host.roster.catch_up)
-    host.memory.listen(sensor).credit(saved.person.id, take.frames)
-    fitted = {"shapes": shapes(enrolment.frames), "references": references([enrolment])}
-    yield snapshot.outcome(saved) | (fitted if appointment.shapes else {})
+    async def enrol(
+        self, sensor: Sensor, request: EnrolmentRequest, actor: str
+    ) -> AsyncGenerator[Payload, None]:
+        """Yield the progress, and last the result. Closing the iterator gives the sensor back to its door."""
+        with self._history.listen(sensor).postponed():
+            async with aclosing(self._record_and_save(sensor, request, actor)) as steps:
+                async for step in steps:
+                    yield step
 
+    async def _record_and_save(
+        self, sensor: Sensor, request: EnrolmentRequest, actor: str
+    ) -> AsyncGenerator[Payload, None]:
+        person, take = request.person, Take(request.person.name, request.seconds)
+        if request.consented:
+            consent = f"Given in person at {timestamp(datetime.now(UTC))}, before {actor}"
+            person = Person.parse(person.model_dump(exclude_unset=True) | {"consent": consent})
+        approval = Approval(request.confirm)
+        if known := await self._check(request, person, approval):  # by id, in case they are erased meanwhile
+            person = Person.parse(person.model_dump(exclude_unset=True) | {"id": known.id})
+        with _borrowed(sensor, take):
+            deadline, shown = time.monotonic() + _PATIENCE_S, set[Frame]()
+            while not take.done:
+                if time.monotonic() > deadline + (0 if take.began is None else 2 * request.seconds):
+                    raise EnrolmentError(
+                        f"Nobody held the sensor for 15 s. {_advice(sensor) or 'Try again.'}"
+                    )
+                fresh, shown = [frame for frame in take.frames if frame not in shown], set(take.frames)
+                step = _progress(sensor, take.seconds, take.wanted, len(take.frames))
+                yield {"progress": step | ({"shapes": shapes(fresh)} if request.shapes else {})}
+                await asyncio.sleep(_REPORT_S)
+            advice = _advice(sensor)
+        fitting = {"progress": step | {"fitting": True, "shapes": []}}
+        fit = asyncio.ensure_future(fit_apart(take.frames, sensor.name))
+        try:
+            while not fit.done():
+                yield fitting
+                await asyncio.wait([fit], timeout=_STILL_FITTING_S)
+        finally:
+            fit.cancel()  # if the operator has given up
+        if advice and isinstance(error := fit.exception(), EnrolmentError):
+            raise EnrolmentError(f"{advice} {error}") from error
+        enrolment = fit.result()
+        yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
+        await self._check(request, person, approval)
+        save = partial(
+            self._store.people.enrol, replace=request.replace, force=request.force, approval=approval
+        )
+        saved = await abandonable(partial(save, person, enrolment, actor, heard=[take.frames]))
+        snapshot = await abandonable(self._roster.catch_up)
+        self._history.listen(sensor).credit(saved.person.id, take.frames)
+        fitted = {"shapes": shapes(enrolment.frames), "references": references([enrolment])}
+        yield snapshot.outcome(saved) | (fitted if request.shapes else {})
 
-async def try_live(
-    host: Host, sensor: Sensor, person: Person, door: Door | None
-) -> AsyncGenerator[Payload, None]:
-    """Yield the progress of one new touch, and last whether the sensor's door would have known the person."""
-    claim = None if door and door.settings.mode == "identify" else person.id
-    trial = TrialTouch(person.name, Question(claim, door.settings.false_accept if door else None), host)
-    with host.memory.listen(sensor).postponed(), _borrowed(sensor, trial):
-        deadline = time.monotonic() + _PATIENCE_S
-        while not trial.decisions:
-            if time.monotonic() > deadline + LIMIT_S * trial.attempts.open:
-                raise EnrolmentError("No new touch came. Let go of the sensor, then hold it again.")
-            seconds, beats = trial.attempts.progress(sensor.tracker.seconds)
-            yield {"progress": _progress(sensor, seconds, LIMIT_S, beats)}
-            await asyncio.sleep(_REPORT_S)
-    decision = trial.decisions[0]
-    verdict = decision.verdict
-    if verdict.person:
-        host.memory.listen(sensor).credit(verdict.person, decision.frames)
-    yield {
-        "recognised": verdict.person == person.id,
-        "mistaken_for": None if verdict.person == person.id else host.roster.snapshot.name(verdict.person),
-        "reason": verdict.reason,
-        "detail": verdict.detail,
-        "beats": len(decision.frames),
-        "seconds": round(decision.seconds, 1),
-    } | await abandonable(explain, host.roster.snapshot, host.store, decision, person.id)
+    async def try_touch(
+        self, sensor: Sensor, person: Person, door: DoorRunner | None
+    ) -> AsyncGenerator[Payload, None]:
+        """Yield the progress of one new touch, and last whether the sensor's door would have known the person."""
+        claim = None if door and door.settings.mode == "identify" else person.id
+        trial = TrialTouch(
+            person.name, Question(claim, door.settings.false_accept if door else None), self._roster
+        )
+        with self._history.listen(sensor).postponed(), _borrowed(sensor, trial):
+            deadline = time.monotonic() + _PATIENCE_S
+            while not trial.decisions:
+                if time.monotonic() > deadline + LIMIT_S * trial.attempts.open:
+                    raise EnrolmentError("No new touch came. Let go of the sensor, then hold it again.")
+                seconds, beats = trial.attempts.progress(sensor.tracker.seconds)
+                yield {"progress": _progress(sensor, seconds, LIMIT_S, beats)}
+                await asyncio.sleep(_REPORT_S)
+        decision = trial.decisions[0]
+        verdict = decision.verdict
+        if verdict.person:
+            self._history.listen(sensor).credit(verdict.person, decision.frames)
+        yield {
+            "recognised": verdict.person == person.id,
+            "mistaken_for": None
+            if verdict.person == person.id
+            else self._roster.snapshot.name(verdict.person),
+            "reason": verdict.reason,
+            "detail": verdict.detail,
+            "beats": len(decision.frames),
+            "seconds": round(decision.seconds, 1),
+        } | await abandonable(explain, self._roster.snapshot, self._store, decision, person.id)
+
+    async def _check(self, request: EnrolmentRequest, person: Person, approval: Approval) -> Person | None:
+        """Refuse what can be refused before the person sits through a recording. Returns them if they are known."""
+        preview = partial(self._store.people.preview, person, replace=request.replace, approval=approval)
+        if (known := await abandonable(preview)) and request.new:
+            raise EnrolmentError(
+                f"Someone called {known.person.name} is already enrolled. Choose another name."
+            )
+        return known.person if known else None
 
 
 @contextmanager
@@ -206,23 +230,13 @@ def _borrowed(sensor: Sensor, borrower: Take | TrialTouch) -> Iterator[None]:
         raise EnrolmentError(f"Someone else is being enrolled at sensor {sensor.name}. Wait for them.")
     sensor.catch_up()
     if sensor.door:
-        sensor.door.abort("enrolling")
+        sensor.door.abort(Reason.ENROLLING)
     sensor.borrower = borrower
     try:
         yield
     finally:
         sensor.catch_up()
         sensor.borrower = None
-
-
-async def _check(
-    host: Host, appointment: EnrolmentRequest, person: Person, approval: Approval
-) -> Person | None:
-    """Refuse what can be refused before the person sits through a recording. Returns them if they are known."""
-    preview = partial(host.store.people.preview, person, replace=appointment.replace, approval=approval)
-    if (known := await abandonable(preview)) and appointment.new:
-        raise EnrolmentError(f"Someone called {known.person.name} is already enrolled. Choose another name.")
-    return known.person if known else None
 
 
 def _progress(sensor: Sensor, seconds: float, of: float, beats: int) -> Payload:

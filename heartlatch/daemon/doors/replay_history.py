@@ -1,30 +1,22 @@
-"""What a host keeps of touches: their traces for the replay guard, and now and then a new enrolment."""
+"""The beats that each person has been heard to make, saved and unsaved, for the doors' replay guards."""
 
 import asyncio
 import logging
 import time
 from collections import ChainMap
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from weakref import WeakSet
 
 import numpy as np
 
-from heartlatch.access.events import timestamp
 from heartlatch.access.keepers import keepers, passing
 from heartlatch.access.people import Person
 from heartlatch.access.replay import Trace, trace, unheard
 from heartlatch.daemon.doors.batches import Batch
-from heartlatch.daemon.doors.fitting import fit_apart
 from heartlatch.daemon.doors.segments import Segment, Segmenter, Unsaved
 from heartlatch.daemon.doors.sensor import Sensor
-from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.uplink import Uplink
-from heartlatch.ecg.frames import Frame
-from heartlatch.errors import EnrolmentError, NoSuchPersonError
-from heartlatch.models.adaptation import learnable
 from heartlatch.models.matcher import VERIFY_FALSE_ACCEPT
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster, Snapshot
@@ -35,23 +27,12 @@ _MAX_LOOKALIKES = 3  # whose traces are fetched with a person's own
 _MAX_UNOWNED = 256  # segments that are kept whole in case their owner enrols, at 30 kB each
 _UNOWNED_S = 24 * 3600.0  # and for how long: someone who gives up may come back the next day
 _FEW_CHANGED = 8  # people, up to which asking about each of them is cheaper than ranking everyone
-_LEARN_EVERY = timedelta(hours=20)  # once a day, for someone who keeps regular hours
-_MAX_LESSONS = 20  # waiting; anyone past these is learned from on another day
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True, eq=False)
-class Touch:
-    """The first usable frames after a contact or a badge, and whose a badge has confirmed them to be."""
-
-    sensor: str
-    frames: list[Frame] = field(default_factory=list)
-    person: str | None = None
-
-
 @dataclass(eq=False)
-class Recall:
+class SavedTraces:
     """The saved traces of a person and their lookalikes. Later saves are added for as long as it is held."""
 
     people: list[str]
@@ -68,8 +49,7 @@ class ReplayHistory:
         self._unowned: list[Segment] = []  # saved for whomever they resemble, and never matched; oldest first
         self._people: Mapping[str, Person] = roster.snapshot.people  # whom those have been tried against
         self._loosest = VERIFY_FALSE_ACCEPT
-        self._recalls, self._held = Batch(self._fetch), WeakSet[Recall]()
-        self._lessons: asyncio.Queue[Touch] = asyncio.Queue(_MAX_LESSONS)
+        self._fetches, self._held = Batch(self._fetch), WeakSet[SavedTraces]()
 
     def listen(self, sensor: Sensor, false_accept: float | None = None) -> Segmenter:
         """Remember every beat of a sensor from now on, if that is not done yet. The rate is its door's."""
@@ -80,25 +60,28 @@ class ReplayHistory:
         sensor.taps.add(segmenter := Segmenter(self._unsaved))
         return segmenter
 
-    def recall(self, name: str, tell: Callable[[Recall], None]) -> None:
-        """Fetch what is saved of a person, and of those who may be the same heart under another name."""
-        recall = Recall([name, *self._roster.snapshot.gallery.lookalikes(name)[:_MAX_LOOKALIKES]])
-        self._held.add(recall)  # before the store is read, so that a segment saved meanwhile is not missed
-        self._recalls.add((recall, tell))
+    def fetch(self, person_id: str) -> asyncio.Future[SavedTraces]:
+        """Read what is saved of a person, and of those who may be the same heart under another name."""
+        saved = SavedTraces(
+            [person_id, *self._roster.snapshot.gallery.lookalikes(person_id)[:_MAX_LOOKALIKES]]
+        )
+        self._held.add(saved)  # before the store is read, so that a segment saved meanwhile is not missed
+        self._fetches.add((saved, fetched := asyncio.get_running_loop().create_future()))
+        return fetched
 
-    def seen(self, recall: Recall, own: Segmenter, frames: int) -> Trace:
-        """Every beat, saved or not, that an attempt of so many frames at this sensor could be repeating."""
-        others = [one for one in self._unsaved.sources(recall.people, frames) if one.segmenter is not own]
-        person = recall.people[0]
+    def seen(self, saved: SavedTraces, own: Segmenter, frames: int) -> Trace | None:
+        """Every beat, saved or not, that an attempt of so many frames at this sensor could be repeating.
+
+        It is None if the saved ones could not be read.
+        """
+        if saved.failed:
+            return None
+        others = [one for one in self._unsaved.sources(saved.people, frames) if one.segmenter is not own]
+        person = saved.people[0]
         if self._roster.snapshot.people.get(person) is not self._people.get(person):  # only just enrolled
             others += self._unowned
-        traces = [*recall.traces, *own.before_attempt(), *(segment.trace() for segment in others)]
+        traces = [*saved.traces, *own.before_attempt(), *(segment.trace() for segment in others)]
         return traces[0] if len(traces) == 1 else np.concatenate(traces)
-
-    def learn(self, touch: Touch) -> None:
-        """Offer a finished touch that a badge has confirmed."""
-        with suppress(asyncio.QueueFull):
-            self._lessons.put_nowait(touch)
 
     async def run_saving(self) -> None:
         """Save finished segments, many to a commit."""
@@ -113,32 +96,20 @@ class ReplayHistory:
             ready = [one for one in list(self._unsaved) if one.segmenter.settle(one, stopping=stopping)]
             if ready or snapshot.people is not self._people:
                 ready.sort(key=lambda segment: segment.heard)
-                self._tell(await asyncio.to_thread(self._write, ready, snapshot))
+                self._pass_on(await asyncio.to_thread(self._write, ready, snapshot))
                 for segment in ready:
                     segment.segmenter.saved(segment)
             self._keep_unowned(ready, snapshot.people)
 
-    async def run_learning(self) -> None:
-        """Turn touches into enrolments, one at a time."""
-        while True:
-            touch = await self._lessons.get()
-            frames, name = touch.frames, touch.person or ""
-            with suppress(EnrolmentError, NoSuchPersonError):
-                if vouchers := await asyncio.to_thread(self._vouchers, name, frames):
-                    enrolment = replace(await fit_apart(frames, touch.sensor), adapted=True)
-                    await abandonable(
-                        self._store.people.adapt, name, enrolment, f"sensor {touch.sensor}", vouchers
-                    )
-
-    def _fetch(self, recalls: list[tuple[Recall, Callable[[Recall], None]]]) -> None:
+    def _fetch(self, fetches: list[tuple[SavedTraces, asyncio.Future[SavedTraces]]]) -> None:
         def fetched(reading: asyncio.Future[dict[str, Trace]]) -> None:
             stored = reading.result()
-            for recall, tell in recalls:
-                recall.failed = any(person not in stored for person in recall.people)
-                recall.traces += [stored[person] for person in recall.people if person in stored]
-                tell(recall)
+            for saved, future in fetches:
+                saved.failed = any(person not in stored for person in saved.people)
+                saved.traces += [stored[person] for person in saved.people if person in stored]
+                future.set_result(saved)
 
-        names = {name for recall, _ in recalls for name in recall.people}
+        names = {name for saved, _ in fetches for name in saved.people}
         asyncio.get_running_loop().run_in_executor(None, self._read, names).add_done_callback(fetched)
 
     def _read(self, names: Collection[str]) -> dict[str, Trace]:
@@ -152,15 +123,15 @@ class ReplayHistory:
             log.warning("replay guard: %s", error)
             return {}
 
-    def _tell(self, saved: Sequence[HeardTrace]) -> None:
+    def _pass_on(self, new: Sequence[HeardTrace]) -> None:
         """Pass new traces on to the site, and to the doors that fetched their person before."""
         if self._uplink:
-            self._uplink.touches.extend(saved)
+            self._uplink.touches.extend(new)
         by_person: dict[str, list[Trace]] = {}
-        for person, rows, _ in saved:
+        for person, rows, _ in new:
             by_person.setdefault(person, []).append(rows)
-        for recall in self._held:
-            recall.traces += [rows for person in recall.people for rows in by_person.get(person, ())]
+        for saved in self._held:
+            saved.traces += [rows for person in saved.people for rows in by_person.get(person, ())]
 
     def _keep_unowned(self, saved: Sequence[Segment], people: Mapping[str, Person]) -> None:
         """Add the segments that matched nobody. Drop the old, and any that an erased person was keeping."""
@@ -221,14 +192,6 @@ class ReplayHistory:
             self._store.database.revision()  # raises if the whole store has failed, and all is tried again
             return trace([])  # only their traces are damaged, for which no door admits them
         return unheard(segment.trace(), seen)
-
-    def _vouchers(self, person_id: str, frames: list[Frame]) -> list[str]:
-        """The ids of the supervised enrolments that vouch for a touch, if it is time to learn from one."""
-        entries, recently = self._store.own_people.get(person_id).entries, datetime.now(UTC) - _LEARN_EVERY
-        if any(entry.created > timestamp(recently) for entry in entries):
-            return []
-        vouched = learnable(self._roster.matcher, self._store.own_people.enrolments(person_id), frames)
-        return [entry.id for entry in entries if vouched and not entry.adapted]
 
 
 def _source(segment: Segment, rank: int) -> Source:

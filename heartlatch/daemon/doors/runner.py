@@ -1,250 +1,253 @@
-"""A running door: from its sensor's beats and its badges to grants and denies."""
+"""Running a door: it is given its inputs, and whatever it asks for is carried out. Nothing is decided here."""
 
+import asyncio
 import logging
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+import time
+from collections.abc import Coroutine, Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from heartlatch.access.admission import Admission
-from heartlatch.access.attempts import LIMIT_S, Attempts, Decision
-from heartlatch.access.events import Moment
-from heartlatch.access.latch import FRESH_S, Latch
-from heartlatch.access.people import badge_number
+from heartlatch.access import messages
+from heartlatch.access.attempts import LIMIT_S
+from heartlatch.access.door import Door
+from heartlatch.access.events import Event, Reason
+from heartlatch.access.latch import FRESH_S, failure_of
+from heartlatch.access.lockout import Lockouts
+from heartlatch.access.rules import Rules
+from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import DoorSettings
-from heartlatch.daemon.doors.guard import Guard
-from heartlatch.daemon.doors.lock import Lock
+from heartlatch.daemon.doors.denials import Denials
+from heartlatch.daemon.doors.learning import Learner
+from heartlatch.daemon.doors.matching import BatchedMatcher
+from heartlatch.daemon.doors.replay_history import ReplayHistory, SavedTraces
 from heartlatch.daemon.doors.sensor import Sensor
-from heartlatch.daemon.doors.steps import NotYetError, Steps
-from heartlatch.daemon.host import Host
+from heartlatch.daemon.events.journal import Journal
+from heartlatch.daemon.events.publisher import Publisher
+from heartlatch.daemon.rules import RulesFollower
+from heartlatch.daemon.tasks import Tasks
 from heartlatch.drivers.door.output import Output
-from heartlatch.ecg.frames import Frame
-from heartlatch.ecg.tracker import Contact, TrackerEvent
+from heartlatch.ecg.tracker import TrackerEvent
+from heartlatch.errors import LinkError, StoreError
 from heartlatch.models.matcher import MatchRequest, Verdict
-from heartlatch.store.roster import Snapshot
-
-_ECHO_S = 2.0  # the same badge within this time is an echo
-_BADGE_GAP_S = 0.05  # no two people present badges faster
-_OUT_OF_DATE = Verdict(
-    "store_error", detail="The list of people is out of date. Check the store or the site."
-)
 
 log = logging.getLogger(__name__)
 
 
-class Door:
-    """Joins a sensor's attempts to the matcher, the replay guard, the rules and the lock."""
+@dataclass(frozen=True, slots=True)
+class DoorServices:
+    """What carries out the actions of all the doors of one daemon."""
+
+    clock: Clock
+    rules: RulesFollower
+    lockouts: Lockouts
+    matcher: BatchedMatcher
+    history: ReplayHistory
+    journal: Journal
+    publisher: Publisher
+    learner: Learner
+    denials: Denials
+
+
+class DoorRunner:
+    """Joins one door to its sensor, its outputs and the daemon's services."""
 
     def __init__(
-        self, name: str, settings: DoorSettings, sensor: Sensor, outputs: Mapping[str, Output], host: Host
+        self,
+        name: str,
+        settings: DoorSettings,
+        sensor: Sensor,
+        outputs: Mapping[str, Output],
+        services: DoorServices,
     ) -> None:
         self.name, self.settings, self.sensor = name, settings, sensor
-        self.lock = Lock(Latch(name, settings), outputs, host, self._publish)
-        self.admission = Admission(
-            self.lock.latch, lambda: host.calendar, host.lockouts, lambda: host.roster.snapshot.ambiguous
-        )
-        self.topic = f"{host.publisher.prefix}/door/{name}/state"
-        self._host = host
-        host.memory.listen(sensor, settings.false_accept)
-        self._guard = Guard(sensor, host.memory, self._judging) if settings.replay_guard else None
-        self._attempts = Attempts(self._judge)
-        self._attempt_ends = 0.0
-        self._steps = Steps(name, self.abort)
-        self._judged: dict[MatchRequest, Verdict | None] = {}  # the look that a step is taken again for
-        self._last_badge: tuple[str | None, float] = None, -math.inf
-        self._shown: dict[str, object] | None = {}
-        self._ticked_with: Snapshot | None = None
-        self._host_alarms: set[str] = set()
+        self.door, self.tasks = Door(name, settings, services.lockouts), Tasks()
+        self.topic = f"{services.publisher.prefix}/door/{name}/state"
+        self._outputs, self._services = outputs, services
+        self._segmenter = services.history.listen(sensor, settings.false_accept)
+        self._fetched: dict[str, asyncio.Future[SavedTraces]] = {}  # for the present attempt, by person
+        self._recording: set[asyncio.Task[None]] = set()
+        self._driving: list[asyncio.Task[None]] = []
+        self._ticked_with: Rules | None = None
+        self._closed = False
         sensor.door = self
-        self.tick(host.clock.now())
 
-    def state(self) -> dict[str, object]:
-        """What an LED, a display or a dashboard should show."""
-        now, admission, latch = self._host.clock.now(), self.admission, self.lock.latch
-        if admission.claim or (self._attempts.open and admission.question):
-            prompt = "hold_still" if self._attempts.open else "touch"
-        else:
-            prompt = (
-                self.lock.answer(now)
-                or admission.barrier(now)
-                or ("touch" if admission.question else "badge")
-            )
-        return {
-            "prompt": prompt,
-            "lock": "unlocked" if latch.unlocked else "locked",
-            "open": latch.open,
-            "lockdown": latch.lockdown,
-            "alarms": sorted(latch.alarms),
-        }
+    # Inputs
 
-    def progress(self) -> dict[str, float] | None:
-        """How far the open attempt has come, if there is one."""
-        seconds, beats = self._attempts.progress(self.sensor.tracker.seconds)
-        return {"seconds": round(seconds, 1), "of": LIMIT_S, "beats": beats} if self._attempts.open else None
+    def tell(self, message: messages.Input) -> list[messages.Action]:
+        """Give the door one input, and carry out its actions. A failure denies at this door, and at no other."""
+        services, door = self._services, self.door
+        try:
+            actions = door.handle(message, services.clock.now(), services.rules.now())
+            self._segmenter.attempt_start, self._segmenter.judging = door.attempt_start, door.busy
+            for action in actions:
+                self._carry_out(action)
+        except Exception:
+            log.exception("door %s: unexpected failure", self.name)
+            return [] if isinstance(message, messages.Abort) else self.tell(messages.Abort(Reason.ERROR))
+        if not door.busy:
+            self._fetched.clear()  # which would be out of date by the next attempt
+        return actions
 
     def follow(self, tracker_events: list[TrackerEvent], now: float) -> None:
-        """Take what the sensor's tracker has found."""
+        """Take what the sensor's tracker has found up to this second of its signal."""
         for tracker_event in tracker_events:
-            self._steps.take(partial(self._hear, tracker_event))
-        if self._attempts.overdue(now) and not self._steps.backlog:
-            self._steps.take(lambda: self._decided(self._attempts.follow([], now)))
+            self.tell(tracker_event)
+        if self.door.attempts.overdue(now):
+            self.tell(messages.SignalTime(now))
 
     def gap(self, now: float) -> None:
         """Samples were lost."""
-        self._steps.take(lambda: self._attempts.gap(now))
+        self.tell(messages.Gap(now))
+
+    def abort(self, reason: Reason) -> None:
+        """Deny the open attempt, whatever it has shown so far."""
+        self.tell(messages.Abort(reason))
 
     def badge(self, text: str) -> None:
         """Someone has shown a badge, or keyed in its number."""
-        try:
-            number = badge_number(text)
-        except ValueError:
-            number = None
-        (last, shown), tick = self._last_badge, self._host.clock.now().tick
-        if tick - self._host.standstill.earliest_arrival(tick) > FRESH_S:
+        if self._may_be_stale():
             log.warning(
                 "door %s: dropped a badge that may have waited while the daemon stood still", self.name
             )
             return
-        if tick - shown >= (_ECHO_S if number == last else _BADGE_GAP_S):
-            self._last_badge = number, tick
-            self.sensor.catch_up()
-            seconds, touching = self.sensor.tracker.seconds, self.sensor.contact
-            self._steps.take(partial(self._claim, number, seconds, touching=touching))
+        self.sensor.catch_up()
+        self.tell(messages.Badge(text, self.sensor.tracker.seconds, self.sensor.contact))
 
-    def abort(self, reason: str) -> None:
-        """Deny the open attempt, whatever it has shown so far."""
-        self._steps.backlog.clear()
-        self._decided(self._attempts.conclude(self.sensor.tracker.seconds, Verdict(reason)))
-        if reason == "overload" and self.admission.claim:  # the badge may have been held up too
-            self._end_claim(reason)
-        self._attempts = Attempts(self._judge, self._attempts.matched)
-        if self._guard:
-            self._guard.end()
+    def exit_button(self, pressed: bool, *, live: bool = True) -> None:  # noqa: FBT001
+        """Take the exit button's reading."""
+        self.tell(messages.ExitButton(pressed, live and not self._may_be_stale()))
 
-    def tick(self, now: Moment) -> None:
-        """Let time pass, and take up a lockdown."""
-        resting = (
-            self._shown
-            and self._shown["prompt"] in {"badge", "touch"}
-            and self.lock.settled
-            and not (self._attempts.open or self.admission.claim)
-        )
-        if resting and self._host.roster.snapshot is self._ticked_with:
-            return
-        self._ticked_with = self._host.roster.snapshot
-        lockdown = not self._ticked_with.lockdowns.isdisjoint(("*", self.name))
-        if lockdown != self.lock.latch.lockdown:
-            self.lock.report(self.lock.latch.lock_down(on=lockdown, now=now), now)
-        if self._attempts.open and now.tick > self._attempt_ends:  # the samples are only trickling in
-            self.abort("timeout")
-        if self.admission.claim and now.tick > self.admission.claim_ends:
-            self._end_claim("timeout")
-        self.lock.tick(now)
+    def contact(self, *, is_open: bool) -> None:
+        """Take the door contact's reading."""
+        self.tell(messages.DoorContact(is_open))
 
-    def show_alarms(self, alarms: Mapping[str, str], now: Moment) -> None:
-        """Raise the host's alarms at this door, and clear those that are over."""
-        latch = self.lock.latch
-        events = [event for name in self._host_alarms - alarms.keys() for event in latch.all_clear(name, now)]
-        events += [event for name, detail in alarms.items() for event in latch.alarm(name, now, detail)]
-        self._host_alarms = set(alarms)
-        self.lock.report(events, now)
+    def tick(self, rules: Rules) -> None:
+        """Let time pass. Most doors are at rest most of the time, and then that costs nothing."""
+        if rules is not self._ticked_with or not self.door.at_rest:
+            self._ticked_with = rules
+            self.tell(messages.Tick())
+
+    async def unlock(self, actor: str, asked: float) -> Event:
+        """Open the door for an operator who asked at a tick, or raise."""
+        actions = self.tell(messages.OperatorUnlock(actor, asked))
+        events = [action.event for action in actions if isinstance(action, messages.Record)]
+        await self._finish_recording()
+        if not (events and self.door.latch.honoured(events[0])):
+            raise StoreError(
+                "The door stayed locked, as the request could not be put on record in time. Check the disk."
+            )
+        await self._finish_driving()
+        if failed := [name for name in self._outputs if failure_of(name) in self.door.latch.alarms]:
+            raise LinkError(
+                f"The unlock did not get through the door's {' or '.join(failed)} output. See the log."
+            )
+        return events[0]
 
     async def close(self) -> None:
-        """Deny whoever is waiting, and leave the door locked."""
-        self.sensor.door = None
-        self.abort("stopping")
-        await self.lock.close()
-        self._shown = None
+        """Deny whoever is waiting, leave the door locked, and let go of its devices."""
+        self.sensor.door, self._closed = None, True
+        for task in self._driving:  # an unlock that is still on its way
+            task.cancel()
+        self.abort(Reason.STOPPING)
+        await self._finish_driving()
+        await self._finish_recording()
+        await self.tasks.stop()
 
-    def _judging(self) -> bool:
-        return self._attempts.open or bool(self._steps.backlog)
+    def state(self) -> messages.DoorState:
+        """What an LED, a display or a dashboard should show."""
+        return self.door.state(self._services.clock.now(), self._services.rules.now())
 
-    def _ask(self, look: MatchRequest) -> None:
-        def judged(verdict: Verdict | None) -> None:
-            self._judged = {look: verdict}
-            self._steps.resume()
+    def progress(self) -> dict[str, float] | None:
+        """How far the open attempt has come, if there is one."""
+        seconds, beats = self.door.attempts.progress(self.sensor.tracker.seconds)
+        return (
+            {"seconds": round(seconds, 1), "of": LIMIT_S, "beats": beats} if self.door.attempts.open else None
+        )
 
-        self._steps.paused = True
-        self._host.looks.add((look, judged))
+    # Actions, in the order in which a grant needs them
 
-    def _recall(self, guard: Guard, name: str) -> None:
-        def recalled() -> None:
-            if not (self._attempts.open or self.admission.claim):  # it ended meanwhile
-                guard.forget()
-            self._steps.resume()
+    def _carry_out(self, action: messages.Action) -> None:  # noqa: C901
+        services = self._services
+        match action:
+            case messages.PrefetchHistory(person_id):
+                self._fetched[person_id] = services.history.fetch(person_id)
+            case MatchRequest():
+                self._start(self._match(action, services.matcher.judge(action)))
+            case messages.HistoryRequest():
+                self._request_history(action)
+            case messages.Attribute(person_id, frames, fresh):
+                self._segmenter.credit(person_id, frames, fresh=fresh)
+            case messages.Decided(event, decision):
+                services.denials.keep(event, decision)
+                services.journal.note("lockouts", lambda: services.lockouts.saved(services.clock.now()))
+            case messages.Record():
+                self._recording.add(
+                    task := self._start(self._record(action, services.journal.record(action.event)))
+                )
+                task.add_done_callback(self._recording.discard)
+            case messages.RecordLater(event):
+                services.journal.record_later(event)
+            case messages.Unlock() | messages.Relock():
+                self._driving = [self._start(self._drive(name, action)) for name in self._outputs]
+            case messages.Show(state):
+                services.publisher.retain(self.topic, state)
+            case messages.Learn(person_id, frames):
+                services.learner.offer(person_id, frames, self.sensor.name)
 
-        self._steps.paused = True
-        guard.recall(name, recalled)
+    async def _match(self, request: MatchRequest, verdict: asyncio.Future[Verdict | None]) -> None:
+        try:
+            self.tell(messages.MatchResult(request, await verdict))
+        except Exception:
+            log.exception("door %s: unexpected failure of the matcher", self.name)
+            self.abort(Reason.ERROR)
 
-    def _hear(self, tracker_event: TrackerEvent) -> None:
-        self._decided(self._attempts.follow([tracker_event], tracker_event.at))
-        if self._guard:
-            self._guard.hear(tracker_event)
-        if isinstance(tracker_event, Contact):
-            self._begin()
+    def _request_history(self, request: messages.HistoryRequest) -> None:
+        history = self._services.history
 
-    def _claim(self, number: str | None, seconds: float, *, touching: bool) -> None:
-        now, holder = self._host.clock.now(), self._host.roster.snapshot.badges.get(number or "")
-        if holder and holder == self.admission.claim:
-            return
-        if self.admission.claim:
-            self._end_claim("interrupted")
-        if denial := self.admission.badge(holder, now):
-            self.lock.report([denial], now)
-            return
-        self._attempts.restart(seconds, touching=touching)
-        if self._guard and self.admission.claim:
-            self._guard.begin(seconds)
-            self._recall(self._guard, self.admission.claim.id)  # while the person reaches for the sensor
-        self._begin()
+        def answer(saved: SavedTraces) -> None:
+            self.tell(messages.HistoryResult(request, history.seen(saved, self._segmenter, request.frames)))
 
-    def _begin(self) -> None:
-        self._attempt_ends = self._host.clock.now().tick + LIMIT_S + 1
-        self._publish()
+        async def answer_later() -> None:
+            answer(await asyncio.shield(fetching))
 
-    def _end_claim(self, reason: str) -> None:
-        verdict = Verdict(reason)
-        self._decided(self._attempts.conclude(self.sensor.tracker.seconds, verdict) or [Decision(verdict)])
+        fetching = self._fetched[request.person_id] = self._fetched.get(request.person_id) or history.fetch(
+            request.person_id
+        )
+        if fetching.done():  # as after a badge, and then no turn of the event loop is lost
+            answer(fetching.result())
+        else:
+            self._start(answer_later())
 
-    def _judge(self, frames: Sequence[Frame], *, final: bool) -> Verdict | None:
-        if barrier := self.admission.barrier(self._host.clock.now(), self.admission.claim):
-            return Verdict(barrier)
-        if not (question := self.admission.question):
-            return Verdict("no_badge") if final else None
-        if not self._host.current:
-            return _OUT_OF_DATE
-        if len(frames) < self._host.roster.snapshot.gallery.fewest_frames and not final:
-            return None
-        if (look := MatchRequest(tuple(frames), question, final)) not in self._judged:
-            self._ask(look)
-            raise NotYetError
-        verdict = self._judged[look]
-        if not (self._guard and verdict and verdict.person):
-            return verdict
-        if not self._guard.knows(verdict.person):
-            self._recall(self._guard, verdict.person)
-            raise NotYetError
-        return self._guard.vet(verdict, look)
+    async def _record(self, record: messages.Record, commit: asyncio.Future[StoreError | None]) -> None:
+        failure = await commit
+        self.tell(messages.Recorded(record, str(failure) if failure else None))
 
-    def _decided(self, decisions: Iterable[Decision]) -> None:
-        for decision in decisions:
-            if decision.repeated:  # the beats are remembered, but one touch gets one answer
-                if self._guard:
-                    self._guard.decided(decision.verdict, lesson=False)
-                self._judged = {}
-                self._publish()
-                continue
-            now, verdict, claimed = self._host.clock.now(), decision.verdict, bool(self.admission.claim)
-            person = self._host.roster.snapshot.people.get(verdict.person or "")
-            event = self.admission.decide(decision, person, now)
-            if self._guard:
-                confirmed = claimed and event.event_type == "grant"
-                self._guard.decided(verdict, lesson=confirmed and self.settings.adapt)
-            self._judged = {}
-            self._host.denials.keep(event, decision)
-            self._host.save_lockouts()
-            self.lock.report([event], now)
+    async def _drive(self, name: str, command: messages.Unlock | messages.Relock) -> None:
+        output, receipt, failure = self._outputs[name], None, None
+        try:
+            if isinstance(command, messages.Relock):
+                await output.lock()
+            elif self._closed or time.monotonic() > command.deadline:
+                failure = "The command was held up, and was dropped."
+            else:
+                receipt = await output.unlock(command)
+        except LinkError as error:
+            failure = str(error)
+        self.tell(messages.OutputResult(name, command, receipt, failure))
 
-    def _publish(self) -> None:
-        if self._shown is not None and (state := self.state()) != self._shown:
-            self._shown = state
-            self._host.publisher.retain(self.topic, state)
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        return self.tasks.start(f"door {self.name}", work)
+
+    async def _finish_recording(self) -> None:
+        if waiting := set(self._recording):
+            await asyncio.shield(self._services.journal.flush())
+            await asyncio.wait(waiting)
+
+    async def _finish_driving(self) -> None:
+        if self._driving:
+            await asyncio.wait(self._driving)
+
+    def _may_be_stale(self) -> bool:
+        """Whether input that is read now may have waited too long in a port while the daemon stood still."""
+        now = time.monotonic()
+        return now - self._services.clock.standstill.earliest_arrival(now) > FRESH_S

@@ -2,19 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
+from heartlatch.access.learning import WORN_FRAMES
 from heartlatch.access.replay import Trace, trace
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.tracker import Beat, TrackerEvent
-
-WORN_FRAMES = 120  # a touch longer than this is a worn sensor
 
 _SEGMENT_FRAMES = 30  # so that an ordinary touch is one segment, and a sensor holds 26 kB at most
 _FEWEST_USABLE = 6  # frames that any matcher can judge; with fewer, the flawed ones must help
@@ -110,12 +109,12 @@ class Unsaved:
 class Segmenter:
     """A tap on one sensor. It hears the same whether the door is waiting, barred, reloaded or lent out.
 
-    A door sets `attempt_start` and `judging`, so that an attempt is never compared with its own beats.
+    A door's runner sets `attempt_start` and `judging`, so that an attempt is never compared with its own beats.
     """
 
     def __init__(self, unsaved: Unsaved) -> None:
         self.attempt_start = -math.inf  # in seconds of signal
-        self.judging: Callable[[], bool] = lambda: False  # whether beats since then may yet be judged
+        self.judging = False  # whether beats since then may yet be judged
         self._unsaved, self._holder = unsaved, Holder()
         self._segments: list[Segment] = []  # its own among the unsaved, oldest first
         self._postponements = 0
@@ -161,7 +160,7 @@ class Segmenter:
         """Close one of its segments if no more beats will come, and say whether it may be saved now."""
         if stopping or time.monotonic() - segment.heard > _IDLE_S:
             self._close(segment)
-        held = self._postponements or (max(segment.peaks) >= self.attempt_start and self.judging())
+        held = self._postponements or (max(segment.peaks) >= self.attempt_start and self.judging)
         return segment.closed and (stopping or not held)
 
     def saved(self, segment: Segment) -> None:

@@ -1,4 +1,4 @@
-"""A live sensor: bytes in, and signs of a heartbeat out to its door."""
+"""A live sensor: bytes in, and what its tracker finds out to its door."""
 
 import asyncio
 import logging
@@ -11,9 +11,10 @@ from typing import Protocol
 
 import numpy as np
 
+from heartlatch.access.events import Reason
 from heartlatch.daemon.doors.backlog import BacklogFilter, BrokenTouch
-from heartlatch.daemon.doors.batches import Batch
 from heartlatch.daemon.events.publisher import Publisher
+from heartlatch.daemon.tasks import Batch
 from heartlatch.drivers.formats import Drop, Piece
 from heartlatch.drivers.formats.signed import Challenges
 from heartlatch.drivers.mqtt.broker import MAX_LAG_S
@@ -32,7 +33,7 @@ _ABSENT_S = 5.0  # an MQTT sensor counts as connected for this long after a mess
 _METER_S = 10.0
 
 Tap = Callable[[Samples, list[TrackerEvent]], None]
-"""Sees each block and its signs. A gap comes as one NaN, and silence as an empty block."""
+"""Sees each block and what was found in it. A gap comes as one NaN, and silence as an empty block."""
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Listener(Protocol):
     def gap(self, now: float) -> None:
         """Samples were lost."""
 
-    def abort(self, reason: str) -> None:
+    def abort(self, reason: Reason) -> None:
         """What has been heard of this touch must not be used."""
 
 
@@ -195,7 +196,7 @@ class Sensor:
         log.error("sensor %s: unexpected failure", self.name, exc_info=error)
         self.tracker, self.contact, self.arrived = Tracker(self.settings.rate), False, None
         if self._listener:
-            self._listener.abort("error")
+            self._listener.abort(Reason.ERROR)
 
     def tick(self, now: float) -> None:
         """Notice silence, which no arriving byte can announce."""
@@ -272,7 +273,7 @@ class Sensor:
         self.backlog.discard()
         self._broken_touch.stalled()
         if self._listener:
-            self._listener.abort("overload")
+            self._listener.abort(Reason.OVERLOAD)
         self._drop(Drop(cause))
 
     def _break_off(self, *, decide: bool) -> None:

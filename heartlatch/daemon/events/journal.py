@@ -14,31 +14,30 @@ from heartlatch.store.audit import Audit, AuditRecord
 MAX_WAITING = 10_000
 _RETRY_S = 1.0
 
-Receipt = Callable[[StoreError | None], None]
-"""Is told that an event is durable, or why it is not."""
-
 
 class Journal:
-    """The daemon's way into the audit trail. Receipts come in the order of their events."""
+    """The daemon's way into the audit trail. Events are committed in the order in which they come."""
 
     def __init__(self, audit: Audit) -> None:
         self.listeners: set[Callable[[Event, bool], None]] = set()  # told of each event, and if it is durable
         self.busy_since: float | None = None
         self._audit = audit
         self._latest: list[AuditRecord] = []  # of the last commit that had any
-        self._waiting: list[tuple[Event, Receipt]] = []
+        self._waiting: list[tuple[Event, asyncio.Future[StoreError | None]]] = []
         self._unrecorded: deque[Event] = deque(maxlen=MAX_WAITING)
         self._notes: dict[str, Callable[[], object]] = {}
         self._wake = asyncio.Event()
         self._turn = asyncio.Lock()
 
-    def record(self, event: Event, receipt: Receipt) -> None:
-        """Make an event durable. One that fails is forgotten, unless its receipt passes it to `record_later`."""
+    def record(self, event: Event) -> asyncio.Future[StoreError | None]:
+        """Make an event durable, and give the failure if there is one. The event is then forgotten."""
+        commit: asyncio.Future[StoreError | None] = asyncio.get_running_loop().create_future()
         if len(self._waiting) >= MAX_WAITING:
-            receipt(StoreError("The audit trail cannot keep up."))
+            commit.set_result(StoreError("The audit trail cannot keep up."))
         else:
-            self._waiting.append((event, receipt))
+            self._waiting.append((event, commit))
             self._wake.set()
+        return commit
 
     def record_later(self, event: Event) -> None:
         """Announce an event that cannot be recorded now, and record it when that is possible again."""
@@ -60,7 +59,7 @@ class Journal:
             await self.flush()
 
     async def flush(self) -> None:
-        """Commit what is waiting, and give out the receipts."""
+        """Commit what is waiting, and tell whoever waits for it."""
         async with self._turn:
             waiting, self._waiting, notes, self._notes = self._waiting, [], self._notes, {}
             unrecorded, failure = list(self._unrecorded), None
@@ -78,10 +77,11 @@ class Journal:
                     (event for event in self._unrecorded if event.id not in recorded), MAX_WAITING
                 )
             self.busy_since = None
-            for event, receipt in waiting:
+            for event, commit in waiting:
                 if not failure:
                     self._announce(event, durable=True)
-                receipt(failure)
+                if not commit.cancelled():
+                    commit.set_result(failure)
 
     async def after(self, number: int, limit: int) -> list[AuditRecord]:
         """The next records. Whoever keeps up needs no trip to the disk, and gets other writers' a commit later."""

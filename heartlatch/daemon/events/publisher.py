@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 
 from heartlatch.access.events import Event
+from heartlatch.access.messages import Unlock
 from heartlatch.daemon.events.journal import Journal
 from heartlatch.daemon.tasks import first_to_end
-from heartlatch.drivers.door.output import Unlock
 from heartlatch.drivers.mqtt.broker import MAX_LAG_S, BrokerSettings, Connection, Handler, connect
 from heartlatch.errors import LinkError, StoreError
 from heartlatch.store import Store

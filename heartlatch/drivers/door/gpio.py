@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from heartlatch.drivers.door.output import Unlock
+from heartlatch.access.messages import Unlock
 from heartlatch.errors import LinkError
 from heartlatch.settings import Settings
 

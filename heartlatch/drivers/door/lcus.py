@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from heartlatch.drivers.door.output import Unlock
+from heartlatch.access.messages import Unlock
 from heartlatch.drivers.serial.port import Port, open_port
 from heartlatch.errors import LinkError
 from heartlatch.settings import File, Settings

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Literal, cast
 
 from pydantic import Field, field_validator
 
+from heartlatch.access.messages import Unlock
 from heartlatch.drivers.door import wiegand
 from heartlatch.drivers.door.keypad import Keypad
-from heartlatch.drivers.door.output import Unlock
 from heartlatch.drivers.serial.port import Port, open_port
 from heartlatch.errors import LinkError
 from heartlatch.settings import File, Key, Secret, Settings

@@ -1,27 +1,8 @@
 """What moves a lock."""
 
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Protocol
 
-from heartlatch.access.events import Payload, timestamp
-
-
-@dataclass(frozen=True, slots=True)
-class Unlock:
-    """The command to open a door. Past its deadline it must be dropped, never delivered."""
-
-    id: str  # of the event that permits it
-    door: str
-    seconds: float
-    expires: datetime
-    deadline: float  # the same moment, by `time.monotonic`
-    person: str | None = None  # None for an exit request or an operator's unlock
-    badge: str | None = None
-
-    def payload(self) -> Payload:
-        """The command as a remote lock receives it."""
-        return {"id": self.id, "seconds": self.seconds, "expires": timestamp(self.expires)}
+from heartlatch.access.messages import Unlock
 
 
 class Output(Protocol):

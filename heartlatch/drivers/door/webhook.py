@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import HttpUrl
 
-from heartlatch.drivers.door.output import Unlock
+from heartlatch.access.messages import Unlock
 from heartlatch.errors import LinkError
 from heartlatch.settings import Key, Settings
 

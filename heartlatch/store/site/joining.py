@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from uuid import uuid4
 
-from heartlatch.access.events import admin_act
+from heartlatch.access.events import Alarm, admin_act
 from heartlatch.access.names import fold
 from heartlatch.access.people import Person
 from heartlatch.access.revocations import Kind
@@ -69,7 +69,7 @@ def leave(store: Store, actor: str) -> None:
         raise StoreError("This host is in no site.")
     notes = dict.fromkeys(("site", "forwarded", "calendar", "claim", "site lockdown"))
     store.audit.record([admin_act("leave", actor)], notes, revise=True)
-    store.set_alarm("site_rolled_back", None, actor)
+    store.set_alarm(Alarm.SITE_ROLLED_BACK, None, actor)
 
 
 def recover(site: Site, actor: str) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from heartlatch.access.events import Alarm
 from heartlatch.access.revocations import Kind
 from heartlatch.errors import StoreError
 from heartlatch.store import schema
@@ -119,9 +120,9 @@ class Site(Records):
         try:
             self.verify()
         except OlderSiteError as error:
-            self.local.set_alarm("site_rolled_back", str(error))
+            self.local.set_alarm(Alarm.SITE_ROLLED_BACK, str(error))
             raise
-        self.local.set_alarm("site_rolled_back", None)
+        self.local.set_alarm(Alarm.SITE_ROLLED_BACK, None)
         with self.database.reading() as connection:
             notes = {name: self.notes.read(connection, name) for name in SHARED_NOTES}
             if not self.seen():  # a host keeps the site's records from its own arrival on

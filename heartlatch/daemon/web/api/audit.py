@@ -44,7 +44,7 @@ class _Filter(Settings):
     local: bool = False  # in a site: this host's own records
 
     def records(self, request: web.Request) -> Records:
-        store = request.app[WIRING].host.store
+        store = request.app[WIRING].store
         return store if self.local else store.primary
 
     @property
@@ -88,10 +88,12 @@ async def _export(request: web.Request) -> web.StreamResponse:
 
 @routes.get("/api/denials/{id}")
 async def _denial(request: web.Request) -> web.Response:
-    host = request.app[WIRING].host
-    event, decision = host.denials.get(request.match_info["id"])
+    wiring = request.app[WIRING]
+    event, decision = wiring.services.denials.get(request.match_info["id"])
     person = event.person or event.claim
-    story = await apart(explain, host.roster.snapshot, host.store, decision, person.id if person else None)
+    story = await apart(
+        explain, wiring.rules.roster.snapshot, wiring.store, decision, person.id if person else None
+    )
     return web.json_response({"event": event.payload()} | story)
 
 

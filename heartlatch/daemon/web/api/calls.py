@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from heartlatch.access.events import Event, Payload, admin_act
+from heartlatch.access.events import AdminAct, Event, Payload, admin_act
 from heartlatch.access.people import Person
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.wiring import Wiring
@@ -30,11 +30,11 @@ async def apart(work: Callable[..., _Part], *arguments: object) -> _Part:
 
 
 async def put_on_record(
-    request: web.Request, act: str, *, person: Person | None = None, detail: str | None = None
+    request: web.Request, act: AdminAct, *, person: Person | None = None, detail: str | None = None
 ) -> Event:
     """Audit something that the caller is about to do, or raise."""
     event = admin_act(act, request[ACTOR], person=person, detail=detail)
-    await abandonable(request.app[WIRING].host.store.audit.record, [event])
+    await abandonable(request.app[WIRING].store.audit.record, [event])
     return event
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from aiohttp import web
 
 from heartlatch import __version__
-from heartlatch.access.events import Event, Payload
+from heartlatch.access.events import Alarm, Event, Payload
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.web.api.calls import ACTOR, WIRING, named, put_on_record
 from heartlatch.daemon.web.api.sensors import sensor_states
@@ -31,15 +31,15 @@ async def _doors(request: web.Request) -> web.Response:
 
 @routes.get("/api/health")
 async def _health(request: web.Request) -> web.Response:
-    return web.json_response(health(wiring := request.app[WIRING]) | {"alarms": wiring.host.alarms})
+    return web.json_response(health(wiring := request.app[WIRING]) | {"alarms": wiring.rules.now().alarms})
 
 
 @routes.delete("/api/alarms/rolled_back")
 async def _acknowledge(request: web.Request) -> web.Response:
-    host = request.app[WIRING].host
-    await abandonable(host.store.set_alarm, "rolled_back", None, request[ACTOR])
-    await abandonable(host.roster.refresh)
-    return web.json_response({"alarms": host.alarms})
+    wiring = request.app[WIRING]
+    await abandonable(wiring.store.set_alarm, Alarm.ROLLED_BACK, None, request[ACTOR])
+    await abandonable(wiring.rules.roster.refresh)
+    return web.json_response({"alarms": wiring.rules.now().alarms})
 
 
 @routes.get("/api/live")
@@ -50,7 +50,7 @@ async def _live(request: web.Request) -> web.StreamResponse:
 @routes.post("/api/doors/{door}/unlock")
 async def _unlock(request: web.Request) -> web.Response:
     door = named(request, "door", request.app[WIRING].doors)
-    event = await door.lock.unlock(request[ACTOR], asked_at(request))
+    event = await door.unlock(request[ACTOR], asked_at(request))
     return web.json_response(event.payload())
 
 
@@ -63,18 +63,18 @@ async def _lockdown(request: web.Request) -> web.Response:
     door = named(request, "door", wiring.doors).name if request.match_info else "*"
     if request.method == "DELETE":
         asked_at(request)  # ending a lockdown opens doors too, so it must not come late
-    switch = partial(wiring.host.store.lock_down, door, request[ACTOR], on=request.method == "PUT")
+    switch = partial(wiring.store.lock_down, door, request[ACTOR], on=request.method == "PUT")
     doors = await abandonable(switch)  # never behind a query
-    await abandonable(wiring.host.roster.refresh)
-    wiring.tick(wiring.host.clock.now())
+    await abandonable(wiring.rules.roster.refresh)
+    wiring.tick()
     return web.json_response({"lockdowns": doors})
 
 
 @routes.post("/api/clock/trust")
 async def _trust_clock(request: web.Request) -> web.Response:
-    host, event = request.app[WIRING].host, await put_on_record(request, "trust_clock")
-    host.clock.vouch()
-    host.save_clock()
+    wiring, event = request.app[WIRING], await put_on_record(request, "trust_clock")
+    wiring.clock.vouch()
+    wiring.save_clock()
     return web.json_response(event.payload())
 
 
@@ -93,15 +93,15 @@ async def _news(wiring: Wiring) -> AsyncGenerator[Payload, None]:
     def hear(event: Event, _durable: bool) -> None:  # noqa: FBT001
         events.append(event)
 
-    wiring.host.journal.listeners.add(hear)
+    wiring.journal.listeners.add(hear)
     try:
         while True:
             state = {
                 "doors": _door_states(wiring),
                 "sensors": sensor_states(wiring),
-                "lockdowns": sorted(wiring.host.roster.snapshot.lockdowns),
+                "lockdowns": sorted(wiring.rules.roster.snapshot.lockdowns),
                 "version": __version__,
-                "revision": wiring.host.roster.snapshot.revision,
+                "revision": wiring.rules.roster.snapshot.revision,
                 "events": [events.popleft().payload() for _ in range(len(events))],
             }
             if news := {part: value for part, value in state.items() if value != told.get(part)}:
@@ -109,4 +109,4 @@ async def _news(wiring: Wiring) -> AsyncGenerator[Payload, None]:
             told = state | {"events": []}
             await asyncio.sleep(_LOOK_S + _LOOK_S_PER_DOOR * len(wiring.doors))
     finally:
-        wiring.host.journal.listeners.remove(hear)
+        wiring.journal.listeners.remove(hear)

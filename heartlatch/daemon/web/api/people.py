@@ -13,7 +13,6 @@ from pydantic import Field
 from heartlatch.access.denial_stats import MIN_DENIALS, denial_stats, denials_by_person
 from heartlatch.access.events import Payload
 from heartlatch.access.people import Listing, Person
-from heartlatch.daemon.host import Host
 from heartlatch.daemon.web.api.audit import pages
 from heartlatch.daemon.web.api.calls import (
     ACTOR,
@@ -25,6 +24,7 @@ from heartlatch.daemon.web.api.calls import (
     put_on_record,
 )
 from heartlatch.daemon.web.api.streams import download
+from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import NotFoundError, StoreError
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.settings import Settings
@@ -59,14 +59,14 @@ async def _search(request: web.Request) -> web.Response:
         {
             "people": [listing.payload() for listing in found[: query.limit]],
             "next": {"offset": query.offset + query.limit} if len(found) > query.limit else None,
-            "enrolled": len(request.app[WIRING].host.roster.snapshot.people),
+            "enrolled": len(request.app[WIRING].rules.roster.snapshot.people),
         }
     )
 
 
 @routes.get("/api/often-denied")
 async def _often_denied(request: web.Request) -> web.Response:
-    return web.json_response(await apart(_often_denied_people, request.app[WIRING].host))
+    return web.json_response(await apart(_often_denied_people, request.app[WIRING]))
 
 
 @routes.get(_PERSON)
@@ -104,18 +104,18 @@ async def _export(request: web.Request) -> web.StreamResponse:
     listing = await apart(_people(request).get, _name(request))
     await put_on_record(request, "export_person", person=listing.person)
     return await download(
-        request, f"{listing.person.name}.json", _dossier(request.app[WIRING].host.store, listing)
+        request, f"{listing.person.name}.json", _dossier(request.app[WIRING].store, listing)
     )
 
 
 async def _take_up(request: web.Request) -> None:
     """Have a change in force at this host's doors before it is acknowledged."""
     with suppress(StoreError):  # it is saved all the same, and the daemon keeps looking
-        await apart(request.app[WIRING].host.roster.catch_up)
+        await apart(request.app[WIRING].rules.roster.catch_up)
 
 
 def _people(request: web.Request) -> People:
-    return request.app[WIRING].host.store.people
+    return request.app[WIRING].store.people
 
 
 def _approval(request: web.Request) -> Approval:
@@ -127,8 +127,8 @@ def _name(request: web.Request) -> str:
     return Person.parse({"name": request.match_info["name"]}).name
 
 
-def _often_denied_people(host: Host) -> list[Payload]:
-    audit, enrolled = host.store.primary.audit, host.roster.snapshot.people
+def _often_denied_people(wiring: Wiring) -> list[Payload]:
+    audit, enrolled = wiring.store.primary.audit, wiring.rules.roster.snapshot.people
     denials = denials_by_person(audit.denials(_RECENT_DENIALS))
     ids = [
         person_id
@@ -139,7 +139,7 @@ def _often_denied_people(host: Host) -> list[Payload]:
     for person_id in sorted(ids, key=lambda person_id: -len(denials[person_id]))[:_MOST_DENIED]:
         try:
             supervised = [
-                entry.created for entry in host.store.people.get(person_id).entries if not entry.adapted
+                entry.created for entry in wiring.store.people.get(person_id).entries if not entry.adapted
             ]
         except NotFoundError:  # erased a moment ago
             continue

@@ -54,7 +54,7 @@ async def _enrol(request: web.Request) -> web.StreamResponse:
         named(request, "sensor", wiring.sensors),
         enrolling.EnrolmentRequest.parse(await body(request)),
     )
-    return await lines(request, enrolling.enrol_live(wiring.host, sensor, appointment, request[ACTOR]))
+    return await lines(request, wiring.enrolment.enrol(sensor, appointment, request[ACTOR]))
 
 
 @routes.post("/api/sensors/{sensor}/trial")
@@ -66,9 +66,9 @@ async def _trial(request: web.Request) -> web.StreamResponse:
     )
 
     async def steps() -> AsyncGenerator[Payload, None]:
-        person = (await apart(wiring.host.store.own_people.get, name)).person
+        person = (await apart(wiring.store.own_people.get, name)).person
         await put_on_record(request, "trial", person=person, detail=f"sensor {sensor.name}")
-        async with aclosing(enrolling.try_live(wiring.host, sensor, person, wiring.door_of(sensor))) as trial:
+        async with aclosing(wiring.enrolment.try_touch(sensor, person, wiring.door_of(sensor))) as trial:
             async for step in trial:
                 yield step
 

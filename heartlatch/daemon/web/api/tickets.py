@@ -34,7 +34,7 @@ def asked_at(request: web.Request) -> float:
     if "ticket" in request.query:
         asked = request.app[TICKETS].pop(request.query["ticket"], None)
     else:  # a delay on the way here cannot be seen, but the daemon's own can
-        asked = request.app[WIRING].host.standstill.earliest_arrival(now)
+        asked = request.app[WIRING].clock.standstill.earliest_arrival(now)
     if asked is None or now - asked > FRESH_S or not request.transport or request.transport.is_closing():
         raise web.HTTPBadRequest(
             text=f"The request is over {FRESH_S:g} s old, or was sent twice, so it was dropped. Ask again."

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from heartlatch.access.events import admin_act, timestamp
+from heartlatch.access.events import AdminAct, admin_act, timestamp
 from heartlatch.access.revocations import Kind, Revocation
 from heartlatch.errors import ConfigError, NotFoundError
 from heartlatch.store import Store
@@ -92,7 +92,7 @@ class Accounts:
                 raise ConfigError(f"There are {MAX_ACCOUNTS} accounts, the limit. Remove one.")
 
     @contextmanager
-    def _changing(self, act: str, detail: str, actor: str) -> Iterator[dict[str, Any]]:
+    def _changing(self, act: AdminAct, detail: str, actor: str) -> Iterator[dict[str, Any]]:
         with self._store.database.writing(revise=True) as connection:
             accounts = self._read(connection)
             before = {fields["digest"] for fields in accounts.values()}

@@ -11,14 +11,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import Field
 
-from heartlatch.access.events import admin_act
+from heartlatch.access.events import AdminAct, admin_act
 from heartlatch.access.lockout import Lockouts, Subject
-from heartlatch.daemon.host import Host
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.web.api.calls import ACTOR, body
 from heartlatch.daemon.web.api.streams import hang_up
 from heartlatch.daemon.web.console.accounts import MAX_PASSWORD, Account, Accounts
 from heartlatch.daemon.web.console.origin_checks import SETTINGS, client_address
+from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import StoreError
 from heartlatch.settings import Settings
 
@@ -43,8 +43,8 @@ class _Login(NamedTuple):
 class Logins:
     """Who is logged in. It is held in memory, so a restart logs everyone out."""
 
-    def __init__(self, host: Host) -> None:
-        self._host, self._accounts = host, Accounts(host.store)
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring, self._accounts = wiring, Accounts(wiring.store)
         self._logins: dict[str, _Login] = {}
         self._lockouts = Lockouts()
         self._hashing, self._reading = asyncio.Lock(), asyncio.Lock()  # a crowd gets one thread for each
@@ -52,7 +52,7 @@ class Logins:
     async def begin(self, name: str, password: str, address: str) -> tuple[str, Account]:
         """A new cookie and whose it is, or raise."""
         # The doors' rule: a short delay for the place, which others may share, and a long one for the name.
-        subjects, now = (Subject("door", address), Subject("person", name)), self._host.clock.now()
+        subjects, now = (Subject("door", address), Subject("person", name)), self._wiring.clock.now()
         if (wait := math.ceil(max(self._lockouts.remaining(subject, now) for subject in subjects))) > 0:
             raise web.HTTPTooManyRequests(
                 text=f"Too many failed logins. Try again in {wait} s.", headers={"Retry-After": str(wait)}
@@ -88,9 +88,9 @@ class Logins:
                 return login.account if login.account in await abandonable(self._accounts.listing) else None
         return None
 
-    def _audit(self, act: str, who: str, detail: str | None = None) -> None:
+    def _audit(self, act: AdminAct, who: str, detail: str | None = None) -> None:
         """Without waiting: an operator is most needed when the disk has failed."""
-        self._host.journal.record(admin_act(act, who, detail=detail), lambda _: None)
+        self._wiring.journal.record(admin_act(act, who, detail=detail))
 
 
 LOGINS = web.AppKey("logins", Logins)

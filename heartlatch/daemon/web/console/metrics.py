@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from heartlatch.access.events import Event
+from heartlatch.access.events import Event, EventType
 from heartlatch.daemon.web import health as daemon_health
 from heartlatch.daemon.web.api.calls import WIRING
 from heartlatch.daemon.wiring import Wiring
@@ -34,7 +34,7 @@ class Metrics(Collector):
         )
         registry.register(self)
         ProcessCollector(registry=registry)
-        wiring.host.journal.listeners.add(self._count)
+        wiring.journal.listeners.add(self._count)
 
     def collect(self) -> Iterator[Metric]:
         """The present state."""
@@ -44,7 +44,7 @@ class Metrics(Collector):
             checks.add_metric([part], works)
         alarms = GaugeMetricFamily("heartlatch_alarm", "An alarm that is raised.", labels=["door", "alarm"])
         for name, door in wiring.doors.items():
-            for alarm in door.lock.latch.alarms:
+            for alarm in door.door.latch.alarms:
                 alarms.add_metric([name, alarm], 1)
         connected = GaugeMetricFamily("heartlatch_sensor_connected", "Whether it is.", labels=["sensor"])
         rates = GaugeMetricFamily("heartlatch_sensor_rate_hertz", "Samples a second.", labels=["sensor"])
@@ -56,15 +56,15 @@ class Metrics(Collector):
                 rates.add_metric([name], sensor.measured_rate)
         yield from (checks, alarms, connected, rates, drops)
         yield GaugeMetricFamily(
-            "heartlatch_people", "People enrolled.", len(wiring.host.roster.snapshot.people)
+            "heartlatch_people", "People enrolled.", len(wiring.rules.roster.snapshot.people)
         )
 
     def _count(self, event: Event, _durable: bool) -> None:  # noqa: FBT001
         if event.door:  # an output's reason is a device's own text, of which there may be no end
             self._events.labels(
-                event.door, event.event_type, "" if event.event_type == "output" else event.reason
+                event.door, event.event_type, "" if event.event_type is EventType.OUTPUT else event.reason
             ).inc()
-        if event.event_type == "grant":
+        if event.event_type is EventType.GRANT:
             self._seconds.observe(event.seconds or 0)
 
 

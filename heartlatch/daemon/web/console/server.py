@@ -50,7 +50,6 @@ async def console(wiring: Wiring, settings: ConsoleSettings) -> AsyncIterator[No
             cause = os.strerror(error.errno) if error.errno else error
             raise ConfigError(f"console: cannot listen on {settings.listen}: {cause}.") from error
         with closing(listener):
-            wiring.host.denials.wanted = True
             log.info("console: %s", settings.home)
             yield
 
@@ -59,7 +58,7 @@ def _application(wiring: Wiring, settings: ConsoleSettings) -> web.Application:
     app = application(wiring, check_origin, logins.login_required)
     app.on_response_prepare.append(add_headers)
     app[SETTINGS] = settings
-    app[logins.LOGINS] = logins.Logins(wiring.host)
+    app[logins.LOGINS] = logins.Logins(wiring)
     app[logins.OPEN] = frozenset({_file, logins.log_in, metrics.health})
     app[metrics.METRICS] = metrics.Metrics(wiring)
     app[FILES] = _read_files()

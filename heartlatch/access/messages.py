@@ -1,0 +1,240 @@
+"""What a door is told, and what it asks for in return. `Door.handle` takes one input and returns its actions.
+
+Three actions need an answer, which comes back as another input:
+
+    MatchRequest    ->  MatchResult     the matcher's verdict on some frames
+    HistoryRequest  ->  HistoryResult   the beats that a person has been heard to make
+    Record          ->  Recorded        whether an event has reached the audit trail
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Literal, TypedDict
+
+from heartlatch.access.attempts import Decision
+from heartlatch.access.events import Event, Payload, Reason, timestamp
+from heartlatch.access.replay import Trace
+from heartlatch.ecg.frames import Frame
+from heartlatch.ecg.tracker import TrackerEvent
+from heartlatch.models.matcher import MatchRequest, Verdict
+
+# Actions
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class HistoryRequest:
+    """Fetch every beat that an attempt of so many frames for this person could be a replay of."""
+
+    person_id: str
+    frames: int
+
+
+@dataclass(frozen=True, slots=True)
+class PrefetchHistory:
+    """This person has shown their badge, so their history will be wanted soon."""
+
+    person_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    """Remember these frames as this person's. If they are `fresh`, the history is known to lack them."""
+
+    person_id: str
+    frames: tuple[Frame, ...]
+    fresh: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Decided:
+    """An attempt has ended with this event, which may have changed the counts of failures."""
+
+    event: Event
+    decision: Decision
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Write an event to the audit trail. `issued` is the tick from which a permit's deadline counts."""
+
+    event: Event
+    issued: float
+
+
+@dataclass(frozen=True, slots=True)
+class RecordLater:
+    """The audit trail has failed. Announce this event now, and write it when that is possible again."""
+
+    event: Event
+
+
+@dataclass(frozen=True, slots=True)
+class Unlock:
+    """Open the door. Past its deadline this command must be dropped, never delivered."""
+
+    id: str  # of the event that permits it
+    door: str
+    seconds: float
+    expires: datetime
+    deadline: float  # the same moment as a tick
+    person: str | None = None  # their name; None for an exit request or an operator's unlock
+    badge: str | None = None
+
+    def payload(self) -> Payload:
+        """The command as a remote lock receives it."""
+        return {"id": self.id, "seconds": self.seconds, "expires": timestamp(self.expires)}
+
+
+@dataclass(frozen=True, slots=True)
+class Relock:
+    """Lock the door again."""
+
+
+class Prompt(StrEnum):
+    """What the person at the door is told."""
+
+    BADGE = auto()
+    TOUCH = auto()
+    HOLD_STILL = auto()
+    GRANTED = auto()
+    DENIED = auto()
+    LOCKED_OUT = auto()
+    LOCKDOWN = auto()
+
+
+class DoorState(TypedDict):
+    """What an LED, a display or a dashboard should show."""
+
+    prompt: Prompt
+    lock: Literal["locked", "unlocked"]
+    open: bool | None  # None without a door contact
+    lockdown: bool
+    alarms: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Show:
+    """The door's state has changed."""
+
+    state: DoorState
+
+
+@dataclass(frozen=True, slots=True)
+class Learn:
+    """Offer the first frames of a touch, which a badge has confirmed, as a new enrolment."""
+
+    person_id: str
+    frames: list[Frame]
+
+
+Action = (
+    MatchRequest | HistoryRequest | PrefetchHistory | Attribute | Decided | Record | RecordLater | Unlock | Relock
+    | Show | Learn
+)  # fmt: skip
+
+# Inputs from the sensor and the badge readers, which a door takes strictly in order. `at` is in seconds of signal.
+
+
+@dataclass(frozen=True, slots=True)
+class SignalTime:
+    """The signal has gone on with no beat in it."""
+
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Samples were lost."""
+
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Badge:
+    """Someone has shown a badge or keyed in its number, perhaps while already `touching` the sensor."""
+
+    text: str
+    at: float
+    touching: bool
+
+
+OrderedInput = TrackerEvent | SignalTime | Gap | Badge
+
+# Answers to actions
+
+
+@dataclass(frozen=True, slots=True)
+class MatchResult:
+    """The matcher's verdict, or None if it wants another beat."""
+
+    request: MatchRequest
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryResult:
+    """The beats that were asked for, or None if they cannot be read."""
+
+    request: HistoryRequest
+    seen: Trace | None
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    """An event is durable, unless there is a `failure`."""
+
+    record: Record
+    failure: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OutputResult:
+    """One output has carried out a command, unless there is a `failure`. Its `receipt` goes on record."""
+
+    output: str
+    command: Unlock | Relock
+    receipt: str | None = None
+    failure: str | None = None
+
+
+# Other inputs, which a door takes at once
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """Time has passed, or the rules may have changed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Abort:
+    """Deny the open attempt, whatever it has shown so far. `Reason.STOPPING` also locks the door for good."""
+
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class ExitButton:
+    """The exit button's reading. One that is not `live` may be old, and opens nothing."""
+
+    pressed: bool
+    live: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class DoorContact:
+    """The door contact's reading."""
+
+    is_open: bool
+
+
+@dataclass(frozen=True, slots=True)
+class OperatorUnlock:
+    """An operator asked, at the tick `asked`, for the door to be opened."""
+
+    actor: str
+    asked: float
+
+
+LatchInput = Recorded | OutputResult | ExitButton | DoorContact | OperatorUnlock
+Input = OrderedInput | MatchResult | HistoryResult | Tick | Abort | LatchInput

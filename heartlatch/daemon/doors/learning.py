@@ -1,0 +1,50 @@
+"""Turning touches that doors have confirmed into enrolments, one at a time."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from heartlatch.access.events import timestamp
+from heartlatch.daemon.doors.fitting import fit_apart
+from heartlatch.daemon.tasks import abandonable
+from heartlatch.ecg.frames import Frame
+from heartlatch.errors import EnrolmentError, NoSuchPersonError
+from heartlatch.models.adaptation import learnable
+from heartlatch.store import Store
+from heartlatch.store.roster import Roster
+
+_LEARN_EVERY = timedelta(hours=20)  # once a day, for someone who keeps regular hours
+_MAX_WAITING = 20  # anyone past these is learned from on another day
+
+
+class Learner:
+    """Adds an enrolment if the person has had none lately, and their supervised ones vouch for the touch."""
+
+    def __init__(self, store: Store, roster: Roster) -> None:
+        self._store, self._roster = store, roster
+        self._offers: asyncio.Queue[tuple[str, list[Frame], str]] = asyncio.Queue(_MAX_WAITING)
+
+    def offer(self, person_id: str, frames: list[Frame], sensor: str) -> None:
+        """Consider a finished touch."""
+        with suppress(asyncio.QueueFull):
+            self._offers.put_nowait((person_id, frames, sensor))
+
+    async def run(self) -> None:
+        """Work through the offers."""
+        while True:
+            person_id, frames, sensor = await self._offers.get()
+            with suppress(EnrolmentError, NoSuchPersonError):
+                if vouchers := await asyncio.to_thread(self._vouchers, person_id, frames):
+                    enrolment = replace(await fit_apart(frames, sensor), adapted=True)
+                    await abandonable(
+                        self._store.people.adapt, person_id, enrolment, f"sensor {sensor}", vouchers
+                    )
+
+    def _vouchers(self, person_id: str, frames: list[Frame]) -> list[str]:
+        """The ids of the supervised enrolments that vouch for a touch, if it is time to learn from one."""
+        entries, recently = self._store.own_people.get(person_id).entries, datetime.now(UTC) - _LEARN_EVERY
+        if any(entry.created > timestamp(recently) for entry in entries):
+            return []
+        vouched = learnable(self._roster.matcher, self._store.own_people.enrolments(person_id), frames)
+        return [entry.id for entry in entries if vouched and not entry.adapted]
