@@ -81,6 +81,11 @@ class Door:
         return bool(self.attempts.open or self._admission.claim or self._queue)
 
     @property
+    def waiting(self) -> bool:
+        """Whether it needs an answer before it can go on."""
+        return self._wait is not None
+
+    @property
     def at_rest(self) -> bool:
         """Whether a `Tick` would change nothing unless the rules have changed."""
         ready = bool(self._shown and self._shown["prompt"] in {Prompt.BADGE, Prompt.TOUCH})
@@ -208,6 +213,8 @@ class Door:
         return [attribute, *self._judged(wait.evidence, None if replay is None else wait.match, now, rules)]
 
     def _judged(self, evidence: Evidence, verdict: Verdict | None, now: Moment, rules: Rules) -> list[Action]:
+        if not rules.current:  # any more, after the wait
+            return self._decided(self.attempts.stop(Reason.STORE_ERROR), now, rules)
         actions = self._decided(self.attempts.judged(evidence, verdict), now, rules)
         return actions + self._candidate.end() if evidence.final else actions
 

@@ -10,13 +10,14 @@ from heartlatch.models.matcher import Verdict
 from tests.rig import ALICE, BOB
 
 
-def after(count):
-    """A judge that is content with so many frames."""
+def decide(tracker_events, needed=3, attempts=None):
+    """The decisions of a matcher that is content with so many frames."""
 
     def judge(frames, *, final):
-        return Verdict("match", "x") if len(frames) >= count else Verdict("poor_signal") if final else None
+        return Verdict("match", "x") if len(frames) >= needed else Verdict("poor_signal") if final else None
 
-    return judge
+    attempts = attempts or Attempts()
+    return list(filter(None, [attempts.decide(attempts.follow(event), judge) for event in tracker_events]))
 
 
 def beats(start, stop, flaw=None):
@@ -31,34 +32,32 @@ def summary(decisions):
 
 
 def test_it_decides_as_soon_as_it_can_and_once():
-    assert summary(Attempts(after(3)).follow([Contact(1, 0), *beats(0, 40), Release(42)], 42)) == [
-        ("match", 3, 3.2)
-    ]
+    assert summary(decide([Contact(1, 0), *beats(0, 40), Release(42)])) == [("match", 3, 3.2)]
 
 
 def test_it_gives_up_at_the_limit_and_says_what_was_wrong():
-    (decision,) = Attempts(after(3)).follow([Contact(1, 0), *beats(0, 20, Flaw.HUM), *beats(20, 30)], 32)
+    (decision,) = decide([Contact(1, 0), *beats(0, 20, Flaw.HUM), *beats(20, 30)])
     assert (decision.seconds, decision.verdict.detail) == (LIMIT_S, Flaw.HUM.advice)
 
 
 def test_beats_before_a_release_do_not_count():
     tracker_events = [Contact(1, 0), *beats(0, 2), Release(3), Contact(5, 4), *beats(4, 6), Release(7)]
-    assert summary(Attempts(after(3)).follow(tracker_events, 7)) == [("poor_signal", 2, 3)] * 2
+    assert summary(decide(tracker_events)) == [("poor_signal", 2, 3)] * 2
 
 
 def test_beats_before_a_gap_do_not_count_even_if_they_are_reported_after_it():
-    attempts = Attempts(after(3))
-    attempts.follow([Contact(1, 0), *beats(0, 2)], 2.5)
+    attempts = Attempts()
+    decide([Contact(1, 0), *beats(0, 2)], attempts=attempts)
     attempts.gap(2.5)
-    (decision,) = attempts.follow(beats(2, 9), 10)
+    (decision,) = decide(beats(2, 9), attempts=attempts)
     assert [frame.rr for frame in decision.frames] == [3, 4, 5]
 
 
 def test_a_badge_starts_an_attempt_on_a_worn_sensor():
-    attempts = Attempts(after(3))
-    attempts.follow([Contact(1, 0), *beats(0, 50)], 50.5)
+    attempts = Attempts()
+    decide([Contact(1, 0), *beats(0, 50)], attempts=attempts)
     attempts.restart(50.5, touching=True)
-    assert summary(attempts.follow(beats(50, 60), 61)) == [("match", 3, 3.7)]
+    assert summary(decide(beats(50, 60), attempts=attempts)) == [("match", 3, 3.7)]
 
 
 @given(st.lists(st.integers(0, 25), max_size=6), st.integers(1, 20))
@@ -71,7 +70,7 @@ def test_every_touch_ends_in_exactly_one_decision_within_the_limit(lengths, need
             *beats(start, start + length),
             Release(start + length + 2),
         ]
-    decisions = Attempts(after(needed)).follow(tracker_events, 999)
+    decisions = decide(tracker_events, needed)
     assert [decision.verdict.reason == "match" for decision in decisions] == [
         needed <= min(n, 14) for n in lengths
     ]
@@ -82,9 +81,9 @@ def test_decisions_do_not_depend_on_the_blocks():
     samples = np.concatenate([ALICE.record(8).samples, [np.nan] * 9, BOB.record(20).samples])
 
     def decisions(size):
-        tracker, attempts = Tracker(250), Attempts(after(12))
+        tracker, attempts = Tracker(250), Attempts()
         blocks = np.split(samples, range(size, len(samples), size))
-        return summary(d for block in blocks for d in attempts.follow(tracker.push(block), tracker.seconds))
+        return summary(d for block in blocks for d in decide(tracker.push(block), 12, attempts))
 
     assert [reason for reason, *_ in decisions(len(samples))] == ["poor_signal", "match"]
     assert decisions(1) == decisions(25) == decisions(777) == decisions(len(samples))

@@ -1,115 +1,127 @@
-from datetime import UTC, datetime
+import pytest
 
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from heartlatch.access.events import Alarm, Reason
+from heartlatch.access.latch import FRESH_S
+from heartlatch.access.messages import (
+    Abort,
+    DoorContact,
+    ExitButton,
+    OperatorUnlock,
+    OutputResult,
+    Record,
+    Relock,
+)
+from tests.access.driven_door import ANN, DrivenDoor
 
-from heartlatch.access.admission import Admission
-from heartlatch.access.attempts import Decision
-from heartlatch.access.events import Event, Moment
-from heartlatch.access.latch import FRESH_S, Latch
-from heartlatch.access.lockout import Lockouts
-from heartlatch.access.people import Person
-from heartlatch.access.rules import Calendar, Policy
-from heartlatch.models.matcher import Verdict
-
-WALL = datetime(2027, 1, 4, tzinfo=UTC)
-POLICY = Policy.parse({"sensor": "s", "allow": ["ann", "sue"]})
-PEOPLE = {"ann": Person(name="ann"), "bob": Person(name="bob"), "sue": Person(name="sue", suspended=True)}
-
-
-def at(tick):
-    return Moment(tick, WALL)
-
-
-def summary(events):
-    return [(event.event_type, event.reason) for event in events]
+OPEN, SHUT = DoorContact(is_open=True), DoorContact(is_open=False)
+PRESS, LET_GO = ExitButton(pressed=True), ExitButton(pressed=False)
+LOCKDOWN = frozenset({"*"})
 
 
 def unlocked_and_shut():
-    latch = Latch("d", POLICY)
-    latch.contact(is_open=False, now=at(0))
-    assert latch.permit(Event("grant", "match", WALL), 0, at(0))
-    return latch
+    return DrivenDoor().tell(SHUT).enter()
 
 
 def test_it_relocks_after_its_time_or_as_the_door_closes():
     waited, used = unlocked_and_shut(), unlocked_and_shut()
-    assert [waited.tick(at(tick)) or waited.unlocked for tick in (4.9, 5)] == [True, False]
-    assert used.contact(is_open=True, now=at(1)) + used.contact(is_open=False, now=at(2)) == []
-    assert not used.unlocked
+    assert [len(waited.wait(seconds).did(Relock)) for seconds in (4.9, 0.1, 9)] == [0, 1, 1]
+    assert used.wait(1).tell(OPEN).wait(1).tell(SHUT).did(Relock) == [Relock()]
+    assert used.events == ["grant match"]
 
 
 def test_held_open_and_forced_are_raised_once_and_cleared_by_closing():
-    latch = unlocked_and_shut()
-    latch.contact(is_open=True, now=at(1))
-    assert [summary(latch.tick(at(tick))) for tick in (30, 31, 32)] == [[], [("alarm", "held_open")], []]
-    assert summary(latch.contact(is_open=False, now=at(40))) == [("alarm_cleared", "held_open")]
-    assert summary(latch.contact(is_open=True, now=at(50))) == [("alarm", "forced")]
-    assert Latch("d", POLICY).contact(is_open=True, now=at(0)) == []
+    front = unlocked_and_shut().wait(1).tell(OPEN)
+    assert front.wait(29).events[1:] == []
+    assert front.wait(1).wait(1).tell(SHUT).wait(9).tell(OPEN).events[1:] == [
+        "alarm held_open",
+        "alarm_cleared held_open",
+        "alarm forced",
+    ]
+    assert DrivenDoor().tell(OPEN).events == []
 
 
-class Door(RuleBasedStateMachine):
-    """Whatever happens in whatever order, the lock is open only for a fresh, rightful cause that was used once."""
-
-    def __init__(self):
-        super().__init__()
-        self.latch = Latch("d", POLICY)
-        self.admission = Admission(self.latch, Calendar, Lockouts())
-        self.tick, self.open_until, self.badge = 0.0, 0.0, None
-        self.issued, self.rightful = [], set()
-
-    def issue(self, events, *, rightful=False):
-        self.issued += [(event, self.tick) for event in events if event]
-        self.rightful |= {event.id for event in events if rightful}
-
-    @rule(seconds=st.sampled_from([0.1, 1.5, 2.5, 6, 40]))
-    def wait(self, seconds):
-        self.tick += seconds
-        self.issue(self.latch.tick(at(self.tick)))
-
-    @rule(name=st.sampled_from([*PEOPLE, None]))
-    def show_badge(self, name):
-        self.badge = name
-        self.issue([self.admission.badge(PEOPLE.get(name), at(self.tick))])
-
-    @rule(
-        name=st.sampled_from([*PEOPLE, None]), reason=st.sampled_from(["no_match", "poor_signal", "replay"])
-    )
-    def touch(self, name, reason):
-        verdict = Verdict("match", name) if name else Verdict(reason)
-        event = self.admission.decide(Decision(verdict), PEOPLE.get(name), at(self.tick))
-        self.issue([event], rightful=name == self.badge == "ann" and not self.latch.lockdown)
-        self.badge = None
-
-    @rule(kind=st.sampled_from(["exit", "unlock"]))
-    def ask(self, kind):
-        self.issue([Event(kind, "", WALL)], rightful=True)
-
-    @rule(is_open=st.booleans())
-    def move_leaf(self, is_open):
-        self.issue(self.latch.contact(is_open=is_open, now=at(self.tick)))
-
-    @rule(on=st.booleans())
-    def lock_down(self, on):
-        self.issue(self.latch.lock_down(on=on, now=at(self.tick)))
-        self.open_until = 0 if on else self.open_until
-
-    @precondition(lambda self: self.issued)
-    @rule(age=st.integers(1, 4))
-    def deliver(self, age):
-        """Any recent event reaches the latch: late, out of order or again."""
-        event, issued = self.issued[-min(age, len(self.issued))]
-        if self.latch.permit(event, issued, at(self.tick)):
-            self.rightful.remove(event.id)
-            assert self.tick - issued <= FRESH_S
-            assert not (self.latch.lockdown and event.event_type == "grant")
-            self.open_until = self.tick + POLICY.unlock_seconds
-
-    @invariant()
-    def locked_without_a_cause(self):
-        assert not self.latch.unlocked or self.tick < self.open_until
+def test_a_chattering_contact_is_believed_ten_times_a_second():
+    front = DrivenDoor().tell(SHUT).wait(1).tell(*[OPEN, SHUT] * 50)
+    assert front.events == ["alarm forced"]
+    assert front.wait(0.2).events == ["alarm forced", "alarm_cleared forced"]
 
 
-TestDoor = Door.TestCase
-TestDoor.settings = settings(max_examples=200)
+def test_only_a_new_live_press_of_the_exit_button_opens():
+    front = DrivenDoor().tell(ExitButton(pressed=True, live=False), PRESS)
+    assert front.unlocks == []
+    assert front.tell(LET_GO, PRESS, LET_GO, PRESS).wait(2).tell(PRESS).events == ["exit button"]
+    assert len(front.tell(LET_GO, PRESS).unlocks) == 2
+
+
+@pytest.mark.parametrize(("age", "opened"), [(FRESH_S, True), (FRESH_S + 0.1, False)])
+def test_an_operator_s_unlock_expires_from_when_they_asked(age, opened):
+    front = DrivenDoor().wait(age).tell(OperatorUnlock("olga", asked=0))
+    assert front.door.latch.honoured(front.did(Record)[0].event) == bool(front.unlocks) == opened
+    assert front.events == ["unlock operator", *["alarm not_opened"] * (not opened)]
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        lambda front: front.wait(FRESH_S + 0.1),
+        lambda front: front.change(lockdowns=LOCKDOWN),
+        lambda front: front.tell(Abort(Reason.STOPPING)),
+    ],
+    ids=["time passes", "lockdown", "stopping"],
+)
+def test_a_grant_that_is_overtaken_on_its_way_to_the_disk_opens_nothing(meanwhile):
+    front = DrivenDoor()
+    front.slow = Record
+    meanwhile(front.enter()).release()
+    assert (front.events[0], front.events[-1], front.unlocks) == ("grant match", "alarm not_opened", [])
+
+
+def test_a_permit_opens_once():
+    front = DrivenDoor().enter()
+    front.answer(front.did(Record)[0])
+    assert len(front.unlocks) == 1
+
+
+def test_a_permit_that_cannot_be_recorded_becomes_a_deny():
+    front = DrivenDoor()
+    front.disk_failure = "The disk is full."
+    assert front.enter().events == ["grant match", "deny audit_failed", "alarm audit_failed"]
+    assert front.wait(3).badge("9").events[3:] == ["deny unknown_badge"] * 2  # tried, then kept for later
+    assert (front.unlocks, front.prompts[-1]) == ([], "denied")
+    front.disk_failure = None
+    assert front.wait(3).enter().events[-1] == "alarm_cleared audit_failed"
+
+
+def test_a_lockdown_locks_at_once_and_still_lets_people_out():
+    front = DrivenDoor().enter().change(lockdowns=LOCKDOWN)
+    assert front.did(Relock) == [Relock()]
+    assert front.wait(3).badge("1").tell(PRESS).wait(1).door.latch.unlocked
+    assert front.change(lockdowns=frozenset()).events[1:] == [
+        "alarm lockdown",
+        "deny lockdown",
+        "exit button",
+        "alarm_cleared lockdown",
+    ]
+
+
+def test_the_host_s_alarms_are_raised_once_at_the_door():
+    front = DrivenDoor().change(alarms={Alarm.KEY_MISSING: "Put it back."}).wait(1).change(alarms={})
+    assert front.events == ["alarm key_missing", "alarm_cleared key_missing"]
+    assert front.did(Record)[0].event.detail == "Put it back."
+
+
+def test_an_output_s_failure_is_an_alarm_until_it_unlocks_again():
+    front = DrivenDoor().enter()
+    (unlock,) = front.unlocks
+    front.tell(*[OutputResult("relay", command, failure="Gone.") for command in (unlock, Relock(), unlock)])
+    assert front.tell(OutputResult("relay", Relock())).events[1:] == ["alarm relay_failed"] * 2
+    front.tell(OutputResult("relay", unlock), OutputResult("panel", unlock, receipt="accepted"))
+    assert front.events[3:] == ["alarm_cleared relay_failed", "output accepted"]
+    assert front.did(Record)[-1].event.person == ANN
+
+
+@pytest.mark.parametrize("kept", [True, False])
+def test_a_reload_keeps_what_the_remaining_switches_have_shown(kept):
+    old, new = DrivenDoor().tell(SHUT).wait(1).tell(OPEN, PRESS), DrivenDoor()
+    new.door.latch.take_over(old.door.latch, contact=kept, button=kept)
+    assert new.tell(PRESS, SHUT).events == (["alarm_cleared forced"] if kept else ["exit button"])

@@ -4,11 +4,10 @@ import pytest
 
 from heartlatch.access.admission import Admission
 from heartlatch.access.attempts import Decision
-from heartlatch.access.events import Moment
-from heartlatch.access.latch import Latch
+from heartlatch.access.events import Moment, Reason
 from heartlatch.access.lockout import FORGET_S, Lockouts, Subject
 from heartlatch.access.people import Person, badge_number
-from heartlatch.access.rules import Calendar, Policy, refusal
+from heartlatch.access.rules import Calendar, Policy, Rules
 from heartlatch.models.matcher import Verdict
 
 CALENDAR = Calendar.parse(
@@ -25,6 +24,7 @@ POLICY = Policy.parse(
     }
 )
 ANN, BOB = Person(name="ann"), Person(name="bob")
+RULES = Rules({ANN.id: ANN, BOB.id: BOB}, calendar=CALENDAR)
 STAFF, GUARD = BOB.changed({"groups": ["staff"]}), BOB.changed({"groups": ["guards"]})
 
 
@@ -54,13 +54,13 @@ def at(tick):
     ],
 )
 def test_rules_go_by_the_site_s_own_clock(person, utc, reason):
-    assert refusal(person, POLICY, CALENDAR, Moment(0, datetime.fromisoformat(f"{utc}Z"))) == reason
+    assert RULES.refusal(person, POLICY, Moment(0, datetime.fromisoformat(f"{utc}Z"))) == reason
 
 
 def test_a_doubtful_clock_keeps_out_only_those_who_depend_on_it():
     now = Moment(0, datetime.fromisoformat("2027-01-04T12:00Z"), trusted=False)
     people = ANN, STAFF, ANN.changed({"valid_until": "2030-01-01"})
-    assert [refusal(person, POLICY, CALENDAR, now) for person in people] == [None, "clock", "clock"]
+    assert [RULES.refusal(person, POLICY, now) for person in people] == [None, "clock", "clock"]
 
 
 @pytest.mark.parametrize(
@@ -72,13 +72,13 @@ def test_a_badge_has_one_spelling(text, number):
 
 def door(name="front", lockouts=None, mode="verify"):
     policy = Policy.parse({"sensor": "s", "allow": ["everyone"], "mode": mode})
-    return Admission(Latch(name, policy), lambda: CALENDAR, lockouts or Lockouts())
+    return Admission(name, policy, lockouts or Lockouts())
 
 
-def attempt(admission, tick, verdict, holder=ANN, looks=9):
-    if admission.policy.mode == "verify" and (denial := admission.badge(holder, at(tick))):
+def attempt(admission, tick, verdict, holder=ANN, *, beats=9, stopped=None):
+    if not admission.question and (denial := admission.badge(holder, at(tick), RULES)):
         return denial
-    return admission.decide(Decision(verdict, looks=looks), ANN if verdict.person else None, at(tick))
+    return admission.decide(Decision(verdict, beats_heard=beats, stopped=stopped), at(tick), RULES)
 
 
 MATCH, MISS = Verdict("match", ANN.id), Verdict("no_match")
@@ -88,7 +88,7 @@ def test_a_verify_door_grants_only_the_holder_of_the_badge():
     assert attempt(door(), 0, MATCH).event_type == "grant"
     denial = attempt(door(), 0, MATCH, holder=BOB)
     assert (denial.reason, denial.person, denial.claim) == ("no_match", None, BOB)
-    assert door().decide(Decision(MATCH), ANN, at(0)).event_type == "deny"
+    assert door().decide(Decision(MATCH), at(0), RULES).event_type == "deny"
     assert attempt(door(), 0, MATCH, holder=None).reason == "unknown_badge"
 
 
@@ -99,20 +99,20 @@ def test_a_badge_that_is_withdrawn_between_its_showing_and_the_touch_opens_nothi
         (ANN, "unknown_badge"),
         (ANN.changed({"badge": "8"}), "unknown_badge"),
     ):
-        assert front.badge(holder, at(0)) is None
-        assert front.decide(Decision(MATCH), now, at(1)).reason == reason
+        assert front.badge(holder, at(0), RULES) is None
+        assert front.decide(Decision(MATCH), at(1), Rules({ANN.id: now})).reason == reason
 
 
 def test_an_allow_list_ignores_case_and_form_unless_a_name_is_ambiguous():
     policy, jose = Policy.parse({"sensor": "s", "allow": ["JOSE\u0301\u00a0 Ruiz"]}), Person(name="José Ruiz")
-    assert refusal(jose, policy, CALENDAR, at(0)) is None
-    assert refusal(jose, policy, CALENDAR, at(0), ambiguous={"josé ruiz"}) == "not_allowed"
+    assert RULES.refusal(jose, policy, at(0)) is None
+    assert Rules(ambiguous={"josé ruiz"}).refusal(jose, policy, at(0)) == "not_allowed"
 
 
 def test_no_event_gives_away_a_heart_rate():
     frames = (None,) * 4
     slow, fast = (
-        door(mode="identify").decide(Decision(MATCH, frames, 4 * rr), ANN, at(0)) for rr in (1.1, 0.5)
+        door(mode="identify").decide(Decision(MATCH, frames, 4 * rr), at(0), RULES) for rr in (1.1, 0.5)
     )
     assert slow.payload() | {"id": 0} == fast.payload() | {"id": 0}
     assert (slow.payload()["beats"], slow.payload()["seconds"]) == (None, 5)
@@ -131,8 +131,8 @@ def test_five_failures_start_a_delay_that_tells_nothing_and_does_not_grow_by_try
 def test_breaking_off_counts_but_a_brief_touch_does_not():
     brief, broken = door(), door()
     for _ in range(5):
-        attempt(brief, 0, Verdict("poor_signal"), looks=2)
-        attempt(broken, 0, Verdict("interrupted"), looks=3)
+        attempt(brief, 0, Verdict("poor_signal"), beats=2)
+        attempt(broken, 0, MISS, beats=3, stopped=Reason.INTERRUPTED)
     assert (attempt(brief, 1, MATCH).reason, attempt(broken, 1, MATCH).reason) == ("match", "locked_out")
 
 
@@ -160,7 +160,7 @@ def test_a_person_s_delay_follows_them_and_grows_while_the_door_s_stays_short():
         [900, 120],
     ]
     assert attempt(back, tick - 1, MATCH).reason == "locked_out"
-    assert front.badge(BOB, at(tick - 700)) is None
+    assert front.badge(BOB, at(tick - 700), RULES) is None
     assert (
         attempt(back, tick + FORGET_S, MISS).reason
         == attempt(back, tick + FORGET_S, MISS).reason

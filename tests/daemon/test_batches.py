@@ -3,17 +3,13 @@
 import asyncio
 import time
 from contextlib import ExitStack
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from heartlatch.access.latch import FRESH_S
 from heartlatch.access.playback import track_recording
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.doors.batches import Batch
-from heartlatch.daemon.doors.steps import NotYetError, Steps
-from heartlatch.daemon.host import Host
+from heartlatch.daemon.tasks import Batch
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.drivers.formats.text import encode_text
 from heartlatch.ecg.tracker import Tracker
@@ -33,8 +29,8 @@ def touch_all(state, prepare=lambda wiring: None, midway=lambda: None):
     signals = {name: np.append(person.record(visit=1).samples, np.nan) for name, person in DOORS.items()}
 
     async def run(store):
-        wiring = Wiring(host := Host(store, config.matcher), config)
-        host.journal.listeners.add(lambda event, _: events.append(event.payload()))
+        wiring = Wiring(store, config)
+        wiring.journal.listeners.add(lambda event, _: events.append(event.payload()))
         await wiring.apply(config)
         prepare(wiring)
         for start in range(0, len(signals["a"]), 1250):
@@ -42,8 +38,13 @@ def touch_all(state, prepare=lambda wiring: None, midway=lambda: None):
                 wiring.sensors[name].receive(encode_text(samples[start : start + 1250]))
             if not start:
                 midway()
-            await asyncio.sleep(0.2)
-        await host.journal.flush()
+            async with asyncio.timeout(10):
+                while any(  # noqa: ASYNC110
+                    one.sensor.arrived is not None or one.door.waiting for one in wiring.doors.values()
+                ):
+                    await asyncio.sleep(0)
+        await wiring.journal.flush()
+        await asyncio.sleep(0)  # for the doors to hear that their events are on record
         await wiring.close()
 
     with Store.open(state) as store, ExitStack() as ports:
@@ -87,16 +88,20 @@ def test_a_fault_in_one_tracker_harms_no_other_door(state, caplog):
     assert caplog.text.count("unexpected failure") == caplog.text.count("sensor a: unexpected failure") == 1
 
 
-def test_a_look_that_breaks_the_matcher_is_denied_and_harms_no_other_door(state, monkeypatch):
+def test_a_request_that_breaks_the_matcher_is_denied_and_harms_no_other_door(state, monkeypatch):
     poisoned, judge_each = (
         track_recording(ALICE.record(visit=1).samples, 250).frames[0].rr,
         LearnedGallery.judge_each,
     )
 
-    def fragile(gallery, looks):
-        if any(look.frames[0].rr == pytest.approx(poisoned, abs=1e-5) for look in looks if not look.final):
+    def fragile(gallery, requests):
+        if any(
+            request.frames[0].rr == pytest.approx(poisoned, abs=1e-5)
+            for request in requests
+            if not request.final
+        ):
             raise ZeroDivisionError
-        return judge_each(gallery, looks)
+        return judge_each(gallery, requests)
 
     monkeypatch.setattr(LearnedGallery, "judge_each", fragile)
     assert touch_all(state) == {"a": ["error"], "b": ["bob"], "c": ["no_match"]}
@@ -111,29 +116,13 @@ def test_one_persons_damaged_traces_deny_nobody_else(state):
 
 def test_a_door_that_cannot_even_deny_holds_up_no_other(state):
     def prepare(wiring):
-        wiring.doors["a"].lock.report = lambda events, _: [1 / 0 for _ in events]
+        wiring.doors["a"].door.handle = lambda *_: 1 / 0
 
     assert touch_all(state, prepare) == {"a": [], "b": ["bob"], "c": ["no_match"]}
 
 
-def test_waits_that_add_up_to_too_long_deny(monkeypatch):
-    now, aborted, taken = [0.0], [], []
-    monkeypatch.setattr("heartlatch.daemon.doors.steps.time", SimpleNamespace(monotonic=lambda: now[0]))
-    steps = Steps("front", aborted.append)
-
-    def waiting():
-        steps.paused = True
-        raise NotYetError
-
-    steps.take(waiting)
-    steps.take(lambda: taken.append("later"))
-    for expected in ([], ["overload"]):
-        now[0] += 0.6 * FRESH_S
-        steps.resume()
-        assert (aborted, taken) == (expected, [])
-
-
-def test_samples_that_wait_for_their_batch_through_a_stall_open_nothing(state):
+def test_samples_that_wait_for_their_batch_through_a_stall_open_nothing(state, caplog):
     heard = touch_all(state, midway=lambda: time.sleep(2.1))
     assert "alice" not in heard["a"]
     assert "bob" not in heard["b"]
+    assert caplog.text.count("samples that arrived late") == len(DOORS)

@@ -10,11 +10,11 @@ from functools import wraps
 import numpy as np
 import pytest
 
+from heartlatch.access.events import Reason
 from heartlatch.access.people import Person
 from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.doors.enrolling import EnrolmentRequest, enrol_live, try_live
-from heartlatch.daemon.host import Host
+from heartlatch.daemon.doors.enrolling import EnrolmentRequest
 from heartlatch.daemon.tasks import Tasks
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.drivers.formats.text import encode_text
@@ -39,9 +39,8 @@ class Building:
     def __init__(self, store, file):
         self.store, self.events, self._file = store, [], file
         config = self._config("")
-        self.host = Host(store, config.matcher)
-        self.wiring = Wiring(self.host, config)
-        self.host.journal.listeners.add(lambda event, _: self.events.append(event.payload()))
+        self.wiring = Wiring(store, config)
+        self.wiring.journal.listeners.add(lambda event, _: self.events.append(event.payload()))
 
     def _config(self, settings):
         doors = BADGE_DOOR.format("a", settings) + BADGE_DOOR.format("b", "")
@@ -52,9 +51,9 @@ class Building:
         await self.wiring.apply(self._config(settings))
 
     async def refresh(self):
-        await asyncio.to_thread(self.host.roster.refresh)
+        await asyncio.to_thread(self.wiring.rules.roster.refresh)
         for door in self.wiring.doors.values():
-            door.tick(self.host.clock.now())
+            door.tick(self.wiring.rules.now())
 
     async def enrol(self, name, badge, heart):
         enrolment = await asyncio.to_thread(enrolment_of, heart)
@@ -70,24 +69,24 @@ class Building:
     async def hold(self, recording, door="a", *, release=True):
         """Play a touch, and wait until the door has dealt with it."""
         self.send(recording, door, release=release)
-        await self.until(lambda: not self.wiring.doors[door]._steps.backlog)
-        await self.host.journal.flush()
+        await self.until(lambda: not self.wiring.doors[door].door.waiting)
+        await self.wiring.journal.flush()
 
     async def badge(self, number="1001", door="a"):
-        self.wiring.doors[door]._last_badge = None, -np.inf  # no test waits for the echo to pass
+        self.wiring.doors[door].door._last_badge = None, -np.inf  # no test waits for the echo to pass
         self.wiring.doors[door].badge(number)
-        await self.until(lambda: not self.wiring.doors[door]._steps.paused)
+        await self.until(lambda: not self.wiring.doors[door].door.waiting)
 
     async def enter(self, recording, number="1001", door="a"):
         """The outcome of a badge and a touch."""
-        await self.host.journal.flush()
+        await self.wiring.journal.flush()
         before = len(self.events)
         await self.badge(number, door)
         await self.hold(recording, door)
         return outcomes(self.events[before:])[0]
 
     async def save(self):
-        await self.host.memory.save(stopping=False)
+        await self.wiring.services.history.save(stopping=False)
 
     async def until(self, condition):
         async with asyncio.timeout(10):
@@ -95,7 +94,7 @@ class Building:
                 await asyncio.sleep(0.001)
 
     def key(self, badge):
-        return self.host.roster.snapshot.badges[badge].id
+        return self.wiring.rules.roster.snapshot.badges[badge].id
 
     def remembered(self, badge="1001"):
         """How many beats the store holds of someone."""
@@ -110,7 +109,7 @@ async def running(state):
         building, tasks = Building(stack.enter_context(Store.open(state)), state.with_name("h.toml")), Tasks()
         stack.push_async_callback(tasks.stop)
         stack.push_async_callback(building.wiring.close)
-        tasks.supervise("store", building.host.follow_store)
+        tasks.supervise("store", building.wiring.rules.run)
         await building.configure()
         yield building
 
@@ -178,8 +177,8 @@ async def in_a_lockout(building):
 async def in_an_overloaded_door(building):
     await building.badge()
     building.send(TOUCH)
-    building.wiring.doors["a"].abort("overload")
-    await building.host.journal.flush()
+    building.wiring.doors["a"].abort(Reason.OVERLOAD)
+    await building.wiring.journal.flush()
     assert outcomes(building.events) == ["overload"]
 
 
@@ -209,7 +208,9 @@ async def at_a_test_door(building):
 
 async def in_a_trial(building):
     alice = building.store.people.get("alice").person
-    async with aclosing(try_live(building.host, building.wiring.sensors["a"], alice, None)) as steps:
+    async with aclosing(
+        building.wiring.enrolment.try_touch(building.wiring.sensors["a"], alice, None)
+    ) as steps:
         await anext(steps)
         building.send(TOUCH)
         assert [step async for step in steps][-1]["recognised"]
@@ -218,7 +219,7 @@ async def in_a_trial(building):
 async def in_an_enrolment_that_is_given_up(building, name="alice", touch=TOUCH):
     appointment = EnrolmentRequest(person=Person(name=name))
     async with aclosing(
-        enrol_live(building.host, building.wiring.sensors["a"], appointment, "test")
+        building.wiring.enrolment.enrol(building.wiring.sensors["a"], appointment, "test")
     ) as steps:
         await anext(steps)
         building.send(touch)
@@ -227,8 +228,24 @@ async def in_an_enrolment_that_is_given_up(building, name="alice", touch=TOUCH):
 async def before_an_enrolment_takes_the_sensor(building):
     await building.hold(TOUCH, release=False)
     await in_an_enrolment_that_is_given_up(building, "carol", Recording(np.zeros(1), 250))
-    await building.host.journal.flush()
+    await building.wiring.journal.flush()
     assert outcomes(building.events) == ["enrolling"]
+
+
+async def with_a_badge_as_an_enrolment_starts_and_another_while_it_runs(building):
+    await building.badge()
+    request = EnrolmentRequest(person=Person(name="carol"))
+    async with aclosing(
+        building.wiring.enrolment.enrol(building.wiring.sensors["a"], request, "test")
+    ) as steps:
+        await anext(steps)
+        await building.badge("1002")
+        building.send(TOUCH)
+    await building.wiring.journal.flush()
+    assert [(event["reason"], event["claim"]) for event in building.events] == [
+        ("enrolling", "alice"),
+        ("enrolling", "bob"),
+    ]
 
 
 async def with_a_flaw_in_every_beat(building):
@@ -252,6 +269,7 @@ async def with_a_flaw_in_every_beat(building):
         in_a_trial,
         in_an_enrolment_that_is_given_up,
         before_an_enrolment_takes_the_sensor,
+        with_a_badge_as_an_enrolment_starts_and_another_while_it_runs,
         with_a_flaw_in_every_beat,
     ],
 )
@@ -297,13 +315,14 @@ async def test_a_touch_that_is_saved_between_a_badge_and_its_replay_is_known(bui
 @in_a_building
 async def test_a_touch_is_no_replay_of_itself_when_its_door_is_slower_than_the_saving(building):
     await building.badge()
-    steps = building.wiring.doors["a"]._steps
-    steps.paused = True
-    building.send(ALICE.record(40, visit=1))
-    await building.save()
-    steps.resume()
-    await building.until(lambda: not steps.backlog)
-    await building.host.journal.flush()
+    matcher, held = building.wiring.services.matcher, []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(matcher._batch, "add", held.append)
+        building.send(ALICE.record(40, visit=1))
+        await building.save()
+    matcher._batch.add(*held)
+    await building.until(lambda: not building.wiring.doors["a"].door.waiting)
+    await building.wiring.journal.flush()
     assert outcomes(building.events) == ["alice"]
 
 
@@ -350,7 +369,7 @@ async def test_in_a_crowd_a_denied_touch_opens_for_no_badge(building, rate):
     await building.configure(f", false_accept = {rate}, lockout = false")
     for seed in range(10, 30):
         await building.enrol(f"p{seed}", str(seed), SyntheticPerson(seed))
-    snapshot, opened = building.host.roster.snapshot, []
+    snapshot, opened = building.wiring.rules.roster.snapshot, []
     for seed in range(24, 36):  # half of them are strangers
         touch = SyntheticPerson(seed).record(10, visit=1)
         await building.hold(touch)

@@ -16,11 +16,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from heartlatch.access.admission import Admission
 from heartlatch.access.events import Moment
-from heartlatch.access.latch import Latch
 from heartlatch.access.lockout import Lockouts
 from heartlatch.access.people import Person
 from heartlatch.access.playback import track_recording
-from heartlatch.access.rules import Calendar, Policy
+from heartlatch.access.rules import Policy, Rules
 from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.errors import NoSuchPersonError, StoreError, UnconfirmedError
 from heartlatch.models.choice import DEFAULT_MATCHER
@@ -177,17 +176,14 @@ class Operations(RuleBasedStateMachine):
 
     @invariant()
     def everyone_touches_with_every_badge_they_have_had(self):
-        snapshot, latch = self.roster.refresh(), Latch("front", POLICY)
-        latch.lockdown = "*" in snapshot.lockdowns
+        snapshot = self.roster.refresh()
+        rules = Rules(snapshot.people, snapshot.badges, lockdowns=snapshot.lockdowns)
         for person_id, decided in self.decided.items():
             for badge in self.badges[person_id]:
-                door, granted = Admission(latch, Calendar, Lockouts()), False
-                if not door.badge(snapshot.badges.get(badge), NOW):
+                door, granted = Admission("front", POLICY, Lockouts()), False
+                if not door.badge(snapshot.badges.get(badge), NOW, rules):
                     decision = touch_of(decided.heart).decision(snapshot.gallery, door.question)
-                    granted = (
-                        door.decide(decision, snapshot.people.get(decision.verdict.person), NOW).reason
-                        == "match"
-                    )
+                    granted = door.decide(decision, NOW, rules).reason == "match"
                 rightful = bool(decided.admits(badge)) and not self.lockdown
                 assert granted == rightful or (rightful and self.went_back)
 

@@ -13,9 +13,9 @@ import numpy as np
 from heartlatch.access.keepers import keepers, passing
 from heartlatch.access.people import Person
 from heartlatch.access.replay import Trace, trace, unheard
-from heartlatch.daemon.doors.batches import Batch
 from heartlatch.daemon.doors.segments import Segment, Segmenter, Unsaved
 from heartlatch.daemon.doors.sensor import Sensor
+from heartlatch.daemon.tasks import Batch
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.models.matcher import VERIFY_FALSE_ACCEPT
 from heartlatch.store import Store

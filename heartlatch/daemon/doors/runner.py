@@ -112,6 +112,8 @@ class DoorRunner:
             return
         self.sensor.catch_up()
         self.tell(messages.Badge(text, self.sensor.tracker.seconds, self.sensor.contact))
+        if self.sensor.borrower:
+            self.abort(Reason.ENROLLING)
 
     def exit_button(self, pressed: bool, *, live: bool = True) -> None:  # noqa: FBT001
         """Take the exit button's reading."""
