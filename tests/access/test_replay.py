@@ -3,11 +3,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from heartlatch.access.playback import track_recording
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.access.replay import replayed, trace, unheard
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
+from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.matcher import Question
 from heartlatch.simulator.faults import Faults
 from heartlatch.simulator.sensors import resampled
 from heartlatch.simulator.synthetic import SyntheticPerson
@@ -26,8 +28,12 @@ ALTERATIONS = {
 }
 
 
+def tracked(recording):
+    return track_recording(recording.samples, recording.rate)
+
+
 def frames_of(recording):
-    return track_recording(recording.samples, recording.rate).frames
+    return tracked(recording).frames
 
 
 @cache
@@ -204,10 +210,20 @@ def test_a_later_stretch_of_a_long_record_is_new(data, name):
         ("mitdb", "200", 57),
         ("mitdb", "207", 151),
         ("european-st-t", "sele0110", 33),
-        ("european-st-t", "sele0129", 139),
+        ("european-st-t", "sele0129", 131),
     ],
 )
 def test_a_replay_that_is_framed_otherwise_than_the_first_time_is_caught(data, folder, name, start):
     record = read(data / folder / name)
-    seen = trace(frames_of(record.excerpt(0, start + 30)))
+    seen = trace(tracked(record.excerpt(0, start + 30)).heard)
     assert ask(frames_of(record.excerpt(start, 10)), seen) is True
+
+
+def test_a_replay_of_flawed_beats_opens_no_door_and_would_be_caught_without_the_flaw(data):
+    """The ST segment is raised so far here that the beats are taken for pulse waves."""
+    record = read(data / "european-st-t" / "sele0129")
+    first, replay = tracked(record.excerpt(0, 169)), tracked(record.excerpt(139, 10))
+    matcher = LearnedMatcher()
+    gallery = matcher.gallery({"owner": matcher.template([enrol_on([first], "file")])})
+    assert replay.decision(gallery, Question("owner")).verdict.reason == "poor_signal"
+    assert ask(replay.heard, trace(first.heard)) is True
