@@ -117,7 +117,7 @@ def unheard(heard: Trace, seen: Trace) -> Trace:
     limit = _COPY_RATIO * max(changes[len(changes) // 4], _LEAST_CHANGE)
     distances = heard[:, :1] - np.ascontiguousarray(seen[:, 0])
     same = np.abs(distances) < _COPY_S
-    _compare(heard, seen, np.square(seen) @ _HALVES.sum(axis=0), out=distances)
+    _compare(heard, seen.T, np.square(seen) @ _HALVES.sum(axis=0), out=distances)
     same &= distances < limit
     pairs = (same[:-1, :-1] & same[1:, 1:]).any(axis=1)
     return heard.compress(np.convolve(pairs, [1, 1]) == 0, axis=0)
@@ -127,19 +127,20 @@ def _odds(frames: Sequence[Frame], seen: Trace) -> _Doubles:
     """The log odds of a replay after each frame."""
     count, chance = len(frames), math.log(max(len(seen), _FEWEST_ROWS))  # a run could start at any row
     slots, rr = _stacked(frames)
-    intervals, half_powers = np.ascontiguousarray(seen[:, 0]), _HALVES @ np.square(seen).T
+    columns = np.ascontiguousarray(seen.T)  # products with this layout are five times faster
+    intervals, half_powers = columns[0], _HALVES @ np.square(columns)
     powers, attempt = half_powers[0] + half_powers[1], _rows(slots, rr)
 
     # Up to three ways to take the attempt: as it was heard, turned over, and at another speed.
     tables = np.empty((3, count, len(seen)), np.float32)
     ways = [attempt]
-    if _compare(attempt, seen, powers, out=tables[0]):
+    if _compare(attempt, columns, powers, out=tables[0]):
         ways.append(_rows(*_turned(slots, rr)))
-        _compare(ways[1], seen, powers, out=tables[1])
+        _compare(ways[1], columns, powers, out=tables[1])
     at_speed = len(ways)
     if stretch := _stretch(attempt[:, :1] / intervals, tables[0]):
         ways.append(_rows(slots, rr / stretch))
-        _compare(ways[-1], seen, powers, out=tables[at_speed])
+        _compare(ways[-1], columns, powers, out=tables[at_speed])
     rows, tables = np.array(ways), tables[: len(ways)]
     _weigh_twins(rows, intervals, tables)
 
@@ -147,7 +148,7 @@ def _odds(frames: Sequence[Frame], seen: Trace) -> _Doubles:
         np.maximum(tables[0], tables[1] - _TURN_NATS, out=tables[1])
     nats = tables[at_speed - 1 :]
     latest = nats[0, -_HALF_FRAMES:]
-    for frame, row, beyond in _half_twins(rows[:at_speed, -_HALF_FRAMES:], seen, intervals, half_powers):
+    for frame, row, beyond in _half_twins(rows[:at_speed, -_HALF_FRAMES:], columns, half_powers):
         latest[frame, row] = max(latest[frame, row], chance + beyond)
     runs = _best_runs(nats)
     runs[:, 1:] -= _STRETCH_NATS
@@ -214,13 +215,13 @@ def _stretch(ratios: _Table, distances: _Table) -> float | None:
     return float(ratios.take(threes[:, best]).sum() / 3)
 
 
-def _compare(attempt: Trace, seen: Trace, powers: NDArray[np.float32], out: _Table) -> bool:
+def _compare(attempt: Trace, columns: _Table, powers: NDArray[np.float32], out: _Table) -> bool:
     """Fill `out` with the distances between outlines, and say whether any row is upside down to a frame.
 
     A row counts whichever way up it is nearer. `powers` holds the sum of squares of each remembered outline.
     """
     outlines = attempt[:, 1:]
-    opposed = np.matmul(2 * outlines, seen[:, 1:].T, out=out).min() < 0
+    opposed = np.matmul(2 * outlines, columns[1:], out=out).min() < 0
     np.subtract(powers, np.abs(out, out=out) if opposed else out, out=out)
     out += np.square(outlines).sum(axis=1, keepdims=True)
     return bool(opposed)
@@ -232,13 +233,13 @@ def _best_runs(nats: NDArray[np.float32]) -> _Doubles:
     A run goes on from up to three rows back, so it survives the two frames that one bad R-peak spoils.
     """
     runs = np.zeros((len(nats), 3 + nats.shape[2]), np.float32)  # by their last row, after three zeros
-    best = []
+    best, zeros = [], runs[:, 3:].copy()
     for frame in range(nats.shape[1]):
         stale = runs - _SKIP_NATS
         extended = np.maximum(stale[:, 1:-2], stale[:, :-3])
         np.maximum(extended, runs[:, 2:-1], out=extended)
         extended += nats[:, frame]
-        np.maximum(np.maximum(stale[:, 3:], 0), extended, out=runs[:, 3:])
+        np.maximum(np.maximum(stale[:, 3:], zeros), extended, out=runs[:, 3:])
         best.append(runs.max(axis=1))
     return np.array(best, np.float64)
 
@@ -264,16 +265,14 @@ def _weigh_twins(ways: Trace, intervals: NDArray[np.float32], tables: NDArray[np
     distances.put(near, timing - _NEARNESS_NATS * np.log(ratios))
 
 
-def _half_twins(
-    ways: Trace, seen: Trace, intervals: NDArray[np.float32], half_powers: NDArray[np.float32]
-) -> Iterator[tuple[int, int, float]]:
+def _half_twins(ways: Trace, columns: _Table, half_powers: _Table) -> Iterator[tuple[int, int, float]]:
     """Each frame and row that share half an outline, with the evidence of that beyond chance."""
-    count = ways.shape[1]
+    count, intervals = ways.shape[1], columns[0]
     shapes = (ways.reshape(-1, ways.shape[2]) @ _SHAPES).reshape(-1, ways.shape[2])  # by half, way and frame
     shapes /= np.sqrt(np.square(shapes).sum(axis=1, keepdims=True)) + 1e-20
-    cosines = np.abs(cosines := shapes @ seen.T, out=cosines)
-    sizes = np.sqrt(np.maximum(half_powers - np.square(_SLOPES @ seen.T), _LEAST_CHANGE))
-    cosines.reshape(2, -1, len(seen))[:] /= sizes[:, None]
+    cosines = np.abs(cosines := shapes @ columns, out=cosines)
+    sizes = np.sqrt(np.maximum(half_powers - np.square(_SLOPES @ columns), _LEAST_CHANGE))
+    cosines.reshape(2, -1, len(intervals))[:] /= sizes[:, None]
     twins = np.maximum(1 - cosines.max(axis=1), _LEAST_HALF_CHANGE)
 
     # The attempt's own other beats are rivals too. Few halves get past them, and need a rival from the memory.

@@ -46,7 +46,9 @@ async def _tour(data: Path | None, *, as_json: bool) -> int:
     from heartlatch.demo import tour, visitors
 
     wrong = 0
-    async for visitor, event in tour.perform(visitors.from_ecg_id(data) if data else visitors.synthetic(), remark):
+    async for visitor, event in tour.perform(
+        visitors.from_ecg_id(data) if data else visitors.synthetic(), remark
+    ):
         result(
             event | {"visitor": visitor.name}, f"  {visitor.name:>10} touches {_told(event)}", as_json=as_json
         )

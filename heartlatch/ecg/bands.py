@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.signal import Samples, windows
 
 HOP_S = 0.2  # longer hops cost less and answer later
 TICKS_PER_S = 100  # within 2.5 %, as a hop is rounded to whole samples
@@ -20,13 +20,6 @@ REACH_S = 0.05  # of every filter, to each side
 SMOOTHING_S = 0.008  # Gaussian width for the slope: passes the QRS, and little that could alias
 QRS_WIDTH_S = 0.018  # Gaussian width of the wavelet behind the envelope
 QRS_HZ = 8.0  # and its pitch: low enough for a wide ectopic beat, above T waves and most motion
-
-
-def _windows(rows: Samples, length: int, step: int) -> Samples:
-    """Overlapping stretches of contiguous rows, one under another: `sliding_window_view` costs ten times more."""
-    shape = len(rows), (rows.shape[1] - length) // step + 1, length
-    strides = rows.strides[0], step * rows.itemsize, rows.itemsize
-    return np.ndarray(shape, rows.dtype, rows, 0, strides).reshape(-1, length)
 
 
 def _filters(lag: Samples) -> tuple[Samples, NDArray[np.complex128]]:
@@ -86,6 +79,6 @@ class Bands:
         steps = gathered[:, 1:] - gathered[:, :-1]
         if not math.isfinite(np.vdot(steps, steps)):
             steps[~np.isfinite(steps)] = 0
-        bands = _windows(steps, len(self._matrix), self.hop).dot(self._matrix)
+        bands = windows(steps, len(self._matrix), self.hop).dot(self._matrix)
         slope, envelope = bands[:, :TICKS_PER_HOP], np.abs(bands[:, TICKS_PER_HOP:].view(np.complex128))
         return slope.reshape(len(steps), -1), envelope.reshape(len(steps), -1)

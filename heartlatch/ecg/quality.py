@@ -66,26 +66,25 @@ def _cosines() -> Samples:
 _COSINES = _cosines()[:64]  # the frames' filter leaves little in the rest
 
 
-def _is_clipped(samples: Samples, rate: float) -> bool:
-    """Whether samples pile up at either extreme, as they do on a rail but not on a quiet baseline."""
-    ordered = np.sort(samples)
+def _is_clipped(ordered: Samples, rate: float) -> bool:
+    """Whether sorted samples pile up at either extreme, as they do on a rail but not on a quiet baseline."""
     plateau = max(3, round(PLATEAU_S * rate))
     margin = (ordered[-1] - ordered[0]) / 10
     for extreme, inner in (ordered[0], ordered[plateau]), (ordered[-1], ordered[-1 - plateau]):
         if extreme == inner:
-            distance = np.abs(samples - extreme)
+            distance = np.abs(ordered - extreme)
             if np.count_nonzero(distance == 0) > 0.6 * np.count_nonzero(distance < margin):
                 return True
     return False
 
 
-def _is_square(samples: Samples, rate: float) -> bool:
+def _is_square(samples: Samples, ordered: Samples, rate: float) -> bool:
     """Whether the signal jumps between a top and a bottom a few times, and dwells on each."""
-    low, high = samples.min(), samples.max()
-    top, bottom = samples > high - (high - low) / 4, samples < low + (high - low) / 4
-    tops, bottoms = int(np.count_nonzero(top)), int(np.count_nonzero(bottom))
-    dwell, between = min(tops, bottoms), len(samples) - tops - bottoms
-    return bool(dwell > max(5 * between, 2 * PLATEAU_S * rate) and 2 < np.count_nonzero(np.diff(top)) < 10)
+    low, high = float(ordered[0]), float(ordered[-1])
+    bottom, top = low + (high - low) / 4, high - (high - low) / 4
+    bottoms, tops = int(ordered.searchsorted(bottom)), len(ordered) - int(ordered.searchsorted(top, "right"))
+    dwells = min(tops, bottoms) > max(5 * (len(samples) - tops - bottoms), 2 * PLATEAU_S * rate)
+    return dwells and 2 < int(np.count_nonzero(np.diff(samples > top))) < 10
 
 
 def _is_mirrored(frame: Frame, height: float, noise: float) -> bool:
@@ -109,13 +108,14 @@ class Inspector:
         swing, noise = math.sqrt(terms.dot(terms)), math.sqrt(fast.dot(fast))
         looped = self._loop.repeats(frame, height, slow, fast)
         pulse = self._pulse.is_pulse(samples)
-        if _is_square(samples, self._rate):
+        ordered = np.sort(samples)
+        if _is_square(samples, ordered, self._rate):
             return Flaw.ARTIFICIAL
         if swing < PULSE_SWING + PULSE_SWING_PER_NOISE * noise and _is_mirrored(frame, height, noise):
             return Flaw.ARTIFICIAL if noise < PULSE_NOISE else Flaw.NOISE
         if pulse and swing <= DRIFT_LIMIT:  # heavy drift makes any wave seem slow
             return Flaw.PULSE_WAVE
-        if _is_clipped(samples, self._rate):
+        if _is_clipped(ordered, self._rate):
             return Flaw.CLIPPING
         if noise > NOISE_LIMIT or swing > DRIFT_LIMIT:
             return Flaw.NOISE if noise > NOISE_LIMIT else Flaw.DRIFT
@@ -153,6 +153,6 @@ def _diagnose_moving(samples: Samples, rate: float) -> Flaw:
         return Flaw.PULSE_WAVE
     if _is_periodic(samples):
         return Flaw.ARTIFICIAL
-    if _is_clipped(samples, rate):
+    if _is_clipped(np.sort(samples), rate):
         return Flaw.CLIPPING
     return Flaw.DRIFT if power[hertz < 1].sum() > 0.9 * power.sum() else Flaw.NOISE

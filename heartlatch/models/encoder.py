@@ -102,7 +102,7 @@ def compare(ones: Floats, others: Floats) -> Floats:
 def _crowding(embeddings: Floats, cohorts: Floats, share: float) -> Floats:
     """How close the nearest share of a cohort comes to each embedding; by cohort, if there are several."""
     count = round(share * cohorts.shape[-2])
-    cosines = (cohorts @ embeddings.T).swapaxes(-1, -2)
+    cosines = embeddings @ cohorts.swapaxes(-1, -2)
     return np.asarray(closeness(np.partition(cosines, -count)[..., -count:]).mean(axis=-1))
 
 
@@ -112,4 +112,6 @@ def closeness(cosines: Floats) -> Floats:
 
 
 def _affine(rows: Floats, matrices: Floats) -> Floats:
-    return rows @ matrices[..., :-1, :] + matrices[..., -1:, :]
+    products = rows @ matrices[..., :-1, :]
+    products += matrices[..., -1:, :]
+    return products

@@ -1,7 +1,6 @@
 """The learned matcher's decision rule: when the beats so far are enough to name someone."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -67,12 +66,13 @@ class LearnedGallery(Gallery):
         # A sensor that blurs what tells people apart makes the enrolled alike, just as it does strangers.
         self.shift = max(0.0, self.likeness - calibration.likeness)
         self._chances = self._count_chances()
+        self._last_scored: dict[tuple[Frame, ...], _Probe | None] = {}  # since verdicts on them often follow
 
     def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
         """How close the frames are to each person; empty if the gate accepts no beat."""
-        if not self._names or not (probe := self._probes([frames], fewest=1)[0]):
-            return {}
-        return self._by_name(probe.scores(self._rows))
+        (probe,) = self._probes([frames], fewest=1)
+        self._last_scored = {tuple(frames): probe}
+        return self._by_name(probe.scores(self._rows)) if probe and self._names else {}
 
     def best_looks(self, frames: Sequence[Frame]) -> dict[str, float]:
         """The most evidence for each person at any look of an attempt: what a threshold has to hold back."""
@@ -97,21 +97,24 @@ class LearnedGallery(Gallery):
         close = np.unique(self._owners[scores >= self._threshold(IDENTIFY_FALSE_ACCEPT, self._chances)])
         return [self._names[owner] for owner in close if self._names[owner] != name]
 
-    def _probes(self, takes: Sequence[Sequence[Frame]], fewest: int) -> list[_Probe | None]:
-        """Encode the takes in one go, except those in which the gate accepts too few beats."""
-        mean_beats = MeanBeat.of_each([take if len(take) >= fewest else () for take in takes])
-        usable = {
-            mean_beat: mean_beat.orientations()
-            for mean_beat in mean_beats
+    def _probes(self, groups: Sequence[Sequence[Frame]], fewest: int) -> list[_Probe | None]:
+        """Encode each distinct group of frames once. A group with too few accepted beats gives None."""
+        keys, probes = [tuple(group) for group in groups], self._last_scored.copy()
+        new = [key for key in dict.fromkeys(keys) if len(key) >= fewest and key not in probes]
+        usable = [
+            (key, mean_beat.beats, mean_beat.orientations())
+            for key, mean_beat in zip(new, MeanBeat.of_each(new), strict=True)
             if mean_beat and mean_beat.beats >= fewest
-        }
-        probes: dict[MeanBeat | None, _Probe] = {}
+        ]
         if usable:
-            signatures = self._encoder.signatures(self._encoder.embed(views([*chain(*usable.values())])))
-            for mean_beat, orientations in usable.items():
-                probes[mean_beat] = _Probe(signatures[: len(orientations)], mean_beat.beats)
+            embeddings = self._encoder.embed(
+                views([one for *_, orientations in usable for one in orientations])
+            )
+            signatures = self._encoder.signatures(embeddings)
+            for key, beats, orientations in usable:
+                probes[key] = _Probe(signatures[: len(orientations)], beats)
                 signatures = signatures[len(orientations) :]
-        return [probes.get(mean_beat) for mean_beat in mean_beats]
+        return [probe if probe and probe.beats >= fewest else None for probe in map(probes.get, keys)]
 
     def _verdict(self, probe: _Probe, question: Question, *, final: bool) -> Verdict | None:
         rows = self._rows if question.claim is None else self._rows_of(question.claim)

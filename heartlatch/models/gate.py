@@ -40,27 +40,33 @@ def weights(halves: HalfBeats) -> tuple[Wave, Wave]:
     An ectopic beat comes early and is followed by a pause. So the shorter frames start with a normal beat,
     the longer ones end with one, and these set the reference and the limit.
     """
-    by_length, count = np.argsort(halves.rr.round(4), kind="stable"), halves.rr.shape[1]
-    trusted = count if count < 5 else (count + 1) // 2
-    return (
-        _weights(halves.heads[..., _HEAD], by_length[:, :trusted]),
-        _weights(halves.tails[..., _TAIL], by_length[:, -trusted:]),
-    )
+    present = halves.rr > 0
+    by_length = np.argsort(np.where(present, halves.rr.round(4), np.inf), kind="stable")
+    counts = present.sum(axis=1, keepdims=True)
+    trusted = np.where(counts < 5, counts, (counts + 1) // 2)
+    groups, ranks = np.arange(len(counts))[:, None], np.arange(trusted.max())
+    padding = np.where(ranks < trusted, np.float32(0), np.float32(np.inf))[..., None]  # is sorted to the end
+    middle = np.hstack([(trusted - 1) // 2, trusted // 2])
+
+    def median(values: Wave) -> Wave:
+        """Reduce (groups, ranks, n) to (groups, 1, n), much faster than `np.nanmedian` would."""
+        pairs = np.sort(values + padding, axis=1)[groups, middle]
+        return np.asarray((pairs[:, :1] + pairs[:, 1:]) / 2)
+
+    def weigh(rows: Wave, normal: NDArray[np.intp]) -> Wave:
+        rows = rows - rows.sum(axis=-1, keepdims=True) / rows.shape[-1]
+        reference = median(rows[groups, normal])
+        rows -= reference
+        power = _sum_of_squares(reference)
+        errors = _sum_of_squares(rows) / np.where(power > 0, power, 1)
+        centre = median(usual := errors[groups, normal])
+        limit = np.maximum(centre + SIGMAS * median(np.abs(usual - centre)), MIN_LIMIT_RATIO * centre)
+        within = (errors <= np.minimum(np.maximum(limit, MIN_LIMIT), MAX_LIMIT)) & (power > 0)
+        return np.asarray((within / (errors + centre + FAINT_ERROR))[..., 0] * present)
+
+    shortest, longest = by_length[groups, ranks], by_length[groups, counts - 1 - ranks]
+    return weigh(halves.heads[..., _HEAD], shortest), weigh(halves.tails[..., _TAIL], longest)
 
 
-def _weights(rows: Wave, frames: NDArray[np.intp]) -> Wave:
-    trusted = np.arange(len(rows))[:, None], frames
-    rows = rows - rows.mean(axis=-1, keepdims=True)
-    reference = _median(rows[trusted])
-    power = np.square(reference).sum(axis=-1)
-    errors = np.square(rows - reference).sum(axis=-1) / np.where(power > 0, power, 1)
-    centre = _median(errors[trusted])
-    limit = np.maximum(centre + SIGMAS * _median(np.abs(errors[trusted] - centre)), MIN_LIMIT_RATIO * centre)
-    within = (errors <= np.minimum(np.maximum(limit, MIN_LIMIT), MAX_LIMIT)) & (power > 0)
-    return np.asarray(within / (errors + centre + FAINT_ERROR))
-
-
-def _median(values: Wave) -> Wave:
-    """Over each take's frames, in a fraction of the time that numpy's takes on a few."""
-    ordered, count = np.sort(values, axis=1), values.shape[1]
-    return np.asarray((ordered[:, count // 2, None] + ordered[:, (count - 1) // 2, None]) / 2)
+def _sum_of_squares(rows: Wave) -> Wave:
+    return np.asarray(np.einsum("gft,gft->gf", rows, rows)[..., None])

@@ -7,13 +7,14 @@ and its tail the P-QR of the second.
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import SLOTS, Frame
 
-Wave = NDArray[np.float64]
+Wave = NDArray[np.floating]
 
 STEP_S = 0.004
 HEAD_S = np.arange(0, 150) * STEP_S  # from an R-peak to the end of a slow heart's T wave
@@ -22,26 +23,39 @@ TAIL_S = np.arange(-80, 1) * STEP_S  # from before the P wave to the next R-peak
 _BEFORE_QRS_S, _AFTER_QRS_S = 0.08, 0.2  # a fast heart's half stops short of the other QRS
 _STEP_STENCIL = np.array([1, -5, 10, -10, 5, -1]) / 6  # a fifth difference: blind to a smooth wave
 
+# An attempt is judged again at every beat, so each frame's head and tail are kept for as long as the frame is.
+_UNSTRETCHED = WeakKeyDictionary[Frame, Wave]()
+_PADDING = np.zeros(len(HEAD_S) + len(TAIL_S), np.float32)
+
 
 class HalfBeats(NamedTuple):
-    """By take, then by frame. A take is the frames of one touch or one sitting."""
+    """The heads and tails of several groups of frames. Shorter groups are padded with zeros at the end."""
 
-    heads: Wave
-    tails: Wave
-    rr: Wave
+    heads: Wave  # (groups, frames, len(HEAD_S)), scaled to at most 1 in each group
+    tails: Wave  # (groups, frames, len(TAIL_S)), on the same scale
+    rr: Wave  # (groups, frames), in seconds
 
     @classmethod
-    def of(cls, *takes: Sequence[Frame]) -> Self:
-        """Undo the stretch of equally long takes. Each is scaled as a whole, so the sensor's unit is gone."""
-        slots = np.array([[frame.slots for frame in take] for take in takes])
-        size = np.abs(slots).max(axis=(1, 2), keepdims=True)
-        slots /= np.where(size > 0, size, 1)
-        rr = np.array([[frame.rr] for take in takes for frame in take])
-        heads = np.minimum(HEAD_S, rr - _BEFORE_QRS_S)
-        tails = np.maximum(rr + TAIL_S, np.minimum(_AFTER_QRS_S, rr / 2))
-        rows = between(_continued(slots.reshape(-1, SLOTS)), np.hstack([heads, tails]) * (SLOTS / rr) + 1)
-        rows = rows.reshape(*slots.shape[:2], -1)
-        return cls(rows[..., : len(HEAD_S)], rows[..., len(HEAD_S) :], rr.reshape(slots.shape[:2]))
+    def of(cls, *groups: Sequence[Frame]) -> Self:
+        """Split each group of frames, which is one attempt or one enrolment and must not be empty."""
+        if new := [frame for group in groups for frame in group if frame not in _UNSTRETCHED]:
+            _UNSTRETCHED.update(zip(new, map(np.copy, _unstretched(new)), strict=True))
+        longest = max(map(len, groups))
+        rows = np.array(
+            [[_UNSTRETCHED[one] for one in group] + [_PADDING] * (longest - len(group)) for group in groups]
+        )
+        rr = np.array([[one.rr for one in group] + [0.0] * (longest - len(group)) for group in groups])
+        size = np.abs(rows).max(axis=(1, 2), keepdims=True)
+        rows /= np.where(size > 0, size, 1)
+        return cls(rows[..., : len(HEAD_S)], rows[..., len(HEAD_S) :], rr)
+
+
+def _unstretched(frames: Sequence[Frame]) -> Wave:
+    """Return a row for each frame, holding its head and then its tail, in the sensor's unit."""
+    slots, rr = np.array([frame.slots for frame in frames]), np.array([[frame.rr] for frame in frames])
+    heads = np.minimum(HEAD_S, rr - _BEFORE_QRS_S)
+    tails = np.maximum(rr + TAIL_S, np.minimum(_AFTER_QRS_S, rr / 2))
+    return between(_continued(slots), np.hstack([heads, tails]) * (SLOTS / rr) + 1).astype(np.float32)
 
 
 def _continued(slots: Wave) -> Wave:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import Frame
 from heartlatch.models import gate
@@ -26,7 +27,8 @@ _RIVAL_STEPS = 17  # a rival wave lies within the QRS
 _PEAK = len(TAIL_S) - 1
 _SEAM = np.exp(-np.square(np.concatenate([TAIL_S[:-1], HEAD_S]) / 0.02)) / 2
 _SEAM[_PEAK:] *= -1
-_PR_SEGMENT = slice(_PEAK - 25, _PEAK - 14)
+_PR_LEVEL = np.zeros_like(_SEAM)  # weights that average the PR segment
+_PR_LEVEL[_PEAK - 25 : _PEAK - 14] = 1 / 11
 
 
 class Orientation(NamedTuple):
@@ -51,13 +53,10 @@ class MeanBeat:
         return cls.of_each([frames])[0]
 
     @classmethod
-    def of_each(cls, takes: Sequence[Sequence[Frame]]) -> list[Self | None]:
-        """The same for many takes, in far less time than one by one."""
-        mean_beats: dict[int, Self | None] = {}
-        for count in {len(take) for take in takes if take}:
-            alike = {number: take for number, take in enumerate(takes) if len(take) == count}
-            mean_beats.update(zip(alike, cls._average(HalfBeats.of(*alike.values())), strict=True))
-        return [mean_beats.get(number) for number in range(len(takes))]
+    def of_each(cls, groups: Sequence[Sequence[Frame]]) -> list[Self | None]:
+        """Do the same for many groups of frames, in far less time than one by one."""
+        mean_beats = cls._average(HalfBeats.of(*filter(None, groups))) if any(groups) else iter(())
+        return [next(mean_beats) if group else None for group in groups]
 
     @classmethod
     def _average(cls, halves: HalfBeats) -> Iterator[Self | None]:
@@ -66,8 +65,9 @@ class MeanBeat:
         head, tail = _mean(halves.heads, heads), _mean(halves.tails, tails)
         # The halves come from different beats, whose R waves differ in height.
         waves = np.hstack([tail[:, :-1], head]) + (head[:, :1] - tail[:, -1:]) * _SEAM
-        for wave, (rr,), count in zip(waves, _mean(halves.rr[..., None], heads + tails), beats, strict=True):
-            yield cls(wave, float(rr), int(count)) if count else None
+        rrs = _mean(halves.rr[..., None], heads + tails).ravel().tolist()
+        for wave, rr, count in zip(waves, rrs, beats.tolist(), strict=True):
+            yield cls(wave, rr, count) if count else None
 
     def view(self) -> Wave:
         """What the encoder sees of it."""
@@ -75,7 +75,7 @@ class MeanBeat:
 
     def orientations(self) -> list[Orientation]:
         """Itself and, for a biphasic QRS, the upside-down beats that the detector might have chosen."""
-        wave = self.wave - self.wave[_PR_SEGMENT].mean()
+        wave = self.wave - self.wave.dot(_PR_LEVEL)
         orientations = [Orientation(self.wave, _PEAK, self.rr)]
         for start, size in ((_PEAK - _RIVAL_STEPS, _RIVAL_BEFORE), (_PEAK + 1, _RIVAL_AFTER)):
             trough = start + int(wave[start : start + _RIVAL_STEPS].argmin())
@@ -96,10 +96,12 @@ def views(orientations: Sequence[Orientation]) -> Wave:
 
 
 def _mean(rows: Wave, weights: Wave) -> Wave:
-    return np.asarray((weights[:, None] @ rows)[:, 0] / (weights.sum(axis=1, keepdims=True) + 1e-300))
+    return np.asarray(
+        (weights[:, None] @ rows)[:, 0] / (weights.sum(axis=1, keepdims=True, dtype=float) + 1e-300)
+    )
 
 
-def unit_power(rows: Wave) -> Wave:
+def unit_power(rows: Wave) -> NDArray[np.float64]:
     """Each row with zero mean and unit power."""
     rows = rows - rows.mean(axis=-1, keepdims=True)
     return np.asarray(rows / np.sqrt(np.square(rows).mean(axis=-1, keepdims=True) + 1e-30))
