@@ -14,14 +14,27 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
 
-from benchmarks.crowd import BLOCK, DISTINCT, RATE_HZ, Hose, counts, enrol_crowd, packet, packets, season
+from benchmarks.crowd import (
+    BLOCK,
+    DISTINCT,
+    HEARTPRINT,
+    RATE_HZ,
+    Hose,
+    counts,
+    enrol_crowd,
+    enrol_heartprint,
+    heartprint_touches,
+    packet,
+    packets,
+    season,
+)
 from heartlatch.access.attempts import LIMIT_S
 from heartlatch.access.playback import track_recording
 from heartlatch.cli.client import call
@@ -54,6 +67,7 @@ class Load:
     speed: float = 1  # times real time
     seasoned: bool = False  # whether the replay guard's memory of everyone is full
     flood: bool = False  # on one more sensor's topic
+    real: bool = False  # whether the people and their touches are Heartprint's
 
 
 LOADS = {
@@ -61,6 +75,7 @@ LOADS = {
     "flood": Load(100, flood=True),
     "badge": Load(1000, rounds=3),
     "alone": Load(1000, "identify", rounds=3),
+    "heartprint": Load(1000, "identify", seconds=15, real=True),
     "seasoned": Load(1000, seasoned=True),
     "worn": Load(1000, seconds=120),
     "double": Load(2000),
@@ -129,7 +144,11 @@ class Tally:
 def touch_all(at: Site, load: Load, tally: Tally) -> None:
     """Touch every door at once. One is served if its only event is what `check` gives, and no sample is lost."""
     doors = range(load.doors)
-    touches = [counts(n, load.seconds, next(VISITS)) for n in doors]
+    if load.real:
+        touches = list(islice(cycle(heartprint_touches()), load.doors))
+    else:
+        touches = [counts(n, load.seconds, next(VISITS)) for n in doors]
+    plays = Counter(map(id, touches))
     claims = [at.snapshot.badges[str(n % DISTINCT + 1)].id if load.mode == "verify" else None for n in doors]
     expected = [foresee(at.snapshot.gallery, *pair) for pair in zip(touches, claims, strict=True)]
     messages = [packets(f"ecg/{n}", np.append(touches[n], [np.nan] * BLOCK)) for n in doors]
@@ -146,7 +165,9 @@ def touch_all(at: Site, load: Load, tally: Tally) -> None:
         whole = round((heard[f"s{n}"] - before[f"s{n}"]) * RATE_HZ) == len(touches[n]) + BLOCK
         if whole and len(theirs := events[f"d{n}"]) == 1:
             event = json.loads(theirs[0].payload)
-            if (event["reason"], event["person_id"]) == answer:
+            # Heartprint has fewer recordings than there are doors, so the guard rightly denies some matches.
+            copied = answer[0] == "match" and event["reason"] == "replay" and plays[id(touches[n])] > 1
+            if copied or (event["reason"], event["person_id"]) == answer:
                 delays = theirs[0].timestamp - sent[blocks, n % SLICES]
                 candidates.append(delays[delays > 0])
     # No event says which beat decided it. One that is a beat later than most has waited for the replay guard.
@@ -184,15 +205,14 @@ def foresee(gallery: Gallery, touch: np.ndarray, claim: str | None) -> tuple[Ans
     """
     sitting = track_recording(touch, RATE_HZ)
     decision = sitting.decision(gallery, Question(claim))
-    began = next(
-        tracker_event.since for tracker_event in sitting.tracker_events if isinstance(tracker_event, Contact)
-    )
-    moments = [*(tracker_event.at for tracker_event in sitting.tracker_events), began + LIMIT_S]
+    began = next(event.since for event in sitting.tracker_events if isinstance(event, Contact))
+    moments = [*(event.at for event in sitting.tracker_events), began + LIMIT_S]
     possible = [moment for moment in moments if moment - began >= decision.seconds - 1e-6]
-    blocks = {int((moment * RATE_HZ - 1e-6) // BLOCK) for moment in possible}
-    return (decision.verdict.reason, decision.verdict.person), sorted(
-        one for one in blocks if one * BLOCK <= len(touch)
-    )
+    lead_off = (
+        len(touch) // BLOCK
+    )  # the message after the last sample, which ends an attempt that is still open
+    blocks = {int((at * RATE_HZ - 1e-6) // BLOCK) if at < sitting.seconds else lead_off for at in possible}
+    return (decision.verdict.reason, decision.verdict.person), sorted(blocks)
 
 
 def measure(folder: Path, load: Load) -> None:
@@ -272,7 +292,12 @@ def main() -> None:
         enrol_crowd((folder := Path(name)) / "crowd", DISTINCT)
         for part in chosen:
             (own := folder / part).mkdir()
-            if part in LOADS:
+            if part == "heartprint" and not HEARTPRINT.is_dir():
+                print(f"heartprint: skipped, since {HEARTPRINT} is missing. Set HEARTLATCH_DATA.")
+            elif part == "heartprint":
+                enrol_heartprint(own / "state")
+                measure(own, LOADS[part])
+            elif part in LOADS:
                 shutil.copytree(folder / "crowd", own / "state")
                 measure(own, LOADS[part])
             elif part == "people":

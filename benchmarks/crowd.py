@@ -1,15 +1,22 @@
-"""A crowd for the benchmarks: synthetic people in a store, and a cheap way to publish for many sensors."""
+"""A crowd for the benchmarks: synthetic or real people in a store, and a cheap way to publish for many sensors."""
 
+import os
 import socket
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from heartlatch.access.people import Person
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.access.replay import trace
 from heartlatch.drivers.formats.array import encode_array
+from heartlatch.drivers.recordings import read
 from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.tracker import Contact
+from heartlatch.errors import EnrolmentError
+from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
 from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
@@ -20,6 +27,9 @@ from tests.rig import enrolment_of
 RATE_HZ = 250
 BLOCK = 25
 DISTINCT = 100  # hearts; a larger crowd repeats them under other names, which costs a store the same
+HEARTPRINT = (
+    Path(os.environ.get("HEARTLATCH_DATA", Path(__file__).parents[2] / "shared" / "data")) / "heartprint"
+)
 
 
 def enrol_crowd(state: Path, people: int) -> None:
@@ -29,6 +39,35 @@ def enrol_crowd(state: Path, people: int) -> None:
             person = Person(name=f"p{number}", badge=str(number + 1))
             store.people.enrol(person, enrolment_of(SyntheticPerson(number % DISTINCT)), "benchmark")
         Roster(store, DEFAULT_MATCHER.build())
+
+
+def enrol_heartprint(state: Path) -> None:
+    """Enrol each Heartprint person on their first visit, unless `enroll` would refuse them."""
+    with Store.open(state) as store:
+        for name, paths in heartprint(HEARTPRINT, "1").items():
+            recordings = [read(path, HEARTPRINT_RATE_HZ) for path in paths]
+            with suppress(EnrolmentError):
+                enrolment = enrol_on([track_recording(one.samples, one.rate) for one in recordings], "file")
+                store.people.enrol(Person(name=f"p{name}"), enrolment, "benchmark")
+        Roster(store, DEFAULT_MATCHER.build())
+
+
+@cache
+def heartprint_touches() -> list[Samples]:
+    """The distinct recordings of Heartprint's later visits that make one contact, as a 12-bit converter gives them."""
+    first = _recordings("1")  # some of its files occur again in a later visit
+    later = [samples for key, samples in _recordings("2", "3R", "3L").items() if key not in first]
+    length = min(map(len, later)) // BLOCK * BLOCK
+    touches = [(4095 * (samples[:length] - samples.min()) / np.ptp(samples)).round() for samples in later]
+    tracked = [track_recording(touch, RATE_HZ).tracker_events for touch in touches]
+    contacts = [sum(isinstance(event, Contact) for event in events) for events in tracked]
+    return [touch for touch, count in zip(touches, contacts, strict=True) if count == 1]
+
+
+def _recordings(*visits: str) -> dict[bytes, Samples]:
+    paths = [path for visit in visits for own in heartprint(HEARTPRINT, visit).values() for path in own]
+    recordings = [read(path, HEARTPRINT_RATE_HZ).samples for path in paths]
+    return {samples.tobytes(): samples for samples in recordings}
 
 
 def season(state: Path) -> None:
