@@ -1,4 +1,4 @@
-"""Under whose name heard beats are remembered: everyone for whom a replay of them could open a door."""
+"""Chooses whose replay history keeps a touch: everyone for whom a replay of it could open a door."""
 
 import math
 from collections.abc import Sequence
@@ -15,12 +15,12 @@ _STRAY_COPIES = 0.1  # the share of matched touches that may also be kept for a 
 
 
 def passing(gallery: Gallery, frames: Sequence[Frame], people: Sequence[str], rate: float) -> list[str]:
-    """Those of these people whose badge could open a door of this false-accept rate with some of the frames."""
+    """List those of these people whose badge could open a door of this false-accept rate with some of the frames."""
     return _matching(gallery, frames, people, max(_LENIENT, _MARGIN * rate))
 
 
 def keepers(gallery: Gallery, frames: Sequence[Frame], rate: float, owner: str | None) -> list[str]:
-    """The people who are to keep these frames, the likeliest first. `rate` is that of the loosest door.
+    """List the people who keep these frames, likeliest first. `rate` is the loosest door's false-accept rate.
 
     A touch that passes for its owner at some rate may be closer to about that share of the other people, so
     twice as many are tried. If the owner is known, the others must match well enough to be the same heart.
@@ -35,5 +35,5 @@ def keepers(gallery: Gallery, frames: Sequence[Frame], rate: float, owner: str |
 
 
 def _matching(gallery: Gallery, frames: Sequence[Frame], people: Sequence[str], rate: float) -> list[str]:
-    looks = [MatchRequest(tuple(frames), Question(person, rate), final=True) for person in people]
-    return [verdict.person for verdict in gallery.judge_each(looks) if verdict and verdict.person]
+    requests = [MatchRequest(tuple(frames), Question(person, rate), final=True) for person in people]
+    return [verdict.person for verdict in gallery.judge_each(requests) if verdict and verdict.person]

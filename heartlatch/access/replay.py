@@ -1,13 +1,13 @@
 """The replay guard: a heart never repeats itself, and a recording always does.
 
-Two witnesses say that a frame was seen before: its RR interval is that of a remembered frame, and its
-outline is much nearer to that frame's than to any other beat's. Either happens by chance among thousands
-of frames, so the evidence, in nats, is summed along runs of frames that come in the same order.
-That is done twice: as the attempt was heard, and at the speed at which it fits the memory best.
+A frame is remembered as a row, which holds its RR interval and a coarse outline. Two things suggest that a frame is
+a copy of a row: the intervals agree, and the outline is much nearer to that row than to its rival, the nearest other
+beat. Either can happen by chance, so the evidence is summed, in nats, along runs of frames and rows in the same
+order. That is done at the speed at which the attempt was heard, and at the speed that fits the memory best.
 
-Which way up a beat is taken, and at which of its waves it is cut, depends on the beats that came before it.
-A replay that starts elsewhere may therefore be framed differently. So each frame is also compared upside down
-and cut at the opposite wave, and each half of an outline is compared alone, since it needs only one cut to agree.
+A beat's polarity, and the wave at which it is cut, depend on the beats before it, so a replay that starts elsewhere
+may be framed differently. Each frame is therefore also compared inverted and cut at the opposite wave. Each half of
+an outline is compared alone too, since it needs only one cut to agree.
 """
 
 import math
@@ -21,9 +21,9 @@ from numpy.typing import NDArray
 from heartlatch.ecg.frames import SLOTS, Frame
 
 Trace = NDArray[np.float32]
-"""One row a frame: its RR interval in seconds, then its outline."""
+"""Shape (frames, 25). Each row is an RR interval in seconds, then 24 bins of outline without a unit."""
 
-_Table = NDArray[np.float32]  # by frame of the attempt, then by row of the memory
+_Table = NDArray[np.float32]  # its last axis runs over the rows of the memory
 _Doubles = NDArray[np.float64]
 
 # Traces are stored, and those made with other values here would no longer match.
@@ -43,8 +43,8 @@ _RR_STEP_S = (0.0005, 0.015)
 
 # Outlines are compared by squared distance.
 _LEAST_CHANGE = 1e-4  # even the cleanest beats differ by more
-_CROWD = 2.0  # the nearest of many beats is about this much nearer than an ordinary one
-_DISTANCE_RATIO = (0.02, 2.7)  # limits on a twin's over its rival's, so that no one frame decides
+_NEAREST_FACTOR = 2.0  # the nearest of many beats is about this much nearer than an ordinary one
+_DISTANCE_RATIO = (0.02, 2.7)  # limits on a copy's distance over its rival's, so that no one frame decides
 _NEARNESS_NATS = 2.0  # far fewer than 24 bins suggest, since the bins move together
 
 # A recording may be played at another speed, if only because no two clocks agree. These are shares of a time.
@@ -62,7 +62,7 @@ _SMOOTHING /= _SMOOTHING.sum(axis=0)
 _NEIGHBOURS = np.arange(3)[:, None]
 _PR_SEGMENT_S = np.linspace(-0.1, -0.05, 6)  # through which a frame's baseline runs
 _PHASES = np.arange(SLOTS) / SLOTS
-_TURN_NATS = 1.5  # for each frame that only fits upside down, which few replays do
+_INVERSION_NATS = 1.5  # for each frame that only fits upside down, which few replays do
 
 # Half an outline is compared by its shape, free of size and slope: both depend on the cut at the other end.
 _HALVES = np.eye(1 + 2 * _BINS, dtype=np.float32)[1:].reshape(2, _BINS, -1).sum(axis=1)  # as masks on a row
@@ -71,8 +71,8 @@ _SLOPES /= np.linalg.norm(_SLOPES, axis=1, keepdims=True)
 _SHAPES = np.array(
     [np.diag(half) - np.outer(slope, slope) for half, slope in zip(_HALVES, _SLOPES, strict=True)]
 )
-_HALF_FRAMES = 4  # the latest ones; halves matter in the first looks, before whole frames have agreed
-_HALF_RATIO = 0.1  # of a twin's distance to its rival's, which chance seldom gets under
+_HALF_FRAMES = 4  # the latest ones; halves matter early in an attempt, before whole frames have agreed
+_HALF_RATIO = 0.1  # a copy's distance over its rival's, which chance seldom gets under
 _HALF_NATS = 4.0  # the most that one half proves beyond chance: enough to wait for, but never to deny
 _LEAST_HALF_CHANGE = 1e-5  # in the cosine; rounding alone makes a tenth of this
 _COPY_S = 0.001  # rows whose intervals are this close may be copies of one beat
@@ -84,12 +84,12 @@ _FEWEST_ROWS = 100  # a memory smaller than this is no reason to be more suspici
 
 # Log odds of a replay. Real attempts pass 0 about once in a hundred, and stayed under 5 in tuning.
 _SUSPECT, _LIKELY, _SURE = 0.0, 8.0, 14.0
-# One exact twin reaches these odds. It is worth waiting past the two frames that one bad R-peak spoils.
-_STRIKING, _STRIKING_FRAMES = 3.0, 3
+# One exact copy reaches these odds. It is worth waiting past the two frames that one bad R-peak spoils.
+_ONE_COPY, _ONE_COPY_FRAMES = 3.0, 3
 
 
 def trace(frames: Sequence[Frame]) -> Trace:
-    """What is remembered of one touch or one sitting."""
+    """Reduce the frames of one touch or one sitting to the rows that are remembered."""
     if not frames:
         return np.empty((0, 1 + 2 * _BINS), np.float32)
     return _rows(*_stacked(frames))
@@ -106,11 +106,11 @@ def replayed(frames: Sequence[Frame], seen: Trace, *, final: bool) -> bool | Non
         return True
     if final:
         return bool(odds.max() >= _LIKELY)
-    return None if odds[-1] >= _SUSPECT or odds[-_STRIKING_FRAMES:].max() >= _STRIKING else False
+    return None if odds[-1] >= _SUSPECT or odds[-_ONE_COPY_FRAMES:].max() >= _ONE_COPY else False
 
 
 def unheard(heard: Trace, seen: Trace) -> Trace:
-    """The rows of `heard` that `seen` lacks. Only two or more close copies in a row count as known."""
+    """Return the rows of `heard` that `seen` lacks. Only two or more close copies in a row count as known."""
     if len(heard) < 2 or len(seen) < 2:
         return heard
     changes = np.sort(np.square(np.diff(heard[:, 1:], axis=0)).sum(axis=1))
@@ -124,31 +124,31 @@ def unheard(heard: Trace, seen: Trace) -> Trace:
 
 
 def _odds(frames: Sequence[Frame], seen: Trace) -> _Doubles:
-    """The log odds of a replay after each frame."""
+    """Return the log-odds of a replay after each frame, as (frames,)."""
     count, chance = len(frames), math.log(max(len(seen), _FEWEST_ROWS))  # a run could start at any row
     slots, rr = _stacked(frames)
     columns = np.ascontiguousarray(seen.T)  # products with this layout are five times faster
     intervals, half_powers = columns[0], _HALVES @ np.square(columns)
     powers, attempt = half_powers[0] + half_powers[1], _rows(slots, rr)
 
-    # Up to three ways to take the attempt: as it was heard, turned over, and at another speed.
+    # There are up to three variants of the attempt: as it was heard, inverted, and at another speed.
     tables = np.empty((3, count, len(seen)), np.float32)
-    ways = [attempt]
+    variants = [attempt]
     if _compare(attempt, columns, powers, out=tables[0]):
-        ways.append(_rows(*_turned(slots, rr)))
-        _compare(ways[1], columns, powers, out=tables[1])
-    at_speed = len(ways)
+        variants.append(_rows(*_inverted(slots, rr)))
+        _compare(variants[1], columns, powers, out=tables[1])
+    unstretched = len(variants)
     if stretch := _stretch(attempt[:, :1] / intervals, tables[0]):
-        ways.append(_rows(slots, rr / stretch))
-        _compare(ways[-1], columns, powers, out=tables[at_speed])
-    rows, tables = np.array(ways), tables[: len(ways)]
-    _weigh_twins(rows, intervals, tables)
+        variants.append(_rows(slots, rr / stretch))
+        _compare(variants[-1], columns, powers, out=tables[unstretched])
+    rows, tables = np.array(variants), tables[: len(variants)]
+    _weigh_copies(rows, intervals, tables)
 
-    if at_speed > 1:  # one run may hold frames of either kind
-        np.maximum(tables[0], tables[1] - _TURN_NATS, out=tables[1])
-    nats = tables[at_speed - 1 :]
+    if unstretched > 1:  # one run may hold frames of either kind
+        np.maximum(tables[0], tables[1] - _INVERSION_NATS, out=tables[1])
+    nats = tables[unstretched - 1 :]
     latest = nats[0, -_HALF_FRAMES:]
-    for frame, row, beyond in _half_twins(rows[:at_speed, -_HALF_FRAMES:], columns, half_powers):
+    for frame, row, beyond in _half_copies(rows[:unstretched, -_HALF_FRAMES:], columns, half_powers):
         latest[frame, row] = max(latest[frame, row], chance + beyond)
     runs = _best_runs(nats)
     runs[:, 1:] -= _STRETCH_NATS
@@ -156,7 +156,7 @@ def _odds(frames: Sequence[Frame], seen: Trace) -> _Doubles:
 
 
 def _stacked(frames: Sequence[Frame]) -> tuple[_Doubles, _Doubles]:
-    """The frames' slots, a row for each, and their RR intervals in seconds as a column."""
+    """Return the slots as (frames, SLOTS), and the RR intervals in seconds as (frames, 1)."""
     return np.array([frame.slots for frame in frames], np.float64), np.array([[frame.rr] for frame in frames])
 
 
@@ -165,7 +165,7 @@ def _rows(slots: _Doubles, rr: _Doubles) -> Trace:
 
 
 def _outlines(slots: _Doubles, rr: _Doubles) -> _Doubles:
-    """The mean level in each bin after the first QRS and before the second, free of unit and wander.
+    """Return (frames, 24) mean levels after the first QRS and before the second, free of unit and wander.
 
     Bins are fixed in time. Slots stretch with the RR interval, and would only repeat what it says.
     """
@@ -177,8 +177,8 @@ def _outlines(slots: _Doubles, rr: _Doubles) -> _Doubles:
     return np.asarray(areas @ _LEVELS / (pace * np.sqrt(variance + (variance == 0))))
 
 
-def _turned(slots: _Doubles, rr: _Doubles) -> tuple[_Doubles, _Doubles]:
-    """The slots and intervals that the same signal would have given, had it been taken the other way up.
+def _inverted(slots: _Doubles, rr: _Doubles) -> tuple[_Doubles, _Doubles]:
+    """Return the slots and intervals that the same signal would have given under the opposite polarity.
 
     The first frame stands in for the signal before it, and the last for the signal after it.
     """
@@ -192,14 +192,14 @@ def _turned(slots: _Doubles, rr: _Doubles) -> tuple[_Doubles, _Doubles]:
     left, middle, right = around[np.arange(len(top)), top + _NEIGHBOURS]
     vertex = (right - left) / (np.abs(2 * middle - left - right) + 1e-300) * (_SEARCH_STEP_S / 2)
     cuts = starts[1:] + np.where(crests.any(axis=1), _SEARCH_S[top + 1] + vertex, 0)[:, None]
-    turned_rr = np.maximum(cuts[1:] - cuts[:-1], rr / 2)
+    inverted_rr = np.maximum(cuts[1:] - cuts[:-1], rr / 2)
     levels = np.interp(cuts + _PR_SEGMENT_S, times, wave).sum(axis=1, keepdims=True) / len(_PR_SEGMENT_S)
     baselines = (levels[1:] - levels[:-1]) * _PHASES
-    return np.interp(cuts[:-1] + turned_rr * _PHASES, times, wave) - baselines, turned_rr
+    return np.interp(cuts[:-1] + inverted_rr * _PHASES, times, wave) - baselines, inverted_rr
 
 
 def _stretch(ratios: _Table, distances: _Table) -> float | None:
-    """How much slower than remembered the attempt may be playing, given the ratios of the intervals.
+    """Estimate how much slower the attempt is playing, from (frames, rows) ratios of intervals and distances.
 
     That is read off the three successive frames and rows that agree best, in their rhythm and their outlines.
     """
@@ -216,9 +216,10 @@ def _stretch(ratios: _Table, distances: _Table) -> float | None:
 
 
 def _compare(attempt: Trace, columns: _Table, powers: NDArray[np.float32], out: _Table) -> bool:
-    """Fill `out` with the distances between outlines, and say whether any row is upside down to a frame.
+    """Fill `out` with (frames, rows) squared distances, and say whether any row is upside down to a frame.
 
-    A row counts whichever way up it is nearer. `powers` holds the sum of squares of each remembered outline.
+    A row counts whichever way up it is nearer. `columns` is the memory transposed, and `powers` holds the sum of
+    squares of each of its outlines.
     """
     outlines = attempt[:, 1:]
     opposed = np.matmul(2 * outlines, columns[1:], out=out).min() < 0
@@ -228,7 +229,7 @@ def _compare(attempt: Trace, columns: _Table, powers: NDArray[np.float32], out: 
 
 
 def _best_runs(nats: NDArray[np.float32]) -> _Doubles:
-    """After each frame, the evidence of the best run that is still going in each table: a local alignment.
+    """Align (variants, frames, rows) evidence locally, giving the best open run's as (frames, variants).
 
     A run goes on from up to three rows back, so it survives the two frames that one bad R-peak spoils.
     """
@@ -244,46 +245,47 @@ def _best_runs(nats: NDArray[np.float32]) -> _Doubles:
     return np.array(best, np.float64)
 
 
-def _weigh_twins(ways: Trace, intervals: NDArray[np.float32], tables: NDArray[np.float32]) -> None:
-    """Turn each distance in the tables into the evidence that its frame and its row are the same beat."""
-    rr, distances = ways[..., :1].reshape(-1, 1), tables.reshape(-1, len(intervals))
+def _weigh_copies(variants: Trace, intervals: NDArray[np.float32], tables: NDArray[np.float32]) -> None:
+    """Turn (variants, frames, rows) distances, in place, into evidence that the frame is a copy of the row."""
+    rr, distances = variants[..., :1].reshape(-1, 1), tables.reshape(-1, len(intervals))
     near = ((intervals > rr - _RR_REACH_S) & (intervals < rr + _RR_REACH_S)).ravel().nonzero()[0]
     frames = near // len(intervals)
-    steps = [abs(later - earlier) for earlier, later in pairwise(ways[0, :, 0].tolist())]
+    steps = [abs(later - earlier) for earlier, later in pairwise(variants[0, :, 0].tolist())]
     step = min(max(median(steps), _RR_STEP_S[0]), _RR_STEP_S[1])
     errors = (rr.take(frames) - intervals.take(near - frames * len(intervals))) / _RR_ERROR_S
     timing = math.log(step / _RR_ERROR_S) - 1.5 * np.log1p(errors**2 / 2)  # Student's t, for its tails
 
-    twins, outlines = distances.take(near), ways[..., 1:]
+    nearest, outlines = distances.take(near), variants[..., 1:]
     distances.put(near, np.inf)  # the rival must be another beat, however many copies of this one there are
     siblings = np.square(outlines[:, :, None] - outlines[:, None]).sum(axis=-1)
-    siblings.reshape(len(ways), -1)[:, :: ways.shape[1] + 1] = np.inf  # no frame is its own rival
-    rivals = np.minimum(siblings.min(axis=2).ravel(), _CROWD * distances.min(axis=1))
-    ratios = twins / np.maximum(rivals, _LEAST_CHANGE).take(frames)
+    siblings.reshape(len(variants), -1)[:, :: variants.shape[1] + 1] = np.inf  # no frame is its own rival
+    rivals = np.minimum(siblings.min(axis=2).ravel(), _NEAREST_FACTOR * distances.min(axis=1))
+    ratios = nearest / np.maximum(rivals, _LEAST_CHANGE).take(frames)
     ratios = np.minimum(np.maximum(ratios, _DISTANCE_RATIO[0]), _DISTANCE_RATIO[1])
     distances.fill(-np.inf)
     distances.put(near, timing - _NEARNESS_NATS * np.log(ratios))
 
 
-def _half_twins(ways: Trace, columns: _Table, half_powers: _Table) -> Iterator[tuple[int, int, float]]:
-    """Each frame and row that share half an outline, with the evidence of that beyond chance."""
-    count, intervals = ways.shape[1], columns[0]
-    shapes = (ways.reshape(-1, ways.shape[2]) @ _SHAPES).reshape(-1, ways.shape[2])  # by half, way and frame
+def _half_copies(variants: Trace, columns: _Table, half_powers: _Table) -> Iterator[tuple[int, int, float]]:
+    """Yield each frame and row that share half an outline, with the evidence beyond chance in nats."""
+    count, intervals = variants.shape[1], columns[0]
+    width = len(columns)
+    shapes = (variants.reshape(-1, width) @ _SHAPES).reshape(-1, width)  # by half, variant and frame
     shapes /= np.sqrt(np.square(shapes).sum(axis=1, keepdims=True)) + 1e-20
     cosines = np.abs(cosines := shapes @ columns, out=cosines)
     sizes = np.sqrt(np.maximum(half_powers - np.square(_SLOPES @ columns), _LEAST_CHANGE))
     cosines.reshape(2, -1, len(intervals))[:] /= sizes[:, None]
-    twins = np.maximum(1 - cosines.max(axis=1), _LEAST_HALF_CHANGE)
+    nearest = np.maximum(1 - cosines.max(axis=1), _LEAST_HALF_CHANGE)
 
     # The attempt's own other beats are rivals too. Few halves get past them, and need a rival from the memory.
-    shapes = shapes.reshape(-1, *ways.shape[1:])
+    shapes = shapes.reshape(-1, *variants.shape[1:])
     siblings = np.abs(shapes @ shapes.transpose(0, 2, 1))
     siblings.reshape(len(shapes), -1)[:, :: count + 1] = 0
     rivals = 1 - siblings.max(axis=2).ravel()
-    for half in (twins < _HALF_RATIO * rivals).nonzero()[0].tolist():
-        nearest = int(cosines[half].argmax())
-        others = np.abs(intervals - intervals[nearest]) > _COPY_S
-        ratio = twins[half] / max(min(rivals[half], 1 - (cosines[half] * others).max()), _LEAST_HALF_CHANGE)
+    for half in (nearest < _HALF_RATIO * rivals).nonzero()[0].tolist():
+        row = int(cosines[half].argmax())
+        others = np.abs(intervals - intervals[row]) > _COPY_S
+        ratio = nearest[half] / max(min(rivals[half], 1 - (cosines[half] * others).max()), _LEAST_HALF_CHANGE)
         if ratio < _HALF_RATIO:
             nats = min(_NEARNESS_NATS * math.log(_HALF_RATIO / ratio), _HALF_NATS)
-            yield half % count, nearest, nats
+            yield half % count, row, nats

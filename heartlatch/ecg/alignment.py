@@ -1,4 +1,4 @@
-"""Which wave of a QRS is its R, and where exactly that wave tops.
+"""Decides which wave of a QRS is its R wave, and finds that wave's peak to a fraction of a sample.
 
 A sensor cannot know which hand is on which electrode, so "up" is defined by the QRS itself: of its two
 opposite waves the earlier is the R, unless the later is far larger. That follows anatomy, in which a Q
@@ -15,9 +15,9 @@ from heartlatch.ecg.signal import Samples
 
 EARLIEST, LATEST = -8, 6  # ticks from the candidate, which in a wide QRS may lie far down the flank
 EARLIER_BONUS = math.log(3)  # a later wave must be this many times larger to be the R
-LOYALTY = 0.3  # the mean vote must cross zero by this much to turn a settled polarity over
+HYSTERESIS = 0.3  # the mean vote must cross zero by this much to turn a settled polarity over
 MEMORY_BEATS = 12  # outvotes a run of ectopic beats
-ECTOPIC_RATIO = math.log(6)  # a beat this lopsided the other way has no R of its own to align on
+ECTOPIC_RATIO = math.log(6)  # a beat whose opposite wave is this much larger has no R to align on
 
 _AROUND = np.arange(-12, GLANCE_WAIT + 1)
 _BASELINE = (-7, -5)  # the PR segment: after the QRS, a tall T wave would lift the level
@@ -26,7 +26,7 @@ _FINE = np.arange(EARLIEST - _STEP, LATEST + 2 * _STEP, _STEP)
 
 
 def _rebuilding() -> Samples:
-    """From the slopes around a candidate to the wave less its baseline, first upright and then inverted."""
+    """Build the matrix that integrates the slopes around a candidate into its wave, upright and inverted."""
     grid = np.arange(_AROUND[0], _AROUND[-1], _STEP)
     lag = grid + _STEP / 2 - _AROUND[:, None]
     between = np.sinc(lag) * np.exp(-0.5 * (lag / 3) ** 2)
@@ -42,7 +42,7 @@ _NEIGHBOURS = np.arange(3)[:, None]
 
 
 def _extremes(slope: Samples, ticks: Ticks) -> tuple[Samples, Samples]:
-    """Each QRS's highest and lowest wave, a pair a row: ticks from the candidate, and sizes."""
+    """Find each QRS's highest and lowest wave: their ticks from the candidate and their sizes, both (beats, 2)."""
     waves = slope.take(ticks[:, None] + _AROUND).dot(_REBUILD).reshape(-1, len(_FINE))
     top = waves[:, 1:-1].argmax(axis=1)
     left, middle, right = waves[np.arange(len(waves)), top + _NEIGHBOURS]
@@ -52,30 +52,30 @@ def _extremes(slope: Samples, ticks: Ticks) -> tuple[Samples, Samples]:
     return offsets.reshape(-1, 2), middle.reshape(-1, 2)
 
 
-class Waves(NamedTuple):
-    """What is measured on each QRS."""
+class QrsMeasures(NamedTuple):
+    """What is measured on each QRS. Every field has the shape (beats,)."""
 
     upright: Samples  # where the R lies if it points up, in ticks from the candidate
     inverted: Samples  # and if it points down
-    height: Samples  # from top to bottom
+    height: Samples  # from top to bottom, in the signal's unit
     vote: Samples  # on the polarity, from -1 to 1
 
 
-def measure(slope: Samples, ticks: Ticks) -> Waves:
+def measure(slope: Samples, ticks: Ticks) -> QrsMeasures:
     """Find the waves of the QRS at these ticks."""
     offsets, sizes = _extremes(slope, ticks)
     (crest, trough), (rise, fall) = offsets.T, sizes.T
     floor = (np.abs(rise) + np.abs(fall)) / 50 + 1e-300
-    lopsided = np.log(np.maximum(rise, floor) / np.maximum(fall, floor))
-    vote = np.tanh(lopsided + np.copysign(EARLIER_BONUS, trough - crest))
+    log_ratio = np.log(np.maximum(rise, floor) / np.maximum(fall, floor))
+    vote = np.tanh(log_ratio + np.copysign(EARLIER_BONUS, trough - crest))
 
     # Where the search ends on a rise there is a flank, not a wave. Failing both waves, take the candidate.
     has_crest, has_trough = ((offsets >= EARLIEST) & (offsets <= LATEST)).T
-    crest_will_do = has_crest & ~(has_trough & (lopsided < -ECTOPIC_RATIO))
-    trough_will_do = has_trough & ~(has_crest & (lopsided > ECTOPIC_RATIO))
-    upright = np.where(crest_will_do, crest, trough * has_trough)
-    inverted = np.where(trough_will_do, trough, crest * has_crest)
-    return Waves(upright, inverted, rise + fall, vote)
+    crest_usable = has_crest & ~(has_trough & (log_ratio < -ECTOPIC_RATIO))
+    trough_usable = has_trough & ~(has_crest & (log_ratio > ECTOPIC_RATIO))
+    upright = np.where(crest_usable, crest, trough * has_trough)
+    inverted = np.where(trough_usable, trough, crest * has_crest)
+    return QrsMeasures(upright, inverted, rise + fall, vote)
 
 
 class Polarity:
@@ -84,12 +84,12 @@ class Polarity:
     def __init__(self) -> None:
         self._sign = 0
         self._mean = 0.0
-        self._weight = 0.0  # grows from 0 to 1 as votes come in, and the loyalty with it
+        self._weight = 0.0  # grows from 0 to 1 as votes come in, and the hysteresis with it
 
     def follow(self, vote: float) -> int:
-        """The sign after one more vote."""
+        """Count one more vote, and return 1 if R waves now point up or -1 if they point down."""
         self._mean += (vote - self._mean) / MEMORY_BEATS
         self._weight += (1 - self._weight) / MEMORY_BEATS
-        if self._mean * self._sign <= -LOYALTY * self._weight * self._weight or not self._sign:
+        if self._mean * self._sign <= -HYSTERESIS * self._weight * self._weight or not self._sign:
             self._sign = 1 if self._mean > 0 else -1
         return self._sign

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from heartlatch.ecg.signal import Samples, windows
+from heartlatch.ecg.signal import MAINS_HZ, Samples, windows
 
 SLOTS = 220
 BEFORE_S = 0.22  # signal needed before a frame's first R-peak
@@ -15,7 +15,6 @@ AFTER_S = 0.11  # and after its second: less than the detector waits, so framing
 _REACH_S = 0.095  # half the filter's length
 _PASS_HZ = 36.0  # the fine shape of the QRS, which tells people apart, reaches this far
 _STOP_HZ = 47.0
-_MAINS_HZ = (50.0, 60.0)  # hum that survives locks onto the R-peak, and then no averaging removes it
 _MAINS_SKIRT_HZ = 8.0  # the steepest that a filter of this length falls from passing to a deep null
 _FINE_RATE_HZ = 700.0  # from here up, straight lines between samples miss a QRS by under 0.5 %
 _BASELINE_MIDDLE_S = -0.075  # the PR segment, the quietest stretch next to an R-peak
@@ -29,7 +28,7 @@ _PHASES = np.arange(SLOTS) / SLOTS
 class Frame:
     """One heartbeat in the sensor's unit, R wave up. Slot k lies k/220 of the way to the next R-peak."""
 
-    slots: Samples
+    slots: Samples  # (SLOTS,)
     rr: float  # seconds
 
 
@@ -38,11 +37,11 @@ def _low_pass(rate: float) -> Samples:
     """Design a linear-phase filter that passes the ECG and stops 50 and 60 Hz, or their aliases.
 
     The result is a matrix that takes a window of samples to `_STRIDE` filtered samples. At a low rate it also
-    interpolates, so that each sample becomes several steps.
+    interpolates, so that each sample becomes several steps. Hum that survived would lock onto the R-peak.
     """
     reach, steps = int(_REACH_S * rate), math.ceil(_FINE_RATE_HZ / rate)
-    mains = np.concatenate([np.linspace(hz - 0.5, hz + 0.5, 5) for hz in _MAINS_HZ])
-    edge = min(_PASS_HZ, rate - max(_MAINS_HZ) - _MAINS_SKIRT_HZ)  # at 100 Hz, 60 Hz shows up as 40
+    mains = np.concatenate([np.linspace(hz - 0.5, hz + 0.5, 5) for hz in MAINS_HZ])
+    edge = min(_PASS_HZ, rate - max(MAINS_HZ) - _MAINS_SKIRT_HZ)  # at 100 Hz, 60 Hz shows up as 40
     passed, stopped = np.arange(0, edge, 0.5), np.arange(_STOP_HZ, rate / 2, 0.5)
     hertz = np.concatenate([passed, stopped, mains])
     weight = np.repeat([1.0, 1.0, 30.0], [len(passed), len(stopped), len(mains)])

@@ -1,4 +1,4 @@
-"""R-peaks from a stream of samples, whether it comes 25 samples or a day at a time.
+"""Detects R-peaks in a stream of samples, whether it comes 25 samples or a day at a time.
 
 A hop of one stream is so little arithmetic that calling numpy costs more than the work. So `advance` lays
 many streams end to end and treats them as one: no candidate looks far enough to see another's signal.
@@ -13,14 +13,13 @@ import numpy as np
 
 from heartlatch.ecg import candidates
 from heartlatch.ecg.alignment import Polarity, measure
-from heartlatch.ecg.bands import TICKS_PER_HOP, Bands
-from heartlatch.ecg.candidates import CERTAIN, DISMISSED, GLANCE_WAIT, NOTHING, REVIEW_WAIT, SPAN, Tracks
-from heartlatch.ecg.networks import Networks, load
+from heartlatch.ecg.candidates import CERTAIN, GLANCE_WAIT, NOTHING, REVIEW_WAIT, SPAN, Networks, Tracks
+from heartlatch.ecg.filters import TICKS_PER_HOP, QrsFilter
 from heartlatch.ecg.signal import Samples
 
 WORST_DELAY_S = 1.35  # from an R-peak to its report: the filters, a review, a hop and the R's lead
 REFRACTORY_TICKS = 20  # no heart beats twice in 200 ms
-HOPEFUL_ODDS = -1.5  # a candidate that glances worse seldom survives its review
+PLAUSIBLE_ODDS = -1.5  # a candidate with lower odds at the glance seldom survives its review
 BATCH_HOPS = 1024  # hops worked on at once: enough to hide numpy's overhead, few enough to stay in cache
 
 _KEPT_TICKS = candidates.MEMORY + REVIEW_WAIT + GLANCE_WAIT + TICKS_PER_HOP
@@ -37,7 +36,7 @@ class Peak(NamedTuple):
     odds: float  # log-odds that this is a heartbeat
 
     def facing(self, sign: int) -> float:
-        """The position under this polarity."""
+        """Return the position that the peak has under this polarity."""
         return self.position if sign == self.sign else self.opposite
 
 
@@ -45,8 +44,8 @@ class Detector:
     """Finds R-peaks in a stream. How the stream is split into blocks makes no difference."""
 
     def __init__(self, rate: float, networks: Networks | None = None) -> None:
-        self.bands, self.networks = Bands(rate), networks or load()
-        self.hop = self.bands.hop
+        self.qrs_filter, self.networks = QrsFilter(rate), networks or candidates.load_networks()
+        self.hop = self.qrs_filter.hop
         self.tracks = np.repeat([[0], [0], [NOTHING]], _KEPT_TICKS, axis=1)  # as the fields of `Tracks`
         self.tail = np.zeros(SPAN - 1)  # of the envelope
         self.origin = -_KEPT_TICKS  # the tick with which the tracks start
@@ -55,19 +54,19 @@ class Detector:
         self.polarity = Polarity()
 
     def push(self, block: Samples) -> list[Peak]:
-        """The peaks that these samples settle, in order."""
+        """Take the next samples, and return the peaks that have become certain, in order."""
         batch, peaks = BATCH_HOPS * self.hop, []
         for start in range(0, len(block), batch):
             peaks += advance([self], [block[start : start + batch]])[0]
         return peaks
 
     def flush(self) -> list[Peak]:
-        """The peaks still in waiting when the stream ends."""
-        last = self.bands.count - 1
+        """End the stream, and return the peaks that were still undecided."""
+        last = self.qrs_filter.count - 1
         return [peak for peak in self.push(np.full(_FLUSH_HOPS * self.hop, np.nan)) if peak.position <= last]
 
     def forget_polarity(self) -> None:
-        """The next beat may be another person's."""
+        """Start the polarity vote again, since the next beat may be another person's."""
         self.polarity = Polarity()
 
     @property
@@ -76,29 +75,29 @@ class Detector:
         return Tracks(*self.tracks).crest
 
     def quiet_until(self) -> float:
-        """The position before which no more peaks are expected."""
-        hopeful = (tick for tick, odds in self.queue if odds > HOPEFUL_ODDS)
-        return self.bands.sample_at(next(hopeful, self.origin + _KEPT_TICKS - GLANCE_WAIT))
+        """Return the sample number before which no more peaks are expected."""
+        plausible = (tick for tick, odds in self.queue if odds > PLAUSIBLE_ODDS)
+        return self.qrs_filter.sample_at(next(plausible, self.origin + _KEPT_TICKS - GLANCE_WAIT))
 
 
 def advance(detectors: Sequence[Detector], blocks: Sequence[Samples]) -> list[list[Peak]]:
-    """Push a block into each of some like detectors, completing as many hops in each. Returns each one's peaks."""
-    gathered = np.array([one.bands.gather(block) for one, block in zip(detectors, blocks, strict=True)])
-    if gathered.shape[1] <= detectors[0].bands.margin:
+    """Push a block into each detector, and return each one's peaks. They must share a rate and a count of hops."""
+    gathered = np.array([one.qrs_filter.gather(block) for one, block in zip(detectors, blocks, strict=True)])
+    if gathered.shape[1] <= detectors[0].qrs_filter.margin:
         return [[] for _ in detectors]
-    sheet = _Sheet(detectors, *detectors[0].bands.filter(gathered))
-    sheet.glance()
-    peaks = sheet.align(sheet.settle())
-    sheet.hand_back()
+    joined = _JoinedTracks(detectors, *detectors[0].qrs_filter.filter(gathered))
+    joined.glance()
+    peaks = joined.align(joined.settle())
+    joined.save()
     return peaks
 
 
 _Candidate = tuple[int, int, float]
-"""Its row and its place on a sheet, and its log-odds."""
+"""A candidate's row, its place in the joined tracks, and its log-odds."""
 
 
-class _Sheet:
-    """A row for each detector: the tracks that it has kept, and the new ticks. Places count on across rows."""
+class _JoinedTracks:
+    """The old and new ticks of many detectors, a row for each. A place is an index into all rows end to end."""
 
     def __init__(self, detectors: Sequence[Detector], slope: Samples, envelope: Samples) -> None:
         self._detectors, self._networks = detectors, detectors[0].networks
@@ -122,12 +121,12 @@ class _Sheet:
         glances = self._networks.glance.odds(candidates.glance(self._tracks, places))
         self._tracks.odds[places] = glances
         for place, odds in zip(places.tolist(), glances.tolist(), strict=True):
-            if odds > DISMISSED:
+            if odds > candidates.DISMISSED:
                 row = place // self._width
                 self._detectors[row].queue.append((place - self._offsets[row], odds))
 
     def settle(self) -> list[_Candidate]:
-        """Take the beats from each queue, up to the first doubt whose review is not yet due."""
+        """Take the beats from each queue, up to the first doubtful candidate whose review is not yet due."""
         ready: list[_Candidate] = []
         for row, one in enumerate(self._detectors):
             due = one.origin + self._width - GLANCE_WAIT - REVIEW_WAIT
@@ -147,7 +146,7 @@ class _Sheet:
         return beats
 
     def align(self, beats: list[_Candidate]) -> list[list[Peak]]:
-        """Each detector's beats, placed on their R waves."""
+        """Place the beats on their R waves, and return each detector's peaks."""
         peaks: list[list[Peak]] = [[] for _ in self._detectors]
         if not beats:
             return peaks
@@ -155,13 +154,13 @@ class _Sheet:
         for (row, place, odds), (upright, inverted, height, vote) in zip(beats, waves, strict=True):
             one, tick = self._detectors[row], place - self._offsets[row]
             sign = one.polarity.follow(vote)
-            up, down = one.bands.sample_at(tick + upright), one.bands.sample_at(tick + inverted)
+            up, down = one.qrs_filter.sample_at(tick + upright), one.qrs_filter.sample_at(tick + inverted)
             peak = Peak(up, sign, down, height, odds) if sign > 0 else Peak(down, sign, up, height, odds)
             if peak.position >= 0:
                 peaks[row].append(peak)
         return peaks
 
-    def hand_back(self) -> None:
+    def save(self) -> None:
         """Leave each detector with its latest ticks."""
         for row, one in enumerate(self._detectors):
             one.tracks[:], one.tail[:] = self._rows[:, row, -_KEPT_TICKS:], self._tails[row]
@@ -169,6 +168,6 @@ class _Sheet:
 
 
 def find_peaks(samples: Samples, rate: float, networks: Networks | None = None) -> Samples:
-    """The R-peaks of a whole recording, as fractional sample numbers."""
+    """Find the R-peaks of a whole recording, as fractional sample numbers of shape (peaks,)."""
     detector = Detector(rate, networks)
     return np.array([peak.position for peak in detector.push(samples) + detector.flush()])

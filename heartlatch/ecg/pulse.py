@@ -1,4 +1,4 @@
-"""Tell a finger's pulse wave (a photoplethysmogram, PPG) from an ECG.
+"""Tells a finger's pulse wave (a photoplethysmogram, PPG) from an ECG.
 
 A QRS is electrical: it has corners, and it falls about as fast as it rises. A pulse is blood filling a
 finger: the arteries round off its corners and, however fast it rises, it drains slowly. A wave that lacks
@@ -20,8 +20,10 @@ SLOW_RETURN_PER_S = 8.0  # in heights of the wave: 4 for a pulse that rises shar
 
 MEMORY_BEATS = 8  # averaged, so that noise lends a pulse no corners and one ectopic beat does not count
 PERIODS_S = (0.3, 1.6)  # from 200 beats a minute down to 38
-RHYTHM = 0.3  # correlation between the slopes of successive pulses, which drift and noise seldom reach
-LOPSIDED = 0.2  # skewness of a pulse's slope; a sine or a triangle has none
+MIN_CORRELATION = (
+    0.3  # correlation between the slopes of successive pulses, which drift and noise seldom reach
+)
+MIN_SKEWNESS = 0.2  # skewness of a pulse's slope; a sine or a triangle has none
 
 _STEP_S = 0.01
 _SMOOTHING_S = 0.01  # a Gaussian this wide keeps a QRS, and passes under 1 % of mains hum
@@ -32,7 +34,7 @@ _BEAT_S = BEFORE_S + 0.3  # holds the widest QRS, and the rise and the top of a 
 
 @lru_cache(maxsize=32)
 def _smoothing(rate: float) -> Samples:
-    """A matrix from the samples around an R-peak to a smooth wave with a value for each step."""
+    """Build the (steps, samples) matrix that smooths and resamples the signal around an R-peak."""
     times = np.arange(_MARGIN_S, _BEAT_S - _MARGIN_S, _STEP_S)
     weights = np.exp(-0.5 * ((times[:, None] - np.arange(int(_BEAT_S * rate)) / rate) / _SMOOTHING_S) ** 2)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
@@ -50,13 +52,13 @@ def _is_round(slope: Samples) -> bool:
 
 
 def _return_speed(wave: Samples, slope: Samples) -> float:
-    """The steepest slope of the slower flank, in heights of the wave a second."""
+    """Measure the steepest slope of the slower flank, in heights of the wave a second."""
     flank = max(0.0, min(float(slope.max()), -float(slope.min())))
     return flank / (_SPAN_STEPS * _STEP_S * float(wave.max() - wave.min()) + 1e-300)
 
 
 class PulseWatch:
-    """Watches the beats of one touch."""
+    """Checks whether the beats of one touch are pulse waves."""
 
     def __init__(self, rate: float) -> None:
         self._smoothing = _smoothing(rate)
@@ -87,8 +89,8 @@ def is_pulse_train(samples: Samples, rate: float) -> bool:
     if not _is_round(slope):
         return False
     slope /= slope.std()
-    likeness = np.correlate(slope, slope, "full")[len(slope) - 1 :] / np.arange(len(slope), 0, -1)
+    correlation = np.correlate(slope, slope, "full")[len(slope) - 1 :] / np.arange(len(slope), 0, -1)
     shortest, longest = (min(round(period / _STEP_S), len(slope) * 2 // 3) for period in PERIODS_S)
-    period = shortest + int(likeness[shortest:longest].argmax())
-    rhythmic = likeness[period] > RHYTHM and likeness[:period].min() < 0
-    return bool(rhythmic and abs(np.mean(slope**3)) > LOPSIDED)
+    period = shortest + int(correlation[shortest:longest].argmax())
+    rhythmic = correlation[period] > MIN_CORRELATION and correlation[:period].min() < 0
+    return bool(rhythmic and abs(np.mean(slope**3)) > MIN_SKEWNESS)

@@ -1,4 +1,4 @@
-"""From one sensor's samples to contact, beats and release."""
+"""Turns one sensor's samples into events: a contact, then its beats, then a release."""
 
 import math
 from collections import Counter, defaultdict, deque
@@ -12,16 +12,15 @@ from heartlatch.ecg import contact
 from heartlatch.ecg.frames import AFTER_S, BEFORE_S, Frame, frame_between
 from heartlatch.ecg.peaks import WORST_DELAY_S, Detector, Peak, advance
 from heartlatch.ecg.quality import Flaw, Inspector, diagnose
-from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.window import Window
+from heartlatch.ecg.signal import SampleBuffer, Samples
 
-WINDOW_S = contact.PATIENCE_S + BEFORE_S + WORST_DELAY_S  # the longest frame, reported as late as can be
-RECENT_BEATS = 8  # that `Tracker.flaw` speaks for
+BUFFER_S = contact.TIMEOUT_S + BEFORE_S + WORST_DELAY_S  # the longest frame, reported as late as can be
+RECENT_BEATS = 8  # from which `Tracker.flaw` is judged
 
 
 @dataclass(frozen=True, slots=True)
 class Contact:
-    """At `at` it became sure that something has been on the electrodes since `since`."""
+    """Somebody has been on the electrodes since `since`, which became certain at `at`."""
 
     at: float
     since: float
@@ -29,7 +28,7 @@ class Contact:
 
 @dataclass(frozen=True, slots=True)
 class Beat:
-    """A frame, known at `at`, that starts at the R-peak at `peak`. It is usable if it has no flaw."""
+    """A frame that starts at the R-peak at `peak`, and was complete at `at`. It is usable if it has no flaw."""
 
     at: float
     peak: float
@@ -45,7 +44,6 @@ class Release:
 
 
 TrackerEvent = Contact | Beat | Release
-"""What a tracker makes of a signal."""
 
 
 class Tracker:
@@ -59,154 +57,154 @@ class Tracker:
         self.rate = rate
         self._start = 0  # samples pushed before the signal last started
         self._touching = False
-        self._parting_flaw: Flaw | None = Flaw.FLAT
+        self._last_flaw: Flaw | None = Flaw.FLAT
         self._restart()
 
     def _restart(self) -> None:
         self.detector = Detector(self.rate)
         self.ahead: list[Peak] | None = None  # of the coming hop, if `look_ahead` has found them
-        self._window = Window(int(WINDOW_S * self.rate), self.detector.hop)
+        self._buffer = SampleBuffer(int(BUFFER_S * self.rate), self.detector.hop)
         self._flat_hops = 0
         self._forget(before=0)
 
     def _forget(self, before: float) -> None:
-        """Whatever follows may be someone else."""
-        self._fresh = before  # no frame reaches further back
+        """Forget the touch, since the signal after this position may be someone else's."""
+        self._earliest = before  # no frame reaches further back
         self._peaks: deque[Peak] = deque()  # not yet the start of a frame
         self._odds: deque[float] = deque(maxlen=contact.MOST_PEAKS)
         self._held: list[tuple[Beat, int]] = []  # made before contact, each with its polarity
         self._inspector = Inspector(self.rate)
         self._flaws: deque[Flaw | None] = deque(maxlen=RECENT_BEATS)
         self._deadline = math.inf  # for the next beat
-        self._heard = before  # the last clear beat
-        self._excused = False  # whether the deadline was already put off since then
+        self._last_clear_beat = before
+        self._extended = False  # whether the deadline was already extended since that beat
         self.detector.forget_polarity()
 
     @property
     def seconds(self) -> float:
-        """How much signal has been pushed."""
-        return (self._start + self._window.end) / self.rate
+        """The seconds of signal that have been pushed."""
+        return (self._start + self._buffer.end) / self.rate
 
     @property
     def flaw(self) -> Flaw | None:
-        """The best account of why the latest signal is no usable heartbeat, or None if it is one."""
-        if not self._window.end:
-            return self._parting_flaw
+        """The likeliest reason why the latest signal is not a usable heartbeat, or None if it is one."""
+        if not self._buffer.end:
+            return self._last_flaw
         if self._touching:
             flaws = Counter(flaw for flaw in self._flaws if flaw)
             return flaws.most_common(1)[0][0] if 2 * flaws.total() >= len(self._flaws) > 0 else None
-        flaw = diagnose(self._window.between(self._window.start, self._window.end), self.rate)
-        return Flaw.TOO_SHORT if flaw is not Flaw.PULSE_WAVE and contact.is_dawning(self._odds) else flaw
+        flaw = diagnose(self._buffer.between(self._buffer.start, self._buffer.end), self.rate)
+        return Flaw.TOO_SHORT if flaw is not Flaw.PULSE_WAVE and contact.is_too_early(self._odds) else flaw
 
     def push(self, block: Samples) -> list[TrackerEvent]:
         """Take the next samples, in which NaN is a lead-off."""
         if math.isfinite(block.dot(block)):
-            return self._take(block)
-        tracker_events: list[TrackerEvent] = []
+            return self._push_finite(block)
+        events: list[TrackerEvent] = []
         off = ~np.isfinite(block)
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(off)) + 1).tolist(), len(block)]):
             if off[start]:
-                tracker_events += self.release() if self._window.end else []
+                events += self.release() if self._buffer.end else []
                 self._start += stop - start
-                self._parting_flaw = Flaw.LEAD_OFF
+                self._last_flaw = Flaw.LEAD_OFF
             else:
-                tracker_events += self._take(block[start:stop])
-        return tracker_events
+                events += self._push_finite(block[start:stop])
+        return events
 
     def coming_hop(self, block: Samples) -> Samples | None:
-        """The next hop, if this block completes it and has no lead-off."""
-        window, hop = self._window, self.detector.hop
-        if len(block) < (room := hop - window.end % hop) or not math.isfinite(block.dot(block)):
+        """Return the samples of the next hop, if this block completes it and has no lead-off."""
+        buffer, hop = self._buffer, self.detector.hop
+        if len(block) < (room := hop - buffer.end % hop) or not math.isfinite(block.dot(block)):
             return None
-        return np.concatenate((window.between(window.end + room - hop, window.end), block[:room]))
+        return np.concatenate((buffer.between(buffer.end + room - hop, buffer.end), block[:room]))
 
     def gap(self) -> None:
-        """Samples were lost here: no frame may span this point, and none from before it is still to come."""
-        self._fresh = self._window.end
+        """Note that samples were lost here. No frame will span this point, and none before it will be reported."""
+        self._earliest = self._buffer.end
         self._peaks.clear()
         self._held.clear()
         if self._touching:
-            self._deadline += contact.GAP_ALLOWANCE_S * self.rate * (not self._excused)
-            self._excused = True
+            self._deadline += contact.GAP_ALLOWANCE_S * self.rate * (not self._extended)
+            self._extended = True
 
     def release(self) -> list[TrackerEvent]:
-        """The input ended or fell silent: the last beats, and a Release if there was contact."""
-        window, hop = self._window, self.detector.hop
-        tracker_events: list[TrackerEvent] = []
-        if window.end > contact.SHORTEST_S * self.rate:
-            rest = window.between(window.end - window.end % hop, window.end)
-            tracker_events += self._follow(self.detector.push(rest) + self.detector.flush())
-        self._parting_flaw = self.flaw
-        tracker_events += self._let_go(window.end)
-        self._start += window.end
+        """End the signal, and return its last beats, followed by a Release if there was contact."""
+        buffer, hop = self._buffer, self.detector.hop
+        events: list[TrackerEvent] = []
+        if buffer.end > contact.SHORTEST_S * self.rate:
+            rest = buffer.between(buffer.end - buffer.end % hop, buffer.end)
+            events += self._add_peaks(self.detector.push(rest) + self.detector.flush())
+        self._last_flaw = self.flaw
+        events += self._end_contact(buffer.end)
+        self._start += buffer.end
         self._restart()
-        return tracker_events
+        return events
 
-    def _take(self, block: Samples) -> list[TrackerEvent]:
+    def _push_finite(self, block: Samples) -> list[TrackerEvent]:
         """Go through the samples hop by hop, so that the arithmetic is the same however they arrive."""
-        tracker_events: list[TrackerEvent] = []
-        hop, window = self.detector.hop, self._window
-        while len(block) >= (room := hop - window.end % hop):
-            window.extend(block[:room])
+        events: list[TrackerEvent] = []
+        hop, buffer = self.detector.hop, self._buffer
+        while len(block) >= (room := hop - buffer.end % hop):
+            buffer.extend(block[:room])
             block = block[room:]
-            tracker_events += self._hop(window.between(window.end - hop, window.end))
+            events += self._finish_hop(buffer.between(buffer.end - hop, buffer.end))
         if len(block):
-            window.extend(block)
-        return tracker_events
+            buffer.extend(block)
+        return events
 
-    def _hop(self, samples: Samples) -> list[TrackerEvent]:
+    def _finish_hop(self, samples: Samples) -> list[TrackerEvent]:
         ahead, self.ahead = self.ahead, None
-        tracker_events = self._follow(self.detector.push(samples) if ahead is None else ahead)
+        events = self._add_peaks(self.detector.push(samples) if ahead is None else ahead)
         flat = samples[0] == samples[-1] and samples.min() == samples.max()
         self._flat_hops = self._flat_hops + 1 if flat else 0
         if self._flat_hops >= contact.FLAT_HOPS:
-            tracker_events += self._let_go(self._window.end)
-        elif self._window.end > self._deadline:
-            tracker_events += self._expire(self.detector.quiet_until())
-        return tracker_events
+            events += self._end_contact(self._buffer.end)
+        elif self._buffer.end > self._deadline:
+            events += self._expire(self.detector.quiet_until())
+        return events
 
-    def _follow(self, peaks: list[Peak]) -> list[TrackerEvent]:
-        tracker_events: list[TrackerEvent] = []
+    def _add_peaks(self, peaks: list[Peak]) -> list[TrackerEvent]:
+        events: list[TrackerEvent] = []
         for peak in peaks:
-            tracker_events += self._expire(peak.position)
+            events += self._expire(peak.position)
             self._renew(peak)
             self._peaks.append(peak)
             self._odds.append(peak.odds)
-            tracker_events += self._frame()
-        return tracker_events + self._frame() if len(self._peaks) > 1 else tracker_events
+            events += self._make_beats()
+        return events + self._make_beats() if len(self._peaks) > 1 else events
 
     def _renew(self, peak: Peak) -> None:
-        """Put off the deadline, by less for a peak that noise might have made."""
-        full = peak.position + contact.PATIENCE_S * self.rate
+        """Extend the deadline for the next beat, by less for a peak that noise might have made."""
+        full = peak.position + contact.TIMEOUT_S * self.rate
         doubt = max(0, 1 - peak.odds / contact.CLEAR_ODDS)
         self._deadline = full - doubt * max(0, full - self._deadline)
         if not doubt:
-            self._heard, self._excused = peak.position, False
+            self._last_clear_beat, self._extended = peak.position, False
 
     def _expire(self, position: float) -> list[TrackerEvent]:
         """Let go if the silence up to this position means that nobody is there."""
-        if position > self._deadline and self._touching and not self._excused:
-            self._excused = True
-            silence = (self._window.end - self._heard) / self.rate
+        if position > self._deadline and self._touching and not self._extended:
+            self._extended = True
+            silence = (self._buffer.end - self._last_clear_beat) / self.rate
             if contact.was_artefact(self.detector.envelope, silence):
                 self._deadline += contact.ARTEFACT_ALLOWANCE_S * self.rate
-        return self._let_go(self._deadline - BEFORE_S * self.rate) if position > self._deadline else []
+        return self._end_contact(self._deadline - BEFORE_S * self.rate) if position > self._deadline else []
 
-    def _let_go(self, position: float) -> list[TrackerEvent]:
+    def _end_contact(self, position: float) -> list[TrackerEvent]:
         touching, self._touching = self._touching, False
-        self._forget(before=max(position, self._fresh))
+        self._forget(before=max(position, self._earliest))
         return [Release(self.seconds)] if touching else []
 
-    def _frame(self) -> list[TrackerEvent]:
+    def _make_beats(self) -> list[TrackerEvent]:
         """Make the beats whose samples have all arrived."""
-        tracker_events: list[TrackerEvent] = []
+        events: list[TrackerEvent] = []
         peaks = self._peaks
-        while len(peaks) > 1 and peaks[1].position + AFTER_S * self.rate + 2 <= self._window.end:
+        while len(peaks) > 1 and peaks[1].position + AFTER_S * self.rate + 2 <= self._buffer.end:
             first, second = peaks.popleft(), peaks[0]
             if beat := self._beat(first, second):
                 self._flaws.append(beat.flaw)
-                tracker_events += [beat] if self._touching else self._hold(beat, second.sign)
-        return tracker_events
+                events += [beat] if self._touching else self._hold(beat, second.sign)
+        return events
 
     def _hold(self, beat: Beat, sign: int) -> list[TrackerEvent]:
         """Keep a beat until there is contact; then declare it, and hand over all that were kept."""
@@ -220,15 +218,15 @@ class Tracker:
         return [Contact(self.seconds, beats[0].peak), *(replace(beat, at=self.seconds) for beat in beats)]
 
     def _beat(self, first: Peak, second: Peak) -> Beat | None:
-        """The beat between two peaks, under the second's polarity; None if its samples are not all at hand."""
+        """Frame two peaks under the second's polarity. Return None if some samples are no longer held."""
         left, right = first.facing(second.sign), second.position
         start = math.floor(left - BEFORE_S * self.rate) - 1
         stop = math.ceil(right + AFTER_S * self.rate) + 1
-        if start < max(self._fresh, self._window.start):
+        if start < max(self._earliest, self._buffer.start):
             return None
-        if right - left > contact.PATIENCE_S * self.rate:  # an excused silence, not one heartbeat
+        if right - left > contact.TIMEOUT_S * self.rate:  # a silence, not one heartbeat
             return None
-        samples = self._window.between(start, stop)
+        samples = self._buffer.between(start, stop)
         samples = samples - samples[0] if second.sign > 0 else samples[0] - samples
         frame = frame_between(samples, left - start, right - start, self.rate)
         flaw = self._inspector.inspect(samples, frame, first.height)

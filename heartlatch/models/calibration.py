@@ -1,4 +1,4 @@
-"""Calibration: the score that holds strangers to a stated rate."""
+"""Converts a false-accept rate into a threshold on scores, from how strangers scored."""
 
 import math
 from collections.abc import Sequence
@@ -35,12 +35,12 @@ class Calibration:
             raise HeartlatchError("The calibration is damaged. Run `heartlatch calibrate` again.")
 
     def threshold(self, rate: float) -> float:
-        """The score that an attempt by a stranger reaches against one person at this rate."""
+        """Return the score that this share of strangers' attempts reach against one person."""
         return self.one_in_100 + self.per_decade * math.log10(0.01 / rate) if rate > 0 else math.inf
 
     @classmethod
     def fit(cls, scores: Sequence[float], pairs: Sequence[tuple[str, str]], likeness: float) -> Self:
-        """Fit to the best score of each attempt by one person against another, who make its pair.
+        """Fit to the best score of each attempt. Its pair names who made the attempt, and against whom.
 
         Scores that share a person are not independent, so the confidence limits come from resampling people.
         """
@@ -60,7 +60,7 @@ class Calibration:
 
 
 def _tail(ranked: NDArray[np.float64], counts: NDArray[np.int64]) -> tuple[float, float]:
-    """The 1 % point and the slope of falling scores, each of which occurs so many times."""
+    """Return the 1 % point and the tail's slope, given descending scores and how often each occurs."""
     edge = np.searchsorted(np.cumsum(counts), counts.sum() / 100)
     excess = counts[:edge] @ (ranked[:edge] - ranked[edge]) / max(counts[:edge].sum(), 1)
     return float(ranked[edge]), float(excess * math.log(10))

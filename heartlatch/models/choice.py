@@ -14,7 +14,7 @@ class MatcherName(StrEnum):
     RRIF = "rrif"
 
     def build(self) -> "Matcher":
-        """The matcher itself."""
+        """Load the matcher of this name."""
         from heartlatch.models.learned import LearnedMatcher
         from heartlatch.models.rrif import RrifMatcher
 

@@ -31,12 +31,12 @@ class Enrolment:
 
     @property
     def reference(self) -> NDArray[np.float64]:
-        """The reference beat: the tree's prediction for every slot."""
+        """The reference beat, of shape (SLOTS,): the tree's prediction for every slot."""
         return self.tree.predict(_features(self.frames))
 
 
 def standardised(frames: Sequence[Frame]) -> NDArray[np.float64]:
-    """The frames as rows of zero mean and unit power, which are the same in any unit."""
+    """Return (frames, SLOTS) with zero mean and unit power in each row, so that the sensor's unit is gone."""
     return unit_power(np.array([frame.slots for frame in frames]).reshape(-1, SLOTS))
 
 

@@ -23,7 +23,7 @@ _HEAD, _TAIL = slice(np.sum(HEAD_S <= 0.36)), slice(np.sum(TAIL_S < -0.14), None
 
 
 def accepted(frames: Sequence[Frame]) -> NDArray[np.bool_]:
-    """Which frames lie under the upper control limit; if few do, enough with one sound half to make up beats."""
+    """Mark the frames under the UCL, as (frames,). If there are few, add some that have one sound half."""
     if not frames:
         return np.zeros(0, bool)
     heads, tails = (weight.ravel() > 0 for weight in weights(HalfBeats.of(frames)))
@@ -34,14 +34,14 @@ def accepted(frames: Sequence[Frame]) -> NDArray[np.bool_]:
     return heads
 
 
-def weights(halves: HalfBeats) -> tuple[Wave, Wave]:
-    """How far to trust each head and each tail: the less the larger its error, and not at all past the UCL.
+def weights(half_beats: HalfBeats) -> tuple[Wave, Wave]:
+    """Weigh the heads and the tails, each as (groups, frames). A weight falls with the error, to 0 past the UCL.
 
     An ectopic beat comes early and is followed by a pause. So the shorter frames start with a normal beat,
     the longer ones end with one, and these set the reference and the limit.
     """
-    present = halves.rr > 0
-    by_length = np.argsort(np.where(present, halves.rr.round(4), np.inf), kind="stable")
+    present = half_beats.rr > 0
+    by_length = np.argsort(np.where(present, half_beats.rr.round(4), np.inf), kind="stable")
     counts = present.sum(axis=1, keepdims=True)
     trusted = np.where(counts < 5, counts, (counts + 1) // 2)
     groups, ranks = np.arange(len(counts))[:, None], np.arange(trusted.max())
@@ -65,7 +65,7 @@ def weights(halves: HalfBeats) -> tuple[Wave, Wave]:
         return np.asarray((within / (errors + centre + FAINT_ERROR))[..., 0] * present)
 
     shortest, longest = by_length[groups, ranks], by_length[groups, counts - 1 - ranks]
-    return weigh(halves.heads[..., _HEAD], shortest), weigh(halves.tails[..., _TAIL], longest)
+    return weigh(half_beats.heads[..., _HEAD], shortest), weigh(half_beats.tails[..., _TAIL], longest)
 
 
 def _sum_of_squares(rows: Wave) -> Wave:

@@ -1,4 +1,4 @@
-"""Frames on a real time axis.
+"""Splits frames into half beats on a real time axis.
 
 Stretching a frame to its RR interval distorts the QRS, which hardly changes with heart rate, so the stretch
 is undone before frames are compared. A frame holds halves of two beats: its head is the RS-T of the first,
@@ -25,7 +25,6 @@ _STEP_STENCIL = np.array([1, -5, 10, -10, 5, -1]) / 6  # a fifth difference: bli
 
 # An attempt is judged again at every beat, so each frame's head and tail are kept for as long as the frame is.
 _UNSTRETCHED = WeakKeyDictionary[Frame, Wave]()
-_PADDING = np.zeros(len(HEAD_S) + len(TAIL_S), np.float32)
 
 
 class HalfBeats(NamedTuple):
@@ -38,13 +37,12 @@ class HalfBeats(NamedTuple):
     @classmethod
     def of(cls, *groups: Sequence[Frame]) -> Self:
         """Split each group of frames, which is one attempt or one enrolment and must not be empty."""
-        if new := [frame for group in groups for frame in group if frame not in _UNSTRETCHED]:
+        frames = [frame for group in groups for frame in group]
+        if new := [frame for frame in frames if frame not in _UNSTRETCHED]:
             _UNSTRETCHED.update(zip(new, map(np.copy, _unstretched(new)), strict=True))
-        longest = max(map(len, groups))
-        rows = np.array(
-            [[_UNSTRETCHED[one] for one in group] + [_PADDING] * (longest - len(group)) for group in groups]
-        )
-        rr = np.array([[one.rr for one in group] + [0.0] * (longest - len(group)) for group in groups])
+        present = np.arange(max(lengths := [len(group) for group in groups])) < np.array(lengths)[:, None]
+        rows, rr = np.zeros((*present.shape, len(HEAD_S) + len(TAIL_S)), np.float32), np.zeros(present.shape)
+        rows[present], rr[present] = [_UNSTRETCHED[frame] for frame in frames], [frame.rr for frame in frames]
         size = np.abs(rows).max(axis=(1, 2), keepdims=True)
         rows /= np.where(size > 0, size, 1)
         return cls(rows[..., : len(HEAD_S)], rows[..., len(HEAD_S) :], rr)
@@ -55,11 +53,11 @@ def _unstretched(frames: Sequence[Frame]) -> Wave:
     slots, rr = np.array([frame.slots for frame in frames]), np.array([[frame.rr] for frame in frames])
     heads = np.minimum(HEAD_S, rr - _BEFORE_QRS_S)
     tails = np.maximum(rr + TAIL_S, np.minimum(_AFTER_QRS_S, rr / 2))
-    return between(_continued(slots), np.hstack([heads, tails]) * (SLOTS / rr) + 1).astype(np.float32)
+    return interpolate(_continued(slots), np.hstack([heads, tails]) * (SLOTS / rr) + 1).astype(np.float32)
 
 
 def _continued(slots: Wave) -> Wave:
-    """Each frame with one slot before it and two after, so that both its R-peaks can be interpolated.
+    """Extend (frames, SLOTS) by one slot before and two after, so that both its R-peaks can be interpolated.
 
     They are borrowed from its other end, and raised by the step that makes the joint smoothest.
     """
@@ -67,8 +65,8 @@ def _continued(slots: Wave) -> Wave:
     return np.hstack([slots[:, -1:] - step[:, None], slots, slots[:, :2] + step[:, None]])
 
 
-def between(rows: Wave, places: Wave) -> Wave:
-    """Each row's values at its own fractional places, by cubic interpolation."""
+def interpolate(rows: Wave, places: Wave) -> Wave:
+    """Sample (rows, length) at fractional (rows, places) by cubic interpolation, giving (rows, places)."""
     length = rows.shape[1]
     places = places.clip(0, length - 1)
     first = (places.astype(np.intp) - 1).clip(0, length - 4)

@@ -15,8 +15,7 @@ from heartlatch.errors import HeartlatchError
 from heartlatch.models.calibration import Calibration
 from heartlatch.models.encoder import Encoder, unit
 from heartlatch.models.enrolment import Enrolment, standardised
-from heartlatch.models.gallery import LearnedGallery
-from heartlatch.models.hearts import distinct_hearts
+from heartlatch.models.gallery import LearnedGallery, distinct_hearts
 from heartlatch.models.matcher import Template
 from heartlatch.models.mean_beat import MeanBeat
 
@@ -39,7 +38,7 @@ class Strangers:
 
 
 class LearnedMatcher:
-    """Compares portraits through the encoder. Either part defaults to the shipped one."""
+    """Compares mean beats through the encoder. The encoder and the calibration default to the shipped ones."""
 
     def __init__(self, encoder: Encoder | None = None, calibration: Calibration | None = None) -> None:
         self.encoder: Encoder = encoder or _shipped().encoder
@@ -62,7 +61,7 @@ class LearnedMatcher:
         np.savez(path, allow_pickle=False, calibration=calibration, **self.encoder.arrays())
 
     def template(self, enrolments: Sequence[Enrolment]) -> Template:
-        """A signature and its caution for each shape that the enrolments show, which is nearly always one.
+        """Return (shapes, dimensions + 2): a signature and a sensor penalty for each shape of beat, usually one.
 
         Enrolments of one shape are averaged, which cancels what belongs to a day.
         """
@@ -73,15 +72,15 @@ class LearnedMatcher:
         embeddings = self.encoder.embed(views)
         earliest_alike = (embeddings @ embeddings.T > SAME_SHAPE).argmax(axis=1)
         shapes = (np.unique(earliest_alike)[:, None] == earliest_alike).astype(np.float32)
-        cautions = shapes @ self.encoder.cautions(views, embeddings) / shapes.sum(axis=1)
-        return np.column_stack([self.encoder.signatures(unit(shapes @ embeddings)), cautions])
+        penalties = shapes @ self.encoder.sensor_penalties(views, embeddings) / shapes.sum(axis=1)
+        return np.column_stack([self.encoder.signatures(unit(shapes @ embeddings)), penalties])
 
     def gallery(self, templates: Mapping[str, Template]) -> LearnedGallery:
         """Gather people's templates, by name."""
         return LearnedGallery(self.encoder, self.calibration, templates)
 
     def calibrated(self, people: Mapping[str, Sequence[Enrolment]]) -> Calibration:
-        """A calibration from a site's own people, to be given to `LearnedMatcher(calibration=...)`.
+        """Calibrate on a site's own people. The result is for `LearnedMatcher(calibration=...)`.
 
         The frames of each person's enrolments are replayed as attempts under everyone else's name. A heart
         under several names counts once, and fewer than `calibration.MIN_PEOPLE` hearts raise a HeartlatchError.
@@ -100,19 +99,19 @@ class LearnedMatcher:
     def strangers(
         self, templates: Mapping[str, Template], attempts: Mapping[str, Sequence[Sequence[Frame]]]
     ) -> Strangers:
-        """The best look of each attempt against everyone else."""
+        """Collect the highest evidence of each attempt against everyone else."""
         gallery = self.gallery(templates)
         found = {
             (visitor, name, number): score
             for visitor, own in attempts.items()
             for number, frames in enumerate(own)
-            for name, score in gallery.best_looks(frames).items()
+            for name, score in gallery.best_evidence(frames).items()
             if name != visitor
         }
         return Strangers(list(found.values()), [key[:2] for key in found], gallery.likeness)
 
     def _one_name_each(self, templates: Mapping[str, Template]) -> dict[str, Template]:
-        """The usable templates, with each heart under its first name only."""
+        """Keep the usable templates, with each heart under its first name only."""
         usable = [(name, template) for name, template in templates.items() if len(template)]
         shift = self.gallery(templates).shift
         firsts = distinct_hearts([template for _, template in usable], self.calibration, shift)
@@ -125,7 +124,7 @@ def _shipped() -> LearnedMatcher:
 
 
 def _within_limit(enrolment: Enrolment) -> Sequence[Frame]:
-    """The frames that lie under the enrolment's UCL, measured from its tree's reference beat."""
+    """Keep the frames that lie under the enrolment's UCL, measured from its tree's reference beat."""
     errors = np.square(standardised(enrolment.frames) - enrolment.reference).mean(axis=1)
     return list(compress(enrolment.frames, errors <= enrolment.limit)) or enrolment.frames
 

@@ -1,4 +1,4 @@
-"""What every matcher is given, and what it answers."""
+"""The interface that all matchers share: requests, verdicts, templates and galleries."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from heartlatch.ecg.frames import Frame
 from heartlatch.models.enrolment import Enrolment
 
 Template = NDArray[np.float32]
-"""What a matcher derives from one person's enrolments. It is a cache, never the record."""
+"""What a matcher derives from one person's enrolments, as a matrix. It is a cache, and can be rebuilt."""
 
 IDENTIFY_FALSE_ACCEPT = 1e-3  # ECG alone, however many people are enrolled
 VERIFY_FALSE_ACCEPT = 1e-2  # after a badge, which the stranger must have got hold of first
@@ -40,7 +40,7 @@ class Verdict:
 
 
 class MatchRequest(NamedTuple):
-    """An attempt's frames so far, and what is asked of them. A final look never waits."""
+    """An attempt's frames so far, and what is asked of them. A final request always gets a verdict."""
 
     frames: tuple[Frame, ...]
     question: Question
@@ -48,25 +48,25 @@ class MatchRequest(NamedTuple):
 
 
 class Gallery(ABC):
-    """Everyone enrolled, ready to be compared with a probe. Frames come in the order they were beaten."""
+    """Everyone enrolled, ready to be compared with an attempt. Frames must be in the order of the beats."""
 
-    fewest_frames: ClassVar[int]  # with fewer, only a final look gets a verdict
+    fewest_frames: ClassVar[int]  # with fewer, only a final request gets a verdict
 
     @abstractmethod
     def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
-        """How close the frames are to each person; higher is closer."""
+        """Score the frames against each person. Higher is closer."""
 
     def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
-        """The verdict on one look."""
+        """Judge one request, as `judge_each` does."""
         return self.judge_each([MatchRequest(tuple(frames), question, final)])[0]
 
     @abstractmethod
-    def judge_each(self, looks: Sequence[MatchRequest]) -> list[Verdict | None]:
-        """The verdict on each look, or None to wait for more frames."""
+    def judge_each(self, requests: Sequence[MatchRequest]) -> list[Verdict | None]:
+        """Return the verdict on each request, or None to wait for more frames."""
 
     @abstractmethod
     def lookalikes(self, name: str) -> list[str]:
-        """The other people who are too close to this one to tell apart."""
+        """List the other people who are too close to this one to tell apart."""
 
 
 class Matcher(Protocol):

@@ -21,12 +21,12 @@ SURE_BEATS = 8  # this many votes for one person end an attempt early
 
 @dataclass(frozen=True, slots=True)
 class RrifMatcher:
-    """`ucl` sets one limit for everyone, as the paper's sweeps do, in place of each enrolment's own."""
+    """The published matcher. `ucl` replaces each enrolment's own limit, as in the paper's sweeps."""
 
     ucl: float | None = None
 
     def template(self, enrolments: Sequence[Enrolment]) -> Template:
-        """A row for each enrolment: its reference beat, then its control limit."""
+        """Return (enrolments, SLOTS + 1): each reference beat, followed by its control limit."""
         return np.array(
             [[*enrolment.reference, enrolment.limit] for enrolment in enrolments], np.float32
         ).reshape(-1, SLOTS + 1)
@@ -50,7 +50,7 @@ class RrifGallery(Gallery):
     limits: NDArray[np.floating]
 
     def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
-        """The median beat's error against each person's closest reference, negated."""
+        """Score each person by the median beat's error against their closest reference, negated."""
         if not frames:
             return {}
         errors = np.median(self._errors(standardised(frames)), axis=0)
@@ -59,9 +59,9 @@ class RrifGallery(Gallery):
             sorted(zip(self.owners[worst_first].tolist(), (-errors[worst_first]).tolist(), strict=True))
         )
 
-    def judge_each(self, looks: Sequence[MatchRequest]) -> list[Verdict | None]:
-        """The winner of each vote, who may be "unknown"; or a rejection for quality if the vote is split."""
-        return [self._verdict(frames, question, final=final) for frames, question, final in looks]
+    def judge_each(self, requests: Sequence[MatchRequest]) -> list[Verdict | None]:
+        """Let the beats of each request vote. A split vote counts as a poor signal."""
+        return [self._verdict(frames, question, final=final) for frames, question, final in requests]
 
     def _verdict(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
         if len(frames) < (MIN_BEATS if final else SURE_BEATS):
@@ -74,7 +74,7 @@ class RrifGallery(Gallery):
         return Verdict("no_match") if final else None
 
     def lookalikes(self, name: str) -> list[str]:
-        """The people within whose limit one of this person's reference beats lies."""
+        """List the people within whose limit one of this person's reference beats lies."""
         within = self._errors(self.references[self.owners == name]) < self.limits
         return sorted(set(self.owners[within.any(axis=0)].tolist()) - {name})
 
@@ -88,6 +88,6 @@ class RrifGallery(Gallery):
         return [str(owner) if vote else None for owner, vote in zip(self.owners[nearest], known, strict=True)]
 
     def _errors(self, beats: NDArray[np.floating]) -> NDArray[np.float64]:
-        """The mean squared error of every beat against every reference."""
+        """Return the mean squared errors of (beats, SLOTS), as (beats, references)."""
         powers = np.mean(beats**2, axis=1)[:, None] + np.mean(self.references**2, axis=1)
         return np.asarray(powers - 2 / SLOTS * beats.astype(np.float32) @ self.references.T, np.float64)

@@ -22,7 +22,7 @@ class Tree:
 
     @classmethod
     def fit(cls, features: NDArray[np.float64], targets: NDArray[np.float64]) -> Self:
-        """Fit one target to each row of features."""
+        """Fit targets of shape (rows,) to features of shape (rows, features)."""
         from sklearn.tree import DecisionTreeRegressor
 
         fitted = DecisionTreeRegressor(min_samples_leaf=MIN_LEAF, random_state=0).fit(features, targets).tree_
@@ -33,7 +33,7 @@ class Tree:
         return cls(nodes)
 
     def predict(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Walk every row of features down to its leaf."""
+        """Walk each row of (rows, features) down to its leaf, and return the leaves' values as (rows,)."""
         left, right, feature, threshold, value = (self.nodes[name] for name in NODE.names or ())
         columns = features.astype(np.float32)  # as they were when the thresholds were chosen
         rows = np.arange(len(features))

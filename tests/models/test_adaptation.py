@@ -6,10 +6,10 @@ from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.drivers.recordings import read
 from heartlatch.ecg.frames import Frame
 from heartlatch.evaluation.datasets import ecg_id
-from heartlatch.models.adaptation import learnable
 from heartlatch.models.enrolment import enrol, standardised
 from heartlatch.models.learned import LearnedMatcher
 from heartlatch.models.matcher import Question
+from heartlatch.models.same_person import learnable
 from heartlatch.store.people import MAX_ADAPTED
 
 MATCHER = LearnedMatcher()

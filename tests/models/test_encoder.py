@@ -4,7 +4,7 @@ import pytest
 from heartlatch.access.playback import track_recording
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.models.encoder import Encoder, compare
-from heartlatch.models.half_beats import between
+from heartlatch.models.half_beats import interpolate
 from heartlatch.models.learned import MODEL, LearnedMatcher
 from heartlatch.models.mean_beat import TIMES_S, MeanBeat
 from heartlatch.models.mean_beat import views as seen
@@ -26,7 +26,7 @@ def views(seeds, visit=0):
 
 def test_interpolation_is_exact_for_a_cubic():
     places = np.array([[0, 0.5, 3.25, 8.9, 9]])
-    assert between(np.arange(10.0)[None] ** 3, places) == pytest.approx(places**3)
+    assert interpolate(np.arange(10.0)[None] ** 3, places) == pytest.approx(places**3)
 
 
 @pytest.mark.parametrize("rr", [0.55, 1.2])

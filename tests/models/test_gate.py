@@ -1,3 +1,4 @@
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -84,3 +85,22 @@ def test_annotated_ventricular_beats_carry_little_weight_and_normal_ones_are_kep
     assert ectopic.mean() > 0.1
     assert weights[ectopic].mean() < 0.2 * weights[~ectopic].mean()
     assert gate.accepted(frames)[~ectopic.any(axis=1)].mean() > 0.9
+
+
+def test_groups_of_any_lengths_get_the_mean_beats_that_they_get_alone():
+    frames = frames_of("NNNNVNNNNNNNVNNNNNN")
+    groups = [frames[:count] for count in (18, 1, 0, 4, 5, 9)]
+    for together, group in zip(MeanBeat.of_each(groups), groups, strict=True):
+        if not (alone := MeanBeat.of([Frame(frame.slots, frame.rr) for frame in group])):
+            assert (together, group) == (None, [])
+            continue
+        assert together.beats == alone.beats
+        assert together.view() == pytest.approx(alone.view(), abs=1e-4)
+
+
+def test_the_half_beats_that_are_kept_for_a_frame_do_not_keep_it_alive():
+    frames = frames_of("NNNN")
+    assert MeanBeat.of(frames)
+    first = weakref.ref(frames[0])
+    del frames
+    assert first() is None

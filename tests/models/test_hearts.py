@@ -10,7 +10,7 @@ from heartlatch.drivers.recordings import read
 from heartlatch.errors import HeartlatchError
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
 from heartlatch.models.calibration import MIN_PEOPLE
-from heartlatch.models.hearts import distinct_hearts
+from heartlatch.models.gallery import distinct_hearts
 from heartlatch.models.matcher import Question
 from tests.models.test_learned import MATCHER, enrolment, gallery, verdict
 

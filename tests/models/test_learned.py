@@ -57,13 +57,15 @@ def test_a_member_is_denied_under_another_members_claim():
     assert verdict(gallery(alice=0, bob=1), 1, Question("alice")).reason == "no_match"
 
 
-def test_looks_that_are_judged_together_get_the_verdicts_that_they_get_alone():
+def test_requests_that_are_judged_together_get_the_verdicts_that_they_get_alone():
     door, flat = gallery(alice=0, bob=1), [Frame(np.zeros(SLOTS), 0.8)] * 6
-    takes = [sitting(seed).frames[:count] for count in (0, 2, 3, 6, 12) for seed in range(12)] + [flat]
+    groups = [sitting(seed).frames[:count] for count in (0, 2, 3, 6, 12) for seed in range(12)] + [flat]
     questions = ANYONE, Question("bob")
-    looks = [MatchRequest(tuple(take), *rest) for take in takes for rest in product(questions, (False, True))]
-    together = door.judge_each(looks)
-    alone = [door.judge(frames, question, final=final) for frames, question, final in looks]
+    requests = [
+        MatchRequest(tuple(group), *rest) for group in groups for rest in product(questions, (False, True))
+    ]
+    together = door.judge_each(requests)
+    alone = [door.judge(frames, question, final=final) for frames, question, final in requests]
     assert together == alone
     assert [one.score for one in together if one] == pytest.approx(
         [one.score for one in alone if one], abs=1e-3
@@ -157,16 +159,20 @@ def test_a_sensor_that_makes_people_alike_lets_few_strangers_in(data, band_hz):
         sittings[name] = track_recording(sosfilt(front_end, signal - signal[0]), HEARTPRINT_RATE_HZ)
     door = MATCHER.gallery({name: MATCHER.template([enrol_on([one], "")]) for name, one in sittings.items()})
     threshold = door.judge(sittings[name].frames, Question(name), final=True).threshold
-    looks = {visitor: door.best_looks(one.frames) for visitor, one in sittings.items()}
-    granted = [looks[visitor][name] >= threshold for visitor in looks for name in looks if name != visitor]
+    evidence = {visitor: door.best_evidence(one.frames) for visitor, one in sittings.items()}
+    granted = [
+        evidence[visitor][name] >= threshold for visitor in evidence for name in evidence if name != visitor
+    ]
     assert np.mean(granted) <= 0.01
 
 
-def test_best_looks_foretell_the_verdicts():
+def test_best_evidence_foretells_the_verdicts():
     door, question = gallery(alice=0), Question("alice", 0.2)
     for seed in range(12):
         outcome = verdict(door, seed, question)
-        assert (door.best_looks(sitting(seed).frames)["alice"] >= outcome.threshold) == bool(outcome.person)
+        assert (door.best_evidence(sitting(seed).frames)["alice"] >= outcome.threshold) == bool(
+            outcome.person
+        )
 
 
 def test_a_site_calibrates_on_enough_people_and_never_flattens_the_tail():

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 
 from heartlatch.ecg import candidates
-from heartlatch.ecg.bands import Bands
-from heartlatch.ecg.candidates import CERTAIN, DISMISSED, NOTHING, Tracks
-from heartlatch.ecg.networks import WEIGHTS, Network, Networks
+from heartlatch.ecg.candidates import CERTAIN, DISMISSED, NOTHING, WEIGHTS, Network, Networks, Tracks
+from heartlatch.ecg.filters import QrsFilter
 from training.detector import corpus
 from training.detector.hearts import made_up
 from training.detector.scenes import Scene, Stage
@@ -48,9 +47,9 @@ class Tape(NamedTuple):
 
 def filtered(samples: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     """The slope and the envelope, after a pause."""
-    bands = Bands(rate)
-    (slope,), (envelope,) = bands.filter(
-        bands.gather(np.append(samples, np.full(2 * bands.hop, np.nan)))[None]
+    qrs_filter = QrsFilter(rate)
+    (slope,), (envelope,) = qrs_filter.filter(
+        qrs_filter.gather(np.append(samples, np.full(2 * qrs_filter.hop, np.nan)))[None]
     )
     return np.pad(slope, (PAUSE_TICKS, 20)), np.pad(envelope, (PAUSE_TICKS, 20))
 
@@ -63,8 +62,11 @@ def label(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     ticks = ticks[crest[ticks] > np.finfo(np.float32).tiny]  # the tape is kept in single precision
     truth = np.zeros(len(ticks), bool)
     if len(ticks) and len(scene.beats):
-        bands, clean = Bands(scene.rate), filtered(scene.clean, scene.rate)[1]
-        beats = np.round((scene.beats[:, None] - bands.sample_at(0)) / bands.step).astype(int) + PAUSE_TICKS
+        qrs_filter, clean = QrsFilter(scene.rate), filtered(scene.clean, scene.rate)[1]
+        beats = (
+            np.round((scene.beats[:, None] - qrs_filter.sample_at(0)) / qrs_filter.step).astype(int)
+            + PAUSE_TICKS
+        )
         distance = np.abs(ticks - beats)
         heights = np.where(distance <= NEAR_TICKS, crest[ticks], 0)
         truth[heights.argmax(axis=1)[heights.any(axis=1)]] = True
@@ -155,6 +157,15 @@ def gather(data: Path) -> dict[str, list[corpus.Marked]]:
     }
 
 
+def save(networks: Networks, path: Path) -> None:
+    """Write the weights as the plain arrays that `candidates.load_networks` reads."""
+    arrays = {}
+    for name, network in networks._asdict().items():
+        for depth, (matrix, bias) in enumerate(network.layers):
+            arrays |= {f"{name}_matrix{depth}": matrix, f"{name}_bias{depth}": bias}
+    np.savez(path, allow_pickle=False, **arrays)
+
+
 def main() -> None:
     """Write the weights that ship and, on request, those that cross-validation needs."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -164,11 +175,11 @@ def main() -> None:
     torch.set_num_threads(1)
     sources, stage = gather(options.data), Stage(corpus.noises(options.data, held_out=False), SEED)
     tapes = [record(sources, stage) for _ in range(TAPES)]
-    train(tapes, NO_FOLD).save(WEIGHTS)
+    save(train(tapes, NO_FOLD), WEIGHTS)
     if options.folds:
         options.folds.mkdir(parents=True, exist_ok=True)
         for fold in range(corpus.FOLDS):
-            train(tapes, fold).save(options.folds / f"{fold}.npz")
+            save(train(tapes, fold), options.folds / f"{fold}.npz")
 
 
 if __name__ == "__main__":

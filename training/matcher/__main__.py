@@ -17,7 +17,7 @@ from heartlatch.models.enrolment import Enrolment, enrol
 from heartlatch.models.learned import MODEL, LearnedMatcher, Strangers
 from training.matcher import corpus, network
 from training.matcher.corpus import ECG_ID, HEARTPRINT, HOLTERS, Person
-from training.matcher.people import Album, Crowd
+from training.matcher.people import Crowd, ViewTable
 
 SEED = 220
 UNSEEN_SOURCES = ((ECG_ID,), HOLTERS, ())
@@ -43,21 +43,22 @@ def folds(people: Sequence[Person]) -> list[list[Person]]:
     ]
 
 
-def train(album: Album, people: Sequence[Person], unseen: Sequence[Person]) -> Encoder:
+def train(table: ViewTable, people: Sequence[Person], unseen: Sequence[Person]) -> Encoder:
     """An encoder that learns from everyone else."""
     torch.manual_seed(SEED)
     left_out = {(person.source, person.name) for person in unseen}
     seen = [person for person in people if (person.source, person.name) not in left_out]
-    return network.fit(Crowd(album, seen, np.random.default_rng(SEED)))
+    return network.fit(Crowd(table, seen, np.random.default_rng(SEED)))
 
 
 def strangers(encoder: Encoder, unseen: Sequence[Person]) -> list[Strangers]:
-    """Every Heartprint take against everyone else, enrolled on either visit and on both."""
+    """Every Heartprint sitting against everyone else, enrolled on either visit and on both."""
     doubles = {second for _, second in HEARTPRINT_DOUBLES}
     people = [person for person in unseen if person.source == HEARTPRINT and person.name not in doubles]
     matcher = LearnedMatcher(encoder, _UNCALIBRATED)
     attempts = {
-        person.name: [take for takes in person.visits.values() for take in takes] for person in people
+        person.name: [sitting for sittings in person.visits.values() for sitting in sittings]
+        for person in people
     }
     return [
         matcher.strangers({one.name: matcher.template(_enrolments(one, visits)) for one in people}, attempts)
@@ -78,7 +79,9 @@ def _enrolments(person: Person, visits: Sequence[str]) -> list[Enrolment]:
     enrolments = []
     for visit in visits:
         with suppress(EnrolmentError):
-            enrolments.append(enrol([frame for take in person.visits.get(visit, []) for frame in take], ""))
+            enrolments.append(
+                enrol([frame for sitting in person.visits.get(visit, []) for frame in sitting], "")
+            )
     return enrolments
 
 
@@ -97,16 +100,16 @@ def main() -> None:
     torch.set_num_threads(1)
 
     people = corpus.load(options.data)
-    album = Album(people, np.random.default_rng(SEED))
+    table = ViewTable(people, np.random.default_rng(SEED))
     unseen = {f"fold-{number}.npz": fold for number, fold in enumerate(folds(people))}
     encoders, found = {}, {}
     for name, fold in unseen.items():
         print(f"Training {name}", flush=True)
-        encoders[name] = train(album, people, fold)
+        encoders[name] = train(table, people, fold)
         found[name] = strangers(encoders[name], fold)
     print(f"Training {options.out}", flush=True)
     shipped = LearnedMatcher(
-        train(album, people, []), calibration([s for own in found.values() for s in own])
+        train(table, people, []), calibration([s for own in found.values() for s in own])
     )
 
     options.folds.mkdir(parents=True, exist_ok=True)

@@ -16,20 +16,20 @@ HEARTPRINT, ECG_ID, PTB_XL, PTB_XL_OTHER = "heartprint", "ecg-id", "ptbxl", "ptb
 HOLTERS = ("mitdb", "european-st-t")
 
 MIN_FRAMES = 4
-HOLTER_STARTS_S, HOLTER_TAKE_S = range(0, 880, 80), 15.0
+HOLTER_STARTS_S, HOLTER_SITTING_S = range(0, 880, 80), 15.0
 OTHER_LEADS = ("II", "III", "AVL", "V1", "V2", "V3", "V4", "V5", "V6")
 
-Take = list[Frame]
+Sitting = list[Frame]
 """The frames of one recording."""
 
 
 @dataclass(frozen=True, slots=True)
 class Person:
-    """Someone's takes, by visit."""
+    """Someone's sittings, by visit."""
 
     source: str
     name: str
-    visits: dict[str, list[Take]]
+    visits: dict[str, list[Sitting]]
 
 
 def load(data: Path) -> list[Person]:
@@ -46,7 +46,7 @@ def load(data: Path) -> list[Person]:
 def _person(source: str, name: str, visits: dict[str, list[Recording]]) -> Person:
     """Heartprint files some recordings under two visits: only the first copy counts."""
     seen: set[bytes] = set()
-    heard: dict[str, list[Take]] = {}
+    heard: dict[str, list[Sitting]] = {}
     for visit, recordings in visits.items():
         for recording in recordings:
             frames = track_recording(recording.samples, recording.rate).frames
@@ -75,7 +75,9 @@ def _holters(data: Path) -> Iterator[Person]:
     for source in HOLTERS:
         for name, record in datasets.long_records(data / source).items():
             whole = read(record)
-            yield _person(source, name, {str(s): [whole.excerpt(s, HOLTER_TAKE_S)] for s in HOLTER_STARTS_S})
+            yield _person(
+                source, name, {str(s): [whole.excerpt(s, HOLTER_SITTING_S)] for s in HOLTER_STARTS_S}
+            )
 
 
 def _ptb_xl(root: Path) -> Iterator[Person]:

@@ -31,7 +31,7 @@ SENSORS, PER_SENSOR = 90, 100
 
 
 class Member(nn.Module):
-    """One perceptron of the ensemble, as `Encoder.opinions` runs it."""
+    """One perceptron of the ensemble, as `Encoder.member_embeddings` runs it."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
@@ -71,7 +71,7 @@ def fit(crowd: Crowd) -> Encoder:
         sensors=np.zeros(0, np.float32),
         familiar=_familiar(crowd.real(HEARTPRINT, COHORT * 2)[0, :, :-1]),
     )
-    encoder = replace(encoder, fusion=_fusion(encoder.opinions(views)))
+    encoder = replace(encoder, fusion=_fusion(encoder.member_embeddings(views)))
     sensors = [encoder.embed(crowd.draw(PER_SENSOR, other_sensor=True)[0]) for _ in range(SENSORS)]
     encoder = replace(encoder, cohort=encoder.embed(crowd.draw(COHORT)[0]), sensors=np.array(sensors))
     return Encoder.from_arrays(encoder.arrays())
@@ -121,9 +121,9 @@ def _familiar(beats: Floats) -> Floats:
     return np.vstack([matrix, -beats.mean(axis=0) @ matrix]).astype(np.float32)
 
 
-def _fusion(opinions: Floats) -> Floats:
-    """Weigh the opinions, and drop the directions that they hardly use."""
+def _fusion(outputs: Floats) -> Floats:
+    """Weigh the outputs, and drop the directions that they hardly use."""
     weights = np.sqrt(np.repeat([1 / MEMBERS, DISCRIMINANT_WEIGHT], [MEMBERS * MEMBER_SIZE, DISCRIMINANTS]))
-    weighted = opinions * weights
+    weighted = outputs * weights
     _, axes = np.linalg.eigh(weighted.T @ weighted)
     return (weights[:, None] * axes[:, -EMBEDDING_SIZE:]).astype(np.float32)

@@ -9,13 +9,13 @@ from scipy.special import expit
 
 from heartlatch.models.encoder import Floats
 from heartlatch.models.mean_beat import QRS_END_S, TIMES_S, USUAL_RR_S, MeanBeat, unit_power
-from training.matcher.corpus import ECG_ID, HEARTPRINT, HOLTERS, PTB_XL, PTB_XL_OTHER, Person, Take
+from training.matcher.corpus import ECG_ID, HEARTPRINT, HOLTERS, PTB_XL, PTB_XL_OTHER, Person, Sitting
 
 SHARES = {HEARTPRINT: 0.6, ECG_ID: 0.1, PTB_XL: 0.1, PTB_XL_OTHER: 0.14, **dict.fromkeys(HOLTERS, 0.03)}
 """Of each batch. Only Heartprint shows many people weeks apart."""
 ONE_VISIT = (PTB_XL, PTB_XL_OTHER)
-LOOKS = (3, 5, 7, 9, 11, 13, 16, 30)  # frames in a portrait; the last three stand for an enrolment
-PAIRS = 200_000  # of takes, drawn ahead
+FRAME_COUNTS = (3, 5, 7, 9, 11, 13, 16, 30)  # in a mean beat; the last three stand for an enrolment
+PAIRS = 200_000  # of sittings, drawn ahead
 SAME_VISIT_WEIGHT = 0.05
 
 # What makes a new person: shares of people, and standard deviations.
@@ -75,42 +75,46 @@ _LAGS = {seconds: _filter(1 / (1 + 2j * np.pi * _HERTZ * seconds)) for seconds i
 _LOST_AT_100_HZ = _filter(np.interp(_HERTZ, [30, 38], [0, 1]))
 
 
-def looks_at(take: Take, rng: np.random.Generator) -> Floats:
-    """A take's view for each of `LOOKS`, over frames from a random start."""
-    starts = [rng.integers(max(len(take) - count, 0) + 1) for count in LOOKS]
+def views_of(sitting: Sitting, rng: np.random.Generator) -> Floats:
+    """A sitting's view for each of `FRAME_COUNTS`, over frames from a random start."""
+    starts = [rng.integers(max(len(sitting) - count, 0) + 1) for count in FRAME_COUNTS]
     mean_beats = [
-        MeanBeat.of(take[start : start + count]) for start, count in zip(starts, LOOKS, strict=True)
+        MeanBeat.of(sitting[start : start + count]) for start, count in zip(starts, FRAME_COUNTS, strict=True)
     ]
     views = [mean_beat.view() for mean_beat in mean_beats if mean_beat]
-    return np.array(views[-1:] * (len(LOOKS) - len(views)) + views, np.float32)
+    return np.array(views[-1:] * (len(FRAME_COUNTS) - len(views)) + views, np.float32)
 
 
-class Album:
-    """The views of every take, which all models share."""
+class ViewTable:
+    """The views of every sitting, which all models share."""
 
     def __init__(self, people: Sequence[Person], rng: np.random.Generator) -> None:
         views: list[Floats] = []
-        self.takes: dict[tuple[str, str], list[tuple[int, str]]] = {}  # each person's rows, and their visits
+        self.sittings: dict[
+            tuple[str, str], list[tuple[int, str]]
+        ] = {}  # each person's rows, and their visits
         for person in people:
-            for visit, takes in person.visits.items():
-                for take in takes:
-                    if len(looks := looks_at(take, rng)):
-                        self.takes.setdefault((person.source, person.name), []).append((len(views), visit))
-                        views.append(looks)
+            for visit, sittings in person.visits.items():
+                for sitting in sittings:
+                    if len(own := views_of(sitting, rng)):
+                        self.sittings.setdefault((person.source, person.name), []).append((len(views), visit))
+                        views.append(own)
         self.views = np.array(views)
 
 
 class Crowd:
     """Draws pairs of views: an enrolment, and a later probe of the same made-up person."""
 
-    def __init__(self, album: Album, people: Sequence[Person], rng: np.random.Generator) -> None:
-        self._views, self._rng = album.views, rng
+    def __init__(self, table: ViewTable, people: Sequence[Person], rng: np.random.Generator) -> None:
+        self._views, self._rng = table.views, rng
         self._front_ends = [_front_end(rng) for _ in range(FRONT_ENDS)]
         self._pairs = {}
         for source in SHARES:
-            takes = [album.takes.get((source, one.name)) for one in people if one.source == source]
-            if takes := [own for own in takes if own]:
-                self._pairs[source] = np.concatenate([self._pair(own, PAIRS // len(takes)) for own in takes])
+            sittings = [table.sittings.get((source, one.name)) for one in people if one.source == source]
+            if sittings := [own for own in sittings if own]:
+                self._pairs[source] = np.concatenate(
+                    [self._pair(own, PAIRS // len(sittings)) for own in sittings]
+                )
 
     def draw(self, count: int, *, other_sensor: bool = False) -> Floats:
         """Views by day, then person. All are of one sensor, so that its traits tell nobody apart."""
@@ -127,12 +131,12 @@ class Crowd:
     def real(self, source: str, count: int) -> Floats:
         """Views of one source's people as they were recorded, by day, then person."""
         pairs = self._pairs[source]
-        looks = self._rng.integers([[len(LOOKS) - 3], [0]], len(LOOKS), (2, count))
-        return self._views[pairs[self._rng.integers(len(pairs), size=count)].T, looks]
+        lengths = self._rng.integers([[len(FRAME_COUNTS) - 3], [0]], len(FRAME_COUNTS), (2, count))
+        return self._views[pairs[self._rng.integers(len(pairs), size=count)].T, lengths]
 
-    def _pair(self, takes: list[tuple[int, str]], count: int) -> np.ndarray:
-        """Pairs of one person's takes, mostly from different visits."""
-        rows, visits = map(np.array, zip(*takes, strict=True))
+    def _pair(self, sittings: list[tuple[int, str]], count: int) -> np.ndarray:
+        """Pairs of one person's sittings, mostly from different visits."""
+        rows, visits = map(np.array, zip(*sittings, strict=True))
         odds = np.where(visits[:, None] == visits, SAME_VISIT_WEIGHT, 1).ravel()
         drawn = self._rng.choice(len(odds), count, p=odds / odds.sum())
         return rows[np.column_stack(np.divmod(drawn, len(rows)))]

@@ -1,7 +1,7 @@
-"""Whether a new sitting is clearly not the person whose name it is offered under.
+"""Checks that new frames are the same person's, before an operator or a door adds them to the enrolments.
 
-A door refuses in doubt. This check passes in doubt, because an operator is present and a person's second day
-must go through. Its limits were chosen with `benchmarks/identity.py`, so that about 97 % of such days do.
+A door refuses in doubt. `is_another_heart` passes in doubt, since an operator is present and a person's second
+day must go through. Its limits were chosen with `benchmarks/identity.py`, so that about 97 % of such days do.
 """
 
 from collections.abc import Sequence
@@ -11,27 +11,38 @@ import numpy as np
 
 from heartlatch.ecg.frames import Frame
 from heartlatch.models.encoder import QRS, Encoder, Floats, closeness, compare, unit
+from heartlatch.models.enrolment import MIN_FRAMES, Enrolment
 from heartlatch.models.gallery import MIN_BEATS
 from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.matcher import Matcher, Question
 from heartlatch.models.mean_beat import MeanBeat, unit_power, views
 
 SAME_HEART = 0.45  # the score below which a sitting is refused; nine strangers in ten stay under it
 QRS_WEIGHT = 0.1  # of the plain closeness of the two QRS, which is the part that changes least between days
 
 # Noise excuses a low score, so more is asked of two sittings that are both unusually steady.
-STEADY_FROM = (
-    2.5  # the closeness between stretches of one sitting, which nine real sittings in ten stay under
-)
+STEADY_FROM = 2.5  # the closeness between stretches of a sitting; nine real sittings in ten stay under it
 STEADY_WEIGHT = 0.5  # of the closeness beyond that
 STRETCH_BEATS = 3  # fixed, so that a long sitting seems no steadier than a short one
 
 
 class _Summary(NamedTuple):
-    """What is compared of a sitting. The arrays have a row for each pose, and the first is the upright one."""
+    """What is compared of a sitting. The arrays have a row for each orientation, the upright one first."""
 
     signatures: Floats
     qrs: Floats  # of unit length
     steadiness: float
+
+
+def learnable(matcher: Matcher, enrolments: Sequence[Enrolment], frames: Sequence[Frame]) -> bool:
+    """Whether a touch is so clearly the person whom an operator enrolled that a door may learn from it.
+
+    What doors have learned has no say in this. Each step is measured from the same anchor, so small steps
+    cannot add up to someone else.
+    """
+    anchor = matcher.gallery({"anchor": matcher.template([one for one in enrolments if not one.adapted])})
+    verdict = anchor.judge(frames, Question("anchor"), final=True)
+    return len(frames) >= MIN_FRAMES and bool(verdict and verdict.confident)
 
 
 def is_another_heart(
@@ -66,7 +77,7 @@ def _summarise(frames: Sequence[Frame], encoder: Encoder) -> _Summary | None:
 
 
 def _steadiness(frames: Sequence[Frame], encoder: Encoder) -> float:
-    """The typical closeness between two stretches of a sitting, or zero if it has only one."""
+    """Return the median closeness between two stretches of a sitting, or zero if it has only one."""
     starts = range(0, len(frames) - STRETCH_BEATS + 1, STRETCH_BEATS)
     mean_beats = MeanBeat.of_each([frames[start : start + STRETCH_BEATS] for start in starts])
     stretches = np.array([mean_beat.view() for mean_beat in mean_beats if mean_beat])

@@ -1,7 +1,7 @@
-"""The detector's front end: any sensor rate in, a slope and a QRS envelope out at about 100 Hz.
+"""The R-peak detector's filters, which turn a signal at any rate into a slope and a QRS envelope.
 
-Work is done a hop at a time. A hop is a whole number of samples, and always yields 20 ticks, so one
-matrix filters and resamples it. The filters are finite: a swing is forgotten 50 ms after it ends.
+Both outputs have one value for each tick of about 10 ms. Work is done a hop at a time: a hop is about 0.2 s, a whole
+number of samples and exactly 20 ticks, so one matrix filters and resamples it. A swing is forgotten after 50 ms.
 """
 
 import math
@@ -10,39 +10,38 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from heartlatch.ecg.signal import Samples, windows
+from heartlatch.ecg.signal import MAINS_HZ, Samples, windows
 
 HOP_S = 0.2  # longer hops cost less and answer later
 TICKS_PER_S = 100  # within 2.5 %, as a hop is rounded to whole samples
 TICKS_PER_HOP = round(HOP_S * TICKS_PER_S)
-MAINS_HZ = (50, 60)
 REACH_S = 0.05  # of every filter, to each side
 SMOOTHING_S = 0.008  # Gaussian width for the slope: passes the QRS, and little that could alias
 QRS_WIDTH_S = 0.018  # Gaussian width of the wavelet behind the envelope
-QRS_HZ = 8.0  # and its pitch: low enough for a wide ectopic beat, above T waves and most motion
+QRS_HZ = 8.0  # of that wavelet: low enough for a wide ectopic beat, above T waves and most motion
 
 
 def _filters(lag: Samples) -> tuple[Samples, NDArray[np.complex128]]:
-    """Taps for the slope and the wavelet, on differences that lie `lag` seconds from the tick."""
+    """Design the slope's and the wavelet's taps, for differences that lie `lag` seconds from the tick."""
     near = np.where(np.abs(lag) <= REACH_S, 1.0, 0.0)
     taper = near * np.exp(-0.5 * (lag / QRS_WIDTH_S) ** 2)
     hum = [wave(2 * np.pi * hertz * lag) for hertz in MAINS_HZ for wave in (np.cos, np.sin)]
 
-    def deaf(taps: Samples, unwanted: Samples) -> Samples:
-        """The nearest taps that do not respond to any of these signals."""
+    def nulled(taps: Samples, unwanted: Samples) -> Samples:
+        """Change the taps as little as possible, so that they ignore each row of `unwanted`."""
         shaped = unwanted * taper
         shares = np.linalg.lstsq(shaped @ unwanted.T, unwanted @ taps, rcond=1e-9)[0]
         return np.asarray(taps - shares @ shaped)
 
-    slope = deaf(near * np.exp(-0.5 * (lag / SMOOTHING_S) ** 2), np.array(hum))
+    slope = nulled(near * np.exp(-0.5 * (lag / SMOOTHING_S) ** 2), np.array(hum))
     hum_and_drift = np.array([*hum, np.ones_like(lag)])
-    even, odd = (deaf(taper * wave(2 * np.pi * QRS_HZ * lag), hum_and_drift) for wave in (np.cos, np.sin))
+    even, odd = (nulled(taper * wave(2 * np.pi * QRS_HZ * lag), hum_and_drift) for wave in (np.cos, np.sin))
     return slope / slope.sum(), (even + 1j * odd) * 2 / taper.sum()
 
 
 @lru_cache(maxsize=32)
 def _matrix(rate: float, hop: int, reach: int) -> Samples:
-    """From a hop's differences to its 20 slopes, then its 20 complex wavelet values."""
+    """Build the matrix that takes a hop's differences to 20 slopes and then 20 complex wavelet values."""
     times = np.arange(hop + 2 * reach) + 0.5 - reach
     ticks = np.arange(1, TICKS_PER_HOP + 1) * hop / TICKS_PER_HOP
     slopes, wavelets = zip(*(_filters((times - tick) / rate) for tick in ticks), strict=True)
@@ -50,8 +49,8 @@ def _matrix(rate: float, hop: int, reach: int) -> Samples:
     return np.hstack([np.stack(slopes, axis=1), pairs], dtype=np.float64) * (hop / TICKS_PER_HOP)
 
 
-class Bands:
-    """Filters a stream. It works on differences, so an offset is nothing and a lead-off is a flat line."""
+class QrsFilter:
+    """Filters one stream. It works on differences, so an offset vanishes and a lead-off is a flat line."""
 
     def __init__(self, rate: float) -> None:
         self.hop = round(HOP_S * rate)
@@ -63,11 +62,11 @@ class Bands:
         self._waiting = np.full(self.margin, np.nan)
 
     def sample_at(self, tick: float) -> float:
-        """The sample number of a tick."""
+        """Convert a tick to a fractional sample number."""
         return (tick + 1) * self.step - self._reach - 1
 
     def gather(self, block: Samples) -> Samples:
-        """The hops that this block completes, with the filters' reach to each side."""
+        """Return the samples of the hops that this block completes, with `margin` more for the filters."""
         samples = np.concatenate((self._waiting, block))
         whole = (len(samples) - self.margin) // self.hop * self.hop
         self.count += len(block)
@@ -75,10 +74,10 @@ class Bands:
         return samples[: whole + self.margin]
 
     def filter(self, gathered: Samples) -> tuple[Samples, Samples]:
-        """The slope and the envelope at each tick, with a row for each row of gathered samples."""
+        """Filter gathered (streams, samples) into a slope and an envelope, each of shape (streams, ticks)."""
         steps = gathered[:, 1:] - gathered[:, :-1]
         if not math.isfinite(np.vdot(steps, steps)):
             steps[~np.isfinite(steps)] = 0
-        bands = windows(steps, len(self._matrix), self.hop).dot(self._matrix)
-        slope, envelope = bands[:, :TICKS_PER_HOP], np.abs(bands[:, TICKS_PER_HOP:].view(np.complex128))
+        outputs = windows(steps, len(self._matrix), self.hop).dot(self._matrix)
+        slope, envelope = outputs[:, :TICKS_PER_HOP], np.abs(outputs[:, TICKS_PER_HOP:].view(np.complex128))
         return slope.reshape(len(steps), -1), envelope.reshape(len(steps), -1)
