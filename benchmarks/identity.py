@@ -19,8 +19,8 @@ from heartlatch.ecg.frames import Frame
 from heartlatch.errors import EnrolmentError
 from heartlatch.evaluation import datasets
 from heartlatch.evaluation.folds import Folds
-from heartlatch.models.identity import is_another_heart
 from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.same_person import is_another_heart
 from heartlatch.simulator import SyntheticPerson
 
 STRANGERS = 20  # tried under each name

@@ -16,7 +16,7 @@ import numpy as np
 import sleepecg
 from wfdb.processing import xqrs_detect
 
-from heartlatch.ecg.networks import WEIGHTS, load
+from heartlatch.ecg.candidates import WEIGHTS, load_networks
 from heartlatch.ecg.peaks import find_peaks
 from training.detector import corpus
 from training.detector.corpus import Marked
@@ -96,7 +96,7 @@ def main() -> None:
 
     def ours(recording: Marked) -> np.ndarray:
         weights = options.folds / f"{recording.fold}.npz" if options.folds else WEIGHTS
-        return find_peaks(recording.samples, recording.rate, load(weights))
+        return find_peaks(recording.samples, recording.rate, load_networks(weights))
 
     detectors = {"heartlatch": ours, **PEERS}
     row("", detectors)

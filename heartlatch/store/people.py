@@ -16,7 +16,7 @@ from heartlatch.access.replay import trace
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import AnotherHeartError, EnrolmentError, NotFoundError, StoreError
 from heartlatch.models.enrolment import Enrolment
-from heartlatch.models.identity import is_another_heart
+from heartlatch.models.same_person import is_another_heart
 from heartlatch.store.allow_lists import AllowLists, Approval
 from heartlatch.store.audit import Audit
 from heartlatch.store.codec import decode_enrolment, encode_enrolment

@@ -24,8 +24,8 @@ from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import EnrolmentError, NoSuchPersonError
-from heartlatch.models.adaptation import learnable
 from heartlatch.models.matcher import VERIFY_FALSE_ACCEPT
+from heartlatch.models.same_person import learnable
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster, Snapshot
 from heartlatch.store.traces import HeardTrace, Source

@@ -12,8 +12,7 @@ import numpy as np
 from heartlatch.access.playback import TrackedRecording, track_recording
 from heartlatch.drivers.formats import Drop
 from heartlatch.drivers.sensors import PULSE_HZ, SensorSettings, usual_rate
-from heartlatch.ecg.bands import MAINS_HZ
-from heartlatch.ecg.signal import MAX_RATE_HZ, MIN_RATE_HZ, Samples
+from heartlatch.ecg.signal import MAINS_HZ, MAX_RATE_HZ, MIN_RATE_HZ, Samples
 from heartlatch.errors import LinkError
 
 MAX_SAMPLES = 2_000_000  # a quarter of an hour at the highest rate
