@@ -13,6 +13,7 @@ import pytest
 from heartlatch.access.events import Reason
 from heartlatch.access.people import Person
 from heartlatch.access.playback import enrol_on, track_recording
+from heartlatch.daemon.clock import Standstill
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.enrolling import EnrolmentRequest
 from heartlatch.daemon.tasks import Tasks
@@ -74,6 +75,7 @@ class Building:
 
     async def badge(self, number="1001", door="a"):
         self.wiring.doors[door].door._last_badge = None, -np.inf  # no test waits for the echo to pass
+        self.wiring.clock.standstill = Standstill()  # a slow test is no standstill
         self.wiring.doors[door].badge(number)
         await self.until(lambda: not self.wiring.doors[door].door.waiting)
 

@@ -10,7 +10,7 @@ from heartlatch.daemon.doors.fitting import fit_apart
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import EnrolmentError, NoSuchPersonError
-from heartlatch.models.adaptation import learnable
+from heartlatch.models.same_person import learnable
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster
 
