@@ -1,35 +1,51 @@
-"""MQTT connections. Everything that depends on aiomqtt is here."""
+"""The connection to an MQTT broker. This is the only module that depends on the client library, mqttium."""
 
 import asyncio
 import logging
-import socket
+import secrets
 import ssl
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Annotated, Any, Literal, Self
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
 
-import aiomqtt
-from paho.mqtt.client import MQTTMessage, MQTTv5
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
+import mqttium
+from mqttium.api import AsyncClient, Message, Properties, PublishMessage, PublishReceipt
 from pydantic import AfterValidator, Field, model_validator
 
-from heartlatch.drivers.mqtt.sieve import AT_SPEED, Sieve, SievedSocket
 from heartlatch.errors import ConfigError, LinkError
 from heartlatch.settings import File, Settings, read_secret
 
 MAX_LAG_S = 2.0  # a message that has taken longer than this is stale
 MUTE_S = 5.0
+MAX_PACKET_BYTES = 4 * 2**20  # an MQTT 5 broker withholds a larger message; in 3.1.1 it ends the connection
 _PROBE_S = 0.4
-_PATIENCE_S = 1.0  # when it has been behind for this long, look for a flood
+_PATIENCE_S = 1.0  # when the connection has been behind for this long, look for a flood
 _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
 _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
+_BACKLOG_BYTES = 2**16  # a probe whose answer waited behind this much shows that the connection is behind
 _TIMEOUT_S = 5.0
-_REFUSED = 0x80
+_UNSENT_MESSAGES, _UNSENT_BYTES = 2**16, 2**26  # room for the states of every door at once
+
+_AT_SPEED_MARK = ("heartlatch", "at-speed")  # the user property with which the simulator marks a message
+_AT_SPEED = Properties({"user_property": [_AT_SPEED_MARK]})
+_EXPIRING = Properties({"message_expiry_interval": 1})  # Mosquitto counts whole seconds, so 1 to 2 s
+
+_MQTT_5, _MQTT_3_1_1 = mqttium.MQTTProtocolVersion.MQTTv5, mqttium.MQTTProtocolVersion.MQTTv311
+_LOOPBACK = {"127.0.0.1", "::1", "localhost"}
+_LOCAL_ANSWER_S, _REMOTE_ANSWER_S = 0.2, 2.0  # over a network, a lost packet may have to be sent again
 _UNSUPPORTED_VERSION = 0x84
-_EXPIRY_S = 1  # Mosquitto counts whole seconds, so it keeps such a message for 1 to 2 s
+_NO_CONNECTION = "No connection to the broker at {}:{}"
+_REASONS = {  # the usual refusals, by their codes in MQTT 3.1.1 and in MQTT 5
+    **dict.fromkeys((3, 0x88), "Server unavailable"),
+    **dict.fromkeys((4, 0x86), "Bad user name or password"),
+    **dict.fromkeys((5, 0x87), "Not authorized"),
+    0x8A: "Banned",
+    0x95: "Packet too large",
+    0x97: "Quota exceeded",
+}
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +58,17 @@ def _topic(text: str) -> str:
 
 Topic = Annotated[str, AfterValidator(_topic)]
 Handler = Callable[[bytes, bool], None]
-"""Takes a payload, and whether the broker had retained it."""
+"""A function that is called with each payload on a topic, and with whether the broker had retained it."""
+
+
+class AtSpeed(bytes):
+    """The payload of a message whose sender says that it is playing a recording, and not in real time."""
+
+    __slots__ = ()
 
 
 class BrokerSettings(Settings):
-    """The `[mqtt]` table."""
+    """The `[mqtt]` table of the configuration."""
 
     host: str = Field("127.0.0.1", pattern=r"^[\w:%-]{1,63}(\.[\w:%-]{1,63})*\.?$")
     port: int | None = Field(None, ge=1, le=65535)
@@ -73,11 +95,11 @@ class BrokerSettings(Settings):
 
     @property
     def address(self) -> tuple[str, int]:
-        """The host and port."""
+        """The broker's host and port."""
         return self.host, self.port or (8883 if self.encrypted else 1883)
 
     def credentials(self) -> tuple[str | None, ssl.SSLContext | None]:
-        """The password and the TLS context, from their files."""
+        """Read the password and the TLS context from their files."""
         password = read_secret(self.password_file) if self.password_file else None
         if not self.encrypted:
             return password, None
@@ -92,74 +114,40 @@ class BrokerSettings(Settings):
         return password, context
 
 
-def _properties(**values: object) -> Properties:
-    properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
-    for name, value in values.items():
-        setattr(properties, name, value)
-    return properties
-
-
-_PERISHABLE, _AT_SPEED = _properties(MessageExpiryInterval=_EXPIRY_S), _properties(UserProperty=AT_SPEED)
-
-
-class _Client(aiomqtt.Client):
-    """Heeds the answers of an MQTT 5 broker that aiomqtt passes over."""
-
-    _refusal = 0  # the last code that was logged
-
-    def _on_connect(self, *answer: Any) -> None:  # noqa: ANN401
-        """A broker may hang up on a client that has more messages unconfirmed than it allows."""
-        self._client._max_inflight_messages = getattr(answer[-1], "ReceiveMaximum", 0)  # noqa: SLF001
-        super()._on_connect(*answer)
-
-    def _on_disconnect(self, *answer: Any) -> None:  # noqa: ANN401
-        """Some brokers hang up without a word on a version that they do not know."""
-        if not self._connected.done():
-            self._connected.set_exception(aiomqtt.MqttCodeError(None, "It hung up without an answer"))
-        super()._on_disconnect(*answer)
-
-    def _on_publish(self, *answer: Any) -> None:  # noqa: ANN401
-        """A refusal does not end the connection, which the doors need whatever becomes of their events."""
-        if (code := answer[-2]).is_failure and code.value != self._refusal:
-            self._refusal = code.value
-            log.warning("broker: it refuses messages (%s), so they reach nobody; check its ACL", code)
-        super()._on_publish(*answer)
-
-
 class Connection:
-    """One connection. Nothing sent on it is ever sent again on a later one."""
+    """One connection, which `connect` opens. Nothing sent on it is ever sent again on a later one."""
 
-    def __init__(self, client: aiomqtt.Client) -> None:
-        self._client, self._paho = client, client._client  # noqa: SLF001
-        self.has_properties = self._paho.protocol == MQTTv5
-        sieve = Sieve(self._deliver, properties=self.has_properties)
-        self._socket = SievedSocket(self._paho.socket(), sieve)  # type: ignore[arg-type]
-        self._paho._sock = self._socket  # type: ignore[assignment]  # noqa: SLF001
-        self._paho.on_message = self._on_message
-        self._paho.on_socket_register_write = self._on_output
+    def __init__(self, client: AsyncClient, address: tuple[str, int], *, has_properties: bool) -> None:
+        self.has_properties = has_properties  # true in MQTT 5, and false in 3.1.1
+        self._client, self._address = client, address
         self._handlers: dict[str, Handler] = {}
         self._muted: set[str] = set()
-        self._load: defaultdict[str, int] = defaultdict(int)
-        self._heard = time.monotonic()
+        self._load: defaultdict[str, int] = defaultdict(int)  # bytes on each topic since the latest probe
+        self._received = 0  # bytes on all topics since the connection began
+        self._answered = time.monotonic()  # when the latest probe that has been answered was sent
+        self._caught_up = self._answered  # the same, for the latest probe that met no backlog
+        self._logged_refusal: int | None = None
+        self._loss: asyncio.Queue[BaseException | None] = asyncio.Queue()
+        client.on_message, client.on_disconnect = self._deliver, self._loss.put_nowait
 
     @property
     def lag(self) -> float:
-        """At most how old a message is that arrives now: the age of the last round trip that `watch` began."""
-        return time.monotonic() - self._heard
+        """The most seconds for which a message that arrives now can have waited. `watch` measures it."""
+        return time.monotonic() - self._answered
 
     async def subscribe(self, handlers: Mapping[str, Handler]) -> None:
-        """Have these topics' messages, and no others, handed over as they arrive and at most once."""
+        """Read these topics and no others. Each message goes to its handler as it arrives, at most once."""
         old, self._handlers = self._handlers, dict(handlers)
         new, gone = [topic for topic in handlers if topic not in old], list(old.keys() - handlers.keys())
-        try:
+        with _as_link_error("The broker did not take a subscription"):
             if gone:
                 await self._client.unsubscribe(gone)
-            codes = await self._client.subscribe([(topic, 0) for topic in new]) if new else ()
-        except aiomqtt.MqttError as error:
-            raise LinkError(f"The broker did not take a subscription ({error}).") from error
-        for topic, code in zip(new, codes, strict=True):
-            if getattr(code, "is_failure", code == _REFUSED):
-                raise LinkError(f"The broker refuses a subscription to {topic}. Check its ACL.")
+            try:
+                if new:
+                    await self._client.subscribe(new)
+            except mqttium.SubscribeError as error:
+                topic = new[error.result.granted_qos.index(None)]
+                raise LinkError(f"The broker refuses a subscription to {topic}. Check its ACL.") from error
 
     def post(
         self, topic: str, payload: str, qos: Literal[0, 1] = 0, *, retain: bool = False, expires: bool = False
@@ -168,9 +156,14 @@ class Connection:
 
         An MQTT 5 broker throws away a message that `expires` if it cannot deliver it within 2 s.
         """
-        properties = _PERISHABLE if expires and self.has_properties else None
-        if failure := self._paho.publish(topic, payload, qos, retain, properties).rc:
-            raise LinkError(f"The broker did not take a message ({aiomqtt.MqttCodeError(failure)}).")
+        properties = _EXPIRING if expires and self.has_properties else None
+        with _as_link_error("The broker did not take a message"):
+            self._require_connection()
+            receipt = self._client.publish_nowait(
+                topic, payload, qos=qos, retain=retain, properties=properties
+            )
+        if qos:
+            receipt.add_done_callback(self._log_refusal)
 
     async def publish(
         self,
@@ -183,113 +176,176 @@ class Connection:
     ) -> None:
         """Publish, and at QoS 1 wait for the broker's receipt. Only MQTT 5 can mark a message as `at_speed`."""
         properties = _AT_SPEED if at_speed and self.has_properties else None
-        try:
-            await self._client.publish(topic, payload, qos, retain, properties)
-        except aiomqtt.MqttError as error:
-            raise LinkError(f"The broker did not take a message ({error}).") from error
+        with _as_link_error("The broker did not take a message"):
+            self._require_connection()
+            async with asyncio.timeout(_TIMEOUT_S):
+                receipt = await self._client.publish(
+                    topic, payload, qos=qos, retain=retain, properties=properties
+                )
+                with suppress(mqttium.PublishRejectedError):
+                    await receipt.wait()
+        self._log_refusal(receipt)
 
     async def watch(self) -> None:
-        """Measure the lag, and mute any topic that causes it, until the connection fails. Then raise."""
-        loss = asyncio.ensure_future(anext(self._client.messages))  # gets no message, but fails with the link
-        requests: set[asyncio.Future[Any]] = {loss}
-        try:
-            while True:
-                self._load.clear()
-                requests.add(asyncio.ensure_future(self._probe()))
-                done, _ = await asyncio.wait(requests, timeout=_PROBE_S, return_when=asyncio.FIRST_EXCEPTION)
-                for request in done:
-                    request.result()
-                requests -= done
-                # A broker may keep the lag short by dropping messages, so a socket that never runs dry counts.
-                if time.monotonic() - min(self._heard, self._socket.drained) > _PATIENCE_S:
-                    floods = [topic for topic, load in self._load.items() if load > _FLOOD_BYTES * _PROBE_S]
-                    requests.update(asyncio.ensure_future(self._mute(topic)) for topic in floods)
-        finally:
-            for request in requests:
-                _discard(request)
-
-    def _on_output(self, _client: object, _userdata: object, sock: Any) -> None:  # noqa: ANN401
-        """Write after a turn of the loop, as aiomqtt does, but not if the socket has been closed meanwhile."""
-
-        def await_room() -> None:
-            if sock.fileno() >= 0:
-                loop.add_writer(sock.fileno(), self._paho.loop_write)
-
-        (loop := asyncio.get_running_loop()).call_soon(await_room)
-
-    def _on_message(self, _client: object, _userdata: object, message: MQTTMessage) -> None:
-        """The sieve leaves to paho what a broker sends at a higher QoS than was asked for."""
-        self._deliver(message.topic.encode(), bytes(message.payload), message.retain)
-
-    def _deliver(self, topic: bytes, payload: bytes, retained: bool) -> None:  # noqa: FBT001
-        name = topic.decode(errors="replace")
-        if name not in self._muted and (handler := self._handlers.get(name)):
-            self._load[name] += len(payload) + _MESSAGE_BYTES
+        """Measure the lag and mute any topic that causes it, until the connection fails. Then raise."""
+        with _as_link_error(_NO_CONNECTION.format(*self._address)):
             try:
-                handler(payload, retained)
-            except Exception:  # would end the connection that every other topic needs
-                log.exception("topic %s: unexpected failure", name)
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._raise_when_lost())
+                    while True:
+                        self._load.clear()
+                        tasks.create_task(self._probe())
+                        await asyncio.sleep(_PROBE_S)
+                        for topic in self._flooding_topics():
+                            tasks.create_task(self._mute(topic))
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+
+    async def close(self) -> None:
+        """Disconnect cleanly, so that the broker withholds the will."""
+        await self._client.disconnect()
+
+    def _deliver(self, message: Message) -> None:
+        topic, payload, properties = message.topic, message.payload, message.properties
+        if topic in self._muted or not (handler := self._handlers.get(topic)):
+            return
+        cost = len(payload) + _MESSAGE_BYTES
+        self._load[topic] += cost
+        self._received += cost
+        if properties and _AT_SPEED_MARK in properties.get("user_property", ()):
+            payload = AtSpeed(payload)
+        try:
+            handler(payload, message.retain)
+        except Exception:
+            log.exception("topic %s: unexpected failure", topic)
+
+    def _require_connection(self) -> None:
+        """Raise if the connection has ended, since the client would keep a QoS 1 message for the next one."""
+        if not self._client.is_connected:
+            raise mqttium.NotConnectedError("The connection has ended")
+
+    def _log_refusal(self, receipt: PublishReceipt) -> None:
+        """Log a refusal unless it is a repeat. It ends nothing, because the doors still need the connection."""
+        error = receipt.exception()
+        if isinstance(error, mqttium.PublishRejectedError) and error.reason_code != self._logged_refusal:
+            self._logged_refusal = error.reason_code
+            log.warning(
+                "broker: it refuses messages (%s), so they reach nobody; check its ACL", _cause(error)
+            )
+
+    async def _raise_when_lost(self) -> None:
+        raise await self._loss.get() or mqttium.NotConnectedError("The connection has ended")
 
     async def _probe(self) -> None:
-        """Time a request that is answered in turn with the messages, and that needs no rights."""
-        sent = time.monotonic()
+        """Time a request that needs no rights, and whose answer queues behind the messages."""
+        sent, received = time.monotonic(), self._received
         await self._client.unsubscribe("heartlatch/ping")
-        self._heard = sent
+        self._answered = sent
+        # A broker may keep the lag short by dropping messages, so the length of the queue counts too.
+        if self._received - received < _BACKLOG_BYTES:
+            self._caught_up = sent
+
+    def _flooding_topics(self) -> list[str]:
+        if time.monotonic() - self._caught_up <= _PATIENCE_S:
+            return []
+        return [topic for topic, load in self._load.items() if load > _FLOOD_BYTES * _PROBE_S]
 
     async def _mute(self, topic: str) -> None:
         log.warning("broker: %s is flooding, so it is not read for %g s", topic, MUTE_S)
         self._muted.add(topic)
-        await asyncio.gather(self._client.unsubscribe(topic), asyncio.sleep(MUTE_S))
+        until = time.monotonic() + MUTE_S
+        await self._client.unsubscribe(topic)
+        await asyncio.sleep(until - time.monotonic())
         self._muted.discard(topic)
         if topic in self._handlers:
             await self._client.subscribe(topic)
 
 
-def _not_an_echo(record: logging.LogRecord) -> bool:
-    """Aiomqtt logs these when a connection breaks, which reaches its user as an error anyway."""
-    return record.name != "mqtt" and "exception=Mqtt" not in record.getMessage()
-
-
-def _discard(request: asyncio.Future[Any]) -> None:
-    if not request.cancel() and not request.cancelled():
-        request.exception()
-
-
 @asynccontextmanager
 async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None) -> AsyncIterator[Connection]:
-    """Connect, with a clean session and a retained will. Any failure, then or later, is a `LinkError`.
+    """Connect with a clean session. Any failure, then or later, is a `LinkError`.
 
-    It speaks MQTT 5, or 3.1.1 if the broker turns that down. A broker that is only slow is not asked for less.
+    The `will` is a topic and a payload, which the broker publishes and retains if the connection breaks.
+    It speaks MQTT 5, or 3.1.1 if the broker cannot. A broker that is only slow is not asked for less.
     """
-    for name in ("asyncio", "mqtt"):
-        logging.getLogger(name).addFilter(_not_an_echo)
-    password, context = await asyncio.to_thread(settings.credentials)
-    host, port = settings.address
-
-    def client_for(version: aiomqtt.ProtocolVersion) -> _Client:
-        client = _Client(
-            host,
-            port,
-            username=settings.username,
-            password=password,
-            protocol=version,
-            tls_context=context,
-            will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
-            timeout=_TIMEOUT_S,
-            keepalive=15,
-            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-        )
-        client.pending_calls_threshold = 2**16
-        return client
-
+    dialler = _Dialler(settings, *await asyncio.to_thread(settings.credentials))
+    with _as_link_error(_NO_CONNECTION.format(*settings.address)):
+        connection = await dialler.try_mqtt_5(will) or await dialler.open(_MQTT_3_1_1, will)
     try:
-        async with AsyncExitStack() as stack:
-            try:
-                client = await stack.enter_async_context(client_for(aiomqtt.ProtocolVersion.V5))
-            except aiomqtt.MqttCodeError as refusal:
-                if refusal.rc is not None and refusal.rc != _UNSUPPORTED_VERSION:
-                    raise
-                client = await stack.enter_async_context(client_for(aiomqtt.ProtocolVersion.V311))
-            yield Connection(client)
-    except aiomqtt.MqttError as error:
-        raise LinkError(f"No connection to the broker at {host}:{port} ({error}).") from error
+        yield connection
+    finally:
+        await connection.close()
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class _Dialler:
+    """Opens connections to one broker, and finds out which version of MQTT it speaks."""
+
+    settings: BrokerSettings
+    password: str | None
+    tls: ssl.SSLContext | None
+
+    async def open(self, version: mqttium.MQTTProtocolVersion, will: tuple[str, str] | None) -> Connection:
+        client = AsyncClient(
+            f"heartlatch{secrets.token_hex(6)}",  # every broker takes up to 23 letters and digits
+            protocol=version,
+            username=self.settings.username,
+            password=self.password,
+            will=PublishMessage(*will, qos=1, retain=True) if will else None,
+            keepalive=15,
+            connect_timeout=_TIMEOUT_S,
+            subscribe_timeout=_TIMEOUT_S,
+            message_delivery="callback",
+            maximum_packet_size=MAX_PACKET_BYTES,
+            max_unacknowledged_messages=None,
+            max_write_queue_messages=_UNSENT_MESSAGES,
+            max_write_queue_bytes=_UNSENT_BYTES,
+        )
+        connection = Connection(client, self.settings.address, has_properties=version == _MQTT_5)
+        await client.connect(*self.settings.address, ssl=self.tls)
+        return connection
+
+    async def try_mqtt_5(self, will: tuple[str, str] | None) -> Connection | None:
+        """Connect with MQTT 5, or return None if the broker refuses that version, hangs up or ignores it."""
+        try:
+            async with asyncio.timeout(None) as deadline:
+                trial = asyncio.create_task(self._set_if_3_1_1_answers(deadline))
+                try:
+                    return await self.open(_MQTT_5, will)
+                finally:
+                    trial.cancel()
+        except mqttium.ConnectRefusedError as refusal:
+            if refusal.reason_code != _UNSUPPORTED_VERSION:
+                raise
+        except (mqttium.ConnectError, mqttium.MQTTTimeoutError):
+            raise
+        except (mqttium.MQTTError, ConnectionError, TimeoutError):
+            pass
+        return None
+
+    async def _set_if_3_1_1_answers(self, deadline: asyncio.Timeout) -> None:
+        """Tell a broker that ignores MQTT 5, as amqtt does, from a slow one: it answers a later 3.1.1 first."""
+        wait_s = _LOCAL_ANSWER_S if self.settings.host in _LOOPBACK else _REMOTE_ANSWER_S
+        await asyncio.sleep(wait_s)
+        with suppress(mqttium.MQTTError, OSError):
+            with suppress(mqttium.ConnectRefusedError):  # a refusal is an answer too
+                await (await self.open(_MQTT_3_1_1, will=None)).close()
+            with suppress(RuntimeError):  # the attempt with MQTT 5 has just ended
+                deadline.reschedule(asyncio.get_running_loop().time() + wait_s)
+
+
+@contextmanager
+def _as_link_error(what_happened: str) -> Iterator[None]:
+    try:
+        yield
+    except (mqttium.MQTTError, OSError) as error:
+        raise LinkError(f"{what_happened} ({_cause(error)}).") from error
+
+
+def _cause(error: Exception) -> str:
+    """Say why something failed, in words that are the same each time that it does."""
+    if isinstance(error, TimeoutError):
+        return "Operation timed out"
+    if isinstance(error, mqttium.ConnectError):
+        return str(error.__cause__)
+    return _REASONS.get(getattr(error, "reason_code", 0), str(error))
