@@ -1,12 +1,13 @@
 """OSDP, both ways: as a reader on an access panel's bus, and as the panel for a badge reader.
 
-The secure channel is enforced. libosdp is stepped from the event loop and not by its own thread, so that a
-deadline is always checked before the step that could send.
+The secure channel is enforced. libosdp runs the protocol on a thread of its own, but only the event loop touches
+the port, so a credential's deadline is checked at the moment when its bytes would be written.
 """
 
 import asyncio
 import math
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -30,29 +31,48 @@ _MAX_BYTES = 4096
 _KEY_BYTES = 16
 
 
-@dataclass(slots=True)
 class _Bus:
-    """A port, as the channel that libosdp wants."""
+    """A port as the channel that libosdp wants. Its thread calls `read`, `write` and `flush`."""
 
-    port: Port
-    received: bytes = b""
+    def __init__(self, port: Port) -> None:
+        self.deadline = math.inf  # nothing is written from this time on
+        self._port, self._loop = port, asyncio.get_running_loop()
+        self._received: deque[int] = deque(maxlen=_MAX_BYTES)
+
+    @property
+    def expired(self) -> bool:
+        return time.monotonic() >= self.deadline
 
     async def listen(self) -> None:
+        """Wait for bytes from the port, but for no longer than one of libosdp's steps."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_STEP_S):
-                self.received = (self.received + await self.port.read())[-_MAX_BYTES:]
+                self._received.extend(await self._port.read())
+
+    @asynccontextmanager
+    async def served_by(self, device: "osdp.PeripheralDevice | osdp.ControlPanel") -> AsyncIterator[None]:
+        """Run the device's thread on this bus. Once the block is left, nothing more is written."""
+        device.start()
+        try:
+            yield
+        finally:
+            self.deadline = -math.inf
+            await asyncio.shield(self._loop.run_in_executor(None, device.teardown))
 
     def read(self, max_bytes: int) -> bytes:
-        data, self.received = self.received[:max_bytes], self.received[max_bytes:]
-        return data
+        return bytes(self._received.popleft() for _ in range(min(max_bytes, len(self._received))))
 
     def write(self, data: bytes) -> int:
-        with suppress(LinkError):  # the next `listen` reports it
-            self.port.write(data)
+        self._loop.call_soon_threadsafe(self._write_in_time, bytes(data))
         return len(data)
 
     def flush(self) -> None:
-        self.received = b""
+        self._received.clear()
+
+    def _write_in_time(self, data: bytes) -> None:
+        if not self.expired:
+            with suppress(LinkError):  # the next `listen` reports it
+                self._port.write(data)
 
 
 class _Link(Settings):
@@ -87,14 +107,15 @@ class _Session:
     """This end of a panel's bus, and the one credential that may be on its way."""
 
     reader: "osdp.PeripheralDevice"
-    deadline: float = math.inf
+    bus: _Bus
     sent: asyncio.Future[bool] | None = None
 
     def finish(self, *, sent: bool) -> None:
+        """Settle the credential. libosdp reports it after its write, so if this is in time, that was too."""
+        if sent := sent and not self.bus.expired:
+            self.bus.deadline = math.inf
         if self.sent and not self.sent.done():
             self.sent.set_result(sent)
-        if sent:
-            self.deadline = math.inf
 
 
 _sessions: dict[Path, _Session] = {}
@@ -114,19 +135,24 @@ class OsdpOutput(_Link):
                 [(osdp.Capability.LEDControl, 1, 1), (osdp.Capability.AudibleControl, 1, 1)]
             )
             reader = osdp.PeripheralDevice(info, abilities, osdp.LogLevel.Emergency)
-            session = _sessions[self.serial] = _Session(reader)
-            reader.set_event_completion_handler(
-                lambda _, status: session.finish(sent=status is osdp.CompletionStatus.Ok)
-            )
-            try:
-                while time.monotonic() < session.deadline:
-                    reader.ctx.refresh()
-                    reader.command_queue.queue.clear()  # it would grow for ever
-                    await bus.listen()
-            finally:
-                del _sessions[self.serial]
-                session.finish(sent=False)
-                reader.flush_events()
+            session, loop = _Session(reader, bus), asyncio.get_running_loop()
+
+            def on_completion(_event: object, status: osdp.CompletionStatus) -> None:
+                loop.call_soon_threadsafe(lambda: session.finish(sent=status is osdp.CompletionStatus.Ok))
+
+            reader.set_event_completion_handler(on_completion)
+            async with bus.served_by(reader):
+                _sessions[self.serial] = session
+                try:
+                    while not bus.expired:
+                        while reader.get_command(timeout=0):  # libosdp would keep them for ever
+                            pass
+                        await bus.listen()
+                finally:
+                    del _sessions[self.serial]
+                    session.finish(sent=False)
+                    reader.set_event_completion_handler(None)
+                    reader.flush_events()
 
     async def unlock(self, command: Unlock) -> str | None:
         """Report the badge as if it had been read. An exit request has none, and is the panel's own affair."""
@@ -137,11 +163,11 @@ class OsdpOutput(_Link):
         if not (command.badge and command.badge.isdigit() and int(command.badge) < 2 ** (self.bits - 2)):
             raise LinkError(f"{command.person} has no badge number that fits Wiegand {self.bits}.")
         session = _sessions.get(self.serial)
-        if not session or not session.reader.is_sc_active() or session.deadline < math.inf:
+        if not session or not session.reader.is_sc_active() or session.bus.deadline < math.inf:
             raise LinkError(
                 f"The panel on {self.serial} has no secure channel. Check its wiring, address and key."
             )
-        session.sent, session.deadline = asyncio.Future(), command.deadline
+        session.sent, session.bus.deadline = asyncio.Future(), command.deadline
         session.reader.submit_event(
             osdp.events.CardRead(data=wiegand.encode(int(command.badge), self.bits), bits=self.bits)
         )
@@ -165,13 +191,13 @@ class OsdpReader(_Link):
         keypad = Keypad()
         async with self._open() as (bus, info):
             panel = osdp.ControlPanel([info], osdp.LogLevel.Emergency)
-            while True:
-                panel.ctx.refresh()
-                match panel.get_event(self.address, timeout=0):
-                    case osdp.events.CardRead(data=data, bits=bits):
-                        if (number := wiegand.decode(data, bits or 8 * len(data))) is not None:
-                            badge(str(number))
-                    case osdp.events.KeyPress(data=keys):
-                        for text in keypad.press(keys, time.monotonic()):
-                            badge(text)
-                await bus.listen()
+            async with bus.served_by(panel):
+                while True:
+                    match panel.get_event(self.address, timeout=0):
+                        case osdp.events.CardRead(data=data, bits=bits):
+                            if (number := wiegand.decode(data, bits or 8 * len(data))) is not None:
+                                badge(str(number))
+                        case osdp.events.KeyPress(data=keys):
+                            for text in keypad.press(keys, time.monotonic()):
+                                badge(text)
+                    await bus.listen()
