@@ -230,3 +230,8 @@ def test_a_command_does_not_wait_behind_unconfirmed_events():
         connection.post("unlock", "now", expires=True)
 
     assert b"unlock" in b"".join(talk({5: b"\x20\x06\x00\x00\x03\x21\x00\x02"}, act)[1:])
+
+
+def test_mqtt_5_can_be_turned_off(broker):
+    older = broker.settings.model_copy(update={"mqtt5": False})
+    assert asyncio.run(echo(older)) == (False, [(b"\0a", False), (b"b", False)])

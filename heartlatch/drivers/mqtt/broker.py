@@ -1,4 +1,4 @@
-"""The connection to an MQTT broker. This is the only module that depends on the client library, mqttium."""
+"""The connection to an MQTT broker. No other module imports mqttium."""
 
 import asyncio
 import logging
@@ -27,7 +27,6 @@ _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
 _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
 _BACKLOG_BYTES = 2**16  # a probe whose answer waited behind this much shows that the connection is behind
 _TIMEOUT_S = 5.0
-_UNSENT_MESSAGES, _UNSENT_BYTES = 2**16, 2**26  # room for the states of every door at once
 
 _AT_SPEED_MARK = ("heartlatch", "at-speed")  # the user property with which the simulator marks a message
 _AT_SPEED = Properties({"user_property": [_AT_SPEED_MARK]})
@@ -73,6 +72,7 @@ class BrokerSettings(Settings):
     host: str = Field("127.0.0.1", pattern=r"^[\w:%-]{1,63}(\.[\w:%-]{1,63})*\.?$")
     port: int | None = Field(None, ge=1, le=65535)
     prefix: Topic = "heartlatch"
+    mqtt5: bool = True  # if false, MQTT 5 is not even tried
     username: str | None = None
     password_file: File | None = None
     tls: bool = False
@@ -222,7 +222,7 @@ class Connection:
     def _require_connection(self) -> None:
         """Raise if the connection has ended, since the client would keep a QoS 1 message for the next one."""
         if not self._client.is_connected:
-            raise mqttium.NotConnectedError("The connection has ended")
+            raise ConnectionError("Connection closed")
 
     def _log_refusal(self, receipt: PublishReceipt) -> None:
         """Log a refusal unless it is a repeat. It ends nothing, because the doors still need the connection."""
@@ -234,7 +234,7 @@ class Connection:
             )
 
     async def _raise_when_lost(self) -> None:
-        raise await self._loss.get() or mqttium.NotConnectedError("The connection has ended")
+        raise await self._loss.get() or ConnectionError("Connection closed")
 
     async def _probe(self) -> None:
         """Time a request that needs no rights, and whose answer queues behind the messages."""
@@ -268,9 +268,10 @@ async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None)
     The `will` is a topic and a payload, which the broker publishes and retains if the connection breaks.
     It speaks MQTT 5, or 3.1.1 if the broker cannot. A broker that is only slow is not asked for less.
     """
-    dialler = _Dialler(settings, *await asyncio.to_thread(settings.credentials))
+    connector = _Connector(settings, *await asyncio.to_thread(settings.credentials))
     with _as_link_error(_NO_CONNECTION.format(*settings.address)):
-        connection = await dialler.try_mqtt_5(will) or await dialler.open(_MQTT_3_1_1, will)
+        connection = await connector.try_mqtt_5(will) if settings.mqtt5 else None
+        connection = connection or await connector.open(_MQTT_3_1_1, will)
     try:
         yield connection
     finally:
@@ -278,7 +279,7 @@ async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class _Dialler:
+class _Connector:
     """Opens connections to one broker, and finds out which version of MQTT it speaks."""
 
     settings: BrokerSettings
@@ -298,8 +299,8 @@ class _Dialler:
             message_delivery="callback",
             maximum_packet_size=MAX_PACKET_BYTES,
             max_unacknowledged_messages=None,
-            max_write_queue_messages=_UNSENT_MESSAGES,
-            max_write_queue_bytes=_UNSENT_BYTES,
+            max_write_queue_messages=2**16,  # room for the states of every door at once
+            max_write_queue_bytes=2**26,
         )
         connection = Connection(client, self.settings.address, has_properties=version == _MQTT_5)
         await client.connect(*self.settings.address, ssl=self.tls)
