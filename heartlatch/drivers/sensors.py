@@ -1,6 +1,9 @@
-"""How a sensor is attached, and what it speaks."""
+"""How a sensor is attached, what format it speaks, and the challenges that it signs."""
 
+import asyncio
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -12,11 +15,12 @@ from heartlatch.drivers.formats.messages import Messages, Paths, is_heart_rate
 from heartlatch.drivers.formats.olimex import Olimex
 from heartlatch.drivers.formats.packed import TYPES, Packed, Polar
 from heartlatch.drivers.formats.protocentral import Ads1292r, HealthyPi4, HealthyPi5, Max30003
-from heartlatch.drivers.formats.signed import Challenges, Verifier
+from heartlatch.drivers.formats.signed import CHALLENGE_EVERY_S, Challenges, Verifier
 from heartlatch.drivers.formats.text import Text
 from heartlatch.drivers.formats.thinkgear import Bmd101
 from heartlatch.drivers.mqtt.broker import Topic
 from heartlatch.ecg.signal import MAX_RATE_HZ, MIN_RATE_HZ
+from heartlatch.errors import LinkError
 from heartlatch.settings import File, Key, Settings
 
 SERIAL_FORMATS: dict[str, type[Codec]] = {
@@ -114,7 +118,7 @@ class SensorSettings(Settings):
         return 1 / _TICKS_PER_S[self.time_unit] if self.time else None
 
     def verifier(self, challenges: Challenges, now: float) -> Verifier | None:
-        """What checks its messages from now on, if it signs them."""
+        """Make the verifier of its messages, if it signs them."""
         return (
             Verifier(self.key_file.secret, self.mqtt, challenges, now)
             if self.key_file and self.mqtt
@@ -135,3 +139,16 @@ class SensorSettings(Settings):
                 return _WITH_CHANNELS[name](self.channel)
             case name:
                 return Packed(name) if name in TYPES else SERIAL_FORMATS[name]()
+
+
+def challenge_topic(prefix: str) -> str:
+    """Return the topic that signing sensors read."""
+    return f"{prefix}/challenge"
+
+
+async def keep_challenging(challenges: Challenges, prefix: str, publish: Callable[[str, str], None]) -> None:
+    """Issue challenges until cancelled, whenever the broker is there."""
+    while True:
+        with suppress(LinkError):
+            publish(challenge_topic(prefix), challenges.issue(time.monotonic()))
+        await asyncio.sleep(CHALLENGE_EVERY_S)

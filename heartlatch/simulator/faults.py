@@ -22,7 +22,7 @@ class Faults:
     seed: int = 0
 
     def apply(self, recording: Recording) -> tuple[Samples, NDArray[np.bool_]]:
-        """The faulty samples, and which of them are sent."""
+        """Return the faulty samples in the recording's unit, and a mask of those sent. Both have shape (n,)."""
         random, count = np.random.default_rng(self.seed), len(recording.samples)
         hum = np.sqrt(2) * np.sin(2 * np.pi * self.hum_hz * np.arange(count) / recording.rate)
         added = self.noise * random.standard_normal(count) + self.hum * hum

@@ -16,10 +16,9 @@ import numpy as np
 
 from heartlatch.drivers.formats.signed import CHALLENGE_BYTES, CHALLENGE_LIFE_S, sign
 from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, connect
-from heartlatch.drivers.mqtt.challenges import challenge_topic
 from heartlatch.drivers.pace import SILENCE_S
 from heartlatch.drivers.recordings import Recording
-from heartlatch.drivers.sensors import SensorSettings
+from heartlatch.drivers.sensors import SensorSettings, challenge_topic
 from heartlatch.ecg.signal import Samples
 from heartlatch.simulator.faults import Faults
 from heartlatch.simulator.terminal import Terminal
@@ -35,7 +34,7 @@ class Send(Protocol):
     """Puts bytes on a sensor's link."""
 
     def __call__(self, data: bytes, /, *, at_speed: bool) -> Awaitable[None]:
-        """Send them, and if the link can, say whether they are being played at another speed than life's."""
+        """Send the bytes, marked as played `at_speed` if the link can say so."""
 
 
 class SimulatedSensor:
@@ -110,7 +109,7 @@ def resampled(recording: Recording, rate: float) -> Recording:
 
 
 def fitted(samples: Samples, low: int, high: int) -> Samples:
-    """The signal over most of a converter's range, unless it is in that converter's counts already."""
+    """Scale samples, shape (n,), into a converter's counts, unless they are such counts already."""
     known = samples[~np.isnan(samples)]
     if np.array_equal(known, known.round().clip(low, high)):
         return samples

@@ -18,7 +18,7 @@ _OUTPUT_SPEED = 5  # its place among a terminal's attributes
 
 
 class Terminal:
-    """Sends only to a reader, and only once that has sent `start`. At another baud than its own, it is noise."""
+    """Sends once a reader has opened the pty and sent `start`. A reader at the wrong baud gets noise."""
 
     def __init__(self, start: bytes = b"", baud: int | None = None) -> None:
         if baud and not hasattr(termios, f"B{baud}"):
@@ -31,7 +31,7 @@ class Terminal:
         os.set_blocking(self._board, False)
         self._poll = select.poll()
         self._poll.register(self._board, select.POLLHUP)
-        self._greeted, self._heard = False, b""
+        self._reader_ready, self._heard = False, b""
 
     def link(self, link: Path) -> None:
         """Give the pty another name."""
@@ -43,21 +43,23 @@ class Terminal:
             raise LinkError(f"Cannot make the link {link}: {error.strerror}. Choose another path.") from error
 
     async def write(self, data: bytes) -> None:
-        """Send all of it, however long that takes."""
+        """Send all the bytes, however long that takes."""
         while data:
             if self._poll.poll(0):  # nobody has the port open
-                self._greeted, self._heard = False, b""
+                self._reader_ready, self._heard = False, b""
                 await asyncio.sleep(_POLL_S)
-            elif not self._greeted:
+            elif not self._reader_ready:
                 await asyncio.sleep(0.2)  # a reader empties the buffer as it opens the port
-                self._greeted = True
+                self._reader_ready = True
             elif self._start not in self._heard:
                 await asyncio.sleep(_POLL_S)
                 with suppress(OSError):
-                    self._heard = self._heard[-len(self._start) :] + self._carried(os.read(self._board, 256))
+                    self._heard = self._heard[-len(self._start) :] + self._garbled_if_wrong_baud(
+                        os.read(self._board, 256)
+                    )
             else:
                 try:
-                    data = data[os.write(self._board, self._carried(data)) :]
+                    data = data[os.write(self._board, self._garbled_if_wrong_baud(data)) :]
                 except BlockingIOError:
                     await asyncio.sleep(_POLL_S)
 
@@ -73,6 +75,6 @@ class Terminal:
             os.close(host)
             os.close(self._board)
 
-    def _carried(self, data: bytes) -> bytes:
+    def _garbled_if_wrong_baud(self, data: bytes) -> bytes:
         agreed = not self._speed or termios.tcgetattr(self._board)[_OUTPUT_SPEED] == self._speed
         return data if agreed else os.urandom(len(data))

@@ -1,19 +1,26 @@
 import asyncio
 import os
+import threading
+import time
 from contextlib import AbstractContextManager
+from datetime import UTC, datetime
 from itertools import groupby
 from types import SimpleNamespace
 
+import osdp
 import pytest
 from gpiod.line import Bias, Value
 from hypothesis import given
 from hypothesis import strategies as st
 
-from heartlatch.drivers.door import lcus, wiegand
+from heartlatch.drivers.door import lcus
 from heartlatch.drivers.door.gpio import GpioRelay, GpioSwitch
-from heartlatch.drivers.door.keypad import Keypad
+from heartlatch.drivers.door.inputs import Keypad
+from heartlatch.drivers.door.osdp import OsdpOutput, decode_wiegand, encode_wiegand
+from heartlatch.drivers.door.output import Unlock
 from heartlatch.drivers.door.relays import note_relays, noted_relays
 from heartlatch.errors import LinkError, StoreError
+from tests.rig import Wire
 
 
 @pytest.mark.parametrize(
@@ -21,15 +28,15 @@ from heartlatch.errors import LinkError, StoreError
     [(26, 1, 1, "80800080"), (26, 123, 45678, "bdd93740"), (34, 123, 45678, "003dd93700")],
 )
 def test_wiegand_vectors(bits, facility, card, frame):
-    assert wiegand.encode(facility << 16 | card, bits).hex() == frame
-    assert wiegand.decode(bytes.fromhex(frame), bits) == facility << 16 | card
+    assert encode_wiegand(facility << 16 | card, bits).hex() == frame
+    assert decode_wiegand(bytes.fromhex(frame), bits) == facility << 16 | card
 
 
 @given(st.integers(0, 2**24 - 1), st.sampled_from([26, 34]), st.integers(0, 25))
 def test_wiegand_refuses_any_flipped_bit(number, bits, position):
-    frame = bytearray(wiegand.encode(number, bits))
+    frame = bytearray(encode_wiegand(number, bits))
     frame[position // 8] ^= 0x80 >> position % 8
-    assert wiegand.decode(frame, bits) is None
+    assert decode_wiegand(frame, bits) is None
 
 
 def test_lcus_vectors():
@@ -132,3 +139,34 @@ def test_a_gpio_switch_reports_its_level_and_replays_no_old_press(kernel):
 
     asyncio.run(pressed())
     assert [closed for closed, _ in groupby(readings)] == [False, True, False]
+
+
+def test_a_credential_is_not_written_late_by_a_stalled_loop(tmp_path, stack):
+    bus, key = stack.enter_context(Wire(tmp_path / "bus")), bytes(range(16))
+    (tmp_path / "key").write_text(key.hex())
+    output = OsdpOutput.parse({"type": "osdp", "serial": tmp_path / "bus", "key_file": tmp_path / "key"})
+    flags = [osdp.LibFlag.EnforceSecure]
+    panel = osdp.ControlPanel([osdp.PDInfo(0, bus, key, flags=flags)], osdp.LogLevel.Emergency)
+    panel.start()
+    stack.callback(panel.stop)
+
+    def unlock(badge, seconds):
+        return output.unlock(
+            Unlock("1", "lab", 5, datetime.now(UTC), time.monotonic() + seconds, "alice", badge)
+        )
+
+    async def stall():
+        session = asyncio.create_task(output.run())
+        assert await asyncio.to_thread(panel.sc_wait, 0, 20)
+        assert await unlock("1001", 5) == "credential_sent"
+        assert (await asyncio.to_thread(panel.get_event, 0)).data == encode_wiegand(1001, 26)
+        late = asyncio.create_task(unlock("1002", 0.1))
+        await asyncio.sleep(0)
+        time.sleep(0.15)  # noqa: ASYNC251
+        with pytest.raises(LinkError, match="withdrawn"):
+            await late
+        await session
+
+    asyncio.run(stall())
+    assert panel.get_event(0, 0.5) is None
+    assert "pd" not in [thread.name for thread in threading.enumerate()]

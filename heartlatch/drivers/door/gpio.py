@@ -47,7 +47,7 @@ class GpioRelay(Settings):
     active_low: bool  # required: the wrong guess would hold the door open
 
     async def run(self) -> None:
-        """Hold the line. It is off when taken, and when given back."""
+        """Hold the line, switching it off when it is taken and when it is given back."""
         with self._taken() as _driven[self.line]:
             try:
                 await asyncio.Future()

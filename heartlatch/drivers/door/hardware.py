@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from heartlatch.drivers.door.gpio import GpioRelay, GpioSwitch
-from heartlatch.drivers.door.keypad import SerialReader
+from heartlatch.drivers.door.inputs import SerialReader
 from heartlatch.drivers.door.lcus import LcusRelay
 from heartlatch.drivers.door.osdp import OsdpOutput, OsdpReader
 from heartlatch.drivers.door.webhook import Webhook
@@ -46,7 +46,7 @@ class Hardware(Settings):
 
     @property
     def devices(self) -> list[Settings]:
-        """All of them."""
+        """Every device of the door."""
         return [*self.outputs, *self.readers, *filter(None, (self.contact, self.exit_button))]
 
     @model_validator(mode="after")

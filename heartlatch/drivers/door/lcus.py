@@ -18,7 +18,7 @@ _BAUD = 9600
 
 
 def command(channel: int, *, on: bool) -> bytes:
-    """Four bytes, of which the last is the sum of the others."""
+    """Return the four bytes that switch a relay. The last is the sum of the others."""
     return bytes([0xA0, channel, on, (0xA0 + channel + on) % 256])
 
 

@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Literal, cast
 
 from pydantic import Field, field_validator
 
-from heartlatch.drivers.door import wiegand
-from heartlatch.drivers.door.keypad import Keypad
+from heartlatch.drivers.door.inputs import Keypad
 from heartlatch.drivers.door.output import Unlock
 from heartlatch.drivers.serial.port import Port, open_port
 from heartlatch.errors import LinkError
@@ -29,6 +28,23 @@ if TYPE_CHECKING:
 _STEP_S = 0.02
 _MAX_BYTES = 4096
 _KEY_BYTES = 16
+
+
+def encode_wiegand(number: int, bits: int) -> bytes:
+    """Put a badge number between an even and an odd parity bit, and pad the frame to whole bytes."""
+    half = bits // 2 - 1
+    even, odd = (number >> half).bit_count() % 2, 1 - (number % 2**half).bit_count() % 2
+    frame: int = even << bits - 1 | number << 1 | odd
+    return (frame << -bits % 8).to_bytes(-(-bits // 8))
+
+
+def decode_wiegand(data: bytes, bits: int) -> int | None:
+    """Return the badge number, or None if the parity is wrong. Other lengths have no parity bits."""
+    frame = int.from_bytes(data) >> max(8 * len(data) - bits, 0)
+    if bits not in {26, 34}:
+        return frame
+    number: int = (frame >> 1) % 2 ** (bits - 2)
+    return number if int.from_bytes(encode_wiegand(number, bits)) >> -bits % 8 == frame else None
 
 
 class _Bus:
@@ -124,10 +140,10 @@ _sessions: dict[Path, _Session] = {}
 class OsdpOutput(_Link):
     """Hands a person's badge number to a panel, which then decides."""
 
-    bits: wiegand.Bits = 26
+    bits: Literal[26, 34] = 26
 
     async def run(self) -> None:
-        """Answer the panel. If a credential misses its deadline, the session goes, and the credential with it."""
+        """Answer the panel. If a credential misses its deadline, end the session so that it is never sent."""
         import osdp
 
         async with self._open() as (bus, info):
@@ -169,7 +185,7 @@ class OsdpOutput(_Link):
             )
         session.sent, session.bus.deadline = asyncio.Future(), command.deadline
         session.reader.submit_event(
-            osdp.events.CardRead(data=wiegand.encode(int(command.badge), self.bits), bits=self.bits)
+            osdp.events.CardRead(data=encode_wiegand(int(command.badge), self.bits), bits=self.bits)
         )
         if not await session.sent:
             raise LinkError(
@@ -178,7 +194,7 @@ class OsdpOutput(_Link):
         return "credential_sent"
 
     async def lock(self) -> None:
-        """The panel times the lock."""
+        """Do nothing, because the panel times the lock."""
 
 
 class OsdpReader(_Link):
@@ -195,7 +211,7 @@ class OsdpReader(_Link):
                 while True:
                     match panel.get_event(self.address, timeout=0):
                         case osdp.events.CardRead(data=data, bits=bits):
-                            if (number := wiegand.decode(data, bits or 8 * len(data))) is not None:
+                            if (number := decode_wiegand(data, bits or 8 * len(data))) is not None:
                                 badge(str(number))
                         case osdp.events.KeyPress(data=keys):
                             for text in keypad.press(keys, time.monotonic()):

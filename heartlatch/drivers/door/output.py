@@ -1,4 +1,4 @@
-"""What moves a lock."""
+"""The unlock command, and the interface of the outputs that carry it out."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -28,7 +28,7 @@ class Output(Protocol):
     """One way to move a door's lock. A failure is a `LinkError`."""
 
     async def unlock(self, command: Unlock, /) -> str | None:
-        """Open now, or raise. Any word that comes back is put on record."""
+        """Open now, or raise. A returned word goes into the audit trail."""
 
     async def lock(self) -> None:
         """Lock now. An output that only passes the command on has nothing to do."""

@@ -21,7 +21,7 @@ class Webhook(Settings):
     key_file: Key
 
     async def run(self) -> None:
-        """There is nothing to hold."""
+        """Wait, since there is no link to keep open."""
         await asyncio.Future()
 
     async def unlock(self, command: Unlock) -> None:
@@ -46,4 +46,4 @@ class Webhook(Settings):
             ) from error
 
     async def lock(self) -> None:
-        """The receiver times itself."""
+        """Do nothing, because the receiver times the lock."""

@@ -24,11 +24,11 @@ class Drop:
     lost: int = 0  # samples, where the format tells
 
 
-Piece = Samples | Drop
+Piece = Samples | Drop  # a block has shape (n,), in the sensor's units, with NaN while a lead is off
 
 
 class Codec(ABC):
-    """Both directions of one connection. Decoding never raises, and its memory is bounded."""
+    """The decoder and encoder of one connection. Decoding never raises, and its memory is bounded."""
 
     baud: ClassVar[int] = 115200
     rate: float | None = None  # the usual one, if the format is a board's
@@ -43,14 +43,14 @@ class Codec(ABC):
 
     @abstractmethod
     def encode(self, samples: Samples) -> bytes:
-        """What the sensor would send next. NaN is a lead-off, or a flat line where the format has none."""
+        """Return the bytes for these samples, shape (n,). NaN is a lead-off, or else sent as a flat line."""
 
     def pause(self, samples: int) -> None:  # noqa: B027
         """Let the encoder's clock run on for as long as so many samples take, if the format has a clock."""
 
 
-def gathered(items: Iterable[float | Drop]) -> list[Piece]:
-    """Single samples and drops, with each run of samples as one block."""
+def into_blocks(items: Iterable[float | Drop]) -> list[Piece]:
+    """Join each run of single samples into a block, and keep the drops between them."""
     pieces: list[Piece] = []
     run: list[float] = []
     for item in items:

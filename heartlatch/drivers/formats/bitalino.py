@@ -25,7 +25,7 @@ def _unpack(frame: bytes) -> Packet | None:
 
 
 class Bitalino(Framed):
-    """Out of step, it believes a frame only if the next few count on from it."""
+    """When it is out of step, it trusts a frame only if the next few count on from it."""
 
     rate, limits, modulus = 1000.0, (0, 1023), 16
     stop = (_STOP,)
@@ -41,7 +41,7 @@ class Bitalino(Framed):
         self.start = _IDLE, commands[0], bytes([4 << _INPUTS.index(name) | _LIVE])
 
     def frame_at(self, data: bytes, at: int) -> Packet | None:
-        """Ten bits of sample, four digital lines, a counter and a CRC."""
+        """Read ten bits of sample, four digital lines, a counter and a CRC."""
         frame = _unpack(take(data, at, _SIZE))
         if not frame or (frame.counter == self._next_counter and not self._skipped):
             return frame
@@ -52,7 +52,7 @@ class Bitalino(Framed):
         return frame
 
     def pack(self, value: int | None, counter: int) -> bytes:
-        """The digital lines are low."""
+        """Pack a sample with the digital lines low."""
         high, low = divmod(512 if value is None else value, 64)
         frame = bytes([low << 2, high, counter << 4])
         return frame[:2] + bytes([frame[2] | _crc(frame)])

@@ -23,7 +23,7 @@ class Chords(Framed):
         self._size: int | None = None
 
     def frame_at(self, data: bytes, at: int) -> Packet | None:
-        """A start, a counter, two bytes for each channel, and an end."""
+        """Read a start, a counter, two bytes for each channel, and an end."""
         if take(data, at, len(_START)) != _START:
             return None
         if not self._began:
@@ -33,7 +33,7 @@ class Chords(Framed):
         return Packet(self._size, struct.unpack_from(">H", frame, 3 + 2 * self._channel), frame[2])
 
     def pack(self, value: int | None, counter: int) -> bytes:
-        """Six channels, or as many as it takes; the others rest at the middle."""
+        """Pack at least six channels, with the unused ones at mid-scale."""
         values = [2**13] * max(6, self._channel + 1)
         if value is not None:
             values[self._channel] = value

@@ -5,14 +5,14 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
-from heartlatch.drivers.formats import GAP_SAMPLES, Codec, Drop, Piece, gathered
+from heartlatch.drivers.formats import GAP_SAMPLES, Codec, Drop, Piece, into_blocks
 from heartlatch.ecg.signal import Samples
 
 _JUNK_BYTES = 256  # so many in a row are reported without waiting for a frame, which may never come
 
 
 class Packet(NamedTuple):
-    """A sound frame."""
+    """An undamaged frame, with its size in bytes and its samples in the board's counts."""
 
     size: int
     samples: tuple[float, ...]
@@ -20,18 +20,18 @@ class Packet(NamedTuple):
 
 
 class IncompleteError(Exception):
-    """It takes more bytes to tell."""
+    """More bytes must arrive before the frame can be read."""
 
 
 def take(data: bytes, at: int, size: int) -> bytes:
-    """So many bytes, if they have come."""
+    """Return `size` bytes from `at`, or raise `IncompleteError`."""
     if at + size > len(data):
         raise IncompleteError
     return data[at : at + size]
 
 
 class Framed(Codec):
-    """Tries for a frame at each byte, so it is back in step at the first sound one."""
+    """Looks for a frame at each byte, so it is back in step at the first undamaged one."""
 
     modulus: ClassVar[int] = 256  # of the frame counter
     limits: tuple[int, int]
@@ -53,7 +53,7 @@ class Framed(Codec):
 
     def decode(self, data: bytes) -> list[Piece]:
         """Take the next bytes."""
-        return gathered(self._scan(self._unread + data))
+        return into_blocks(self._scan(self._unread + data))
 
     def encode(self, samples: Samples) -> bytes:
         """The frames that a board would send next."""

@@ -1,4 +1,4 @@
-"""MQTT messages that can be read: a JSON array or object, one number, or delimited text."""
+"""MQTT messages in text: a JSON array or object, one number, or delimited numbers."""
 
 import json
 import math
@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
+from typing import Annotated
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from heartlatch.drivers.formats import Channel, Codec, Drop, Piece
-from heartlatch.drivers.formats.array import ARRAY, encode_array
-from heartlatch.drivers.formats.order import Order
+from heartlatch.drivers.formats.reorder import ReorderBuffer
 from heartlatch.drivers.formats.text import LEAD_OFF, NUMBER, Text, fields, value_of
-from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.signal import MAX_AMPLITUDE, Samples
 
 MAX_MESSAGE_BYTES = 256 * 1024  # some 15 s at the highest rate
 OVERSIZED = Drop(f"a message over {MAX_MESSAGE_BYTES >> 10} KiB")
@@ -24,6 +24,8 @@ _NOT_NUMBERS = "a message whose samples are not a flat list of finite numbers"
 _USUAL_PATHS = ("samples", "ecg")
 _HEART_RATE = re.compile(r"(.*[._])?(bpm|hr|heart[ _-]?rate|pulse)(\..*)?", re.IGNORECASE)
 _SAMPLE = re.compile(rf"{NUMBER}|{LEAD_OFF}", re.ASCII)
+_Sample = Annotated[float, Field(strict=True, ge=-MAX_AMPLITUDE, le=MAX_AMPLITUDE, allow_inf_nan=False)]
+_ARRAY: TypeAdapter[list[float | None]] = TypeAdapter(Annotated[list[_Sample | None], Field(fail_fast=True)])
 _MAX_DEPTH = 8
 
 
@@ -46,7 +48,7 @@ class Messages(Codec):
 
     def __init__(self, paths: Paths = Paths(), channel: Channel = None) -> None:
         self._paths, self._channel = paths, channel
-        self._order = Order(None if paths.sequence else paths.ticks_per_sample)
+        self._reorder = ReorderBuffer(None if paths.sequence else paths.ticks_per_sample)
         self._sent_messages = self._sent_samples = 0
 
     def decode(self, data: bytes) -> list[Piece]:
@@ -57,7 +59,7 @@ class Messages(Codec):
             first = data.lstrip()[:1]
             if first == b"{":
                 return self._object(data)
-            values = ARRAY.validate_json(data) if first == b"[" else self._delimited(data.decode("latin-1"))
+            values = _ARRAY.validate_json(data) if first == b"[" else self._delimited(data.decode("latin-1"))
         except ValidationError:
             return [Drop(_NOT_NUMBERS)]
         except _UnreadableError as error:
@@ -65,7 +67,7 @@ class Messages(Codec):
         return [np.array(values, np.float64)] if values else []
 
     def encode(self, samples: Samples) -> bytes:
-        """An array; or an object, if there is a path; or lines, if there is a channel."""
+        """Make an object if a path is set, lines if a channel is set, and otherwise an array."""
         paths = self._paths
         if not (paths.samples or paths.sequence or paths.time):
             return encode_array(samples) if self._channel is None else Text(self._channel).encode(samples)
@@ -77,7 +79,7 @@ class Messages(Codec):
         return json.dumps(message, separators=(",", ":")).encode()
 
     def pause(self, samples: int) -> None:
-        """Let the time run on."""
+        """Advance the clock."""
         self._sent_samples += samples
 
     def _object(self, data: bytes) -> list[Piece]:
@@ -89,7 +91,7 @@ class Messages(Codec):
         if isinstance(found, str):
             values = self._delimited(found)
         else:
-            values = ARRAY.validate_python(found if isinstance(found, list) else [found])
+            values = _ARRAY.validate_python(found if isinstance(found, list) else [found])
         if not values:
             return []
         samples = np.array(values, np.float64)
@@ -98,7 +100,7 @@ class Messages(Codec):
         if (position := _position(message, path)) is None:
             raise _UnreadableError("a message without its sequence or time")
         self.position = _position(message, paths.time) if paths.sequence and paths.time else position
-        return self._order.take(position, samples)
+        return self._reorder.take(position, samples)
 
     def _delimited(self, text: str) -> list[float | None]:
         """A row of samples with one kind of separator, or a sample a line."""
@@ -106,7 +108,7 @@ class Messages(Codec):
         if len(lines) == 1 and self._channel is None:
             cells = re.split(";" if ";" in text else "," if "," in text else r"\s+", lines[0].rstrip(",;"))
             if all(_SAMPLE.fullmatch(cell.strip()) for cell in cells):
-                return ARRAY.validate_python([None if LEAD_OFF in cell else float(cell) for cell in cells])
+                return _ARRAY.validate_python([None if LEAD_OFF in cell else float(cell) for cell in cells])
         values = [math.nan if line == LEAD_OFF else value_of(fields(line), self._channel) for line in lines]
         if values and None not in values:
             return values
@@ -116,6 +118,12 @@ class Messages(Codec):
                 NO_WAVEFORM if heart_rate else "text without the wanted column (set channel)"
             )
         raise _UnreadableError("a message that is neither JSON nor numbers")
+
+
+def encode_array(samples: Samples) -> bytes:
+    """Write samples, shape (n,), as a JSON array with `null` for NaN."""
+    values = ("null" if math.isnan(value) else f"{value:.10g}" for value in samples.tolist())
+    return f"[{','.join(values)}]".encode()
 
 
 def parse_object(data: bytes) -> object:

@@ -22,7 +22,7 @@ class Olimex(Framed):
         self._channel = channel or 0
 
     def frame_at(self, data: bytes, at: int) -> Packet | None:
-        """Seventeen bytes."""
+        """Read a frame of 17 bytes."""
         if take(data, at, len(_START)) != _START:
             return None
         _, counter, *values, switches = _LAYOUT.unpack(take(data, at, _LAYOUT.size))
@@ -30,6 +30,6 @@ class Olimex(Framed):
         return Packet(_LAYOUT.size, (values[self._channel],), counter) if sound else None
 
     def pack(self, value: int | None, counter: int) -> bytes:
-        """The other channels rest at the middle."""
+        """Pack six channels, with the unused ones at mid-scale."""
         values = [value if n == self._channel and value is not None else 512 for n in range(CHANNELS)]
         return _LAYOUT.pack(_START, counter, *values, 1)

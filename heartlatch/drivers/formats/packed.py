@@ -6,7 +6,7 @@ import numpy as np
 
 from heartlatch.drivers.formats import Codec, Drop, Piece
 from heartlatch.drivers.formats.messages import MAX_MESSAGE_BYTES, OVERSIZED
-from heartlatch.drivers.formats.order import Order
+from heartlatch.drivers.formats.reorder import ReorderBuffer
 from heartlatch.ecg.signal import MAX_AMPLITUDE, Samples
 
 TYPES = {
@@ -22,7 +22,7 @@ _POLAR_HEAD = struct.Struct("<BQB")  # 0 for ECG, the last sample's time in ns, 
 
 
 class Packed(Codec):
-    """Nothing but samples, of one of the `TYPES`."""
+    """A message holds only samples, of one of the `TYPES`."""
 
     def __init__(self, name: str) -> None:
         self._type = np.dtype(TYPES[name])
@@ -40,7 +40,7 @@ class Packed(Codec):
         return [samples if (np.abs(samples) <= MAX_AMPLITUDE).all() else Drop("samples that are not finite")]
 
     def encode(self, samples: Samples) -> bytes:
-        """One message."""
+        """Make one message."""
         samples = np.nan_to_num(samples)
         return (samples.round().clip(*self.limits) if self.limits else samples).astype(self._type).tobytes()
 
@@ -53,7 +53,7 @@ class Polar(Codec):
 
     def __init__(self, rate: float) -> None:
         self._sample_ns = 1e9 / rate
-        self._order = Order(self._sample_ns)
+        self._reorder = ReorderBuffer(self._sample_ns)
         self._sent = 0
 
     def decode(self, data: bytes) -> list[Piece]:
@@ -65,15 +65,15 @@ class Polar(Codec):
             return [Drop("a message that is not a Polar ECG frame")]
         values = [int.from_bytes(body[at : at + 3], "little", signed=True) for at in range(0, len(body), 3)]
         self.position = position = _POLAR_HEAD.unpack(head)[1]
-        return self._order.take(position, np.array(values, np.float64))
+        return self._reorder.take(position, np.array(values, np.float64))
 
     def encode(self, samples: Samples) -> bytes:
-        """One frame."""
+        """Make one frame."""
         self._sent += len(samples)
         values = np.nan_to_num(samples).clip(*self.limits).tolist()
         body = b"".join(round(value).to_bytes(3, "little", signed=True) for value in values)
         return _POLAR_HEAD.pack(0, round(self._sent * self._sample_ns), 0) + body
 
     def pause(self, samples: int) -> None:
-        """Let the time run on."""
+        """Advance the clock."""
         self._sent += samples

@@ -21,7 +21,7 @@ class _OpenView(Framed):
         self._sample_bytes = 2 if self.limits == _SHORT else 4
 
     def frame_at(self, data: bytes, at: int) -> Packet | None:
-        """A head with the payload's length, the payload, and an end."""
+        """Read a head with the payload's length, the payload, and an end."""
         if take(data, at, len(self._head)) != self._head:
             return None
         rest = take(data, at + len(self._head), self.payload_bytes + len(_END))
@@ -29,7 +29,7 @@ class _OpenView(Framed):
         return Packet(len(self._head) + len(rest), (value,)) if rest.endswith(_END) else None
 
     def pack(self, value: int | None, counter: int) -> bytes:  # noqa: ARG002
-        """The other vital signs are zero."""
+        """Pack a sample with the other vital signs at zero."""
         sample = (value or 0).to_bytes(self._sample_bytes, "little", signed=True)
         return self._head + sample.ljust(self.payload_bytes, b"\0") + _END
 
@@ -59,7 +59,7 @@ class Ads1292r(_OpenView):
     _zeros = 0
 
     def frame_at(self, data: bytes, at: int) -> Packet | None:
-        """As for any board, but a run of zeros is a lead-off."""
+        """Read a frame, and take a run of zeros for a lead-off."""
         if not (frame := super().frame_at(data, at)):
             return None
         self._zeros = 0 if any(frame.samples) else self._zeros + 1

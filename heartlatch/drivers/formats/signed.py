@@ -20,13 +20,13 @@ def _tag(key: bytes, topic: str, body: bytes) -> bytes:
 
 
 def sign(key: bytes, topic: str, challenge: bytes, counter: int, payload: bytes) -> bytes:
-    """The message that carries a batch."""
+    """Wrap a payload in a signed message."""
     body = _HEAD.pack(MAGIC, challenge, counter % 2**32) + payload
     return body + _tag(key, topic, body)
 
 
 def payload_of(message: bytes) -> bytes:
-    """The batch in a signed message, unchecked."""
+    """Return a signed message's payload without checking it."""
     return message[_HEAD.size : -_TAG_BYTES]
 
 
@@ -37,7 +37,7 @@ class Challenges:
         self.issued: dict[bytes, float] = {}
 
     def issue(self, now: float) -> str:
-        """A new challenge."""
+        """Make a new challenge, and forget the expired ones."""
         challenge = secrets.token_urlsafe(CHALLENGE_BYTES * 3 // 4)
         self.issued = {old: at for old, at in self.issued.items() if now - at <= CHALLENGE_LIFE_S}
         self.issued[challenge.encode()] = now
@@ -45,7 +45,7 @@ class Challenges:
 
 
 class Verifier:
-    """One sensor's link, from `now` on: what an earlier verifier may have accepted is too old for this one."""
+    """Checks one sensor's messages. It refuses challenges from before `now`, which may have been used."""
 
     def __init__(self, key: bytes, topic: str, challenges: Challenges, now: float) -> None:
         self._key, self._topic, self._challenges = key, topic, challenges

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 
-from heartlatch.drivers.formats import GAP_SAMPLES, Channel, Codec, Drop, Piece, gathered
+from heartlatch.drivers.formats import GAP_SAMPLES, Channel, Codec, Drop, Piece, into_blocks
 from heartlatch.ecg.signal import MAX_AMPLITUDE, Samples
 
 MAX_LINE_BYTES = 256
@@ -12,13 +12,15 @@ NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 LEAD_OFF = "!"
 _FIELD = re.compile(rf"(?:>?([A-Za-z][ -+\--9A-~]*?) *[:=] *)?({NUMBER})(?:\s*[,;]\s*|\s+|$)", re.ASCII)
 _ECG_LABELS = ("ecg", "ekg")
-_ASIDES = 16  # lines in a row about other things, such as `BPM:72`, that may stand between two samples
+_MAX_OTHER_LINES = (
+    16  # lines in a row about other things, such as `BPM:72`, that may stand between two samples
+)
 
 Fields = Mapping[int | str, float]
 
 
 def fields(line: str) -> Fields:
-    """A line's values, each under its label in lower case or else its column; nothing unless all are sound."""
+    """Return a line's values by lower-case label, or else by column. A bad value leaves it empty."""
     found: dict[int | str, float] = {}
     at = 0
     while at < len(line) <= MAX_LINE_BYTES:
@@ -48,13 +50,13 @@ class Text(Codec):
         self._sound_lines = 0  # in a row, up to the held one
         self._held = math.nan
         self._width: int | None = None  # of the last sound line
-        self._lost = self._asides = 0  # lines since the last sample
+        self._lost = self._other_lines = 0  # lines since the last sample
 
     def decode(self, data: bytes) -> list[Piece]:
         """Take the next bytes."""
         *lines, unfinished = (self._unfinished + data).replace(b"\r", b"\n").split(b"\n")
         self._unfinished = unfinished[: MAX_LINE_BYTES + 1]
-        return gathered(item for line in lines if line for item in self._take(line))
+        return into_blocks(item for line in lines if line for item in self._take(line))
 
     def encode(self, samples: Samples) -> bytes:
         """The lines that a sensor would print."""
@@ -72,16 +74,16 @@ class Text(Codec):
             if self._sound_lines >= 2:
                 yield self._held
                 self._lost = 0
-            self._held, self._sound_lines, self._asides = value, self._sound_lines + 1, 0
+            self._held, self._sound_lines, self._other_lines = value, self._sound_lines + 1, 0
             self._width = len(found) or None
         elif not found:
             yield self._drop("a line that is not a number")
         elif value is not None:
             yield self._drop("a line with more or fewer columns than the last")
-        elif 0 in found or self._asides >= _ASIDES:
+        elif 0 in found or self._other_lines >= _MAX_OTHER_LINES:
             yield self._drop("a line without the wanted column or label (set channel)")
         else:
-            self._asides += 1
+            self._other_lines += 1
 
     def _drop(self, cause: str, lines: int = 1) -> Drop:
         self._lost, self._sound_lines, self._width = self._lost + lines, 0, None
@@ -89,6 +91,6 @@ class Text(Codec):
 
 
 def encode_text(samples: Samples, prefix: str = "") -> bytes:
-    """A line for each sample."""
+    """Write samples, shape (n,), one to a line."""
     lines = (LEAD_OFF if math.isnan(value) else f"{prefix}{value:.10g}" for value in samples.tolist())
     return "".join(f"{line}\r\n" for line in lines).encode()

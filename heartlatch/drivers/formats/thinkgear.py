@@ -40,7 +40,7 @@ class Bmd101(Framed):
     _on_body = _reported_on_body = True
 
     def frame_at(self, data: bytes, at: int) -> Packet | None:
-        """A start, a length, rows, and a checksum."""
+        """Read a start, a length, rows, and a checksum."""
         head = take(data, at, 3)
         if not head.startswith(_START) or head[2] > _MAX_PAYLOAD:
             return None
@@ -56,7 +56,7 @@ class Bmd101(Framed):
         return Packet(len(head) + len(rest), tuple(samples))
 
     def pack(self, value: int | None, counter: int) -> bytes:
-        """A sample, after a status if one is due or the contact has changed."""
+        """Pack a sample, after a status if one is due or the contact has changed."""
         on_body, status = value is not None, b""
         if not counter or on_body != self._reported_on_body:
             self._reported_on_body, status = on_body, _packet(bytes([_CONTACT, _ON_BODY * on_body]))

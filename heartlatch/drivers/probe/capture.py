@@ -27,7 +27,7 @@ _HUM_BAND_HZ = 1.0
 
 
 class Capture:
-    """The samples, with a NaN for each gap, and when they came."""
+    """The samples from one sensor, and the times at which they arrived."""
 
     def __init__(self, settings: SensorSettings) -> None:
         self.settings = settings
@@ -40,8 +40,8 @@ class Capture:
         self._last: float | None = None
 
     @classmethod
-    def supposing(cls, **keys: object) -> Self:
-        """A capture under these settings, whose rate is yet to be measured."""
+    def from_keys(cls, **keys: object) -> Self:
+        """Make a capture from a sensor's configuration keys, with a provisional rate."""
         return cls(SensorSettings.parse({"rate": usual_rate(str(keys.get("format"))) or MIN_RATE_HZ, **keys}))
 
     def receive(self, data: bytes, now: float | None = None) -> bool:
@@ -79,7 +79,7 @@ class Capture:
 
     @property
     def samples(self) -> Samples:
-        """All so far."""
+        """The samples so far, shape (n,), in the sensor's units, with one NaN for each gap."""
         self._blocks = [np.concatenate(self._blocks)]
         return self._blocks[0]
 
@@ -95,7 +95,7 @@ class Capture:
         )
 
     def usable_rate(self) -> float:
-        """That rate if a door can work at it, or else an error that says why not."""
+        """Return the measured rate in Hz, or raise if a door cannot work at it."""
         rate, found = self.rate, f"The sensor speaks {self.settings.format}, but"
         if rate and MIN_RATE_HZ <= rate <= MAX_RATE_HZ:
             return rate
@@ -111,7 +111,7 @@ class Capture:
         )
 
     def sitting(self) -> TrackedRecording:
-        """What a door would make of it."""
+        """Find the beats in the samples, as a door would."""
         return track_recording(
             self.samples, min(max(self.rate or self.settings.rate, MIN_RATE_HZ), MAX_RATE_HZ)
         )
@@ -126,7 +126,7 @@ class Capture:
         mains = max(hums, key=hums.__getitem__)
         return mains, float(hums[mains] / (power[hertz > 1].sum() or 1))
 
-    def lively(self) -> bool:
+    def is_waveform(self) -> bool:
         """Whether it moves like a measurement: not flat, not counting up, and not all jumps."""
         wave = self._wave()
         steps = np.diff(wave)
@@ -142,15 +142,15 @@ Until = Callable[[Sequence[Capture]], bool]
 
 
 def best(captures: Sequence[Capture]) -> Capture:
-    """The first way of reading a stream that shows about as much of a heart as any."""
+    """Choose the first capture that has nearly as many beats as any other."""
     if len(captures) == 1:
         return captures[0]
     beats = {capture: len(capture.sitting().frames) for capture in captures}
-    return max(captures, key=lambda one: (beats[one] >= 0.75 * max(beats.values()), one.lively()))
+    return max(captures, key=lambda one: (beats[one] >= 0.75 * max(beats.values()), one.is_waveform()))
 
 
 async def listen(link: Coroutine[Any, Any, None], captures: Sequence[Capture], until: Until) -> None:
-    """Let a link feed the captures until it is enough. If the link fails, what came before that is kept."""
+    """Run a link until `until` is satisfied. If the link fails, keep what came before."""
     task = asyncio.create_task(link)
     try:
         while not task.done() and not until(captures):

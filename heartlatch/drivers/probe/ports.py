@@ -82,12 +82,12 @@ async def _try(port: Port, path: Path, baud: int, started: str | None = None) ->
     except LinkError:
         return []
     if started:
-        await command(port, Capture.supposing(serial=path, format=started).codec.start)
+        await command(port, Capture.from_keys(serial=path, format=started).codec.start)
     await _gather(port, 0.05)  # which came at the last baud
     data = await _gather(port, _TRIAL_S)
     for name in SERIAL_FORMATS:
         trials = [
-            Capture.supposing(serial=path, baud=baud, format=name, channel=channel)
+            Capture.from_keys(serial=path, baud=baud, format=name, channel=channel)
             for channel in _channels(name, data)
         ]
         found = [one for one in trials if one.receive(data) and one.sound and one.count >= _FEWEST_SAMPLES]

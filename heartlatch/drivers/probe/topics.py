@@ -12,9 +12,9 @@ from heartlatch.drivers.formats.messages import NO_WAVEFORM, is_heart_rate, leav
 from heartlatch.drivers.formats.packed import TYPES
 from heartlatch.drivers.formats.signed import MAGIC, Challenges, payload_of
 from heartlatch.drivers.mqtt.broker import BrokerSettings, connect
-from heartlatch.drivers.mqtt.challenges import keep_challenging
 from heartlatch.drivers.probe.capture import Capture, Until, best, listen
 from heartlatch.drivers.probe.ports import text_channels
+from heartlatch.drivers.sensors import keep_challenging
 from heartlatch.errors import ConfigError, LinkError
 
 _WAIT_S = 10.0
@@ -27,7 +27,7 @@ Keys = Mapping[str, object]
 async def probe_topic(topic: str, broker: BrokerSettings, until: Until) -> Capture:
     """Look at the first messages, and take in the part of them with the best heartbeat."""
     link: Keys = {"mqtt": topic, "trust_broker": True}
-    Capture.supposing(**link)  # refuses a bad topic before the broker is asked
+    Capture.from_keys(**link)  # refuses a bad topic before the broker is asked
     captures: list[Capture] = []
     first: deque[bytes] = deque(maxlen=_MOST_MESSAGES)
     heard, signed = asyncio.Event(), False
@@ -90,7 +90,7 @@ def _find(link: Keys, messages: Sequence[bytes]) -> list[Capture]:
     trials = []
     for keys in _guesses(messages):
         try:
-            trial = Capture.supposing(**link, **keys)
+            trial = Capture.from_keys(**link, **keys)
         except ConfigError:  # a name that cannot be configured
             continue
         for message in messages:
@@ -109,7 +109,7 @@ def _guesses(messages: Sequence[bytes]) -> Iterator[Keys]:
         return
     objects = [dict(leaves(parse_object(message))) for message in messages]
     paths = [path for path in objects[-1] if path and not is_heart_rate(path)][:_MOST_PATHS]
-    counters = [path for path in paths if _counts([found.get(path) for found in objects])]
+    counters = [path for path in paths if _is_sequence([found.get(path) for found in objects])]
     order = {"sequence": counters[0]} if counters else {}
     yield order
     yield from (
@@ -118,7 +118,7 @@ def _guesses(messages: Sequence[bytes]) -> Iterator[Keys]:
     yield from ({"channel": channel} for channel in text_channels(b"\n".join(messages)))
 
 
-def _counts(values: Sequence[object]) -> bool:
-    """Whether these mostly go up by one."""
+def _is_sequence(values: Sequence[object]) -> bool:
+    """Whether the values mostly go up by one."""
     steps = [isinstance(before, int) and after == before + 1 for before, after in pairwise(values)]
     return len(steps) > 1 and sum(steps) > 0.7 * len(steps)

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from heartlatch.drivers.recordings.edf import EDF_SUFFIXES, read_edf
-from heartlatch.drivers.recordings.leads import Choice
+from heartlatch.drivers.recordings.leads import LeadChoice, Recording
 from heartlatch.drivers.recordings.physionet import read_wfdb, vacant_record, write_wfdb
-from heartlatch.drivers.recordings.recording import Recording
 from heartlatch.drivers.recordings.text import read_text
 from heartlatch.ecg.signal import MAX_AMPLITUDE, MAX_RATE_HZ, MIN_RATE_HZ
 from heartlatch.errors import RecordingError
@@ -34,14 +33,14 @@ def read(path: str | PathLike[str], rate: float | None = None, channel: str | in
 
     `rate` serves for a file that states none. `channel` is a lead's name, or its number from 0.
     """
-    with _naming(path):
-        return _checked(_leads(Path(path), rate, Choice(None if channel is None else str(channel))))[0]
+    with _errors_naming(path):
+        return _checked(_leads(Path(path), rate, LeadChoice(None if channel is None else str(channel))))[0]
 
 
 def read_leads(path: str | PathLike[str], rate: float | None = None) -> list[Recording]:
     """Read every channel, in the file's order, except clocks, counters and those too slow to be an ECG."""
-    with _naming(path):
-        leads = _leads(Path(path), rate, Choice(every=True))
+    with _errors_naming(path):
+        leads = _leads(Path(path), rate, LeadChoice(every=True))
         return _checked([lead for lead in leads if round(lead.rate, 3) >= MIN_RATE_HZ] or leads)
 
 
@@ -59,7 +58,7 @@ def folders_of_people(root: Path) -> dict[str, list[Path]]:
 
 
 @contextmanager
-def _naming(path: str | PathLike[str]) -> Iterator[None]:
+def _errors_naming(path: str | PathLike[str]) -> Iterator[None]:
     try:
         yield
     except RecordingError as error:
@@ -68,7 +67,7 @@ def _naming(path: str | PathLike[str]) -> Iterator[None]:
         raise RecordingError(f"{path}: cannot read {error.filename or 'it'}: {error.strerror}.") from error
 
 
-def _leads(file: Path, rate: float | None, choice: Choice) -> list[Recording]:
+def _leads(file: Path, rate: float | None, choice: LeadChoice) -> list[Recording]:
     record = file.with_suffix("") if file.suffix in _WFDB_SUFFIXES else file
     if Path(f"{record}.hea").is_file():
         return read_wfdb(record, choice)

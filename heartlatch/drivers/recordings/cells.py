@@ -18,7 +18,7 @@ Cells = Any
 
 
 def numbers(cells: Cells) -> Samples | None:
-    """The values, whichever the decimal mark, with NaN for missing ones; None if it is a column of words."""
+    """Parse n cells into shape (n,), with NaN for missing values. A column of words gives None."""
     import pandas as pd
 
     words = cells.str.replace(r"\s|'", "", regex=True).str.replace("\N{MINUS SIGN}", "-")
@@ -38,7 +38,7 @@ def numbers(cells: Cells) -> Samples | None:
 
 
 def seconds(cells: Cells) -> Samples | None:
-    """The times of day in seconds, running on past midnight; None unless most cells have one."""
+    """Parse n times of day into seconds, shape (n,), running past midnight. Other text gives None."""
     if cells.head(100).str.contains(r"\d:\d\d", na=False).mean() < 0.5:
         return None
     parts = cells.str.extract(TIME)
@@ -49,8 +49,8 @@ def seconds(cells: Cells) -> Samples | None:
     return times
 
 
-def refuse_doubtful(column: Samples, lines: Cells) -> None:
-    """Stop at infinity, and at 987, 1,023, 996, where only the large numbers seem to have decimals."""
+def check_magnitudes(column: Samples, lines: Cells) -> None:
+    """Refuse infinity, and a column like 987, 1,023, 996, whose commas may separate thousands."""
     size = np.abs(column)
     if (endless := size > _LARGEST).any():
         raise RecordingError(f"line {lines[endless.argmax()]} has a value beyond any ECG's. Correct it.")

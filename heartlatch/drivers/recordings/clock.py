@@ -21,21 +21,21 @@ _LATE_SAMPLES = 250  # by which a time that was noted on arrival can lag, with n
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TimeColumn:
-    """The rate, the rows that follow a hole, and how uneven the steps are."""
+    """The rate in Hz, a mask of shape (rows,) for the rows after a hole, and how uneven the steps are."""
 
     rate: float
     holes: NDArray[np.bool_]
     jitter: float
 
 
-def runs(column: Samples) -> bool:
+def is_counter(column: Samples) -> bool:
     """Whether a column is a clock or a counter: it moves on, and goes back only to wrap or to be set."""
     steps = np.diff(column[~np.isnan(column)])
     return int(np.sum(steps > 0)) >= max(2, 10 * int(np.sum(steps < 0)))
 
 
-def clock_of(name: str, column: Samples, signal: NDArray[np.bool_]) -> TimeColumn | None:
-    """The clock in a column that `runs`, timed over the rows with a `signal`; None if it only counts."""
+def read_time_column(name: str, column: Samples, signal: NDArray[np.bool_]) -> TimeColumn | None:
+    """Time the rows that `signal` marks, or return None for a mere counter. Arrays have shape (rows,)."""
     steps = np.diff(column)
     units = [
         per_s for per_s, unit in _UNITS.items() if re.search(rf"(?<![a-z])({unit})(?![a-z])", name.lower())

@@ -5,15 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from heartlatch.drivers.recordings.leads import Choice
-from heartlatch.drivers.recordings.recording import Recording
+from heartlatch.drivers.recordings.leads import LeadChoice, Recording
 from heartlatch.errors import RecordingError
 
 EDF_SUFFIXES = {".edf", ".bdf"}
 
 
-def read_edf(file: Path, choice: Choice) -> list[Recording]:
-    """The chosen leads, each at its own rate."""
+def read_edf(file: Path, choice: LeadChoice) -> list[Recording]:
+    """Read the chosen leads, each at its own rate."""
     import edfio
 
     with file.open("rb") as stream:

@@ -22,7 +22,7 @@ _HEARTPRINT_LINES, _HEARTPRINT_SAMPLES = 7500, 3747
 
 
 def table_of(text: str) -> Table:
-    """The columns of any text recording."""
+    """Read the columns of any text recording."""
     head = head_of(text)
     if head[0].startswith("# OpenSignals"):
         return _opensignals(read_table(text))

@@ -10,15 +10,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from heartlatch.drivers.recordings.leads import Choice
-from heartlatch.drivers.recordings.recording import Recording
+from heartlatch.drivers.recordings.leads import LeadChoice, Recording
 from heartlatch.ecg.signal import Samples
 from heartlatch.errors import RecordingError
 
 _SUFFIXES = (".dat", ".hea")  # the header last, since it is what makes a record
 
 
-def read_wfdb(record: Path, choice: Choice) -> list[Recording]:
+def read_wfdb(record: Path, choice: LeadChoice) -> list[Recording]:
     """The chosen leads, each at its own rate, with invalid samples as NaN."""
     import wfdb
 

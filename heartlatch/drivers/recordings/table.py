@@ -14,8 +14,8 @@ from heartlatch.drivers.recordings.cells import (
     NUMBER,
     TIME,
     Cells,
+    check_magnitudes,
     numbers,
-    refuse_doubtful,
     seconds,
 )
 from heartlatch.ecg.signal import Samples
@@ -42,7 +42,7 @@ _UNIT = re.compile(r"[(\[]?[muµμ]?V[)\]]?")
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A file's columns of numbers and times. A name is empty where there is no header; a missing value is NaN."""
+    """A file's columns, each of shape (rows,) with NaN for missing values. Without a header, names are empty."""
 
     preamble: str
     names: list[str]
@@ -129,7 +129,7 @@ def _column(name: str, cells: Cells) -> tuple[str, Samples] | None:
         return TIME_COLUMN, times
     elif (values := numbers(cells)) is None:
         return None
-    refuse_doubtful(values, cells.index)
+    check_magnitudes(values, cells.index)
     return name, values
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from heartlatch.drivers.recordings.clock import TIME_NAME, TimeColumn, clock_of, runs
+from heartlatch.drivers.recordings.clock import TIME_NAME, TimeColumn, is_counter, read_time_column
 from heartlatch.drivers.recordings.exports import table_of
-from heartlatch.drivers.recordings.leads import Choice
-from heartlatch.drivers.recordings.recording import Recording
+from heartlatch.drivers.recordings.leads import LeadChoice, Recording
 from heartlatch.drivers.recordings.table import TIME_COLUMN
 from heartlatch.errors import RecordingError
 
@@ -21,14 +20,14 @@ _STATED_RATE = re.compile(
 _AGREEMENT = 0.02  # between a stated rate and a time column's
 
 
-def read_text(file: Path, rate: float | None, choice: Choice) -> list[Recording]:
+def read_text(file: Path, rate: float | None, choice: LeadChoice) -> list[Recording]:
     """The chosen columns, at the rate that the file states or its time column gives, or else at `rate`."""
     if file.stat().st_size > MAX_BYTES:
         raise RecordingError(f"it is larger than {MAX_BYTES >> 20} MiB. Split it, or convert it to WFDB.")
     table = table_of(file.read_text(encoding="utf-8-sig", errors="replace"))
     columns = list(zip(table.names, table.columns, strict=True))
     counting = [
-        name == TIME_COLUMN or ((len(columns) > 1 or TIME_NAME.search(name)) and runs(column))
+        name == TIME_COLUMN or ((len(columns) > 1 or TIME_NAME.search(name)) and is_counter(column))
         for name, column in columns
     ]
     leads = [column for column, counts in zip(columns, counting, strict=True) if not counts]
@@ -36,7 +35,9 @@ def read_text(file: Path, rate: float | None, choice: Choice) -> list[Recording]
         raise RecordingError("every column only counts upward or holds words, so none is an ECG.")
     leads = [leads[number] for number in choice.among([name for name, _ in leads])]
     signal = ~np.isnan(leads[0][1])
-    clocks = (clock_of(*column, signal) for column, counts in zip(columns, counting, strict=True) if counts)
+    clocks = (
+        read_time_column(*column, signal) for column, counts in zip(columns, counting, strict=True) if counts
+    )
     clock = min(filter(None, clocks), key=lambda clock: clock.jitter, default=None)
     rate = _rate(_stated_rate(table.preamble), clock, rate)
     holes = clock.holes if clock else False

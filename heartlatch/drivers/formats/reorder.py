@@ -12,13 +12,13 @@ _WRAPS = {2**8 - 1, 2**16 - 1, 2**32 - 1}  # the last value of a counter
 _JITTER_SAMPLES = 3  # of a time that is taken as the message is sent
 
 
-class _Batch(NamedTuple):
+class _Message(NamedTuple):
     position: float
     samples: Samples
 
 
-class Order:
-    """A position is a time in ticks, or with no `ticks_per_sample` a number that counts messages.
+class ReorderBuffer:
+    """Orders messages by position: a time in ticks, or a sequence number if `ticks_per_sample` is None.
 
     A message that does not follow the last one is held back for a few more. If those do not close the hole,
     because it was lost or the sensor's count has jumped, there is a gap and the earliest of them is next.
@@ -26,19 +26,19 @@ class Order:
 
     def __init__(self, ticks_per_sample: float | None) -> None:
         self._ticks = ticks_per_sample
-        self._last: _Batch | None = None
-        self._held: list[_Batch] = []
+        self._last: _Message | None = None
+        self._held: list[_Message] = []
         self._seen: deque[tuple[float, int]] = deque(maxlen=_REMEMBERED)
 
     def take(self, position: float, samples: Samples) -> list[Piece]:
-        """Whatever is next in order, now that this message has come."""
+        """Take a message's samples, shape (n,), and return whatever is now in order."""
         if (identity := (position, hash(samples.tobytes()))) in self._seen:
             return [Drop("a duplicate message", gap=False)]
         self._seen.append(identity)
-        self._held = sorted([*self._held, _Batch(position, samples)], key=lambda batch: batch.position)
+        self._held = sorted([*self._held, _Message(position, samples)], key=lambda message: message.position)
         pieces: list[Piece] = []
         while self._held:
-            missing = [self._missing_before(batch) for batch in self._held]
+            missing = [self._missing_before(message) for message in self._held]
             if 0 in missing:
                 index = missing.index(0)
             elif len(self._held) > _HELD_MESSAGES or sum(len(b.samples) for b in self._held) > _HELD_SAMPLES:
@@ -55,13 +55,13 @@ class Order:
                 del self._held[:index]
         return pieces
 
-    def _missing_before(self, batch: _Batch) -> int | None:
+    def _missing_before(self, message: _Message) -> int | None:
         """How many samples lie between the last message and this one; None if this one is earlier."""
         if not (last := self._last):
             return 0
-        step, size = batch.position - last.position, max(len(batch.samples), len(last.samples))
-        if self._ticks is None and last.position in _WRAPS and batch.position < _REMEMBERED:
-            step = batch.position + 1  # the counter has started again
+        step, size = message.position - last.position, max(len(message.samples), len(last.samples))
+        if self._ticks is None and last.position in _WRAPS and message.position < _REMEMBERED:
+            step = message.position + 1  # the counter has started again
         if step < 0:
             return None
         if self._ticks is None:

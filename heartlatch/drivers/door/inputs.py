@@ -1,15 +1,19 @@
-"""Numbers that arrive a character at a time, from a keypad or a serial badge reader."""
+"""What badge readers, keypads and switches send, over a serial port or in an MQTT message."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from heartlatch.drivers.formats.messages import parse_object
+from heartlatch.drivers.mqtt.broker import MAX_LAG_S
 from heartlatch.drivers.serial.port import open_port
 from heartlatch.settings import File, Settings
 
+_MAX_WORD_BYTES = 64  # twice any badge, so that what is cut short is still no badge
+_MAX_OBJECT_BYTES = 1024
 _ENTER = b"\r\n#\x03"  # ETX ends an RFID module's number, as STX begins it
 _CLEAR = b"*\x7f\x02"  # OSDP sends its * key as DEL
 _PATIENCE_S = 10.0
@@ -24,7 +28,7 @@ class Keypad:
     _pressed: float = 0.0
 
     def press(self, keys: bytes, now: float) -> list[str]:
-        """The numbers that these keys complete."""
+        """Take these keys, and return the numbers that they complete."""
         if now - self._pressed > _PATIENCE_S:
             self._keys = b""
         self._pressed, numbers = now, []
@@ -49,3 +53,21 @@ class SerialReader(Settings):
             while True:
                 for text in keypad.press(await port.read(), time.monotonic()):
                     badge(text)
+
+
+class Report(NamedTuple):
+    """A badge's number or a switch's state. `on_time` is None if the device did not say when it was."""
+
+    word: bytes
+    on_time: bool | None = None
+
+
+def read_report(payload: bytes, key: str, now: float) -> Report:
+    """Read a bare word, or a JSON object with the word under `key`. `now` is in Unix seconds."""
+    message = parse_object(payload) if len(payload) <= _MAX_OBJECT_BYTES else None
+    if not isinstance(message, dict) or key not in message:
+        return Report(payload[:_MAX_WORD_BYTES])
+    word, time = str(message[key]).encode(errors="replace")[:_MAX_WORD_BYTES], message.get("time")
+    if "time" not in message:
+        return Report(word)
+    return Report(word, isinstance(time, int | float) and now - MAX_LAG_S <= time <= now + MAX_LAG_S)
