@@ -8,7 +8,7 @@ import numpy as np
 
 from heartlatch.access.people import Person
 from heartlatch.access.replay import trace
-from heartlatch.drivers.formats.array import encode_array
+from heartlatch.drivers.formats.messages import encode_array
 from heartlatch.ecg.signal import Samples
 from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.simulator import SyntheticPerson

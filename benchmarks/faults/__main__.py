@@ -19,7 +19,7 @@ from benchmarks.crowd import RATE_HZ, Hose, counts, packet
 from benchmarks.faults.copies import hung_connections, older_dumps, older_folders
 from benchmarks.faults.links import stalled_links
 from benchmarks.faults.stage import RECOVERY_S, Stage
-from heartlatch.drivers.formats.array import encode_array
+from heartlatch.drivers.formats.messages import encode_array
 from tests.rig import Wire, cli
 
 KILLS = 120

@@ -17,7 +17,7 @@ from heartlatch.daemon.uplink import Uplink
 from heartlatch.drivers.door.relays import note_relays
 from heartlatch.drivers.formats.signed import Challenges
 from heartlatch.drivers.mqtt.broker import Handler
-from heartlatch.drivers.mqtt.challenges import keep_challenging
+from heartlatch.drivers.sensors import keep_challenging
 from heartlatch.errors import StoreError
 
 _REST_S = 0.008  # between batches of samples: a decision needs a dozen turns of the loop, so keep some short

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from heartlatch.daemon.config import Config
-from heartlatch.drivers.formats.array import encode_array
+from heartlatch.drivers.formats.messages import encode_array
 from heartlatch.drivers.formats.signed import sign
 from heartlatch.drivers.sensors import MQTT_FORMATS, SERIAL_FORMATS, usual_rate
 from heartlatch.evaluation.datasets import ecg_id

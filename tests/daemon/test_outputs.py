@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import osdp
 import pytest
 
-from heartlatch.drivers.door import wiegand
+from heartlatch.drivers.door.osdp import encode_wiegand
 from tests.rig import ALICE, BADGE_LAB, BOB, FRONT, LAB, Wire, cli, outcomes, play, until
 
 ON, OFF, ON_2, OFF_2 = map(bytes.fromhex, ("a00101a2", "a00100a1", "a00201a3", "a00200a2"))
@@ -88,7 +88,7 @@ def test_a_panel_gets_the_credential_at_once_or_never(start, wire, broker, stack
     assert panel.sc_wait(1, 20)
     play((broker, "ecg/lab"), ALICE.record(visit=1))
     card = panel.get_event(1, 10)
-    assert (card.bits, card.data) == (26, wiegand.encode(1001, 26))
+    assert (card.bits, card.data) == (26, encode_wiegand(1001, 26))
     assert outcomes(daemon.events(2)) == ["alice", "credential_sent"]
 
     with panel.lock:  # which freezes it
@@ -123,7 +123,7 @@ def test_badges_come_from_serial_and_osdp_readers(start, wire, broker, subscribe
     assert reader.sc_wait(20)
     ways = [
         (ALICE, lambda: rfid.write(b"\x020001001\r\n\x03")),
-        (BOB, lambda: reader.submit_event(osdp.events.CardRead(data=wiegand.encode(1002, 34), bits=34))),
+        (BOB, lambda: reader.submit_event(osdp.events.CardRead(data=encode_wiegand(1002, 34), bits=34))),
         (ALICE, lambda: reader.submit_event(osdp.events.KeyPress(data=b"1001\r"))),
     ]
     for visit, (person, show) in enumerate(ways, 1):

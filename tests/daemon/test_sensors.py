@@ -6,7 +6,7 @@ import time
 import pytest
 
 from benchmarks.crowd import Hose, packet
-from heartlatch.drivers.formats.array import encode_array
+from heartlatch.drivers.formats.messages import encode_array
 from heartlatch.drivers.formats.text import encode_text
 from heartlatch.drivers.mqtt.broker import MUTE_S
 from heartlatch.simulator import Faults, pty_sensor

@@ -14,8 +14,8 @@ from heartlatch.daemon.events.publisher import Publisher, UnlockTopic
 from heartlatch.daemon.host import Host
 from heartlatch.drivers.door.gpio import GpioSwitch
 from heartlatch.drivers.door.hardware import MqttSwitch
+from heartlatch.drivers.door.inputs import Report, read_report
 from heartlatch.drivers.door.output import Output
-from heartlatch.drivers.door.reports import Report, read_report
 from heartlatch.drivers.mqtt.broker import Handler
 
 _SHORTEST_PRESS_S = 0.06  # a finger takes longer, and TCP parts two queued messages by at most 40 ms

@@ -16,8 +16,7 @@ from heartlatch.daemon.doors.batches import Batch
 from heartlatch.daemon.events.publisher import Publisher
 from heartlatch.drivers.formats import Drop, Piece
 from heartlatch.drivers.formats.signed import Challenges
-from heartlatch.drivers.mqtt.broker import MAX_LAG_S
-from heartlatch.drivers.mqtt.sieve import AtSpeed
+from heartlatch.drivers.mqtt.broker import MAX_LAG_S, AtSpeed
 from heartlatch.drivers.pace import SILENCE_S
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.drivers.serial.boards import stream
