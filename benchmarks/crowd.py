@@ -11,7 +11,7 @@ import numpy as np
 from heartlatch.access.people import Person
 from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.access.replay import trace
-from heartlatch.drivers.formats.array import encode_array
+from heartlatch.drivers.formats.messages import encode_array
 from heartlatch.drivers.recordings import read
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.tracker import Contact

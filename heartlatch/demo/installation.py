@@ -24,7 +24,7 @@ from heartlatch.store import Store
 _START_TIMEOUT_S = 30.0
 _CONFIG = """
 state = "state"
-mqtt = {{ host = "127.0.0.1", port = {port} }}
+mqtt = {{ host = "127.0.0.1", port = {port}, mqtt5 = false }}
 sensors.front = {{ serial = "front.pty", rate = 500 }}
 sensors.lab = {{ mqtt = "ecg/lab", rate = 250, trust_broker = true }}
 doors.front = {{ sensor = "front", mode = "identify", allow = ["everyone"] }}
@@ -94,7 +94,7 @@ async def _broker() -> AsyncIterator[BrokerSettings]:
     )
     await broker.start()
     try:
-        yield BrokerSettings(host=host, port=port)
+        yield BrokerSettings(host=host, port=port, mqtt5=False)
     finally:
         await broker.shutdown()
 
