@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from tests.rig import ALICE, Daemon, Mosquitto, cli, enrol_alice_and_bob, play
+from rig.programs import ALICE, Daemon, Mosquitto, cli, enrol_alice_and_bob, play
 
 RUNS = 7
 IDLE_S = 20

@@ -26,12 +26,10 @@ from benchmarks.crowd import (
     DISTINCT,
     HEARTPRINT,
     RATE_HZ,
-    Hose,
     counts,
     enrol_crowd,
     enrol_heartprint,
     heartprint_touches,
-    packet,
     packets,
     season,
 )
@@ -43,7 +41,8 @@ from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.models.matcher import Gallery, Question
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster, Snapshot
-from tests.rig import Daemon, Mosquitto, Process, Subscriber, until
+from rig.packets import PacketSender, packet
+from rig.programs import Daemon, Mosquitto, Process, Subscriber, until
 
 PERIOD_S = BLOCK / RATE_HZ
 SLICES = 20  # sensors' clocks are not in step, so each period's messages leave in this many bunches
@@ -181,7 +180,7 @@ def send(at: Site, load: Load, badges: bytes, messages: list[list[bytes]], tally
     """Publish each sensor's messages on time. Returns when each bunch of each period left."""
     junk = packet(f"ecg/{load.doors}", str([512] * BLOCK).encode()) * 250 * load.flood
     sent = np.zeros((len(messages[0]), SLICES))
-    with Hose(at.broker.port) as hose, Hose(at.broker.port) as flooder:
+    with PacketSender(at.broker.port) as hose, PacketSender(at.broker.port) as flooder:
         gc.freeze()  # or a collection of all these messages would hold up the sender and the subscriber
         hose.send(badges)
         time.sleep(0.5)
@@ -262,7 +261,7 @@ def baseline(folder: Path, detector: str, messages: int) -> None:
     """The sensors that one core carries by rerunning a detector on a window, with no matching at all."""
     with (
         Mosquitto(folder, "allow_anonymous true\nmax_queued_messages 0").start() as broker,
-        Hose(broker.port) as hose,
+        PacketSender(broker.port) as hose,
     ):
         command = [
             "taskset",

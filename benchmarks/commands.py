@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.crowd import RATE_HZ, counts, enrol_crowd
 from heartlatch.access.events import Event
 from heartlatch.store import Store
-from tests.rig import FRONT, Daemon, cli
+from rig.programs import FRONT, Daemon, cli
 
 PEOPLE, RECORDS, SECONDS = 100, 10_000, 60
 COMMANDS = """

@@ -22,8 +22,8 @@ from heartlatch.access.events import Event, timestamp
 from heartlatch.access.people import Person
 from heartlatch.store import Store, schema
 from heartlatch.store.database import label
-from tests.console.client import OPERATOR, PASSWORD, Console
-from tests.rig import enrol_alice_and_bob
+from rig.console import OPERATOR, PASSWORD, Console
+from rig.programs import enrol_alice_and_bob
 
 PEOPLE, RECORDS, DOORS = 1000, 100_000, 10
 RUNS = 5

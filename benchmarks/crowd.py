@@ -1,8 +1,7 @@
-"""A crowd for the benchmarks: synthetic or real people in a store, and a cheap way to publish for many sensors."""
+"""A crowd for the benchmarks: synthetic or real people in a store, and their touches."""
 
 import os
-import socket
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -22,7 +21,8 @@ from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster
 from heartlatch.store.traces import HeardTrace
-from tests.rig import enrolment_of
+from rig.packets import packet
+from rig.programs import enrolment_of
 
 RATE_HZ = 250
 BLOCK = 25
@@ -94,27 +94,3 @@ def packets(topic: str, samples: Samples) -> list[bytes]:
     return [
         packet(topic, encode_array(samples[start : start + BLOCK])) for start in range(0, len(samples), BLOCK)
     ]
-
-
-def packet(topic: str, payload: bytes) -> bytes:
-    """An MQTT 3.1.1 PUBLISH at QoS 0."""
-    body = len(topic.encode()).to_bytes(2) + topic.encode() + payload
-    left, length = len(body), b""
-    while left > 127:
-        left, digit = divmod(left, 128)
-        length += bytes([digit | 128])
-    return b"\x30" + length + bytes([left]) + body
-
-
-class Hose(AbstractContextManager["Hose"]):
-    """A connection to the broker on loopback that only sends ready-made packets."""
-
-    def __init__(self, port: int) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", port), timeout=30)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket.sendall(b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00")
-        self._socket.recv(4)
-        self.send = self._socket.sendall
-
-    def __exit__(self, *_: object) -> None:
-        self._socket.close()

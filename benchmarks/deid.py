@@ -17,7 +17,7 @@ from heartlatch.ecg.peaks import find_peaks
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
 from heartlatch.privacy.beats import RecordingBeats
 from heartlatch.privacy.methods import deidentify
-from tests.rig import HEARTLATCH
+from rig.programs import HEARTLATCH
 
 SAME_BEAT_S, SAME_LABEL_S = 0.05, 0.15
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from heartlatch.daemon.config import Config
-from tests.rig import HEARTLATCH, ROOT, cli
+from rig.programs import HEARTLATCH, ROOT, cli
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 

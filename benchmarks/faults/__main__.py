@@ -15,12 +15,12 @@ import psutil
 from rich.console import Console
 from rich.progress import track
 
-from benchmarks.crowd import RATE_HZ, Hose, counts, packet
+from benchmarks.crowd import RATE_HZ, PacketSender, counts, packet
 from benchmarks.faults.copies import hung_connections, older_dumps, older_folders
 from benchmarks.faults.links import stalled_links
 from benchmarks.faults.stage import RECOVERY_S, Stage
 from heartlatch.drivers.formats.messages import encode_array
-from tests.rig import Wire, cli
+from rig.programs import Wire, cli
 
 KILLS = 120
 MAX_GROWTH_MB = 10
@@ -93,7 +93,7 @@ def junk(stage: Stage) -> Drill:
     ]
     for _ in range(10):
         payloads = shapes + [stage.random.randbytes(stage.random.choice([1, 30, 3000])) for _ in range(200)]
-        with Hose(stage.broker.port) as hose, Wire(stage.folder / "front.pty") as wire:
+        with PacketSender(stage.broker.port) as hose, Wire(stage.folder / "front.pty") as wire:
             time.sleep(1.2)
             for payload in payloads:
                 hose.send(packet("ecg/lab", payload) + packet("heartlatch/door/desk/badge", payload))
@@ -108,7 +108,7 @@ def junk(stage: Stage) -> Drill:
 def long_day(stage: Stage) -> Drill:
     """Replay 24 hours at speed: a worn sensor, and a door with a touch every minute."""
     process, resident = psutil.Process(stage.daemon.process.pid), []
-    with Hose(stage.broker.port) as hose:
+    with PacketSender(stage.broker.port) as hose:
         for minute in range(24 * 60):
             worn, touch = counts(4, 60, minute), counts(0, 60, 10_000 + minute)
             touch[15 * RATE_HZ :] = np.nan

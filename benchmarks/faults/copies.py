@@ -11,7 +11,7 @@ import psycopg
 from benchmarks.faults.stage import Stage
 from heartlatch.store import Store
 from heartlatch.store.ledger import ledger_folders
-from tests.rig import cli, until
+from rig.programs import cli, until
 
 ROUNDS = 8
 DEADLINE_S = 5.0  # of a call to the database

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import count
 
-from benchmarks.crowd import Hose, packet
 from benchmarks.faults.stage import Stage
-from tests.rig import ALICE
-from tests.stalls import Board, Proxy
+from rig.packets import PacketSender, packet
+from rig.programs import ALICE
+from rig.stalls import Board, Proxy
 
 STALLS_S = (5, 5, 8, 8, 12, 25)  # the shortest holds a touch that would have been granted
 _FIRST_VISIT = 20_000  # beyond those of the stage's own touches, or these would be denied as replays
@@ -16,7 +16,7 @@ def stalled_links(stage: Stage) -> Iterator[float]:
     """Stall a device's link while Alice shows her badge and touches. Nothing may open until she comes again."""
     stage.keep_busy()
     visits = count(_FIRST_VISIT)
-    with Proxy(stage.broker.port) as proxy, Hose(proxy.port) as hose:
+    with Proxy(stage.broker.port) as proxy, PacketSender(proxy.port) as hose:
         boards = {
             "lab": Board(lambda data: hose.send(packet("ecg/lab", data))),
             "desk": Board(lambda data: hose.send(packet("ecg/desk", data))),

@@ -18,7 +18,7 @@ from heartlatch.models.matcher import Question
 from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
 from heartlatch.store.audit import Search
-from tests.rig import (
+from rig.programs import (
     ALICE,
     BADGE_LAB,
     BOB,

@@ -13,7 +13,7 @@ from heartlatch.access.replay import trace
 from heartlatch.access.rules import Policy, Rules
 from heartlatch.ecg.tracker import Beat
 from heartlatch.models.matcher import MatchRequest, Verdict
-from tests.rig import ALICE
+from rig.programs import ALICE
 
 ANN, BOB = Person(name="ann", badge="1"), Person(name="bob", badge="2")
 SUE = Person(name="sue", badge="3", suspended=True)

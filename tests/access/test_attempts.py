@@ -7,7 +7,7 @@ from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.quality import Flaw
 from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker
 from heartlatch.models.matcher import Verdict
-from tests.rig import ALICE, BOB
+from rig.programs import ALICE, BOB
 
 
 def decide(tracker_events, needed=3, attempts=None):

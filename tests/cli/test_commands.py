@@ -10,7 +10,7 @@ import pytest
 import heartlatch
 from heartlatch.daemon.config import Config
 from heartlatch.simulator import SyntheticPerson
-from tests.rig import ALICE, BOB, FRONT, HEARTLATCH, STRANGER, cli, lines, outcomes
+from rig.programs import ALICE, BOB, FRONT, HEARTLATCH, STRANGER, cli, lines, outcomes
 
 
 @pytest.fixture

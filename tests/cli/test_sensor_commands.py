@@ -21,7 +21,7 @@ from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import LinkError
 from heartlatch.simulator import mqtt_sensor, pty_sensor, read
 from heartlatch.store import Store
-from tests.rig import ALICE, FRONT, HEARTLATCH, LAB, cli, free_port, lines, outcomes
+from rig.programs import ALICE, FRONT, HEARTLATCH, LAB, cli, free_port, lines, outcomes
 
 ON_PORTS = [
     (192, {"baud": 9600, "format": "text"}),

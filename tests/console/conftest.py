@@ -2,8 +2,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.console.client import Console
-from tests.rig import FRONT, enrol_alice_and_bob
+from rig.console import Console
+from rig.programs import FRONT, enrol_alice_and_bob
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pytest
 from heartlatch.access.events import Event
 from heartlatch.access.people import Person
 from heartlatch.store import Store
-from tests.rig import ALICE, STRANGER, SyntheticPerson, enrolment_of, play, until
+from rig.programs import ALICE, STRANGER, SyntheticPerson, enrolment_of, play, until
 
 LONG_AGO = datetime(2026, 3, 1, tzinfo=UTC)
 

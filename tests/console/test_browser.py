@@ -11,8 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from heartlatch.access.events import Event
 from heartlatch.access.people import Person
 from heartlatch.store import Store
-from tests.console.client import OPERATOR, PASSWORD, Console
-from tests.rig import (
+from rig.console import OPERATOR, PASSWORD, Console
+from rig.programs import (
     BADGE_LAB,
     BOB,
     FRONT,

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.rig import LAB, Daemon, Postgres
+from rig.programs import LAB, Daemon, Postgres
 
 
 @pytest.fixture

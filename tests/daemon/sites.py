@@ -2,7 +2,7 @@
 
 from heartlatch.access.people import Person
 from heartlatch.store import Store
-from tests.rig import cli, enrolment_of, lines, outcomes, play, until
+from rig.programs import cli, enrolment_of, lines, outcomes, play, until
 
 
 def join(daemon):

@@ -16,7 +16,7 @@ from heartlatch.ecg.tracker import Tracker
 from heartlatch.models.gallery import LearnedGallery
 from heartlatch.store import Store
 from heartlatch.store.schema import traces
-from tests.rig import ALICE, BOB, FRONT, STRANGER, Wire, outcomes
+from rig.programs import ALICE, BOB, FRONT, STRANGER, Wire, outcomes
 
 DOORS = {"a": ALICE, "b": BOB, "c": STRANGER}
 

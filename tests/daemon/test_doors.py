@@ -9,7 +9,7 @@ import pytest
 
 from heartlatch.simulator import Faults, Recording
 from heartlatch.store import Store
-from tests.rig import (
+from rig.programs import (
     ALICE,
     BADGE_LAB,
     BOB,

@@ -3,7 +3,7 @@ from collections import Counter
 
 from heartlatch.evaluation.datasets import ecg_id
 from heartlatch.simulator import read
-from tests.rig import cli, lines, outcomes, play
+from rig.programs import cli, lines, outcomes, play
 
 DOORS = """
 sensors.pty = { serial = "ecg.pty", rate = 500 }

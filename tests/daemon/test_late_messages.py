@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from benchmarks.crowd import Hose, packet
 from heartlatch.simulator import mqtt_sensor
-from tests.rig import ALICE, BOB, FRONT, LAB, Mosquitto, Subscriber, Wire, outcomes, play, until
-from tests.stalls import Board, Proxy, timed
+from rig.packets import PacketSender, packet
+from rig.programs import ALICE, BOB, FRONT, LAB, Mosquitto, Subscriber, Wire, outcomes, play, until
+from rig.stalls import Board, Proxy, timed
 
 EXIT = 'doors.lab.exit_button = { type = "mqtt", topic = "lab/exit", trust_broker = true }\n'
 SHAPES = {
@@ -57,7 +57,7 @@ def linked(broker, stack):
 
     def board(name, **keys):
         proxy = stack.enter_context(Proxy(broker.port))
-        hose = stack.enter_context(Hose(proxy.port))
+        hose = stack.enter_context(PacketSender(proxy.port))
         return Board(lambda data: hose.send(packet(f"ecg/{name}", data)), **keys), proxy, hose
 
     return board

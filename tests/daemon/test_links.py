@@ -17,7 +17,7 @@ from heartlatch.drivers.formats.signed import sign
 from heartlatch.drivers.sensors import MQTT_FORMATS, SERIAL_FORMATS, usual_rate
 from heartlatch.evaluation.datasets import ecg_id
 from heartlatch.simulator import configured_sensor, read
-from tests.rig import ALICE, BOB, FRONT, LAB, ROOT, Subscriber, Wire, cli, lines, outcomes
+from rig.programs import ALICE, BOB, FRONT, LAB, ROOT, Subscriber, Wire, cli, lines, outcomes
 
 KEY = bytes(range(32))
 SIGNED_LAB = LAB.replace("trust_broker = true", 'key_file = "lab.key"') + "doors.lab.replay_guard = false\n"

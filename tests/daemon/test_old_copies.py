@@ -12,9 +12,8 @@ import pytest
 
 from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
-from tests.console.client import Console
-from tests.daemon.sites import enrol, join, site_trail, touch
-from tests.rig import (
+from rig.console import Console
+from rig.programs import (
     ALICE,
     BADGE_LAB,
     BOB,
@@ -28,6 +27,7 @@ from tests.rig import (
     outcomes,
     until,
 )
+from tests.daemon.sites import enrol, join, site_trail, touch
 
 CAROL = SyntheticPerson(2)
 

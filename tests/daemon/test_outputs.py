@@ -9,7 +9,7 @@ import osdp
 import pytest
 
 from heartlatch.drivers.door.osdp import encode_wiegand
-from tests.rig import ALICE, BADGE_LAB, BOB, FRONT, LAB, Wire, cli, outcomes, play, until
+from rig.programs import ALICE, BADGE_LAB, BOB, FRONT, LAB, Wire, cli, outcomes, play, until
 
 ON, OFF, ON_2, OFF_2 = map(bytes.fromhex, ("a00101a2", "a00100a1", "a00201a3", "a00200a2"))
 RELAY = 'doors.front.outputs = [{ type = "lcus", serial = "relay" }]\n'

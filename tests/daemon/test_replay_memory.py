@@ -25,7 +25,7 @@ from heartlatch.errors import StoreError
 from heartlatch.models.matcher import Question
 from heartlatch.simulator import Recording, SyntheticPerson
 from heartlatch.store import Store
-from tests.rig import ALICE, BADGE_LAB, BOB, STRANGER, Wire, enrolment_of, outcomes, play
+from rig.programs import ALICE, BADGE_LAB, BOB, STRANGER, Wire, enrolment_of, outcomes, play
 
 BADGE_DOOR = """
 sensors.{0} = {{ serial = "{0}.pty", rate = 250 }}

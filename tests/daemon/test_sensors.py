@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from benchmarks.crowd import Hose, packet
 from heartlatch.drivers.formats.messages import encode_array
 from heartlatch.drivers.formats.text import encode_text
 from heartlatch.drivers.mqtt.broker import MUTE_S
 from heartlatch.simulator import Faults, pty_sensor
-from tests.rig import ALICE, BOB, FRONT, LAB, STRANGER, Wire, outcomes, play, until
+from rig.packets import PacketSender, packet
+from rig.programs import ALICE, BOB, FRONT, LAB, STRANGER, Wire, outcomes, play, until
 
 pytestmark = pytest.mark.usefixtures("state")
 
@@ -72,7 +72,7 @@ def test_bad_messages_are_dropped_and_harm_no_other_door(start, broker, subscrib
 
 def test_a_flooding_topic_is_muted_and_starves_no_other(start, broker):
     daemon = start(broker.toml + LAB + LAB.replace("lab", "loud"))
-    with Hose(broker.port) as hose:
+    with PacketSender(broker.port) as hose:
         flood = packet("ecg/loud", b"[1, 2, 3]") * 5000
         until(lambda: hose.send(flood) or "ecg/loud is flooding" in daemon.log, what=lambda: daemon.log)
         hose.send(packet("ecg/loud", b"[1, 2, 3]") * 500_000)

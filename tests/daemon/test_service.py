@@ -11,7 +11,7 @@ from datetime import datetime
 import pytest
 
 from heartlatch.simulator import SyntheticPerson
-from tests.rig import (
+from rig.programs import (
     ALICE,
     BOB,
     FRONT,

@@ -6,8 +6,8 @@ import psycopg
 import pytest
 
 from heartlatch.simulator import SyntheticPerson
+from rig.programs import ALICE, BOB, cli, lines, until
 from tests.daemon.sites import enrol, join, site_trail, touch
-from tests.rig import ALICE, BOB, cli, lines, until
 
 CAROL = SyntheticPerson(2)
 

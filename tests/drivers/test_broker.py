@@ -10,10 +10,10 @@ from amqtt.broker import Broker
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.crowd import Hose, packet
 from heartlatch.drivers.mqtt.broker import MAX_PACKET_BYTES, AtSpeed, BrokerSettings, connect
 from heartlatch.errors import LinkError
-from tests.rig import Mosquitto, free_port
+from rig.packets import PacketSender, packet
+from rig.programs import Mosquitto, free_port
 
 CONNACK, CONNACK_5 = b"\x20\x02\x00\x00", b"\x20\x03\x00\x00\x00"
 PINGRESP, AT_QOS_1 = b"\xd0\x00", b"\x32\x07\x00\x01t\x00\x07\x00x"
@@ -182,7 +182,7 @@ def test_a_huge_message_takes_no_memory_and_the_next_is_whole(broker):
             finally:
                 tracemalloc.stop()
 
-    with Hose(broker.port) as hose:
+    with PacketSender(broker.port) as hose:
         first, peak = asyncio.run(listen(hose))
     assert first == b"1"
     assert peak < 2**20

@@ -20,7 +20,7 @@ from heartlatch.drivers.door.osdp import OsdpOutput, decode_wiegand, encode_wieg
 from heartlatch.drivers.door.output import Unlock
 from heartlatch.drivers.door.relays import note_relays, noted_relays
 from heartlatch.errors import LinkError, StoreError
-from tests.rig import Wire
+from rig.programs import Wire
 
 
 @pytest.mark.parametrize(

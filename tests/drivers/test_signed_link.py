@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from heartlatch.drivers.formats import Drop
 from heartlatch.drivers.formats.signed import Challenges, Verifier, sign
-from tests.rig import ROOT
+from rig.programs import ROOT
 
 KEY = bytes(range(16))
 

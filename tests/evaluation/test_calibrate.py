@@ -4,7 +4,7 @@ from heartlatch.models.calibration import MIN_PEOPLE
 from heartlatch.store import Store
 from heartlatch.store.audit import Search
 from heartlatch.store.calibration import stored_calibration
-from tests.rig import cli, lines
+from rig.programs import cli, lines
 
 
 def stored(state):

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from tests.rig import cli, lines
+from rig.programs import cli, lines
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -9,7 +9,7 @@ from heartlatch.models.enrolment import MAX_FRAMES, enrol, standardised
 from heartlatch.models.matcher import Question, Verdict
 from heartlatch.models.rrif import RrifMatcher
 from heartlatch.models.tree import Tree
-from tests.rig import ALICE, BOB, STRANGER, enrolment_of
+from rig.programs import ALICE, BOB, STRANGER, enrolment_of
 
 
 def frames_of(person, gain=1, seconds=15):

@@ -6,7 +6,7 @@ import pytest
 
 from heartlatch.drivers.recordings import Recording, read, read_leads, write_wfdb
 from heartlatch.ecg.peaks import find_peaks
-from tests.rig import ALICE, HEARTLATCH, LAB, cli, lines
+from rig.programs import ALICE, HEARTLATCH, LAB, cli, lines
 
 
 def test_a_batch_keeps_rates_lengths_and_leads_and_survives_bad_files(data, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from heartlatch.access.events import Event
 from heartlatch.store import Store
-from tests.rig import cli, lines
+from rig.programs import cli, lines
 
 NOW = datetime.now(UTC)
 

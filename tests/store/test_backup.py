@@ -1,7 +1,7 @@
 import shutil
 import time
 
-from tests.rig import ALICE, LAB, cli, lines, outcomes, play
+from rig.programs import ALICE, LAB, cli, lines, outcomes, play
 
 
 def names(state):

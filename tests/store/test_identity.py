@@ -18,7 +18,7 @@ from heartlatch.store.audit import Search
 from heartlatch.store.backup import back_up, restore
 from heartlatch.store.roster import Roster
 from heartlatch.store.site.postgres import SiteSettings
-from tests.rig import BOB, STRANGER, enrolment_of
+from rig.programs import BOB, STRANGER, enrolment_of
 
 
 @pytest.fixture

@@ -23,8 +23,8 @@ from heartlatch.store.backup import restore
 from heartlatch.store.chains import BrokenChainError
 from heartlatch.store.migrations.history import Act, History
 from heartlatch.store.site.postgres import SiteSettings
+from rig.programs import ALICE, BOB, LAB, Daemon, Postgres, SyntheticPerson, until
 from tests.daemon.sites import touch
-from tests.rig import ALICE, BOB, LAB, Daemon, Postgres, SyntheticPerson, until
 
 ERASED = "an erased person"
 UNCHANGED = ("id", "time", "event_type", "reason", "door", "sensor", "actor")

@@ -29,7 +29,7 @@ from heartlatch.store.allow_lists import Approval
 from heartlatch.store.audit import Search
 from heartlatch.store.backup import back_up, restore
 from heartlatch.store.roster import Roster
-from tests.rig import BOB, STRANGER, cli, enrolment_of, lines
+from rig.programs import BOB, STRANGER, cli, enrolment_of, lines
 
 POLICY = Policy.parse({"sensor": "s", "allow": ["ann", "staff"], "lockout": False})
 LISTS = {"front": ["ann", "staff"]}

@@ -18,7 +18,7 @@ from heartlatch.models.rrif import RrifMatcher
 from heartlatch.store import Store, schema
 from heartlatch.store.people import MAX_ADAPTED, MAX_ENROLMENTS
 from heartlatch.store.roster import Roster
-from tests.rig import ALICE, BOB, ROOT, cli, enrolment_of
+from rig.programs import ALICE, BOB, ROOT, cli, enrolment_of
 
 
 @pytest.fixture

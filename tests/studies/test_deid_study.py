@@ -8,7 +8,7 @@ from heartlatch.studies.deid import report
 from heartlatch.studies.deid.study import run_study
 from heartlatch.studies.deid.tradeoff import DEFAULT, RAW
 from heartlatch.workers import Workers
-from tests.rig import cli
+from rig.programs import cli
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.store import Store
-from tests.rig import Daemon, free_port
+from rig.programs import Daemon, free_port
 
 OPERATOR, PASSWORD = "olga", "correct horse battery"
 
