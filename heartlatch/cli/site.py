@@ -109,11 +109,12 @@ def publish_rules(config: options.ConfigFile = None, as_json: options.Json = Fal
     """Make this configuration's time zone, holidays and schedules those of every host."""
     from heartlatch.access.events import admin_act
     from heartlatch.daemon.config import Config
+    from heartlatch.store.notes import CALENDAR
 
     loaded = Config.load(options.config_file(config))
     calendar = loaded.calendar.model_dump(mode="json")
     with _site(loaded.state, None) as site:
-        site.audit.record([admin_act("publish_rules", user_name())], {"calendar": calendar}, revise=True)
+        site.audit.record([admin_act("publish_rules", user_name())], {CALENDAR: calendar}, revise=True)
     result(
         calendar,
         f"Published {len(loaded.schedules)} schedules and {len(loaded.holidays)} holidays.",

@@ -22,6 +22,7 @@ from heartlatch.settings import Secret
 from heartlatch.store import Store
 from heartlatch.store.folder import DATABASE_FILE, KEY_FILE
 from heartlatch.store.ledger import ledger_folders
+from heartlatch.store.notes import CLOCK
 from heartlatch.store.roster import Roster, Snapshot
 
 _LISTEN_S = 5.0  # time for a board to boot, and then to be timed
@@ -103,7 +104,7 @@ def _store_and_clock(config: Config) -> Iterator[Finding]:
     else:
         try:
             with Store.open(config.state, config.site) as store:
-                latest = store.notes.get("clock")
+                latest = store.notes.get(CLOCK)
                 store.database.examine()
                 records = sum(1 for _ in store.audit.verify())
                 snapshot = Roster(store, config.matcher.build(), caching=False).snapshot

@@ -6,9 +6,9 @@ import subprocess
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypedDict
 
 from heartlatch.access.events import Moment
+from heartlatch.store.notes import SavedClock
 
 _EARLIEST = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # a board with no battery starts years before
 _SLACK_S = 120.0  # an ordinary correction
@@ -29,14 +29,6 @@ _SIGNS_OF_A_GUESS = (
     "etc/fake-hwclock.data",  # and so does fake-hwclock;
     "sys/firmware/devicetree",  # on a board, so may chrony or systemd itself
 )
-
-
-class Saved(TypedDict):
-    """What a clock must remember across a restart."""
-
-    time: float  # the furthest that a trusted clock has come
-    booted: float | None  # when the machine was started, if there was evidence for its time
-    uptime: float
 
 
 class Standstill:
@@ -69,7 +61,7 @@ class Clock:
     word. It holds until the machine is started again.
     """
 
-    def __init__(self, saved: Saved | float | None) -> None:
+    def __init__(self, saved: SavedClock | float | None) -> None:
         furthest = saved["time"] if isinstance(saved, dict) else saved
         self._furthest = furthest or max(time.time(), _EARLIEST)
         self._evident = (isinstance(saved, dict) and _is_of_this_boot(saved)) or _was_kept()
@@ -78,7 +70,7 @@ class Clock:
         self.check()
 
     @property
-    def latest(self) -> Saved:
+    def latest(self) -> SavedClock:
         """What to give the next clock as `saved`."""
         uptime = _uptime()
         booted = time.time() - uptime if self._evident else None
@@ -114,7 +106,7 @@ def _uptime() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-def _is_of_this_boot(saved: Saved) -> bool:
+def _is_of_this_boot(saved: SavedClock) -> bool:
     """The boot is known by its time, since the systemd unit hides the kernel's `boot_id`."""
     booted, uptime = saved["booted"], _uptime()
     return (

@@ -18,7 +18,7 @@ from heartlatch.daemon.doors.runner import DoorRunner, DoorServices
 from heartlatch.daemon.doors.sensor import Sensor, track_together
 from heartlatch.daemon.events.home_assistant import discovery
 from heartlatch.daemon.events.journal import Journal
-from heartlatch.daemon.events.publisher import PUBLISHED, Publisher
+from heartlatch.daemon.events.publisher import Publisher
 from heartlatch.daemon.rules import RulesFollower
 from heartlatch.daemon.tasks import Batch, Tasks
 from heartlatch.daemon.uplink import Uplink
@@ -28,6 +28,7 @@ from heartlatch.drivers.mqtt.broker import Handler
 from heartlatch.drivers.sensors import keep_challenging
 from heartlatch.errors import StoreError
 from heartlatch.store import Store
+from heartlatch.store.notes import CLOCK, LOCKOUTS, PUBLISHED
 
 _REST_S = 0.008  # between batches of samples: a decision needs a dozen turns of the loop, so keep some short
 _PORTS_S = 1.0  # how long "ready" waits for the ports to open
@@ -38,12 +39,12 @@ class Wiring:
 
     def __init__(self, store: Store, config: Config) -> None:
         store.database.examine(quick=True)
-        self.store, self.clock, self.journal = store, Clock(store.notes.get("clock")), Journal(store.audit)
+        self.store, self.clock, self.journal = store, Clock(store.notes.get(CLOCK)), Journal(store.audit)
         self.publisher = Publisher(store, self.journal, store.notes.get(PUBLISHED))
         self.uplink = Uplink(store, store.site, self.clock.now()) if store.site else None
         self.rules = RulesFollower(store, config.matcher, self.uplink)
         roster, lockouts = self.rules.roster, Lockouts()
-        lockouts.restore(store.notes.get("lockouts") or {}, self.clock.now())
+        lockouts.restore(store.notes.get(LOCKOUTS) or {}, self.clock.now())
         history = ReplayHistory(store, roster, self.uplink)
         self.services = DoorServices(
             self.clock,
@@ -132,7 +133,7 @@ class Wiring:
 
     def save_clock(self) -> None:
         """Remember how far the clock has come, to know after a restart if it has gone back."""
-        self.journal.note("clock", lambda: self.clock.latest)
+        self.journal.note(CLOCK, lambda: self.clock.latest)
 
     async def close(self) -> None:
         """Lock every door, get the last events out, and go offline."""

@@ -9,7 +9,7 @@ from heartlatch.store import schema
 from heartlatch.store.copies import erase_from_copies
 from heartlatch.store.database import Database, PersonIds, sqlite_engine
 from heartlatch.store.folder import DATABASE_FILE, KEY_FILE, folder_lock, prepare
-from heartlatch.store.notes import Notes
+from heartlatch.store.notes import SITE, SITE_LOCKDOWN, Notes
 from heartlatch.store.people import People
 from heartlatch.store.records import Records, identify
 from heartlatch.store.rollback import RollbackGuard
@@ -32,7 +32,7 @@ class Store(Records):
         # No copy of a file has both the inode of the original and its time of change.
         self.copy_mark = f"{key.stat().st_ino} {key.stat().st_ctime_ns}"
         self.site: Site | None = None
-        if joined := self.notes.get("site"):
+        if joined := self.notes.get(SITE):
             settings = site or SiteSettings.parse(joined["settings"])
             self.site = Site(settings, joined["identity"], self, self.copy_mark)
             self.audit.copied_chain = self.site.identity
@@ -103,7 +103,7 @@ class Store(Records):
             site.exchange_revocations()
             site.switch_lockdown("*", actor, on=False)
         except StoreError as error:
-            if self.notes.get("site lockdown"):
+            if self.notes.get(SITE_LOCKDOWN):
                 raise StoreError(f"The site's lockdown goes on, here too. {error}") from error
             self.switch_lockdown("*", actor, on=False)
             raise StoreError(f"Only this host has been told. {error}") from error
@@ -115,7 +115,7 @@ class Store(Records):
 def _site_person_ids(database: Database, settings: SiteSettings | None) -> PersonIds | None:
     """For migrating a host's store: the site, which is migrated first if it can be reached."""
     with suppress(HeartlatchError):
-        if joined := Notes(database).get("site"):
+        if joined := Notes(database).get(SITE):
             site = (settings or SiteSettings.parse(joined["settings"])).connect()
             if identify(site) == joined["identity"]:
                 return Records(site, joined["identity"]).audit.person_ids

@@ -10,10 +10,9 @@ from heartlatch.access.names import fold
 from heartlatch.access.people import Person
 from heartlatch.access.revocations import Kind, digest
 from heartlatch.errors import UnconfirmedError
-from heartlatch.store.notes import Notes
+from heartlatch.store.notes import ALLOW_LISTS, Notes
 from heartlatch.store.revocations import Revocations
 
-_NOTE = "allow lists"
 _MOST_DOORS = 10  # that a message names
 
 Lists = Mapping[str, Collection[str]]
@@ -36,8 +35,8 @@ class AllowLists:
 
     def declare(self, connection: sa.Connection, host: str, lists: Lists) -> None:
         """Replace the lists of one host."""
-        hosts = self._notes.read(connection, _NOTE) or {}
-        self._notes.write(connection, _NOTE, hosts | {host: _digests(lists)})
+        hosts = self._notes.read(connection, ALLOW_LISTS) or {}
+        self._notes.write(connection, ALLOW_LISTS, hosts | {host: _digests(lists)})
 
     def check(
         self, connection: sa.Connection, before: Person | None, after: Person | None, approval: Approval
@@ -74,7 +73,7 @@ class AllowLists:
 
     def _doors(self, connection: sa.Connection, name: str, approval: Approval) -> str:
         """The doors that list a name, as words."""
-        everywhere = [*(self._notes.read(connection, _NOTE) or {}).values(), _digests(approval.lists)]
+        everywhere = [*(self._notes.read(connection, ALLOW_LISTS) or {}).values(), _digests(approval.lists)]
         wanted = digest(name)
         doors = sorted({door for lists in everywhere for door, names in lists.items() if wanted in names})
         more = f" and {len(doors) - _MOST_DOORS} more" if len(doors) > _MOST_DOORS else ""

@@ -17,7 +17,7 @@ from heartlatch.access.events import Event, EventType, Payload, admin_act, times
 from heartlatch.errors import DamagedStoreError
 from heartlatch.store.chains import TURN_ROWS, BrokenChainError, Chains
 from heartlatch.store.database import Database, long_calls
-from heartlatch.store.notes import Notes
+from heartlatch.store.notes import FORWARDED, PRUNED_BEFORE, Note, Notes
 from heartlatch.store.profiles import Profiles
 from heartlatch.store.schema import audit, people, removed
 from heartlatch.store.vault import Vault
@@ -65,13 +65,13 @@ class Audit:
         self._profiles = Profiles(database.vault)
 
     def record(
-        self, events: Sequence[Event], notes: Mapping[str, object] = {}, *, revise: bool = False
+        self, events: Sequence[Event], notes: Mapping[Note[Any], object] = {}, *, revise: bool = False
     ) -> list[AuditRecord]:
         """Make events durable, together with the notes that they change."""
         with self._database.writing(revise=revise) as connection:
             records = self.append(connection, *events) if events else []
-            for name, value in notes.items():
-                self._notes.write(connection, name, value)
+            for note, value in notes.items():
+                self._notes.write(connection, note, value)
         return records
 
     def append(self, connection: sa.Connection, *events: Event) -> list[AuditRecord]:
@@ -152,7 +152,7 @@ class Audit:
     def prune(self, before: datetime, actor: str) -> int:
         """Remove the records before a time, but none that a site still lacks. Returns how many."""
         with self._database.reading() as connection:
-            hosts, forwarded = self.chains.hosts(connection), self._notes.read(connection, "forwarded")
+            hosts, forwarded = self.chains.hosts(connection), self._notes.read(connection, FORWARDED)
         removed = 0
         for host in hosts:
             through = math.inf if forwarded is None or host == self.copied_chain else forwarded.get(host, 0)
@@ -160,12 +160,12 @@ class Audit:
                 removed += some
         if removed:
             act = admin_act("prune", actor, detail=f"{removed} records before {timestamp(before)}")
-            self.record([act], {"pruned before": max(timestamp(before), self.pruned_before())})
+            self.record([act], {PRUNED_BEFORE: max(timestamp(before), self.pruned_before())})
         return removed
 
     def pruned_before(self) -> str:
         """The time before which records may be missing because they were pruned."""
-        return str(self._notes.get("pruned before") or "")
+        return self._notes.get(PRUNED_BEFORE) or ""
 
     def _prune_some(self, host: str, before: str, through: float) -> int:
         oldest = sa.select(audit.c.number, audit.c.time).filter_by(host=host).order_by(audit.c.number)

@@ -18,7 +18,8 @@ from heartlatch.store.copies import new_copy, opened, write_copy
 from heartlatch.store.folder import DATABASE_FILE, KEY_FILE, daemon_lock, folder_lock
 from heartlatch.store.ledger import Ledger
 from heartlatch.store.mirror import copy_people, copy_trail, differences
-from heartlatch.store.records import Records, found
+from heartlatch.store.notes import CALIBRATION, JUST_MIGRATED, PUBLISHED, PULLED, SITE
+from heartlatch.store.records import Records, found, identify
 from heartlatch.store.revocations import news
 from heartlatch.store.rollback import changed_before_upgrade
 from heartlatch.store.site.joining import refuse_clashes
@@ -143,7 +144,7 @@ def _restore_people(backup: Records, store: Store, state: Path, actor: str, choo
                 backup.profiles.reduce(connection, id_, wanted[id_])
     with store.database.writing(revise=True) as connection:
         store.audit.append(connection, admin_act("restore", actor))
-        store.notes.write(connection, "calibration", backup.notes.get("calibration"))
+        store.notes.write(connection, CALIBRATION, backup.notes.get(CALIBRATION))
         for id_ in newcomers:
             store.revocations.put(connection, Revocation(Kind.REMOVED, id_))
         store.revocations.enforce(connection, newcomers)
@@ -219,7 +220,7 @@ def _prepare_whole(backup: Records, state: Path, actor: str, choose: Choose) -> 
         ):
             losses.setdefault(one.person_id, []).append(one)
     # In a site the database has the last word, so nobody can be readmitted from a host's copy.
-    restored, readmitted = _ask(choose, then, {} if backup.notes.get("site") else losses)
+    restored, readmitted = _ask(choose, then, {} if backup.notes.get(SITE) else losses)
     lifted = {one.id for one in later if one.person_id in readmitted and defies(then[one.person_id], one)}
     backup.revocations.adopt([replace(one, lifted=one.lifted or one.id in lifted) for one in later])
     known = ledger.exists
@@ -232,9 +233,9 @@ def _prepare_whole(backup: Records, state: Path, actor: str, choose: Choose) -> 
             copy_trail(damaged, backup)
     # The old chain went on after the backup was made, so this life starts one of its own.
     found(backup.database, socket.gethostname(), admin_act("restore", actor, detail="the whole store"))
-    reborn = Records(backup.database, backup.notes.get("identity"))
+    reborn = Records(backup.database, identify(backup.database))
     acts = [admin_act("readmit", actor, person=then[id_].person) for id_ in readmitted]
-    reborn.audit.record(acts, {"published": None, "pulled": None, "just migrated": None})
+    reborn.audit.record(acts, {PUBLISHED: None, PULLED: None, JUST_MIGRATED: None})
     restored.summary = "Restored the whole store."
     if not known:
         restored.summary += " No ledger was found here, so repeat every revocation made since the backup."

@@ -8,13 +8,14 @@ from heartlatch.access.events import admin_act
 from heartlatch.models.calibration import Calibration
 from heartlatch.models.learned import MODEL
 from heartlatch.store import Store
+from heartlatch.store.notes import CALIBRATION, SavedCalibration
 
 log = logging.getLogger(__name__)
 
 
 def stored_calibration(store: Store) -> Calibration | None:
     """The calibration in force, unless that is the shipped one."""
-    if not (note := store.notes.get("calibration")):
+    if not (note := store.notes.get(CALIBRATION)):
         return None
     if note["model"] != _model():
         log.warning(
@@ -26,8 +27,8 @@ def stored_calibration(store: Store) -> Calibration | None:
 
 def store_calibration(store: Store, calibration: Calibration | None, actor: str) -> None:
     """Put a calibration in force at every door, or with None the shipped one."""
-    note = {"model": _model(), "fit": asdict(calibration)} if calibration else None
-    store.primary.audit.record([admin_act("calibrate", actor)], {"calibration": note}, revise=True)
+    note = SavedCalibration(model=_model(), fit=asdict(calibration)) if calibration else None
+    store.primary.audit.record([admin_act("calibrate", actor)], {CALIBRATION: note}, revise=True)
     store.catch_up()
 
 

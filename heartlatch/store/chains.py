@@ -8,12 +8,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from heartlatch.errors import StoreError
-from heartlatch.store.notes import Notes
+from heartlatch.store.notes import CHAINS, Notes, chain_note
 from heartlatch.store.schema import audit
 from heartlatch.store.vault import Vault
 
 TURN_ROWS = 1000  # in one transaction: so few that no door waits for it
-_NOTE = "chain "
 
 
 class BrokenChainError(StoreError):
@@ -38,19 +37,19 @@ class Chains:
 
     def hosts(self, connection: sa.Connection) -> set[str]:
         """Every host that has a chain."""
-        if not (hosts := self._notes.read(connection, "chains")):
+        if not (hosts := self._notes.read(connection, CHAINS)):
             raise BrokenChainError("The list of audit chains was removed.")
         return set(hosts)
 
     def ends(self, connection: sa.Connection, host: str) -> Ends:
         """A chain's ends."""
-        return Ends(**self._notes.read(connection, _NOTE + host) or {})
+        return Ends(**self._notes.read(connection, chain_note(host)) or {})
 
     def extend(self, connection: sa.Connection, host: str, ends: Ends, payloads: Sequence[str]) -> None:
         """Add records, and move `ends` along."""
         if payloads and ends.last == ends.pruned:  # perhaps its first
             self._notes.write(
-                connection, "chains", sorted({host, *(self._notes.read(connection, "chains") or ())})
+                connection, CHAINS, sorted({host, *(self._notes.read(connection, CHAINS) or ())})
             )
         rows = []
         for payload in payloads:
@@ -59,14 +58,14 @@ class Chains:
             ends.last_mac = rows[-1]["mac"].hex()
         if rows:
             connection.execute(audit.insert(), rows)
-            self._notes.write(connection, _NOTE + host, asdict(ends))
+            self._notes.write(connection, chain_note(host), asdict(ends))
 
     def cut(self, connection: sa.Connection, host: str, number: int) -> None:
         """Remove the records up to and including one."""
         ends = self.ends(connection, host)
         ends.pruned, ends.pruned_mac = number, self._mac(connection, host, number)
         connection.execute(audit.delete().where(audit.c.host == host, audit.c.number <= number))
-        self._notes.write(connection, _NOTE + host, asdict(ends))
+        self._notes.write(connection, chain_note(host), asdict(ends))
 
     def after(self, connection: sa.Connection, host: str, number: int) -> Iterator[tuple[int, str]]:
         """The numbers and payloads after a record, checked one by one and to the chain's end."""

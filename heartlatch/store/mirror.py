@@ -14,6 +14,7 @@ from heartlatch.store import schema
 from heartlatch.store.audit import recorded_at
 from heartlatch.store.chains import TURN_ROWS
 from heartlatch.store.database import Database, label
+from heartlatch.store.notes import cursor_note
 from heartlatch.store.profiles import batches, revisions
 from heartlatch.store.records import Records
 from heartlatch.store.revocations import news
@@ -87,18 +88,13 @@ def copy_revocations(source: Records, target: Records, *, shared: bool = True) -
     return target.revocations.adopt(source.revocations.get(ids))
 
 
-def cursor_note(source: Records, host: str) -> str:
-    """The name of the note in which a target keeps its cursor for one of a source's chains."""
-    return f"copied {host} from {source.identity}"
-
-
 def copy_chain(source: Records, target: Records, host: str) -> tuple[int, bool]:
     """Append the records of one chain that the target lacks, so that each arrives exactly once.
 
     Returns the number of the last, and whether the source has lost records that it had sent before. It has then
     been put back from a copy, and its numbers mean other records now, so the whole chain is compared.
     """
-    note, chains, rolled_back = cursor_note(source, host), source.audit.chains, False
+    note, chains, rolled_back = cursor_note(source.identity, host), source.audit.chains, False
     while True:
         cursor = Cursor(*target.notes.get(note) or (0, None, ""))
         with source.database.reading() as connection:

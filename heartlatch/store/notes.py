@@ -1,41 +1,129 @@
-"""Small sealed values, by name: lockouts, alarms, the calibration, the ends of the audit chain."""
+"""Notes are the store's small sealed values. Every one is listed here, with the type of its JSON."""
 
 import json
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Generic, NotRequired, TypedDict, TypeVar, cast
 
 import sqlalchemy as sa
 
 from heartlatch.store.database import Database
 from heartlatch.store.schema import notes
 
+_Value = TypeVar("_Value")
+
 # Built once: every commit of a door's event runs these, and building one costs more than running it.
 _NAMED = notes.c.name == sa.bindparam("note")
 _READ, _UPDATE = sa.select(notes.c.sealed).where(_NAMED), notes.update().where(_NAMED)
 
 
+@dataclass(frozen=True)
+class Note(Generic[_Value]):
+    """The name under which a value is kept."""
+
+    name: str
+
+
+class SavedClock(TypedDict):
+    """What a clock must remember across a restart."""
+
+    time: float  # the furthest that a trusted clock has come
+    booted: float | None  # when the machine was started, if there was evidence for its time
+    uptime: float
+
+
+class SavedCalibration(TypedDict):
+    """A site's own thresholds."""
+
+    model: str  # the hash of the model that they were fitted for
+    fit: dict[str, Any]  # the fields of a `Calibration`
+
+
+class Membership(TypedDict):
+    """The site that a host has joined."""
+
+    identity: str
+    settings: dict[str, Any]  # the fields of its `SiteSettings`
+
+
+class Pulled(TypedDict):
+    """How far a host's copy has followed its site, and when that was."""
+
+    revision: int | None
+    trace: int  # the serial number of the last one
+    time: float
+    copy: NotRequired[str]  # the mark of the very store that pulled
+
+
+class HostClaim(TypedDict, total=False):
+    """The doors and sensors that one host of a site has. A migrated claim lacks most fields."""
+
+    has: list[str]
+    name: str
+    place: str  # a signature of the machine and the state folder
+    store: str  # its identity
+    term: int
+    inherited: bool
+
+
+# The store and its audit trail
+IDENTITY = Note[str]("identity")
+JUST_MIGRATED = Note[bool]("just migrated")
+CHAINS = Note[list[str]]("chains")  # the hosts that have one
+PRUNED_BEFORE = Note[str]("pruned before")
+PUBLISHED = Note[int]("published")  # the number of the last audit record that the broker has
+
+# What the doors go by
+ALARMS = Note[dict[str, str]]("alarms")  # each with what to do about it
+ALLOW_LISTS = Note[dict[str, dict[str, list[str]]]]("allow lists")  # digests of names, by host and door
+CALENDAR = Note[dict[str, Any]]("calendar")  # the fields of a `Calendar`
+CALIBRATION = Note[SavedCalibration]("calibration")
+CLOCK = Note[SavedClock | float]("clock")  # a migrated store has only the time
+LOCKOUTS = Note[dict[str, tuple[int, float]]]("lockouts")  # failures, and the time of the last, by subject
+ACCOUNTS = Note[dict[str, dict[str, Any]]]("console accounts")  # the fields of each `Account`, by name
+
+# A site
+SITE = Note[Membership]("site")
+SITE_LOCKDOWN = Note[list[str]]("site lockdown")  # the ids of those that a host has taken from its site
+PULLED = Note[Pulled]("pulled")
+FORWARDED = Note[dict[str, int]]("forwarded")  # the last record of each chain that the site has
+CLAIM = Note[HostClaim]("claim")  # a host's own, as its site last confirmed it
+CLAIMS = Note[dict[str, HostClaim]]("claims")  # in the site's database, by the name of the host
+
+
+def chain_note(host: str) -> Note[dict[str, Any]]:
+    """The fields of the `Ends` of a host's audit chain."""
+    return Note(f"chain {host}")
+
+
+def cursor_note(source: str, host: str) -> Note[tuple[int, str | None, str]]:
+    """The `Cursor` up to which a host's chain was copied from the store with the identity `source`."""
+    return Note(f"copied {host} from {source}")
+
+
 class Notes:
-    """JSON values. The methods that take a connection join its transaction."""
+    """The notes of one database. The methods that take a connection join its transaction."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def get(self, name: str) -> Any:  # noqa: ANN401
-        """A note's value, or None."""
+    def get(self, note: Note[_Value]) -> _Value | None:
+        """A note's value, if it has one."""
         with self._database.reading() as connection:
-            return self.read(connection, name)
+            return self.read(connection, note)
 
-    def put(self, name: str, value: object) -> None:
+    def put(self, note: Note[_Value], value: _Value | None) -> None:
         """Keep a value that concerns this host alone."""
         with self._database.writing() as connection:
-            self.write(connection, name, value)
+            self.write(connection, note, value)
 
-    def read(self, connection: sa.Connection, name: str) -> Any:  # noqa: ANN401
-        """A note's value, or None."""
-        sealed = connection.scalar(_READ, {"note": name})
-        return None if sealed is None else json.loads(self._database.vault.unseal(f"note {name}", sealed))
+    def read(self, connection: sa.Connection, note: Note[_Value]) -> _Value | None:
+        """A note's value, if it has one."""
+        if (sealed := connection.scalar(_READ, {"note": note.name})) is None:
+            return None
+        return cast("_Value | None", json.loads(self._database.vault.unseal(f"note {note.name}", sealed)))
 
-    def write(self, connection: sa.Connection, name: str, value: object) -> None:
-        """Set a note's value."""
-        sealed = self._database.vault.seal(f"note {name}", json.dumps(value).encode())
-        if not connection.execute(_UPDATE, {"note": name, "sealed": sealed}).rowcount:
-            connection.execute(notes.insert().values(name=name, sealed=sealed))
+    def write(self, connection: sa.Connection, note: Note[_Value], value: _Value | None) -> None:
+        """Set a note's value, or with None clear it."""
+        sealed = self._database.vault.seal(f"note {note.name}", json.dumps(value).encode())
+        if not connection.execute(_UPDATE, {"note": note.name, "sealed": sealed}).rowcount:
+            connection.execute(notes.insert().values(name=note.name, sealed=sealed))

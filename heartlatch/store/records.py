@@ -9,7 +9,7 @@ from heartlatch.errors import DamagedStoreError
 from heartlatch.store.allow_lists import AllowLists
 from heartlatch.store.audit import Audit
 from heartlatch.store.database import Database, PersonIds
-from heartlatch.store.notes import Notes
+from heartlatch.store.notes import ALARMS, IDENTITY, PULLED, Notes
 from heartlatch.store.people import People
 from heartlatch.store.profiles import Profiles
 from heartlatch.store.revocations import Revocations
@@ -48,17 +48,17 @@ class Records:
 
     def set_alarm(self, name: Alarm, detail: str | None, actor: str | None = None) -> None:
         """Raise an alarm about the store, which every door shows, or with None clear it."""
-        if (name in (self.notes.get("alarms") or {})) == bool(detail):
+        if (name in (self.notes.get(ALARMS) or {})) == bool(detail):
             return
         with self.database.writing(revise=True) as connection:
-            alarms = (self.notes.read(connection, "alarms") or {}) | {name: detail}
-            self.notes.write(connection, "alarms", {key: text for key, text in alarms.items() if text})
+            alarms = (self.notes.read(connection, ALARMS) or {}) | {name: detail}
+            self.notes.write(connection, ALARMS, {key: text for key, text in alarms.items() if text})
             kind = EventType.ALARM if detail else EventType.ALARM_CLEARED
             self.audit.append(connection, Event(kind, name, datetime.now(UTC), detail=detail, actor=actor))
 
     def notice_older_copy(self) -> None:
         """Raise the alarm for a store that was put back, and count its copy of a site as too old."""
-        self.notes.put("pulled", None)
+        self.notes.put(PULLED, None)
         self.set_alarm(
             Alarm.ROLLED_BACK,
             "The store was put back from an older copy. Every later revocation has been applied again, but later "
@@ -70,12 +70,12 @@ def found(database: Database, name: str, first: Event | None = None) -> None:
     """Set up a database under an identity that no other has, with a new audit chain."""
     database.migrate()
     identity = f"{name}-{secrets.token_hex(4)}"
-    Records(database, identity).audit.record([first or admin_act("create", name)], {"identity": identity})
+    Records(database, identity).audit.record([first or admin_act("create", name)], {IDENTITY: identity})
 
 
 def identify(database: Database, newer: PersonIds | None = None) -> str:
     """Read a database's identity, which also proves the key, and bring the database up to date."""
-    if database.version() and (identity := Notes(database).get("identity")):
+    if database.version() and (identity := Notes(database).get(IDENTITY)):
         database.migrate(newer)
-        return str(identity)
+        return identity
     raise DamagedStoreError(f"The store {database.name} is empty or damaged.")

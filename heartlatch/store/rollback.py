@@ -11,6 +11,7 @@ from heartlatch.store.database import inode
 from heartlatch.store.folder import DATABASE_FILE
 from heartlatch.store.ledger import Ledger
 from heartlatch.store.mirror import copy_revocations, copy_trail
+from heartlatch.store.notes import JUST_MIGRATED
 from heartlatch.store.profiles import revisions
 from heartlatch.store.records import Records
 from heartlatch.store.revocations import news
@@ -77,8 +78,8 @@ class RollbackGuard:
         if missing or last < length:
             store.notice_older_copy()
             store.revocations.adopt(missing)
-        if store.notes.get("just migrated"):
-            store.notes.put("just migrated", None)
+        if store.notes.get(JUST_MIGRATED):
+            store.notes.put(JUST_MIGRATED, None)
         if erasures := [one for one in missing + fresh if one.kind is Kind.ERASED and not one.lifted]:
             erase_from_copies(self._state, store, erasures)
             if ledger.exists:  # or else these erasures may be older than the copies
@@ -95,7 +96,7 @@ def changed_before_upgrade(store: Records, ledger: Ledger) -> list[Revocation]:
     That release kept no revocations, so the ledger notes everyone as they were at the first upgrade. Whoever
     differs from that may have lost anything, so they are suspended, or erased if someone of their name was.
     """
-    if not store.notes.get("just migrated"):
+    if not store.notes.get(JUST_MIGRATED):
         return []
     with store.database.reading() as connection:
         now = revisions(connection)

@@ -25,6 +25,7 @@ from heartlatch.store import Store
 from heartlatch.store.calibration import stored_calibration
 from heartlatch.store.codec import decode_array, encode_array
 from heartlatch.store.database import label
+from heartlatch.store.notes import ALARMS, CALENDAR
 from heartlatch.store.people import Enrolled
 from heartlatch.store.profiles import batches, revisions
 from heartlatch.store.schema import people, templates
@@ -116,8 +117,8 @@ class Roster:
             _ambiguous(everyone.values()),
             self.matcher.gallery({person_id: member.template for person_id, member in self._members.items()}),
             frozenset(self._store.lockdowns()),
-            {Alarm(name): text for name, text in (self._store.notes.get("alarms") or {}).items()},
-            Calendar.parse(calendar) if (calendar := self._store.notes.get("calendar")) else None,
+            {Alarm(name): text for name, text in (self._store.notes.get(ALARMS) or {}).items()},
+            Calendar.parse(calendar) if (calendar := self._store.notes.get(CALENDAR)) else None,
         )
 
     def _read(self, connection: sa.Connection, ids: Sequence[str]) -> tuple[_Members, _Members]:

@@ -21,6 +21,7 @@ from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import LinkError
 from heartlatch.simulator import mqtt_sensor, pty_sensor, read
 from heartlatch.store import Store
+from heartlatch.store.notes import CLOCK
 from rig.programs import ALICE, FRONT, HEARTLATCH, LAB, cli, free_port, lines, outcomes
 
 ON_PORTS = [
@@ -162,7 +163,7 @@ def test_record_with_no_daemon(tmp_path, broker, simulate):
 
 def test_doctor_names_each_fix(tmp_path, state, simulate):
     with Store.open(state) as store, store.database.writing() as connection:
-        store.notes.write(connection, "clock", time.time() + 9999)
+        store.notes.write(connection, CLOCK, time.time() + 9999)
     state.chmod(0o755)
     simulate("--pty", tmp_path / "front.pty", "--rate", 300)
     simulate("--pty", tmp_path / "back.pty", "--format", "bmd101")

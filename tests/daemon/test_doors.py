@@ -9,6 +9,7 @@ import pytest
 
 from heartlatch.simulator import Faults, Recording
 from heartlatch.store import Store
+from heartlatch.store.notes import CLOCK
 from rig.programs import (
     ALICE,
     BADGE_LAB,
@@ -183,7 +184,7 @@ def test_lockdown_outlasts_a_restart_but_not_an_operator(start, broker, subscrib
 @pytest.mark.parametrize("error", [10**7, -(10**7)])
 def test_a_clock_that_boots_wrong_denies_on_schedules_until_it_is_vouched_for(start, broker, state, error):
     with Store.open(state) as store:
-        store.notes.put("clock", time.time() + error)
+        store.notes.put(CLOCK, time.time() + error)
     always = 'schedules.always = ["mon-sun 00:00-24:00"]'
     daemon = start(
         broker.toml + always + LAB.replace('"everyone"', '"bob", { who = "staff", schedule = "always" }')

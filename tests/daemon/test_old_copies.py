@@ -12,6 +12,7 @@ import pytest
 
 from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
+from heartlatch.store.notes import LOCKOUTS
 from rig.console import Console
 from rig.programs import (
     ALICE,
@@ -64,7 +65,7 @@ def test_what_waited_while_the_daemon_stood_still_opens_nothing(tmp_path, stack,
 
 def test_a_lockout_stays_with_its_person_and_not_with_their_name(start, broker, subscriber, state):
     with Store.open(state) as store:
-        store.notes.put("lockouts", {f"person/{store.people.get('bob').person.id}": [9, time.time()]})
+        store.notes.put(LOCKOUTS, {f"person/{store.people.get('bob').person.id}": [9, time.time()]})
         store.people.change("bob", {"name": "robert"}, "test")
     daemon = start(broker.toml + BADGE_LAB)
     enrol(daemon, "bob", STRANGER, badge="1003")

@@ -22,6 +22,7 @@ from heartlatch.store.audit import Search
 from heartlatch.store.backup import restore
 from heartlatch.store.chains import BrokenChainError
 from heartlatch.store.migrations.history import Act, History
+from heartlatch.store.notes import ALARMS, LOCKOUTS
 from heartlatch.store.site.postgres import SiteSettings
 from rig.programs import ALICE, BOB, LAB, Daemon, Postgres, SyntheticPerson, until
 from tests.daemon.sites import touch
@@ -67,10 +68,10 @@ def assert_alone_is_whole(old):
         assert len(store.traces.of([alice.person.id])[alice.person.id]) == 2
         assert store.people.get("bob").person.suspended
         assert store.lockdowns() == ["back"]
-        assert store.notes.get("lockouts")[f"person/{store.people.get('dora').person.id}"][0] == 9
+        assert store.notes.get(LOCKOUTS)[f"person/{store.people.get('dora').person.id}"][0] == 9
         assert Accounts(store).with_password("olga", "correct horse battery")
         assert Accounts(store).with_token((old / "token").read_text())
-        assert not store.notes.get("alarms")
+        assert not store.notes.get(ALARMS)
 
 
 def test_a_store_opens_whole_and_no_longer_reveals_badges_or_the_erased(old):
@@ -233,5 +234,5 @@ def test_a_site_is_upgraded_host_by_host(old, stack, broker, reachable):
         assert_whole(south, old / "south.json")
         assert at_doors(south)["alice"] == (1208 if reachable else 8)
         assert south.own_people.get("bob").person.suspended
-        assert not south.notes.get("alarms")
+        assert not south.notes.get(ALARMS)
     assert not any(text in database.dump() for text in ("Quentin", "alicia", "70011001"))

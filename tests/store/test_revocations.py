@@ -28,6 +28,7 @@ from heartlatch.store import Store
 from heartlatch.store.allow_lists import Approval
 from heartlatch.store.audit import Search
 from heartlatch.store.backup import back_up, restore
+from heartlatch.store.notes import ALARMS
 from heartlatch.store.roster import Roster
 from rig.programs import BOB, STRANGER, cli, enrolment_of, lines
 
@@ -291,7 +292,7 @@ def test_a_folder_that_is_put_back_gets_its_revocations_again_and_an_alarm(state
     )
     assert cli("doors", "acknowledge", "--state", state).returncode == 0
     with Store.open(state) as store:
-        assert (store.notes.get("alarms"), store.people.get("bob").entries) == ({}, [])
+        assert (store.notes.get(ALARMS), store.people.get("bob").entries) == ({}, [])
         assert Roster(store, DEFAULT_MATCHER.build()).snapshot.gallery.scores(enrolment_of(BOB).frames)
 
 

@@ -29,6 +29,7 @@ from heartlatch.drivers.door.output import Output
 from heartlatch.ecg.tracker import TrackerEvent
 from heartlatch.errors import LinkError, StoreError
 from heartlatch.models.matcher import MatchRequest, Verdict
+from heartlatch.store.notes import LOCKOUTS
 
 log = logging.getLogger(__name__)
 
@@ -181,7 +182,7 @@ class DoorRunner:
                 self._segmenter.credit(person_id, frames, fresh=fresh)
             case messages.Decided(event, decision):
                 services.denials.keep(event, decision)
-                services.journal.note("lockouts", lambda: services.lockouts.saved(services.clock.now()))
+                services.journal.note(LOCKOUTS, lambda: services.lockouts.saved(services.clock.now()))
             case messages.Record():
                 self._recording.add(
                     task := self._start(self._record(action, services.journal.record(action.event)))

@@ -5,14 +5,17 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any, TypeVar
 
 from heartlatch.access.events import Event
 from heartlatch.daemon.events.logs import log_event
 from heartlatch.errors import StoreError
 from heartlatch.store.audit import Audit, AuditRecord
+from heartlatch.store.notes import Note
 
 MAX_WAITING = 10_000
 _RETRY_S = 1.0
+_Value = TypeVar("_Value")
 
 
 class Journal:
@@ -25,7 +28,7 @@ class Journal:
         self._latest: list[AuditRecord] = []  # of the last commit that had any
         self._waiting: list[tuple[Event, asyncio.Future[StoreError | None]]] = []
         self._unrecorded: deque[Event] = deque(maxlen=MAX_WAITING)
-        self._notes: dict[str, Callable[[], object]] = {}
+        self._notes: dict[Note[Any], Callable[[], object]] = {}
         self._wake = asyncio.Event()
         self._turn = asyncio.Lock()
 
@@ -45,9 +48,9 @@ class Journal:
         self._announce(event, durable=False)
         self._wake.set()
 
-    def note(self, name: str, value: Callable[[], object]) -> None:
+    def note(self, note: Note[_Value], value: Callable[[], _Value | None]) -> None:
         """Save a note with the next commit, as it is by then."""
-        self._notes[name] = value
+        self._notes[note] = value
         self._wake.set()
 
     async def run(self) -> None:
@@ -65,7 +68,7 @@ class Journal:
             unrecorded, failure = list(self._unrecorded), None
             self._wake.clear()
             self.busy_since = time.monotonic()
-            values = {name: value() for name, value in notes.items()}
+            values = {note: value() for note, value in notes.items()}
             events = unrecorded + [event for event, _ in waiting]
             try:
                 self._latest = await asyncio.to_thread(self._audit.record, events, values) or self._latest

@@ -15,8 +15,8 @@ from heartlatch.daemon.tasks import first_to_end
 from heartlatch.drivers.mqtt.broker import MAX_LAG_S, BrokerSettings, Connection, Handler, connect
 from heartlatch.errors import LinkError, StoreError
 from heartlatch.store import Store
+from heartlatch.store.notes import PUBLISHED
 
-PUBLISHED = "published"  # the note with the number of the last audit record that the broker has
 _BATCH = 200
 _IN_FLIGHT = 100  # batches
 _FAREWELL_S = 1.5

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from heartlatch.access.events import admin_act
 from heartlatch.errors import ConfigError, NotFoundError
 from heartlatch.store.allow_lists import Lists
+from heartlatch.store.notes import CLAIM, CLAIMS, HostClaim
 from heartlatch.store.site.sync import Site
 
 # Cards that were cloned share the first of these, but a Raspberry Pi's serial number still tells them apart.
@@ -25,7 +25,7 @@ class Claim:
         self._site, self._local, self._name = site, site.local, site.settings.name
         self._place = site.database.vault.sign(repr([*_machine(), str(state.resolve())]).encode()).hex()
         self._term = 0
-        confirmed = self._local.notes.get("claim") or {}
+        confirmed = self._local.notes.get(CLAIM) or {}
         ours = (confirmed.get("place"), confirmed.get("name")) == (
             self._place,
             self._name,
@@ -39,7 +39,7 @@ class Claim:
         with self._local.database.reading() as connection:
             lives = self._local.audit.chains.hosts(connection)  # a restored store has had other identities
         with site.database.writing() as connection:
-            hosts = site.notes.read(connection, "claims") or {}
+            hosts = site.notes.read(connection, CLAIMS) or {}
             ours = hosts.get(self._name, {})
             if ours.get("place") and (ours["place"] != self._place or ours["store"] not in lives):
                 raise self._lost(
@@ -53,15 +53,20 @@ class Claim:
                         f"Rename it or, if that host is gone, run `heartlatch site forget {other}`."
                     )
             term = max(ours.get("term", 0), self._term) + 1
-            entry = {"has": [*wanted], "place": self._place, "store": self._local.identity, "term": term}
-            site.notes.write(connection, "claims", hosts | {self._name: entry})
+            entry: HostClaim = {
+                "has": [*wanted],
+                "place": self._place,
+                "store": self._local.identity,
+                "term": term,
+            }
+            site.notes.write(connection, CLAIMS, hosts | {self._name: entry})
             site.allow_lists.declare(connection, self._name, lists)
         self._term = term
         self._hold(wanted)
 
     def assume(self, wanted: Collection[str]) -> None:
         """The site is away. A host that has only just been migrated goes on with the doors that it had."""
-        if self._local.notes.get("claim") == {"inherited": True}:
+        if self._local.notes.get(CLAIM) == {"inherited": True}:
             self._hold(wanted)
 
     def stands(self) -> bool:
@@ -79,23 +84,24 @@ class Claim:
 
     def _hold(self, parts: Collection[str]) -> None:
         """Serve only these, also after a restart while the site is away."""
-        self.held, note = frozenset(parts), {"name": self._name, "place": self._place, "has": sorted(parts)}
-        if note != self._local.notes.get("claim"):
-            self._local.notes.put("claim", note)
+        self.held = frozenset(parts)
+        note: HostClaim = {"name": self._name, "place": self._place, "has": sorted(parts)}
+        if note != self._local.notes.get(CLAIM):
+            self._local.notes.put(CLAIM, note)
 
 
-def hosts_of(site: Site) -> dict[str, dict[str, Any]]:
+def hosts_of(site: Site) -> dict[str, HostClaim]:
     """Every host's claim, by its name."""
-    return dict(site.notes.get("claims") or {})
+    return dict(site.notes.get(CLAIMS) or {})
 
 
 def forget(site: Site, host: str, actor: str) -> None:
     """Take a host that is gone off the site's list."""
     with site.database.writing() as connection:
-        hosts = site.notes.read(connection, "claims") or {}
+        hosts = site.notes.read(connection, CLAIMS) or {}
         if hosts.pop(host, None) is None:
             raise NotFoundError(f"The site has no host {host!r}. `heartlatch site list` shows them.")
-        site.notes.write(connection, "claims", hosts)
+        site.notes.write(connection, CLAIMS, hosts)
         site.allow_lists.declare(connection, host, {})
         site.audit.append(connection, admin_act("forget_host", actor, detail=host))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 from uuid import uuid4
 
 from heartlatch.access.events import Alarm, admin_act
@@ -13,6 +14,17 @@ from heartlatch.errors import StoreError, UnconfirmedError
 from heartlatch.store import Store
 from heartlatch.store.database import Database
 from heartlatch.store.mirror import copy_chain, copy_people, differences
+from heartlatch.store.notes import (
+    CALENDAR,
+    CALIBRATION,
+    CLAIM,
+    FORWARDED,
+    PULLED,
+    SITE,
+    SITE_LOCKDOWN,
+    Membership,
+    Note,
+)
 from heartlatch.store.profiles import batches
 from heartlatch.store.records import found, identify
 from heartlatch.store.site.postgres import SiteSettings
@@ -54,11 +66,14 @@ def join(
     for some in batches(ids):
         heard = store.traces.of(some, "door")
         site.traces.add_touches([HeardTrace(id_, trace) for id_, traces in heard.items() for trace in traces])
-    shared = {"calendar": calendar.model_dump(mode="json"), "calibration": store.notes.get("calibration")}
+    shared: dict[Note[Any], object] = {
+        CALENDAR: calendar.model_dump(mode="json"),
+        CALIBRATION: store.notes.get(CALIBRATION),
+    }
     new = {name: value for name, value in shared.items() if site.notes.get(name) is None}
     site.audit.record([admin_act("join", actor, detail=settings.name)], new, revise=True)
     site.forward()
-    store.audit.record([], {"site": _membership(settings, site.identity), "pulled": None}, revise=True)
+    store.audit.record([], {SITE: _membership(settings, site.identity), PULLED: None}, revise=True)
     site.pull()
     return site, len(newcomers)
 
@@ -67,7 +82,7 @@ def leave(store: Store, actor: str) -> None:
     """Stand alone again, with the people and the audit records that this host has."""
     if not store.site:
         raise StoreError("This host is in no site.")
-    notes = dict.fromkeys(("site", "forwarded", "calendar", "claim", "site lockdown"))
+    notes: dict[Note[Any], None] = dict.fromkeys((SITE, FORWARDED, CALENDAR, CLAIM, SITE_LOCKDOWN))
     store.audit.record([admin_act("leave", actor)], notes, revise=True)
     store.set_alarm(Alarm.SITE_ROLLED_BACK, None, actor)
 
@@ -96,7 +111,7 @@ def recover(site: Site, actor: str) -> int:
 def confirm_membership(store: Store, settings: SiteSettings | None) -> None:
     """Refuse a configuration and a store that disagree on being in a site, and note any new settings."""
     if store.site and settings:
-        store.notes.put("site", _membership(settings, store.site.identity))
+        store.notes.put(SITE, _membership(settings, store.site.identity))
     elif store.site:
         raise StoreError(
             "This host is in a site, but has no [site] table. Put it back, or: heartlatch site leave"
@@ -181,7 +196,7 @@ def _keep_to_itself(site: Site, erased: Collection[Person]) -> None:
     site.revocations.adopt([replace(one, id=uuid4().hex) for one in site.revocations.get(standing)])
 
 
-def _membership(settings: SiteSettings, identity: str) -> dict[str, object]:
+def _membership(settings: SiteSettings, identity: str) -> Membership:
     """The note by which every command knows that a store is only a copy."""
     return {"settings": settings.model_dump(mode="json"), "identity": identity}
 

@@ -11,13 +11,24 @@ from heartlatch.access.revocations import Kind
 from heartlatch.errors import StoreError
 from heartlatch.store import schema
 from heartlatch.store.chains import BrokenChainError
-from heartlatch.store.mirror import Cursor, copy_chain, copy_revocations, cursor_note, mirror_people, resealed
-from heartlatch.store.notes import Notes
+from heartlatch.store.mirror import Cursor, copy_chain, copy_revocations, mirror_people, resealed
+from heartlatch.store.notes import (
+    CALENDAR,
+    CALIBRATION,
+    FORWARDED,
+    IDENTITY,
+    PULLED,
+    SITE_LOCKDOWN,
+    Note,
+    Notes,
+    Pulled,
+    cursor_note,
+)
 from heartlatch.store.profiles import batches
 from heartlatch.store.records import Records, identify
 from heartlatch.store.site.postgres import SiteSettings
 
-SHARED_NOTES = ("calendar", "calibration")
+SHARED_NOTES: tuple[Note[Any], ...] = (CALENDAR, CALIBRATION)
 _NOTE_EVERY_S = 60.0  # how stale the saved time of the last contact may be
 _OLDER = (
     "The site's database was put back from an older dump, and lacks changes that this host has seen. "
@@ -40,7 +51,7 @@ class Site(Records):
 
     def identify(self) -> None:
         """Make sure that this is the site that was joined. A copy of an empty database would erase everyone."""
-        if not self.database.version() or Notes(self.database).get("identity") != self.identity:
+        if not self.database.version() or Notes(self.database).get(IDENTITY) != self.identity:
             raise StoreError(
                 f"{self.database.name} is not the site that this host joined. Restore that database."
             )
@@ -56,12 +67,12 @@ class Site(Records):
 
     def seen(self) -> Cursor | None:
         """How far this host has followed the site's own chain."""
-        cursor = self.local.notes.get(cursor_note(self, self.identity))
+        cursor = self.local.notes.get(cursor_note(self.identity, self.identity))
         return Cursor(*cursor) if cursor else None
 
     def pulled_at(self) -> float | None:
         """When this very copy was last up to date. A store that was itself copied cannot tell."""
-        pulled = self.local.notes.get("pulled")
+        pulled = self.local.notes.get(PULLED)
         return (
             float(pulled["time"])
             if pulled and pulled.get("copy", self._copy_mark) == self._copy_mark
@@ -71,20 +82,20 @@ class Site(Records):
     def pull(self) -> None:
         """Bring this host's copy up to date."""
         with self._turn:
-            was: dict[str, Any] = self.local.notes.get("pulled") or {"revision": None, "trace": 0, "time": 0}
+            was: Pulled = self.local.notes.get(PULLED) or {"revision": None, "trace": 0, "time": 0}
             if was.get("copy") != self._copy_mark:
                 self.identify()
                 was["revision"] = None
             with self.database.reading() as connection:
                 revision = connection.scalar(sa.select(schema.head.c.revision))
                 trace = connection.scalar(sa.select(sa.func.max(schema.traces.c.serial))) or 0
-            now = {"revision": revision, "trace": trace, "time": time.time(), "copy": self._copy_mark}
+            now: Pulled = {"revision": revision, "trace": trace, "time": time.time(), "copy": self._copy_mark}
             if revised := revision != was["revision"]:
                 self._pull_changes()
             if trace > was["trace"]:
                 self._pull_traces(was["trace"])
             if revised or trace != was["trace"] or abs(now["time"] - was["time"]) > _NOTE_EVERY_S:
-                self.local.notes.put("pulled", now)
+                self.local.notes.put(PULLED, now)
 
     def exchange_revocations(self) -> None:
         """Let each side take the other's. That is safe whichever is the older."""
@@ -92,14 +103,14 @@ class Site(Records):
         copy_revocations(self, self.local)
         copy_revocations(self.local, self)
         shared = sorted(lockdown.id for lockdown in self.revocations.lockdowns())
-        if shared != (noted := self.local.notes.get("site lockdown") or []):
+        if shared != (noted := self.local.notes.get(SITE_LOCKDOWN) or []):
             over = self.local.revocations.get(sorted({*noted} - {*shared}))
             with self.local.database.writing(revise=True) as connection:
                 # A migrated host has a stand-in for the site's lockdown, which only the site can lift.
                 self.local.revocations.lift(
                     connection, (one for one in over if one.kind is Kind.DOOR_LOCKDOWN)
                 )
-                self.local.notes.write(connection, "site lockdown", shared)
+                self.local.notes.write(connection, SITE_LOCKDOWN, shared)
 
     def forward(self) -> None:
         """Send the audit records that the site lacks, and any revocation made while it was away."""
@@ -112,8 +123,8 @@ class Site(Records):
             forwarded[host], rolled_back = copy_chain(self.local, self, host)
             if rolled_back and host == self.local.identity:
                 self.local.notice_older_copy()
-        if forwarded != self.local.notes.get("forwarded"):
-            self.local.notes.put("forwarded", forwarded)
+        if forwarded != self.local.notes.get(FORWARDED):
+            self.local.notes.put(FORWARDED, forwarded)
 
     def _pull_changes(self) -> None:
         self.exchange_revocations()  # first, since a lockdown waits for nobody's enrolment
@@ -127,7 +138,7 @@ class Site(Records):
             notes = {name: self.notes.read(connection, name) for name in SHARED_NOTES}
             if not self.seen():  # a host keeps the site's records from its own arrival on
                 last = self.audit.chains.ends(connection, self.identity).last
-                notes[cursor_note(self, self.identity)] = Cursor(last - 1, None, "")
+                notes[cursor_note(self.identity, self.identity)] = Cursor(last - 1, None, "")
         self.local.audit.record([], notes, revise=True)
         mirror_people(self, self.local)
         copy_chain(self, self.local, self.identity)

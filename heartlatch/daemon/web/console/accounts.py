@@ -17,10 +17,10 @@ from heartlatch.access.events import AdminAct, admin_act, timestamp
 from heartlatch.access.revocations import Kind, Revocation
 from heartlatch.errors import ConfigError, NotFoundError
 from heartlatch.store import Store
+from heartlatch.store.notes import ACCOUNTS
 
 MIN_PASSWORD, MAX_PASSWORD = 12, 256
 MAX_ACCOUNTS = 200
-_NOTE = "console accounts"
 
 Role = Literal["operator", "program", "monitor"]
 """An operator logs in. A program may make any call with its token, and a monitor may only read the metrics."""
@@ -99,13 +99,13 @@ class Accounts:
             yield accounts
             for digest in before - {fields["digest"] for fields in accounts.values()}:
                 self._store.revocations.put(connection, Revocation(Kind.ACCOUNT, value=digest))
-            self._store.notes.write(connection, _NOTE, accounts)
+            self._store.notes.write(connection, ACCOUNTS, accounts)
             self._store.audit.append(connection, admin_act(act, actor, detail=detail))
 
     def _read(self, connection: sa.Connection) -> dict[str, Any]:
         """An older copy of the store may hold a password or a token that has since been revoked."""
         revoked = {one.value for one in self._store.revocations.in_force(connection, Kind.ACCOUNT)}
-        accounts = self._store.notes.read(connection, _NOTE) or {}
+        accounts = self._store.notes.read(connection, ACCOUNTS) or {}
         return {name: fields for name, fields in accounts.items() if fields["digest"] not in revoked}
 
 
