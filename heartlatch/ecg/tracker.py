@@ -127,6 +127,13 @@ class Tracker:
             self._deadline += contact.GAP_ALLOWANCE_S * self.rate * (not self._extended)
             self._extended = True
 
+    def restart_detector(self) -> None:
+        """Go on with a new detector, since `look_ahead` has failed halfway. A touch only loses a beat or two."""
+        self._start += self._buffer.end
+        self._restart()
+        if self._touching:
+            self._deadline = (contact.TIMEOUT_S + contact.GAP_ALLOWANCE_S) * self.rate
+
     def release(self) -> list[TrackerEvent]:
         """End the signal, and return its last beats, followed by a Release if there was contact."""
         buffer, hop = self._buffer, self.detector.hop

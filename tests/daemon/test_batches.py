@@ -12,6 +12,7 @@ from heartlatch.daemon.config import Config
 from heartlatch.daemon.tasks import Batch
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.drivers.formats.text import encode_text
+from heartlatch.ecg.filters import QrsFilter
 from heartlatch.ecg.tracker import Tracker
 from heartlatch.models.gallery import LearnedGallery
 from heartlatch.store import Store
@@ -19,23 +20,26 @@ from heartlatch.store.schema import traces
 from rig.programs import ALICE, BOB, FRONT, STRANGER, Wire, outcomes
 
 DOORS = {"a": ALICE, "b": BOB, "c": STRANGER}
+BLOCK, POISON = 750, 77.0
 
 
-def touch_all(state, prepare=lambda wiring: None, midway=lambda: None):
+def touch_all(state, prepare=lambda wiring: None, midway=lambda: None, poisoned=None):
     """Each door's outcomes when they are all touched in the same turns of the loop."""
     file = state.with_name("heartlatch.toml")
     file.write_text('state = "state"\n' + "".join(FRONT.replace("front", name) for name in DOORS))
     config, events = Config.load(file), []
     signals = {name: np.append(person.record(visit=1).samples, np.nan) for name, person in DOORS.items()}
+    if poisoned:
+        signals[poisoned][BLOCK] = POISON  # in the middle of every door's attempt
 
     async def run(store):
         wiring = Wiring(store, config)
         wiring.journal.listeners.add(lambda event, _: events.append(event.payload()))
         await wiring.apply(config)
         prepare(wiring)
-        for start in range(0, len(signals["a"]), 1250):
+        for start in range(0, len(signals["a"]), BLOCK):
             for name, samples in signals.items():
-                wiring.sensors[name].receive(encode_text(samples[start : start + 1250]))
+                wiring.sensors[name].receive(encode_text(samples[start : start + BLOCK]))
             if not start:
                 midway()
             async with asyncio.timeout(10):
@@ -86,6 +90,19 @@ def test_a_fault_in_one_tracker_harms_no_other_door(state, caplog):
 
     assert touch_all(state, prepare).items() >= {"b": ["bob"], "c": ["no_match"]}.items()
     assert caplog.text.count("unexpected failure") == caplog.text.count("sensor a: unexpected failure") == 1
+
+
+def test_a_block_that_breaks_the_detector_s_batch_denies_only_its_own_door(state, monkeypatch):
+    gather = QrsFilter.gather
+
+    def fragile(qrs_filter, block):
+        if np.any(block == POISON):
+            raise ZeroDivisionError
+        return gather(qrs_filter, block)
+
+    monkeypatch.setattr(QrsFilter, "gather", fragile)
+    heard = touch_all(state, poisoned="c")
+    assert (heard["a"], heard["b"], heard["c"][0]) == (["alice"], ["bob"], "error")
 
 
 def test_a_request_that_breaks_the_matcher_is_denied_and_harms_no_other_door(state, monkeypatch):

@@ -314,8 +314,9 @@ def track_together(sensors: Sequence[Sensor]) -> None:
     """Track the blocks that have arrived at these sensors."""
     try:
         look_ahead({sensor.tracker: sensor.arrived for sensor in sensors if sensor.arrived is not None})
-    except Exception as error:  # noqa: BLE001
+    except Exception:  # each now takes its block alone, so that only the one at fault fails
+        log.exception("sensors: unexpected failure in a batch")
         for sensor in sensors:
-            sensor.fail(error)
+            sensor.tracker.restart_detector()
     for sensor in sensors:
         sensor.catch_up()
