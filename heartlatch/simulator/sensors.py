@@ -27,7 +27,6 @@ BLOCK = 25  # samples in a message: as many as fit a small board's packet
 POLAR_BLOCK = 73
 RELEASE_S = 1.2  # enough for a flat line to count as one
 _WAITED_S = 0.15  # a send that took this long was waiting for a listener, and there is nothing to catch up
-_UNMARKED_SPEED = 40.0  # the most over MQTT 3.1.1, where a door would take anything faster for a backlog
 
 
 class Send(Protocol):
@@ -174,8 +173,6 @@ async def _on_topic(
             signer = _Signer(connection, settings.key_file.secret, topic)
             await connection.subscribe({challenge_topic(broker.prefix): signer.on_challenge})
             send = lambda data, **_: signer.send(data)  # noqa: E731
-        elif not connection.has_properties:
-            speed = min(speed or math.inf, _UNMARKED_SPEED)
         yield SimulatedSensor(topic, settings, speed, send)
 
 

@@ -1,25 +1,26 @@
-"""MQTT 5 where the broker has it, and 3.1.1 where it has not."""
+"""Reading with MQTT 3.1.1, and publishing with MQTT 5 where the broker has it."""
 
 import asyncio
 import gc
 import signal
-import tracemalloc
+import socket
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import pytest
 from amqtt.broker import Broker
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.crowd import Hose, packet
-from heartlatch.drivers.mqtt.broker import MAX_PACKET_BYTES, AtSpeed, BrokerSettings, connect
+from benchmarks.crowd import packet
+from heartlatch.drivers.mqtt.broker import AtSpeed, BrokerSettings, connect
 from heartlatch.errors import LinkError
 from tests.rig import Mosquitto, free_port
 
-CONNACK, CONNACK_5 = b"\x20\x02\x00\x00", b"\x20\x03\x00\x00\x00"
-PINGRESP, AT_QOS_1 = b"\xd0\x00", b"\x32\x07\x00\x01t\x00\x07\x00x"
-PAYLOADS = st.binary(max_size=20) | st.sampled_from([123, 124, 16379, 16380]).map(bytes)  # where headers grow
-PROPERTIES = st.sampled_from([b"\0", b"\x05\x02\0\0\0\x01", b"\x83\x01\x09\0\x80" + bytes(128)])
-MESSAGES = st.tuples(st.sampled_from(["t", "ecg/tür"]), PROPERTIES, PAYLOADS, st.booleans())
+CONNACK = b"\x20\x02\x00\x00"
+PINGRESP, AT_QOS_1 = b"\xd0\x00", b"\x32\x06\x00\x01t\x00\x07x"
+PAYLOADS = st.binary(max_size=20) | st.sampled_from([124, 125, 16380, 16381]).map(bytes)  # where headers grow
+MESSAGES = st.tuples(st.sampled_from(["t", "ecg/tür"]), PAYLOADS, st.booleans())
 
 
 async def echo(broker_settings):
@@ -47,7 +48,7 @@ def test_amqtt_gets_3_1_1():
         finally:
             await broker.shutdown()
 
-    assert asyncio.run(served(free_port())) == (False, [(b"\0a", False), (b"b", False)])
+    assert asyncio.run(served(free_port())) == (False, [(b"\0a", False), (b"b", True)])
 
 
 def talk(answers, act):
@@ -83,8 +84,10 @@ def test_a_refused_login_is_not_tried_again_with_3_1_1():
 
 def test_no_more_messages_are_unconfirmed_than_the_broker_allows():
     two_at_most = b"\x20\x06\x00\x00\x03\x21\x00\x02"
-    read = talk({5: two_at_most}, lambda connection: [connection.post("t", "hello", 1) for _ in range(5)])
-    assert b"".join(read[1:]).count(b"hello") == 2
+    read = talk(
+        {5: two_at_most, 4: CONNACK}, lambda connection: [connection.post("t", "hello", 1) for _ in range(5)]
+    )
+    assert b"".join(read[2:]).count(b"hello") == 2
 
 
 def test_a_message_that_the_acl_refuses_is_logged_once_and_ends_nothing(tmp_path, stack, caplog):
@@ -123,9 +126,9 @@ def received(stream, size):
 
     async def serve(reader, writer):
         await reader.read(4096)
-        writer.write(CONNACK_5)
+        writer.write(CONNACK)
         request = await reader.read(4096)
-        writer.write(b"\x90\x05" + request[2:4] + bytes(3))
+        writer.write(b"\x90\x04" + request[2:4] + bytes(2))
         await reader.read(4096)  # the first probe, so it is watching
         for start in range(0, len(stream), size):
             writer.write(stream[start : start + size])
@@ -136,7 +139,7 @@ def received(stream, size):
 
     async def run():
         server = await asyncio.start_server(serve, "127.0.0.1", port := free_port())
-        async with asyncio.timeout(4), server, connect(BrokerSettings(port=port)) as connection:
+        async with asyncio.timeout(4), server, connect(BrokerSettings(port=port, mqtt5=False)) as connection:
             await connection.subscribe(
                 {name: lambda *rest, name=name: messages.append((name, *rest)) for name in ("t", "ecg/tür")}
             )
@@ -149,43 +152,23 @@ def received(stream, size):
 
 @settings(max_examples=25, deadline=None)
 @given(st.lists(MESSAGES | st.sampled_from([PINGRESP, AT_QOS_1]), max_size=5), st.integers(20, 300))
-def test_messages_are_delivered_without_their_properties_however_the_stream_is_split(packets, size):
+def test_messages_are_delivered_however_the_stream_is_split(packets, size):
     stream, expected = b"", []
     for one in packets:
         if isinstance(one, bytes):
             stream += one
             expected += [("t", b"x", False)] * (one == AT_QOS_1)
         else:
-            topic, properties, payload, retained = one
-            stream += bytes([0x30 | retained]) + packet(topic, properties + payload)[1:]
+            topic, payload, retained = one
+            stream += bytes([0x30 | retained]) + packet(topic, payload)[1:]
             expected.append((topic, payload, retained))
     assert received(stream, size) == expected
 
 
-@pytest.mark.parametrize("junk", [b"\x30\xff\xff\xff\xff", b"\x90\xff\xff\xff\x7f"], ids=bytes.hex)
+@pytest.mark.parametrize("junk", [b"\x30\xff\xff\xff\xff", b"\x00\x00"], ids=bytes.hex)
 def test_what_no_broker_sends_ends_the_connection(junk):
-    before, after = packet("t", b"\0a"), packet("t", b"\0b")
+    before, after = packet("t", b"a"), packet("t", b"b")
     assert received(before + junk + after, 2**14) == [("t", b"a", False)]
-
-
-def test_a_huge_message_takes_no_memory_and_the_next_is_whole(broker):
-    stream = packet("t", bytes(5 * MAX_PACKET_BYTES)) + packet("t", b"1")
-
-    async def listen(hose):
-        heard = asyncio.Queue()
-        async with asyncio.timeout(10), connect(broker.settings) as connection:
-            await connection.subscribe({"t": lambda data, _: heard.put_nowait(data)})
-            tracemalloc.start()
-            try:
-                await asyncio.to_thread(hose.send, stream)
-                return await heard.get(), tracemalloc.get_traced_memory()[1]
-            finally:
-                tracemalloc.stop()
-
-    with Hose(broker.port) as hose:
-        first, peak = asyncio.run(listen(hose))
-    assert first == b"1"
-    assert peak < 2**20
 
 
 def test_a_handler_that_fails_spoils_no_other_message(broker):
@@ -229,9 +212,151 @@ def test_a_command_does_not_wait_behind_unconfirmed_events():
             connection.post("event", "hello", 1)
         connection.post("unlock", "now", expires=True)
 
-    assert b"unlock" in b"".join(talk({5: b"\x20\x06\x00\x00\x03\x21\x00\x02"}, act)[1:])
+    assert b"unlock" in b"".join(talk({5: b"\x20\x06\x00\x00\x03\x21\x00\x02", 4: CONNACK}, act)[2:])
 
 
 def test_mqtt_5_can_be_turned_off(broker):
     older = broker.settings.model_copy(update={"mqtt5": False})
-    assert asyncio.run(echo(older)) == (False, [(b"\0a", False), (b"b", False)])
+    assert asyncio.run(echo(older)) == (False, [(b"\0a", False), (b"b", True)])
+
+
+def text(data):
+    return len(data).to_bytes(2) + data
+
+
+def with_properties(properties, first_byte=0x30):
+    """An MQTT 5 PUBLISH on the topic `bad`, with a payload that is not UTF-8."""
+    length = packet("", bytes(len(properties) - 2))[1 : -len(properties)]
+    identifier = b"\0\1" if first_byte & 6 else b""
+    return bytes([first_byte]) + packet("bad", identifier + length + properties + b"\xff")[1:]
+
+
+def send_with_mqtt_5(broker, stream):
+    """Send these packets as a sensor would, and return when the broker has dealt with them and hung up."""
+    with socket.create_connection(("127.0.0.1", broker.port), timeout=10) as sensor:
+        sensor.sendall(b"\x10\x0d\0\4MQTT\5\2\0\0\0\0\0" + stream + b"\xe0\0")
+        with suppress(ConnectionResetError):
+            while sensor.recv(4096):
+                pass
+
+
+async def heard_around(broker_settings, disturb):
+    """What arrives on the topic `bad`, if `disturb` runs between two messages of a good sensor."""
+    bad, good = [], asyncio.Queue()
+    async with asyncio.timeout(20), connect(broker_settings) as connection, asyncio.TaskGroup() as tasks:
+        await connection.subscribe(
+            {"bad": lambda *message: bad.append(message), "good": lambda data, _: good.put_nowait(data)}
+        )
+        watching = tasks.create_task(connection.watch())
+        await connection.publish("good", "before", 1)
+        assert await good.get() == b"before"
+        await asyncio.to_thread(disturb)
+        await connection.publish("good", "after", 1)
+        assert await good.get() == b"after"
+        watching.cancel()
+    return bad
+
+
+FORWARDED = {
+    "an empty response topic": b"\x08" + text(b""),
+    "a response topic with #": b"\x08" + text(b"#"),
+    "a response topic with +": b"\x08" + text(b"a/+"),
+    "1,025 user properties": (b"\x26" + text(b"a") + text(b"b")) * 1025,
+    "a payload that claims to be UTF-8": b"\x01\x01",
+    "empty correlation data": b"\x09" + text(b""),
+    "the longest correlation data": b"\x09" + text(b"\xff" * 65535),
+    "an empty content type": b"\x03" + text(b""),
+    "a content type with a byte order mark": b"\x03" + text(b"\xef\xbb\xbf"),
+    "a topic alias": b"\x23\0\1",
+    "the longest expiry": b"\x02\xff\xff\xff\xff",
+}
+FORBIDDEN = {
+    "a content type that is not UTF-8": b"\x03" + text(b"\xff"),
+    "a response topic with a surrogate": b"\x08" + text(b"\xed\xa0\x80"),
+    "a user property with a null": b"\x26" + text(b"\0") + text(b"b"),
+    "two content types": (b"\x03" + text(b"a")) * 2,
+    "a payload format of 2": b"\x01\x02",
+    "a topic alias of 0": b"\x23\0\0",
+    "a topic alias that is too high": b"\x23\xff\xff",
+    "a subscription identifier": b"\x0b\x01",
+    "an unknown property": b"\x7f\x01",
+}
+
+
+@pytest.mark.parametrize("name", FORWARDED)
+def test_odd_properties_harm_no_other_sensor_whether_live_or_retained(broker, name):
+    send = partial(send_with_mqtt_5, broker, with_properties(FORWARDED[name], first_byte=0x31))
+    assert asyncio.run(heard_around(broker.settings, send)) == [(b"\xff", False)]
+    assert asyncio.run(heard_around(broker.settings, lambda: None)) == [(b"\xff", True)]
+
+
+@pytest.mark.parametrize("name", FORBIDDEN)
+def test_forbidden_properties_harm_no_other_sensor_whatever_the_broker_makes_of_them(broker, name):
+    send = partial(send_with_mqtt_5, broker, with_properties(FORBIDDEN[name]))
+    assert asyncio.run(heard_around(broker.settings, send)) in ([], [(b"\xff", False)])
+
+
+@pytest.mark.parametrize("first_byte", [0x38, 0x3A], ids=["QoS 0", "QoS 1"])
+def test_a_message_that_is_flagged_as_a_duplicate_harms_no_other_sensor(broker, first_byte):
+    send = partial(send_with_mqtt_5, broker, with_properties(b"\x01\0", first_byte))
+    assert asyncio.run(heard_around(broker.settings, send)) in ([], [(b"\xff", False)])
+
+
+@pytest.mark.parametrize("mqtt5", [True, False])
+def test_a_huge_message_is_cut_short_and_harms_no_other_sensor(broker, mqtt5):
+    send = partial(send_with_mqtt_5, broker, b"\x31" + packet("bad", bytes(20 * 2**20))[1:])
+    chosen = broker.settings.model_copy(update={"mqtt5": mqtt5})
+    for disturb, retained in ((send, False), (lambda: None, True)):
+        heard = asyncio.run(heard_around(chosen, disturb))
+        assert [(len(payload), flag) for payload, flag in heard] == [(2**20, retained)]
+
+
+@asynccontextmanager
+async def relayed(broker):
+    """Give settings that reach the broker through a relay, and the relay's end of each link by MQTT version."""
+    links = {}
+
+    async def carry(reader, writer):
+        with suppress(ConnectionError):
+            while data := await reader.read(4096):
+                writer.write(data)
+        writer.close()
+
+    async def serve(reader, writer):
+        hello = await reader.read(4096)
+        links[hello[hello.index(b"MQTT") + 4]] = writer.transport
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", broker.port)
+        far_writer.write(hello)
+        await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
+
+    async with asyncio.timeout(10), await asyncio.start_server(serve, "127.0.0.1", port := free_port()):
+        yield BrokerSettings(port=port), links
+
+
+@pytest.mark.parametrize("version", [4, 5], ids=["reader", "writer"])
+def test_a_stall_of_either_link_shows_as_lag_and_its_loss_ends_the_connection(broker, version):
+    async def run():
+        async with relayed(broker) as (through, links), connect(through) as connection:
+            links[version].pause_reading()
+            watching = asyncio.create_task(connection.watch())
+            while connection.lag < 1:
+                await asyncio.wait([watching], timeout=0.05)
+                assert not watching.done()
+            links[version].abort()
+            with pytest.raises(LinkError, match="No connection to the broker"):
+                await asyncio.wait_for(watching, 2)
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize("mqtt5", [True, False])
+def test_the_will_is_published_when_the_link_that_publishes_breaks(broker, mqtt5):
+    async def run():
+        heard = asyncio.Queue()
+        async with relayed(broker) as (through, links), connect(broker.settings) as witness:
+            await witness.subscribe({"status": lambda data, _: heard.put_nowait(data)})
+            async with connect(through.model_copy(update={"mqtt5": mqtt5}), will=("status", "offline")):
+                links[max(links)].abort()
+                return await heard.get()
+
+    assert asyncio.run(run()) == b"offline"

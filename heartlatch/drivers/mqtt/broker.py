@@ -1,4 +1,9 @@
-"""The connection to an MQTT broker. No other module imports mqttium."""
+"""The connection to an MQTT broker. No other module imports mqttium.
+
+Messages are always read with MQTT 3.1.1, in which the broker strips their properties. Brokers pass on properties
+that MQTT 5 forbids, and mqttium hangs up on those, so one sensor could otherwise cut off all the others. Messages
+are published by a second client with MQTT 5, if the broker has it, because only then can a command expire.
+"""
 
 import asyncio
 import logging
@@ -20,7 +25,7 @@ from heartlatch.settings import File, Settings, read_secret
 
 MAX_LAG_S = 2.0  # a message that has taken longer than this is stale
 MUTE_S = 5.0
-MAX_PACKET_BYTES = 4 * 2**20  # an MQTT 5 broker withholds a larger message; in 3.1.1 it ends the connection
+_KEPT_BYTES = 2**20  # of a payload; every handler refuses far less, so it sees that a cut one is too long
 _PROBE_S = 0.4
 _PATIENCE_S = 1.0  # when the connection has been behind for this long, look for a flood
 _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
@@ -28,8 +33,7 @@ _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in 
 _BACKLOG_BYTES = 2**16  # a probe whose answer waited behind this much shows that the connection is behind
 _TIMEOUT_S = 5.0
 
-_AT_SPEED_MARK = ("heartlatch", "at-speed")  # the user property with which the simulator marks a message
-_AT_SPEED = Properties({"user_property": [_AT_SPEED_MARK]})
+_AT_SPEED = b"at-speed:"  # the simulator puts this before a payload, and it is taken off on arrival
 _EXPIRING = Properties({"message_expiry_interval": 1})  # Mosquitto counts whole seconds, so 1 to 2 s
 
 _MQTT_5, _MQTT_3_1_1 = mqttium.MQTTProtocolVersion.MQTTv5, mqttium.MQTTProtocolVersion.MQTTv311
@@ -117,9 +121,10 @@ class BrokerSettings(Settings):
 class Connection:
     """One connection, which `connect` opens. Nothing sent on it is ever sent again on a later one."""
 
-    def __init__(self, client: AsyncClient, address: tuple[str, int], *, has_properties: bool) -> None:
-        self.has_properties = has_properties  # true in MQTT 5, and false in 3.1.1
-        self._client, self._address = client, address
+    def __init__(self, reader: AsyncClient, writer: AsyncClient, address: tuple[str, int]) -> None:
+        self.has_properties = writer is not reader  # whether it publishes with MQTT 5
+        self._reader, self._writer, self._address = reader, writer, address
+        self._clients = {reader, writer}
         self._handlers: dict[str, Handler] = {}
         self._muted: set[str] = set()
         self._load: defaultdict[str, int] = defaultdict(int)  # bytes on each topic since the latest probe
@@ -128,7 +133,8 @@ class Connection:
         self._caught_up = self._answered  # the same, for the latest probe that met no backlog
         self._logged_refusal: int | None = None
         self._loss: asyncio.Queue[BaseException | None] = asyncio.Queue()
-        client.on_message, client.on_disconnect = self._deliver, self._loss.put_nowait
+        reader.on_message = self._deliver
+        reader.on_disconnect = writer.on_disconnect = self._loss.put_nowait
 
     @property
     def lag(self) -> float:
@@ -141,10 +147,10 @@ class Connection:
         new, gone = [topic for topic in handlers if topic not in old], list(old.keys() - handlers.keys())
         with _as_link_error("The broker did not take a subscription"):
             if gone:
-                await self._client.unsubscribe(gone)
+                await self._reader.unsubscribe(gone)
             try:
                 if new:
-                    await self._client.subscribe(new)
+                    await self._reader.subscribe(new)
             except mqttium.SubscribeError as error:
                 topic = new[error.result.granted_qos.index(None)]
                 raise LinkError(f"The broker refuses a subscription to {topic}. Check its ACL.") from error
@@ -159,7 +165,7 @@ class Connection:
         properties = _EXPIRING if expires and self.has_properties else None
         with _as_link_error("The broker did not take a message"):
             self._require_connection()
-            receipt = self._client.publish_nowait(
+            receipt = self._writer.publish_nowait(
                 topic, payload, qos=qos, retain=retain, properties=properties
             )
         if qos:
@@ -174,14 +180,13 @@ class Connection:
         retain: bool = False,
         at_speed: bool = False,
     ) -> None:
-        """Publish, and at QoS 1 wait for the broker's receipt. Only MQTT 5 can mark a message as `at_speed`."""
-        properties = _AT_SPEED if at_speed and self.has_properties else None
+        """Publish, and at QoS 1 wait for the broker's receipt. A message `at_speed` arrives as `AtSpeed`."""
+        if at_speed:
+            payload = _AT_SPEED + (payload.encode() if isinstance(payload, str) else payload)
         with _as_link_error("The broker did not take a message"):
             self._require_connection()
             async with asyncio.timeout(_TIMEOUT_S):
-                receipt = await self._client.publish(
-                    topic, payload, qos=qos, retain=retain, properties=properties
-                )
+                receipt = await self._writer.publish(topic, payload, qos=qos, retain=retain)
                 with suppress(mqttium.PublishRejectedError):
                     await receipt.wait()
         self._log_refusal(receipt)
@@ -203,17 +208,19 @@ class Connection:
 
     async def close(self) -> None:
         """Disconnect cleanly, so that the broker withholds the will."""
-        await self._client.disconnect()
+        await asyncio.gather(*(client.disconnect() for client in self._clients))
 
     def _deliver(self, message: Message) -> None:
-        topic, payload, properties = message.topic, message.payload, message.properties
+        topic, payload = message.topic, message.payload
         if topic in self._muted or not (handler := self._handlers.get(topic)):
             return
         cost = len(payload) + _MESSAGE_BYTES
-        self._load[topic] += cost
         self._received += cost
-        if properties and _AT_SPEED_MARK in properties.get("user_property", ()):
-            payload = AtSpeed(payload)
+        if not message.retain:  # muting would only make the broker send a retained message again
+            self._load[topic] += cost
+        payload = payload[:_KEPT_BYTES]
+        if payload.startswith(_AT_SPEED):
+            payload = AtSpeed(payload.removeprefix(_AT_SPEED))
         try:
             handler(payload, message.retain)
         except Exception:
@@ -221,7 +228,7 @@ class Connection:
 
     def _require_connection(self) -> None:
         """Raise if the connection has ended, since the client would keep a QoS 1 message for the next one."""
-        if not self._client.is_connected:
+        if not self._writer.is_connected:
             raise ConnectionError("Connection closed")
 
     def _log_refusal(self, receipt: PublishReceipt) -> None:
@@ -237,9 +244,12 @@ class Connection:
         raise await self._loss.get() or ConnectionError("Connection closed")
 
     async def _probe(self) -> None:
-        """Time a request that needs no rights, and whose answer queues behind the messages."""
+        """Time a request that needs no rights, and whose answer queues behind the messages.
+
+        The writer is asked too, because its link can stall alone, and a command must not be sent into that.
+        """
         sent, received = time.monotonic(), self._received
-        await self._client.unsubscribe("heartlatch/ping")
+        await asyncio.gather(*(client.unsubscribe("heartlatch/ping") for client in self._clients))
         self._answered = sent
         # A broker may keep the lag short by dropping messages, so the length of the queue counts too.
         if self._received - received < _BACKLOG_BYTES:
@@ -254,11 +264,11 @@ class Connection:
         log.warning("broker: %s is flooding, so it is not read for %g s", topic, MUTE_S)
         self._muted.add(topic)
         until = time.monotonic() + MUTE_S
-        await self._client.unsubscribe(topic)
+        await self._reader.unsubscribe(topic)
         await asyncio.sleep(until - time.monotonic())
         self._muted.discard(topic)
         if topic in self._handlers:
-            await self._client.subscribe(topic)
+            await self._reader.subscribe(topic)
 
 
 @asynccontextmanager
@@ -266,13 +276,16 @@ async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None)
     """Connect with a clean session. Any failure, then or later, is a `LinkError`.
 
     The `will` is a topic and a payload, which the broker publishes and retains if the connection breaks.
-    It speaks MQTT 5, or 3.1.1 if the broker cannot. A broker that is only slow is not asked for less.
+    It publishes with MQTT 5, or 3.1.1 if the broker cannot. A broker that is only slow is not asked for less.
     """
     connector = _Connector(settings, *await asyncio.to_thread(settings.credentials))
     with _as_link_error(_NO_CONNECTION.format(*settings.address)):
-        connection = await connector.try_mqtt_5(will) if settings.mqtt5 else None
-        connection = connection or await connector.open(_MQTT_3_1_1, will)
+        writer = await connector.try_mqtt_5(will) if settings.mqtt5 else None
+    reader = connector.client(_MQTT_3_1_1, None if writer else will)
+    connection = Connection(reader, writer or reader, settings.address)
     try:
+        with _as_link_error(_NO_CONNECTION.format(*settings.address)):
+            await connector.open(reader)
         yield connection
     finally:
         await connection.close()
@@ -286,8 +299,9 @@ class _Connector:
     password: str | None
     tls: ssl.SSLContext | None
 
-    async def open(self, version: mqttium.MQTTProtocolVersion, will: tuple[str, str] | None) -> Connection:
-        client = AsyncClient(
+    def client(self, version: mqttium.MQTTProtocolVersion, will: tuple[str, str] | None) -> AsyncClient:
+        """Make a client. In MQTT 3.1.1 it has no packet limit, since a larger packet would end its connection."""
+        return AsyncClient(
             f"heartlatch{secrets.token_hex(6)}",  # every broker takes up to 23 letters and digits
             protocol=version,
             username=self.settings.username,
@@ -297,22 +311,22 @@ class _Connector:
             connect_timeout=_TIMEOUT_S,
             subscribe_timeout=_TIMEOUT_S,
             message_delivery="callback",
-            maximum_packet_size=MAX_PACKET_BYTES,
             max_unacknowledged_messages=None,
             max_write_queue_messages=2**16,  # room for the states of every door at once
             max_write_queue_bytes=2**26,
         )
-        connection = Connection(client, self.settings.address, has_properties=version == _MQTT_5)
-        await client.connect(*self.settings.address, ssl=self.tls)
-        return connection
 
-    async def try_mqtt_5(self, will: tuple[str, str] | None) -> Connection | None:
+    async def open(self, client: AsyncClient) -> AsyncClient:
+        await client.connect(*self.settings.address, ssl=self.tls)
+        return client
+
+    async def try_mqtt_5(self, will: tuple[str, str] | None) -> AsyncClient | None:
         """Connect with MQTT 5, or return None if the broker refuses that version, hangs up or ignores it."""
         try:
             async with asyncio.timeout(None) as deadline:
                 trial = asyncio.create_task(self._set_if_3_1_1_answers(deadline))
                 try:
-                    return await self.open(_MQTT_5, will)
+                    return await self.open(self.client(_MQTT_5, will))
                 finally:
                     trial.cancel()
         except mqttium.ConnectRefusedError as refusal:
@@ -330,7 +344,7 @@ class _Connector:
         await asyncio.sleep(wait_s)
         with suppress(mqttium.MQTTError, OSError):
             with suppress(mqttium.ConnectRefusedError):  # a refusal is an answer too
-                await (await self.open(_MQTT_3_1_1, will=None)).close()
+                await (await self.open(self.client(_MQTT_3_1_1, will=None))).disconnect()
             with suppress(RuntimeError):  # the attempt with MQTT 5 has just ended
                 deadline.reschedule(asyncio.get_running_loop().time() + wait_s)
 
