@@ -86,10 +86,16 @@ class Door:
         return self._wait is not None
 
     @property
-    def at_rest(self) -> bool:
-        """Whether a `Tick` would change nothing unless the rules have changed."""
-        ready = bool(self._shown and self._shown["prompt"] in {Prompt.BADGE, Prompt.TOUCH})
-        return ready and self.latch.at_rest and not self.busy
+    def due(self) -> float:
+        """The tick before which a `Tick` changes nothing, unless the rules have changed."""
+        if not self._shown or self._shown["prompt"] is Prompt.LOCKED_OUT:
+            return -math.inf
+        return min(
+            self.latch.due,
+            self._wait.since + FRESH_S if self._wait else math.inf,
+            self._attempt_ends if self.attempts.open else math.inf,
+            self._admission.claim_ends if self._admission.claim else math.inf,
+        )
 
     def handle(self, message: Input, now: Moment, rules: Rules) -> list[Action]:
         """Take one input, and return what is to be done about it, in order."""
@@ -118,7 +124,7 @@ class Door:
             prompt = Prompt.HOLD_STILL if self.attempts.open else Prompt.TOUCH
         else:
             ready = Prompt.TOUCH if admission.question else Prompt.BADGE
-            prompt = latch.answer(now) or Prompt(admission.barrier(now, rules) or ready)
+            prompt = latch.answer or Prompt(admission.barrier(now, rules) or ready)
         return {
             "prompt": prompt,
             "lock": "unlocked" if latch.unlocked else "locked",

@@ -39,22 +39,24 @@ class Latch:
         self.unlocked = False
         self.open: bool | None = None  # None without a door contact
         self.alarms: set[Alarm | OutputReason] = set()
+        self.answer: Prompt | None = None  # for whoever has just been granted or denied
         self._reading: bool | None = None  # of the contact, which becomes `open` unless it chatters
         self._pressed = self._stopped = False
         self._used: dict[str, Record] = {}  # the recent permits, by the id of their event
-        self._answer: Prompt | None = None
         self._host_alarms: set[Alarm] = set()
         # The ticks at which these things last happened, or are due.
-        self._answered = self._opened = self._read = self._exited = self._settles = self._relocks = -math.inf
+        self._answer_ends = self._opened = self._read = self._exited = self._settles = (
+            self._relocks
+        ) = -math.inf
 
     @property
-    def at_rest(self) -> bool:
-        """Whether it is locked and shut, so that the passing of time changes nothing."""
-        return not (self.unlocked or self.open or self._reading)
-
-    def answer(self, now: Moment) -> Prompt | None:
-        """The prompt for whoever has just been granted or denied."""
-        return self._answer if now.tick - self._answered < _ANSWER_S else None
+    def due(self) -> float:
+        """The tick from which the passing of time may change something."""
+        if self.open or self._reading:
+            return -math.inf
+        return min(
+            self._relocks if self.unlocked else math.inf, self._answer_ends if self.answer else math.inf
+        )
 
     def honoured(self, event: Event) -> bool:
         """Whether this permit has just unlocked the door."""
@@ -93,6 +95,8 @@ class Latch:
         actions = self._follow_rules(now, rules)
         if self._reading not in {None, self.open} and now.tick - self._read > _SWITCH_S:
             actions += self._door_moved(now)
+        if now.tick >= self._answer_ends:
+            self.answer = None
         if now.tick >= self._relocks:
             actions += self._lock(now)
         if self.open and not self.unlocked and now.tick - self._opened >= self._policy.held_open_seconds:
@@ -117,7 +121,7 @@ class Latch:
         self._used = {id_: old for id_, old in self._used.items() if now.tick - old.issued < _RECEIPT_S}
         self._used[event.id] = record
         self.unlocked, self._relocks = True, now.tick + self._policy.unlock_seconds
-        self._answer, self._answered = Prompt.GRANTED, now.tick
+        self.answer, self._answer_ends = Prompt.GRANTED, now.tick + _ANSWER_S
         unlock = Unlock(
             event.id,
             self._door,
@@ -140,7 +144,7 @@ class Latch:
 
     def _show_denied(self, event: Event, now: Moment) -> None:
         if event.event_type in {EventType.GRANT, EventType.DENY}:
-            self._answer, self._answered = Prompt.DENIED, now.tick
+            self.answer, self._answer_ends = Prompt.DENIED, now.tick + _ANSWER_S
 
     def _output_result(self, result: OutputResult, now: Moment) -> list[Action]:
         """An output's failure is an alarm, which its next unlock clears."""

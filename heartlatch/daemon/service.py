@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 import time
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
@@ -25,6 +26,7 @@ from heartlatch.store.site.joining import confirm_membership
 
 _LIBRARIES = {"gpio": "gpiod", "osdp": "osdp"}  # by device type, which is also the extra's name
 _TICK_S = 0.2
+_SWITCH_S = 0.0002  # SQLite gives up the GIL at every row, and a commit would wait the default 5 ms for each
 _CLOCK_S = 1.0
 _CHORES_S = 3600.0
 _SETTLE_S = 0.5
@@ -79,6 +81,7 @@ async def _serve_store(
             tasks.supervise("site doors", partial(wiring.follow_site, wiring.uplink))
         tasks.start("state folder", _await_replacement(wiring, signals))
         tasks.supervise("chores", partial(_do_chores, wiring))
+        sys.setswitchinterval(_SWITCH_S)
         gc.freeze()  # or each full collection walks every module and every person, and holds up a door
         wiring.tick()
         _ready(wiring)

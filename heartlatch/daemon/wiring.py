@@ -128,7 +128,7 @@ class Wiring:
         for sensor in self.sensors.values():
             sensor.tick(now)
         for door in self.doors.values():
-            door.tick(rules)
+            door.tick(now, rules)
         self.services.denials.forget_all_but(rules.people)
 
     def save_clock(self) -> None:

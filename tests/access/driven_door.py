@@ -66,12 +66,13 @@ class DrivenDoor:
         return self
 
     def wait(self, seconds):
+        """Like a runner, it gives the door a tick only when one is due."""
         self.tick += seconds
-        return self.tell(messages.Tick())
+        return self.tell(messages.Tick()) if self.tick >= self.door.due else self
 
     def change(self, **rules):
         self.rules = replace(self.rules, **rules)
-        return self.wait(0)
+        return self.tell(messages.Tick())
 
     def badge(self, number):
         return self.tell(messages.Badge(number, 0, touching=False))

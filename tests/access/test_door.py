@@ -1,4 +1,5 @@
 from dataclasses import replace
+from math import inf
 
 import pytest
 from hypothesis import settings
@@ -32,9 +33,12 @@ def test_a_grant_asks_for_a_verdict_then_a_history_and_unlocks_only_once_it_is_o
 
 def test_the_prompt_leads_a_person_through_and_the_door_comes_to_rest():
     front = DrivenDoor().wait(0)
-    assert front.door.at_rest
-    assert not front.enter().door.at_rest
-    assert front.wait(5).door.at_rest
+    assert [front.door.due, front.enter().door.due, front.wait(3).door.due, front.wait(2).door.due] == [
+        inf,
+        3,
+        5,
+        inf,
+    ]
     assert front.prompts == ["badge", "touch", "hold_still", "badge", "granted", "badge"]
 
 

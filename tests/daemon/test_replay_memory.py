@@ -54,7 +54,7 @@ class Building:
     async def refresh(self):
         await asyncio.to_thread(self.wiring.rules.roster.refresh)
         for door in self.wiring.doors.values():
-            door.tick(self.wiring.rules.now())
+            door.tick(time.monotonic(), self.wiring.rules.now())
 
     async def enrol(self, name, badge, heart):
         enrolment = await asyncio.to_thread(enrolment_of, heart)

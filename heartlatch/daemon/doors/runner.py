@@ -124,9 +124,9 @@ class DoorRunner:
         """Take the door contact's reading."""
         self.tell(messages.DoorContact(is_open))
 
-    def tick(self, rules: Rules) -> None:
-        """Let time pass. Most doors are at rest most of the time, and then that costs nothing."""
-        if rules is not self._ticked_with or not self.door.at_rest:
+    def tick(self, now: float, rules: Rules) -> None:
+        """Let time pass. Mostly nothing is due, and then that costs little."""
+        if rules is not self._ticked_with or now >= self.door.due:
             self._ticked_with = rules
             self.tell(messages.Tick())
 
