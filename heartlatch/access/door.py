@@ -36,6 +36,7 @@ from heartlatch.access.messages import (
     PrefetchHistory,
     Prompt,
     Record,
+    Recorded,
     Show,
     SignalTime,
     Tick,
@@ -71,6 +72,7 @@ class Door:
         self._admission, self._candidate = Admission(name, policy, lockouts), LearningCandidate()
         self._queue: deque[tuple[float, OrderedInput]] = deque()  # each with the tick at which it came
         self._wait: _Wait | None = None
+        self._recording: Record | None = None  # the latest decision, until it is durable
         self._attempt_ends = 0.0
         self._last_badge: tuple[str | None, float] = None, -math.inf
         self._shown: DoorState | None = None
@@ -109,6 +111,8 @@ class Door:
             case Abort(reason):
                 actions = self._abort(reason, now, rules)
             case _:
+                if isinstance(message, Recorded) and message.record is self._recording:
+                    self._recording = None
                 actions = self.latch.handle(message, now, rules)
         while self._queue and not self._wait:
             actions += self._take_next(now, rules)
@@ -122,6 +126,8 @@ class Door:
         admission, latch = self._admission, self.latch
         if admission.claim or (self.attempts.open and admission.question):
             prompt = Prompt.HOLD_STILL if self.attempts.open else Prompt.TOUCH
+        elif self._recording and self._shown:  # no prompt flickers between a decision and its answer
+            prompt = self._shown["prompt"]
         else:
             ready = Prompt.TOUCH if admission.question else Prompt.BADGE
             prompt = latch.answer or Prompt(admission.barrier(now, rules) or ready)
@@ -230,7 +236,8 @@ class Door:
         claim, event = self._admission.claim, self._admission.decide(decision, now, rules)
         learns = event.event_type is EventType.GRANT and self._policy.adapt and self._policy.replay_guard
         self._candidate.decided(claim.id if claim and learns else None)
-        return [Decided(event, decision), Record(event, now.tick)]
+        self._recording = Record(event, now.tick)
+        return [Decided(event, decision), self._recording]
 
     def _tick(self, now: Moment, rules: Rules) -> list[Action]:
         actions = self.latch.tick(now, rules)

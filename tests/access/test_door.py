@@ -39,7 +39,14 @@ def test_the_prompt_leads_a_person_through_and_the_door_comes_to_rest():
         5,
         inf,
     ]
-    assert front.prompts == ["badge", "touch", "hold_still", "badge", "granted", "badge"]
+    assert front.prompts == [
+        "badge",
+        "touch",
+        "hold_still",
+        "granted",
+        "badge",
+        "badge",
+    ]  # the last as it locks
 
 
 @pytest.mark.parametrize(
