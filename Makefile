@@ -10,13 +10,17 @@ PROGRAMS += avr-gcc:gcc-avr gcc:gcc /usr/lib/avr/include/avr/io.h:avr-libc \
 MISSING = $(foreach p,$(PROGRAMS),$(shell PATH="$(PATH)" command -v $(firstword $(subst :, ,$p)) >/dev/null \
 	|| test -e /$(firstword $(subst :, ,$p)) || echo $(lastword $(subst :, ,$p))))
 
-.PHONY: firmware demo test lint programs bench faults
+.PHONY: firmware demo test coverage lint programs bench faults
 
 demo: .venv/has-demo
 	$(BIN)/heartlatch demo
 
 test: lint programs
-	$(BIN)/pytest -n 4
+	$(BIN)/pytest -n 2 tests/access --cov heartlatch/access --cov-fail-under 100
+	$(BIN)/pytest -n 4 --ignore tests/access
+
+coverage: .venv/has-dev programs
+	$(BIN)/pytest -n 4 --cov heartlatch
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -1,1 +1,1 @@
-"""Who may enter, and when the lock moves. Events and a clock in, actions out; no I/O."""
+"""Who may enter, and when the lock moves. Nothing here does I/O or reads a clock. Start at door.py."""

@@ -21,9 +21,8 @@ class Admission:
 
     def __init__(self, door: str, policy: Policy, lockouts: Lockouts) -> None:
         self._door, self._policy, self._lockouts = door, policy, lockouts
-        self.claim: Person | None = (
-            None  # whose badge is waiting for a heartbeat, as they were when they showed it
-        )
+        # Whose badge is waiting for a heartbeat, as they were when they showed it.
+        self.claim: Person | None = None
         self.claim_ends = 0.0
 
     @property
@@ -54,9 +53,8 @@ class Admission:
     def decide(self, decision: Decision, now: Moment, rules: Rules) -> Event:
         """Apply the rules to the decision on an attempt."""
         claim, self.claim = self.claim, None
-        if barrier := self.barrier(
-            now, rules, claim
-        ):  # says nothing of the heartbeat, or it would be a free try
+        # A barrier hides the verdict, or someone who is locked out could go on trying heartbeats.
+        if barrier := self.barrier(now, rules, claim):
             return self._event(barrier, decision, now, claim=claim)
         person = rules.people.get(decision.verdict.person or "")
         if person and (claim.id == person.id if claim else self._policy.mode == "identify"):

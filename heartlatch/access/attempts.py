@@ -69,9 +69,8 @@ class Attempts:
     def __init__(self) -> None:
         self._attempt: _Attempt | None = None
         self._now = self._counts_from = 0.0
-        self._matched: str | None = (
-            None  # the id of the person whom the present touch was already found to be
-        )
+        # The id of the person whom the present touch was already found to be.
+        self._matched: str | None = None
 
     @property
     def open(self) -> bool:
@@ -130,7 +129,7 @@ class Attempts:
         if not attempt or not (verdict or evidence.final):
             return None
         verdict = verdict or NO_MATCH
-        if verdict.reason == Reason.POOR_SIGNAL and attempt.flaws.total() > len(attempt.frames):
+        if verdict.reason == "poor_signal" and attempt.flaws.total() > len(attempt.frames):
             verdict = Verdict(verdict.reason, detail=attempt.flaws.most_common(1)[0][0].advice)
         repeated = verdict.person is not None and verdict.person == self._matched
         self._attempt, self._matched = None, verdict.person or self._matched

@@ -23,8 +23,8 @@ from heartlatch.access.lockout import Lockouts
 from heartlatch.access.messages import (
     Abort,
     Action,
-    Attribute,
     Badge,
+    CreditFrames,
     Decided,
     DoorState,
     Gap,
@@ -58,8 +58,8 @@ class _Wait(NamedTuple):
 
     request: MatchRequest | HistoryRequest
     evidence: Evidence
-    since: float  # the tick at which the input came that led to it
-    match: Verdict | None = None  # that a history is wanted for
+    since: float  # the tick at which the input arrived that caused this request
+    match: Verdict | None = None  # whose check for a replay needs the history
 
 
 class Door:
@@ -118,7 +118,9 @@ class Door:
             actions += self._take_next(now, rules)
         if (state := self.state(now, rules)) != self._shown:
             self._shown = state
-            actions.append(Show(state))
+            actions.insert(
+                0, Show(state)
+            )  # first, since an action may be answered at once with a newer state
         return actions
 
     def state(self, now: Moment, rules: Rules) -> DoorState:
@@ -165,7 +167,7 @@ class Door:
                 evidence, actions = self.attempts.follow(message), self._candidate.add(message)
             case _:
                 evidence = self.attempts.follow(message)
-                actions = [] if evidence else self._candidate.end()  # otherwise after its decision
+                actions = [] if evidence else self._candidate.end()  # with evidence, `_judged` ends it
         return actions + (self._ask_matcher(evidence, came, now, rules) if evidence else [])
 
     def _badge(self, badge: Badge, now: Moment, rules: Rules) -> list[Action]:
@@ -207,6 +209,8 @@ class Door:
             return self._abort(Reason.OVERLOAD, now, rules)
         if isinstance(answer, HistoryResult):
             return self._check_for_replay(wait, answer.seen, now, rules)
+        if answer.failed:
+            return self._end_claim(Reason.ERROR, now, rules)
         if (verdict := answer.verdict) and verdict.person and self._policy.replay_guard:
             request = HistoryRequest(verdict.person, len(wait.evidence.frames))
             self._wait = wait._replace(request=request, match=verdict)
@@ -219,13 +223,13 @@ class Door:
             return self._decided(self.attempts.stop(Reason.STORE_ERROR), now, rules)
         frames, final = wait.evidence
         replay = replayed(frames, seen, final=final)
-        attribute = Attribute(wait.match.person, frames, fresh=replay is False)
+        credit = CreditFrames(wait.match.person, frames, fresh=replay is False)
         if replay:
-            return [attribute, *self._decided(self.attempts.stop(Reason.REPLAY), now, rules)]
-        return [attribute, *self._judged(wait.evidence, None if replay is None else wait.match, now, rules)]
+            return [credit, *self._decided(self.attempts.stop(Reason.REPLAY), now, rules)]
+        return [credit, *self._judged(wait.evidence, None if replay is None else wait.match, now, rules)]
 
     def _judged(self, evidence: Evidence, verdict: Verdict | None, now: Moment, rules: Rules) -> list[Action]:
-        if not rules.current:  # any more, after the wait
+        if not rules.current:  # they may have gone stale during the wait
             return self._decided(self.attempts.stop(Reason.STORE_ERROR), now, rules)
         actions = self._decided(self.attempts.judged(evidence, verdict), now, rules)
         return actions + self._candidate.end() if evidence.final else actions

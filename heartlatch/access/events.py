@@ -92,7 +92,7 @@ AdminAct = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Moment:
-    """The present time. Durations use `tick`, which never steps, and only the calendar uses `wall`."""
+    """The present time. `tick` is the monotonic clock in seconds, for durations. Only the calendar uses `wall`."""
 
     tick: float
     wall: datetime

@@ -45,9 +45,8 @@ class Latch:
         self._used: dict[str, Record] = {}  # the recent permits, by the id of their event
         self._host_alarms: set[Alarm] = set()
         # The ticks at which these things last happened, or are due.
-        self._answer_ends = self._opened = self._read = self._exited = self._settles = (
-            self._relocks
-        ) = -math.inf
+        self._answer_ends = self._settles = self._relocks = -math.inf
+        self._opened = self._read = self._exited = -math.inf
 
     @property
     def due(self) -> float:
@@ -59,7 +58,7 @@ class Latch:
         )
 
     def honoured(self, event: Event) -> bool:
-        """Whether this permit has just unlocked the door."""
+        """Whether this permit, which must be a recent one, has unlocked the door."""
         return event.id in self._used
 
     def take_over(self, old: Self, *, contact: bool, button: bool) -> None:

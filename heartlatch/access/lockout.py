@@ -21,7 +21,7 @@ class Subject(NamedTuple):
     name: str
 
 
-class _Record(NamedTuple):
+class _Failures(NamedTuple):
     failures: int
     tick: float  # of the last one
 
@@ -30,7 +30,7 @@ class Lockouts:
     """The failures of a whole host, so that a claimed person's count follows them from door to door."""
 
     def __init__(self) -> None:
-        self._records: dict[Subject, _Record] = {}
+        self._records: dict[Subject, _Failures] = {}
 
     def remaining(self, subject: Subject, now: Moment) -> float:
         """Seconds until the subject may try again; zero or less if it may now."""
@@ -43,7 +43,7 @@ class Lockouts:
     def fail(self, subject: Subject, now: Moment) -> None:
         """Count a failure."""
         recent = subject in self._records and self.remaining(subject, now) > -FORGET_S
-        self._records[subject] = _Record(self._records[subject].failures + 1 if recent else 1, now.tick)
+        self._records[subject] = _Failures(self._records[subject].failures + 1 if recent else 1, now.tick)
 
     def clear(self, subject: Subject) -> None:
         """Forget the subject's failures."""
@@ -62,4 +62,4 @@ class Lockouts:
         """Take up saved counts. A clock that has gone back restarts a delay, but never lengthens it."""
         for subject, (failures, wall) in saved.items():
             elapsed = max(now.wall.timestamp() - wall, 0)
-            self._records[Subject(*subject.split("/", 1))] = _Record(failures, now.tick - elapsed)
+            self._records[Subject(*subject.split("/", 1))] = _Failures(failures, now.tick - elapsed)

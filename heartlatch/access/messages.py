@@ -1,10 +1,11 @@
 """What a door is told, and what it asks for in return. `Door.handle` takes one input and returns its actions.
 
-Three actions need an answer, which comes back as another input:
+Four kinds of action get an answer, which comes back as another input:
 
     MatchRequest    ->  MatchResult     the matcher's verdict on some frames
     HistoryRequest  ->  HistoryResult   the beats that a person has been heard to make
     Record          ->  Recorded        whether an event has reached the audit trail
+    Unlock, Relock  ->  OutputResult    one from each of the door's outputs
 """
 
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class PrefetchHistory:
 
 
 @dataclass(frozen=True, slots=True)
-class Attribute:
+class CreditFrames:
     """Remember these frames as this person's. If they are `fresh`, the history is known to lack them."""
 
     person_id: str
@@ -129,7 +130,7 @@ class Learn:
 
 
 Action = (
-    MatchRequest | HistoryRequest | PrefetchHistory | Attribute | Decided | Record | RecordLater | Unlock | Relock
+    MatchRequest | HistoryRequest | PrefetchHistory | CreditFrames | Decided | Record | RecordLater | Unlock | Relock
     | Show | Learn
 )  # fmt: skip
 
@@ -138,7 +139,7 @@ Action = (
 
 @dataclass(frozen=True, slots=True)
 class SignalTime:
-    """The signal has gone on with no beat in it."""
+    """The signal has reached this time with no beat. It is needed only when the open attempt has run out."""
 
     at: float
 
@@ -166,10 +167,11 @@ OrderedInput = TrackerEvent | SignalTime | Gap | Badge
 
 @dataclass(frozen=True, slots=True)
 class MatchResult:
-    """The matcher's verdict, or None if it wants another beat."""
+    """The matcher's verdict, or None if it wants another beat or has `failed`."""
 
     request: MatchRequest
     verdict: Verdict | None
+    failed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,7 +210,7 @@ class Tick:
 
 @dataclass(frozen=True, slots=True)
 class Abort:
-    """Deny the open attempt, whatever it has shown so far. `Reason.STOPPING` also locks the door for good."""
+    """Deny the open attempt or the waiting badge, and drop queued inputs. `Reason.STOPPING` also locks for good."""
 
     reason: Reason
 

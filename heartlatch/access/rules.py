@@ -57,9 +57,8 @@ class Rules:
     badges: Mapping[str, Person] = field(default_factory=dict)  # by number
     calendar: Calendar = field(default_factory=Calendar)
     lockdowns: frozenset[str] = frozenset()  # doors, or "*" for all
-    ambiguous: Container[
-        str
-    ] = ()  # folded names that mean several people or groups, and must be spelled exactly
+    # Folded names that mean several people or groups, and must be spelled exactly.
+    ambiguous: Container[str] = ()
     alarms: Mapping[Alarm, str] = field(default_factory=dict)  # of the host, each with what to do about it
     current: bool = True  # whether all this is surely up to date
     fewest_frames: int = 1  # on which the matcher can give an early verdict

@@ -1,1 +1,1 @@
-"""The running service: configuration, wiring, supervision, events and the admin API."""
+"""The running service. service.py starts it, wiring.py joins its parts, and a heartbeat goes through doors/."""

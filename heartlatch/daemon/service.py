@@ -83,6 +83,7 @@ async def _serve_store(
         tasks.supervise("chores", partial(_do_chores, wiring))
         sys.setswitchinterval(_SWITCH_S)
         gc.freeze()  # or each full collection walks every module and every person, and holds up a door
+        stack.callback(gc.unfreeze)
         wiring.tick()
         _ready(wiring)
         while (number := await signals.get()) == signal.SIGHUP:

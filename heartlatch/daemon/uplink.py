@@ -79,9 +79,8 @@ class Uplink:
             finally:
                 self.changed.set()
             self._config, self._confirmed, self._refusal = config, True, None
-        with suppress(
-            StoreError, TimeoutError
-        ):  # so that a host that was off decides nothing from its old copy
+        # A host that was off should decide nothing from its old copy.
+        with suppress(StoreError, TimeoutError):
             await asyncio.wait_for(self._pull(), _CLAIM_S)
 
     async def run_pulling(self) -> None:

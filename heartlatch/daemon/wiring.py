@@ -9,7 +9,7 @@ from heartlatch.access.lockout import Lockouts
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.denials import Denials
-from heartlatch.daemon.doors.devices import build_door, door_topics
+from heartlatch.daemon.doors.devices import build_runner, door_topics
 from heartlatch.daemon.doors.enrolling import LiveEnrolment
 from heartlatch.daemon.doors.learning import Learner
 from heartlatch.daemon.doors.matching import BatchedMatcher
@@ -105,7 +105,7 @@ class Wiring:
             self._add_sensor(name)
         for name, door in config.doors.items():
             if name not in self.doors:
-                self.doors[name] = build_door(
+                self.doors[name] = build_runner(
                     name, config, self.sensors[door.sensor], self.services, old_doors.get(name)
                 )
         with suppress(TimeoutError):
@@ -137,6 +137,8 @@ class Wiring:
 
     async def close(self) -> None:
         """Lock every door, get the last events out, and go offline."""
+        for door in self.doors.values():  # all of them first, since closing one may wait for the disk
+            door.stop()
         for door in self.doors.values():
             await door.close()
         for tasks in (*self._ports.values(), self._challenger):
@@ -152,10 +154,16 @@ class Wiring:
         outputs = [output for door in new.doors.values() for output in door.outputs]
         await asyncio.to_thread(note_relays, new.state, outputs)  # first: if this fails, nothing has changed
         changed = {name for name, sensor in old.sensors.items() if sensor != new.sensors.get(name)}
-        for name, settings in old.doors.items():
-            if settings != new.doors.get(name) or settings.sensor in changed or old.mqtt != new.mqtt:
-                await (door := self.doors.pop(name)).close()
-                publisher.retain(door.topic, None)
+        leaving = [
+            self.doors.pop(name)
+            for name, settings in old.doors.items()
+            if settings != new.doors.get(name) or settings.sensor in changed or old.mqtt != new.mqtt
+        ]
+        for door in leaving:
+            door.stop()
+        for door in leaving:
+            await door.close()
+            publisher.retain(door.topic, None)
         for name in changed:
             await self._ports.pop(name).stop()
             publisher.retain(self.sensors.pop(name).topic, None)

@@ -1,1 +1,1 @@
-"""The edge: wire formats, serial and MQTT links, and recordings."""
+"""Everything that talks to the outside: wire formats, serial and MQTT links, door hardware and recordings."""

@@ -50,9 +50,9 @@ def is_heart(odds: Sequence[float], frames: Sequence[Frame]) -> bool:
 
 def _look_alike(frames: Sequence[Frame]) -> bool:
     """Whether most of these QRS resemble another. They may form two groups, as in bigeminy."""
-    slots = np.arange(SLOTS)
+    slots = np.arange(-SLOTS, SLOTS)  # each frame twice, since its QRS is split between its two ends
     waves = np.array(
-        [np.interp(_QRS_S / frame.rr * SLOTS, slots, frame.slots, period=SLOTS) for frame in frames]
+        [np.interp(_QRS_S / frame.rr * SLOTS, slots, np.tile(frame.slots, 2)) for frame in frames]
     )
     waves -= waves @ _TREND
     waves /= np.linalg.norm(waves, axis=1, keepdims=True) + 1e-300

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +30,8 @@ class Question:
 class Verdict:
     """A matcher's answer. It names a person only for a match."""
 
-    reason: str  # "match", "no_match" or "poor_signal"
-    person: str | None = None
+    reason: Literal["match", "no_match", "poor_signal"]
+    person: str | None = None  # their id
     detail: str | None = None  # what was wrong with a poor signal
     confident: bool = False  # far enough past the threshold to learn from
     # For an operator's eyes only: in an event they would tell an impostor how close they came.
@@ -76,4 +76,4 @@ class Matcher(Protocol):
         """Derive what is needed to recognise one person."""
 
     def gallery(self, templates: Mapping[str, Template]) -> Gallery:
-        """Gather people's templates, by name."""
+        """Gather people's templates, by their ids."""

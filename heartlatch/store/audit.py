@@ -191,9 +191,8 @@ class Audit:
             payload["person" if payload["person_id"] else "claim"] = name or ERASED
         if (sealed := payload.pop("sealed_detail", None)) and name:
             vault = Vault(self._profiles.secret(connection, payload["person_id"]) or b"")
-            with suppress(
-                DamagedStoreError
-            ):  # the secret of someone who was erased and then readmitted may differ
+            # The secret of someone who was erased and then readmitted may differ.
+            with suppress(DamagedStoreError):
                 payload["detail"] = vault.unseal(payload["id"], base64.b64decode(sealed)).decode()
         return payload
 

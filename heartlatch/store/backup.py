@@ -154,9 +154,8 @@ def _restore_people(backup: Records, store: Store, state: Path, actor: str, choo
             if id_ in readmitted or id_ in now:
                 lifting = id_ in readmitted  # otherwise what is revoked even now must stand
                 store.revocations.record_change(connection, now.get(id_, listing), listing, lifting=lifting)
-    copy_people(
-        backup, store, sorted(wanted.keys() & now.keys()), traces=False
-    )  # or replays would be forgotten
+    # The present traces stay, or replays would be forgotten.
+    copy_people(backup, store, sorted(wanted.keys() & now.keys()), traces=False)
     copy_people(backup, store, sorted(wanted.keys() - now.keys()))
     store.database.scrub(patience=0.2)
     restored.removed = sorted(now[id_].person.name for id_ in newcomers)

@@ -59,9 +59,8 @@ def copy_people(source: Records, target: Records, ids: Sequence[str], *, traces:
             }
         badges = [target.profiles.badge_mac(person.badge) for person, *_ in profiles if person.badge]
         with target.database.writing(revise=True) as connection:
-            connection.execute(
-                people.update().where(people.c.badge.in_(badges)).values(badge=None)
-            )  # handed on
+            # Whoever had one of these badges has handed it on.
+            connection.execute(people.update().where(people.c.badge.in_(badges)).values(badge=None))
             for profile in profiles:
                 target.profiles.put(connection, *profile)
             for table in tables:

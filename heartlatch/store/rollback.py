@@ -44,9 +44,8 @@ class RollbackGuard:
     def set_aside(self) -> None:
         """Save a store that was replaced while it was open into the new folder, for `take_over`."""
         write_copy(self._store.database, new_copy(self._state, "replaced").with_suffix(".db"))
-        self._store.database.scrub(
-            patience=2
-        )  # if only the file was replaced, the new one must not meet this log
+        # If only the file was replaced, the new one must not meet this log.
+        self._store.database.scrub(patience=2)
 
     def take_over(self, vault: Vault) -> None:
         """Take the revocations and the audit records of the stores that were set aside under a key."""

@@ -25,7 +25,7 @@ def test_a_grant_asks_for_a_verdict_then_a_history_and_unlocks_only_once_it_is_o
     front = DrivenDoor(adapt=False).enter()
     steps = [type(action).__name__ for action in front.actions if not isinstance(action, messages.Show)]
     assert steps == [
-        "PrefetchHistory", *["MatchRequest"] * NEEDED, "HistoryRequest", "Attribute", "Decided", "Record", "Unlock"
+        "PrefetchHistory", *["MatchRequest"] * NEEDED, "HistoryRequest", "CreditFrames", "Decided", "Record", "Unlock"
     ]  # fmt: skip
     assert (front.unlocks[0].person, front.unlocks[0].badge) == ("ann", "1")
     assert front.unlocks[0].payload()["expires"] == "2027-01-15T08:00:02.000Z"
@@ -133,6 +133,13 @@ def test_waits_that_add_up_to_too_long_deny():
         front.tick += 0.6 * FRESH_S
         front.answer(front.held.pop())
         assert front.events == expected
+
+
+def test_a_failure_of_the_matcher_denies():
+    front = DrivenDoor()
+    front.slow = MatchRequest
+    front.enter().tell(messages.MatchResult(front.held[0], None, failed=True))
+    assert (front.events[0], front.unlocks) == ("deny error", [])
 
 
 def test_too_many_waiting_inputs_deny():

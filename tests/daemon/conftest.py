@@ -18,3 +18,9 @@ def host(tmp_path, broker, database, stack):
         return stack.enter_context(Daemon(folder, toml))
 
     return made
+
+
+@pytest.fixture
+def building(state):
+    """The state folder, which `in_a_building` replaces with a running building."""
+    return state

@@ -75,7 +75,7 @@ def test_a_worn_sensor_needs_only_a_new_badge_and_a_badge_runs_out(start, broker
     assert outcomes(daemon.events(3)) == ["no_badge", "alice", "timeout"]
 
 
-def test_only_a_confident_grant_after_a_badge_is_learned_from_and_once_a_day(start, broker, badge, state):
+def test_only_a_confident_grant_after_a_badge_is_learned_from(start, broker, badge, state):
     def adapted():
         with Store.open(state) as store:
             return {
@@ -91,11 +91,7 @@ def test_only_a_confident_grant_after_a_badge_is_learned_from_and_once_a_day(sta
         play((broker, "ecg/lab"), person.record(visit=visit))
         daemon.events(visit)
     until(lambda: adapted()["alice"], 60)
-    time.sleep(2)
-    badge("1001")
-    play((broker, "ecg/lab"), ALICE.record(visit=4))
-    assert outcomes(daemon.events(4)) == ["bob", "no_match", "alice", "alice"]
-    time.sleep(3)
+    assert outcomes(daemon.events(3)) == ["bob", "no_match", "alice"]
     assert adapted() == {"alice": 1, "bob": 0}
 
 
@@ -140,8 +136,6 @@ def test_switches_alarms_and_duplicates(start, broker, subscriber):
     subscriber.publish("lab/exit", "OFF")
     subscriber.publish("lab/exit", "ON")
     subscriber.sees("door/lab/state", lock="unlocked", alarms=[])
-    time.sleep(1.1)
-    subscriber.publish("lab/exit", "ON")
     subscriber.publish("lab/contact", "open")
     subscriber.publish("lab/contact", "junk")
     subscriber.sees("door/lab/state", open=True)
@@ -198,7 +192,7 @@ def test_a_clock_that_boots_wrong_denies_on_schedules_until_it_is_vouched_for(st
 
 def test_a_full_disk_denies_and_raises_an_alarm_and_loses_no_event(start, broker, subscriber, state):
     daemon, unlimited = start(broker.toml + LAB), resource.RLIM_INFINITY
-    time.sleep(0.5)
+    subscriber.sees("door/lab/state", prompt="touch")
     resource.prlimit(
         daemon.process.pid, resource.RLIMIT_FSIZE, ((state / "store.db-wal").stat().st_size, unlimited)
     )

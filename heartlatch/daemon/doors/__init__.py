@@ -1,1 +1,5 @@
-"""Running sensors and doors: everything that a door needs from outside, and the devices that it drives."""
+"""Running sensors and doors.
+
+A heartbeat goes from sensor.py through backlog.py and ecg/tracker.py to runner.py, which feeds access/door.py
+and drives the outputs that devices.py has built.
+"""

@@ -22,10 +22,10 @@ _SHORTEST_PRESS_S = 0.06  # a finger takes longer, and TCP parts two queued mess
 log = logging.getLogger(__name__)
 
 
-def build_door(
+def build_runner(
     name: str, config: Config, sensor: Sensor, services: DoorServices, old: DoorRunner | None
 ) -> DoorRunner:
-    """A door, with a task for each of its devices. `old` is what it was before a reload."""
+    """Make a door's runner, with a task for each of its devices. `old` is what it was before a reload."""
     settings = config.doors[name]
     outputs: dict[str, Output] = (
         {"mqtt": UnlockTopic(services.publisher)} if config.mqtt and settings.mqtt_unlock else {}
@@ -34,26 +34,23 @@ def build_door(
     for number, output in enumerate(settings.outputs, 1):
         label = f"{output.type}{number}" if output.type in outputs else output.type
         outputs[label], jobs[label] = output, output.run
-    door = DoorRunner(name, settings, sensor, outputs, services)
+    runner = DoorRunner(name, settings, sensor, outputs, services)
     sensor.any_speed = not settings.replay_guard
     if old:
-        contact, button = (
-            old.settings.contact == settings.contact,
-            old.settings.exit_button == settings.exit_button,
-        )
-        door.door.latch.take_over(old.door.latch, contact=contact, button=button)
+        contact = old.settings.contact == settings.contact
+        button = old.settings.exit_button == settings.exit_button
+        runner.door.latch.take_over(old.door.latch, contact=contact, button=button)
     for number, reader in enumerate(settings.readers, 1):
-        jobs[f"reader {number}"] = partial(reader.watch, door.badge)
+        jobs[f"reader {number}"] = partial(reader.watch, runner.badge)
     if isinstance(settings.contact, GpioSwitch):
-        jobs["contact"] = partial(settings.contact.watch, lambda closed: door.contact(is_open=not closed))
+        jobs["contact"] = partial(settings.contact.watch, lambda closed: runner.contact(is_open=not closed))
     if isinstance(settings.exit_button, GpioSwitch):
-        door.exit_button(
-            pressed=True, live=False
-        )  # one that is found pressed is stuck or miswired, and opens nothing
-        jobs["exit button"] = partial(settings.exit_button.watch, door.exit_button)
+        # A button that is found pressed is stuck or miswired, and opens nothing.
+        runner.exit_button(pressed=True, live=False)
+        jobs["exit button"] = partial(settings.exit_button.watch, runner.exit_button)
     for label, job in jobs.items():
-        door.tasks.supervise(f"door {name}: {label}", job)
-    return door
+        runner.tasks.supervise(f"door {name}: {label}", job)
+    return runner
 
 
 def door_topics(door: DoorRunner, publisher: Publisher) -> dict[str, Handler]:

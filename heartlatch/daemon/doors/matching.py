@@ -6,7 +6,7 @@ from heartlatch.daemon.tasks import Batch
 from heartlatch.models.matcher import MatchRequest, Verdict
 from heartlatch.store.roster import Roster
 
-_Job = tuple[MatchRequest, asyncio.Future[Verdict | None]]
+_Waiting = tuple[MatchRequest, asyncio.Future[Verdict | None]]
 
 
 class BatchedMatcher:
@@ -20,7 +20,7 @@ class BatchedMatcher:
         self._batch.add((request, verdict := asyncio.get_running_loop().create_future()))
         return verdict
 
-    def _judge(self, jobs: list[_Job]) -> None:
+    def _judge(self, jobs: list[_Waiting]) -> None:
         jobs = [job for job in jobs if not job[1].cancelled()]
         try:
             verdicts = self._roster.snapshot.gallery.judge_each([request for request, _ in jobs])

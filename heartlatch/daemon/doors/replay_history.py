@@ -52,7 +52,7 @@ class ReplayHistory:
         self._fetches, self._held = Batch(self._fetch), WeakSet[SavedTraces]()
 
     def listen(self, sensor: Sensor, false_accept: float | None = None) -> Segmenter:
-        """Remember every beat of a sensor from now on, if that is not done yet. The rate is its door's."""
+        """Remember every beat of a sensor from now on, if that is not done yet. `false_accept` is its door's."""
         self._loosest = max(self._loosest, false_accept or 0)
         for tap in sensor.taps:
             if isinstance(tap, Segmenter):
@@ -138,9 +138,8 @@ class ReplayHistory:
         self._people, oldest = people, time.monotonic() - _UNOWNED_S
         unowned = self._unowned + [segment for segment in saved if not segment.holder.person]
         unowned = [one for one in unowned if one.heard > oldest and one.keepers <= people.keys()]
-        leaving = set(
-            sorted(unowned, key=lambda segment: not segment.worn)[:-_MAX_UNOWNED]
-        )  # worn ones first
+        # Those of worn sensors leave first.
+        leaving = set(sorted(unowned, key=lambda segment: not segment.worn)[:-_MAX_UNOWNED])
         self._unowned = [segment for segment in unowned if segment not in leaving]
 
     def _write(self, segments: list[Segment], snapshot: Snapshot) -> list[HeardTrace]:

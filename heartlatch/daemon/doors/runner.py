@@ -1,4 +1,7 @@
-"""Running a door: it is given its inputs, and whatever it asks for is carried out. Nothing is decided here."""
+"""Running a door: giving it its inputs, and carrying out its actions.
+
+The runner itself only drops stale inputs and late unlocks, and denies while its sensor is lent out.
+"""
 
 import asyncio
 import logging
@@ -68,8 +71,9 @@ class DoorRunner:
         self._fetched: dict[str, asyncio.Future[SavedTraces]] = {}  # for the present attempt, by person
         self._recording: set[asyncio.Task[None]] = set()
         self._driving: list[asyncio.Task[None]] = []
+        self._unlocking: list[asyncio.Task[None]] = []  # the same tasks, if their command is to unlock
         self._ticked_with: Rules | None = None
-        self._closed = False
+        self._stopped = False
         sensor.door = self
 
     # Inputs
@@ -77,14 +81,21 @@ class DoorRunner:
     def tell(self, message: messages.Input) -> list[messages.Action]:
         """Give the door one input, and carry out its actions. A failure denies at this door, and at no other."""
         services, door = self._services, self.door
+        if self._stopped and not isinstance(message, messages.Recorded | messages.OutputResult):
+            return []
         try:
             actions = door.handle(message, services.clock.now(), services.rules.now())
-            self._segmenter.attempt_start, self._segmenter.judging = door.attempt_start, door.busy
-            for action in actions:
-                self._carry_out(action)
         except Exception:
             log.exception("door %s: unexpected failure", self.name)
+            if not door.latch.unlocked:  # in case a `Relock` was among the actions that are lost
+                self._carry_out(messages.Relock())
             return [] if isinstance(message, messages.Abort) else self.tell(messages.Abort(Reason.ERROR))
+        self._segmenter.attempt_start, self._segmenter.judging = door.attempt_start, door.busy
+        for action in actions:
+            try:
+                self._carry_out(action)
+            except Exception:  # an answer that never comes denies, and the other actions must still be done
+                log.exception("door %s: unexpected failure", self.name)
         if not door.busy:
             self._fetched.clear()  # which would be out of date by the next attempt
         return actions
@@ -146,12 +157,15 @@ class DoorRunner:
             )
         return events[0]
 
-    async def close(self) -> None:
-        """Deny whoever is waiting, leave the door locked, and let go of its devices."""
-        self.sensor.door, self._closed = None, True
-        for task in self._driving:  # an unlock that is still on its way
+    def stop(self) -> None:
+        """Deny whoever is waiting, lock the door, and take no more input."""
+        for task in self._unlocking:
             task.cancel()
         self.abort(Reason.STOPPING)
+        self.sensor.door, self._stopped = None, True
+
+    async def close(self) -> None:
+        """After `stop`, wait for the lock and the last events, and let go of the door's devices."""
         await self._finish_driving()
         await self._finish_recording()
         await self.tasks.stop()
@@ -178,20 +192,20 @@ class DoorRunner:
                 self._start(self._match(action, services.matcher.judge(action)))
             case messages.HistoryRequest():
                 self._request_history(action)
-            case messages.Attribute(person_id, frames, fresh):
+            case messages.CreditFrames(person_id, frames, fresh):
                 self._segmenter.credit(person_id, frames, fresh=fresh)
             case messages.Decided(event, decision):
                 services.denials.keep(event, decision)
                 services.journal.note(LOCKOUTS, lambda: services.lockouts.saved(services.clock.now()))
             case messages.Record():
-                self._recording.add(
-                    task := self._start(self._record(action, services.journal.record(action.event)))
-                )
+                task = self._start(self._record(action, services.journal.record(action.event)))
+                self._recording.add(task)
                 task.add_done_callback(self._recording.discard)
             case messages.RecordLater(event):
                 services.journal.record_later(event)
             case messages.Unlock() | messages.Relock():
                 self._driving = [self._start(self._drive(name, action)) for name in self._outputs]
+                self._unlocking = self._driving if isinstance(action, messages.Unlock) else []
             case messages.Show(state):
                 services.publisher.retain(self.topic, state)
             case messages.Learn(person_id, frames):
@@ -199,10 +213,11 @@ class DoorRunner:
 
     async def _match(self, request: MatchRequest, verdict: asyncio.Future[Verdict | None]) -> None:
         try:
-            self.tell(messages.MatchResult(request, await verdict))
+            result = messages.MatchResult(request, await verdict)
         except Exception:
             log.exception("door %s: unexpected failure of the matcher", self.name)
-            self.abort(Reason.ERROR)
+            result = messages.MatchResult(request, None, failed=True)
+        self.tell(result)
 
     def _request_history(self, request: messages.HistoryRequest) -> None:
         history = self._services.history
@@ -213,9 +228,9 @@ class DoorRunner:
         async def answer_later() -> None:
             answer(await asyncio.shield(fetching))
 
-        fetching = self._fetched[request.person_id] = self._fetched.get(request.person_id) or history.fetch(
-            request.person_id
-        )
+        if request.person_id not in self._fetched:
+            self._fetched[request.person_id] = history.fetch(request.person_id)
+        fetching = self._fetched[request.person_id]
         if fetching.done():  # as after a badge, and then no turn of the event loop is lost
             answer(fetching.result())
         else:
@@ -230,7 +245,7 @@ class DoorRunner:
         try:
             if isinstance(command, messages.Relock):
                 await output.lock()
-            elif self._closed or time.monotonic() > command.deadline:
+            elif self._stopped or time.monotonic() > command.deadline:
                 failure = "The command was held up, and was dropped."
             else:
                 receipt = await output.unlock(command)
@@ -242,7 +257,7 @@ class DoorRunner:
         return self.tasks.start(f"door {self.name}", work)
 
     async def _finish_recording(self) -> None:
-        if waiting := set(self._recording):
+        while waiting := {task for task in self._recording if not task.done()}:
             await asyncio.shield(self._services.journal.flush())
             await asyncio.wait(waiting)
 

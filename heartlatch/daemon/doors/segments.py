@@ -19,7 +19,7 @@ _SEGMENT_FRAMES = 30  # so that an ordinary touch is one segment, and a sensor h
 _FEWEST_USABLE = 6  # frames that any matcher can judge; with fewer, the flawed ones must help
 _IDLE_S = 5.0  # with no beat and no release for this long, the sensor itself has gone
 _MAX_UNSAVED = 5_000  # segments, which only pile up while the store cannot be written
-_MAX_UNMATCHED = 64  # of other sensors' unsaved segments that one look takes in
+_MAX_UNMATCHED = 64  # unsaved segments of other sensors, with which one attempt is compared
 
 
 @dataclass(slots=True, eq=False)

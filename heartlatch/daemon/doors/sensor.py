@@ -65,7 +65,7 @@ class Sensor:
         self.tracker = Tracker(settings.rate)
         self.door: Listener | None = None
         self.borrower: Listener | None = None  # is heard instead of the door
-        self.any_speed = True  # until it serves a door that is not a test door
+        self.any_speed = True  # whether samples may come faster than life; not at a door with a replay guard
         self.backlog = BacklogFilter(settings, self._take, self._drop_backlog)
         self.taps: set[Tap] = set()
         self.connected = self.contact = False
@@ -181,11 +181,8 @@ class Sensor:
             tracker_events, self._tracking = self.tracker.push(samples), True
             if time.monotonic() - self._heard > _STALL_S:
                 self._shed()
-                tracker_events = [
-                    tracker_event
-                    for tracker_event in tracker_events
-                    if not isinstance(tracker_event, Contact)
-                ]  # only to be remembered
+                # With no Contact, late beats are remembered but start no attempt.
+                tracker_events = [one for one in tracker_events if not isinstance(one, Contact)]
             self._pass_on(samples, tracker_events)
         except Exception as error:  # noqa: BLE001
             self.fail(error)
@@ -224,7 +221,7 @@ class Sensor:
                 self._measure(piece, self._heard)
                 self.catch_up()
                 self.arrived = piece
-                self._arrivals.add(self)
+                self._arrivals.add(self)  # `track_together` will call `catch_up`, which tracks this block
 
     def _pass_on(self, samples: Samples, tracker_events: list[TrackerEvent]) -> None:
         self._broken_touch.hear(samples)
@@ -278,14 +275,7 @@ class Sensor:
     def _break_off(self, *, decide: bool) -> None:
         """End the signal here, though the person may not have let go. Its last beats may `decide` an attempt."""
         tracker_events, self._tracking = self.tracker.release(), False
-        self._pass_on(
-            np.empty(0),
-            [
-                tracker_event
-                for tracker_event in tracker_events
-                if decide or not isinstance(tracker_event, Contact)
-            ],
-        )
+        self._pass_on(np.empty(0), [one for one in tracker_events if decide or not isinstance(one, Contact)])
         if tracker_events:
             self._broken_touch.begin(self.tracker.seconds)
 

@@ -1,6 +1,7 @@
 """Putting events on record, many to a commit, without holding up the event loop."""
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from heartlatch.store.notes import Note
 MAX_WAITING = 10_000
 _RETRY_S = 1.0
 _Value = TypeVar("_Value")
+
+log = logging.getLogger(__name__)
 
 
 class Journal:
@@ -33,7 +36,7 @@ class Journal:
         self._turn = asyncio.Lock()
 
     def record(self, event: Event) -> asyncio.Future[StoreError | None]:
-        """Make an event durable, and give the failure if there is one. The event is then forgotten."""
+        """Queue an event. The future gives None once it is durable, or a failure, after which it is not retried."""
         commit: asyncio.Future[StoreError | None] = asyncio.get_running_loop().create_future()
         if len(self._waiting) >= MAX_WAITING:
             commit.set_result(StoreError("The audit trail cannot keep up."))
@@ -68,23 +71,26 @@ class Journal:
             unrecorded, failure = list(self._unrecorded), None
             self._wake.clear()
             self.busy_since = time.monotonic()
-            values = {note: value() for note, value in notes.items()}
             events = unrecorded + [event for event, _ in waiting]
             try:
+                values = {note: value() for note, value in notes.items()}
                 self._latest = await asyncio.to_thread(self._audit.record, events, values) or self._latest
             except StoreError as error:
                 failure, self._notes = error, notes | self._notes
+            except Exception:  # whoever waits must still get an answer
+                log.exception("audit trail: unexpected failure")
+                failure = StoreError("The audit trail has failed unexpectedly. See the log.")
             else:
                 recorded = {event.id for event in unrecorded}
                 self._unrecorded = deque(
                     (event for event in self._unrecorded if event.id not in recorded), MAX_WAITING
                 )
             self.busy_since = None
-            for event, commit in waiting:
-                if not failure:
-                    self._announce(event, durable=True)
+            for _, commit in waiting:
                 if not commit.cancelled():
                     commit.set_result(failure)
+            for event, _ in [] if failure else waiting:
+                self._announce(event, durable=True)
 
     async def after(self, number: int, limit: int) -> list[AuditRecord]:
         """The next records. Whoever keeps up needs no trip to the disk, and gets other writers' a commit later."""

@@ -12,6 +12,7 @@ from logging.handlers import QueueHandler, QueueListener
 from heartlatch.access.events import Event, EventType
 
 _BACKLOG = 10_000  # lines; past this they are dropped, and the audit trail still has every event
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
 _QUIET = {"schema", "time", "event_type"}
 
 _events = logging.getLogger("heartlatch.events")
@@ -22,7 +23,7 @@ def log_event(event: Event) -> None:
     payload = event.payload()
     shown = {key: value for key, value in payload.items() if value is not None and key not in _QUIET}
     shown["id"] = shown.pop("id")
-    fields = " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in shown.items())
+    fields = " ".join(f"{key}={_quoted(value)}" for key, value in shown.items())
     level = logging.WARNING if event.event_type is EventType.ALARM else logging.INFO
     _events.log(level, "%s %s", event.event_type, fields, extra={"payload": payload})
 

@@ -1,4 +1,4 @@
-"""The unlock command, and the interface of the outputs that carry it out."""
+"""The interface of the outputs that move a door's lock."""
 
 from typing import Protocol
 

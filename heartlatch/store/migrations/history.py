@@ -55,9 +55,8 @@ class History:
             scope = self._scope(host, event["time"])
             if event["reason"] == "join":
                 self._join(event["time"])
-            elif event["reason"] == "restore" and not event.get(
-                "detail"
-            ):  # of the people, not the whole store
+            # A restore with no detail is one of the people, not of the whole store.
+            elif event["reason"] == "restore" and not event.get("detail"):
                 self._restore(scope, event["time"])
             elif event["reason"] == "backup" and not (following and following.event["reason"] == "restore"):
                 self._back_up()
@@ -78,9 +77,8 @@ class History:
             latest = self.bearer(_SHARED, name, "9999") if whole else None
             found = [latest if latest and not latest.present_name else self._new(name)]
         tenures, since = self._tenures[_SHARED, name], min(enrolled, default="")
-        for _, one in reversed(
-            tenures
-        ):  # whoever a restore left with this name, if they were enrolled by then
+        # Whoever a restore left with this name, if they were enrolled by then.
+        for _, one in reversed(tenures):
             if one not in found and not (one.restored and since < one.restored and not one.present_name):
                 break
             found.append(one)

@@ -17,7 +17,7 @@ from heartlatch.store.database import call_seconds
 log = logging.getLogger(__name__)
 
 
-class _Connection(psycopg.Connection[TupleRow]):
+class _DeadlineConnection(psycopg.Connection[TupleRow]):
     def wait(self, *arguments: Any, **options: Any) -> Any:  # noqa: ANN401
         """Every exchange with the server passes through here, and is cut off at its deadline."""
         seconds, overdue = call_seconds.get(), threading.Event()
@@ -48,4 +48,4 @@ def connect_with_deadline(
     _dialect: object, _record: object, arguments: list[Any], options: dict[str, Any]
 ) -> psycopg.Connection[TupleRow]:
     """Open a connection, as SQLAlchemy's `do_connect` event asks."""
-    return _Connection.connect(*arguments, **options)
+    return _DeadlineConnection.connect(*arguments, **options)
