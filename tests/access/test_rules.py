@@ -8,6 +8,7 @@ from heartlatch.access.events import Moment, Reason
 from heartlatch.access.lockout import FORGET_S, Lockouts, Subject
 from heartlatch.access.people import Person, badge_number
 from heartlatch.access.rules import Calendar, Policy, Rules
+from heartlatch.errors import ConfigError
 from heartlatch.models.matcher import Verdict
 
 CALENDAR = Calendar.parse(
@@ -176,3 +177,11 @@ def test_a_delay_survives_a_restart_whatever_the_clock_does(wall_step, left):
     rebooted = Moment(3, at(500 + wall_step).wall)
     after.restore(before.saved(at(501)), rebooted)
     assert after.remaining(front, rebooted) == left
+
+
+@pytest.mark.parametrize(
+    ("span", "message"), [("weekdays", "write hours like"), ("mon 8:00-8:00", "a whole day")]
+)
+def test_bad_hours_say_how_to_write_them(span, message):
+    with pytest.raises(ConfigError, match=message):
+        Calendar.parse({"schedules": {"day": [span]}})

@@ -1,0 +1,76 @@
+"""People, and what revocations leave of them."""
+
+from dataclasses import replace
+from datetime import date
+
+import pytest
+
+from heartlatch.access.events import admin_act
+from heartlatch.access.people import Entry, Listing, Person
+from heartlatch.access.revocations import Kind, Revocation, enforce, taken_away
+from heartlatch.errors import ConfigError
+
+ANN = Person(name="Ann", badge="7", groups=["lab", "staff"])
+ENTRIES = [
+    Entry(id_, "2027-01-04", "front", 20, adapted=id_ == "learned") for id_ in ("first", "second", "learned")
+]
+LISTING = Listing(ANN, ENTRIES)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"name": "a\nb"}, "printable"),
+        ({"name": "Everyone"}, "kept for a door"),
+        ({"badge": "70000:1"}, "below 65536"),
+        ({"groups": ["a,b"]}, "no comma"),
+        ({"valid_from": "2027-02-01", "valid_until": "2027-01-01"}, "before valid_from"),
+        ({"id": "0" * 32}, "cannot be changed"),
+    ],
+)
+def test_a_bad_change_names_its_cause(change, message):
+    with pytest.raises(ConfigError, match=message):
+        ANN.changed(change)
+
+
+@pytest.mark.parametrize(
+    ("dropped", "left"),
+    [("first", ["second"]), ("learned", ["first", "second"]), ("other", ["first", "second", "learned"])],
+)
+def test_what_was_learned_goes_with_any_supervised_enrolment(dropped, left):
+    assert [entry["id"] for entry in LISTING.without(dropped).payload()["enrolments"]] == left
+
+
+@pytest.mark.parametrize(
+    ("change", "kinds"),
+    [
+        ({"suspended": True}, [Kind.SUSPENDED]),
+        ({"badge": None}, [Kind.BADGE]),
+        ({"groups": ["lab"]}, [Kind.GROUP]),
+        ({"valid_from": "2027-01-01", "valid_until": "2027-02-01"}, [Kind.VALID_FROM, Kind.VALID_UNTIL]),
+        ({"name": "Ann (renamed)"}, [Kind.NAME]),
+    ],
+)
+def test_the_revocations_of_a_change_repeat_it_on_an_older_copy(change, kinds):
+    after = replace(LISTING, person=ANN.changed(change))
+    revocations = taken_away(LISTING, after)
+    assert ([one.kind for one in revocations], enforce(LISTING, revocations)) == (kinds, after)
+
+
+def test_a_gain_revokes_nothing_and_an_erasure_everything():
+    assert taken_away(LISTING, replace(LISTING, person=ANN.changed({"groups": ["lab", "staff", "x"]}))) == []
+    assert enforce(LISTING, taken_away(LISTING, None)) is None
+
+
+def test_dates_that_leave_no_day_suspend():
+    days = [
+        Revocation(Kind.VALID_FROM, ANN.id, "2027-03-01"),
+        Revocation(Kind.VALID_UNTIL, ANN.id, "2027-02-01"),
+    ]
+    person = enforce(LISTING, days).person
+    assert (person.suspended, person.valid_from) == (True, date(2027, 2, 1))
+
+
+def test_an_admin_act_names_the_person_and_who_did_it():
+    payload = admin_act("erase", "olga", person=ANN).payload()
+    assert (payload["event_type"], payload["person_id"], payload["actor"]) == ("admin", ANN.id, "olga")

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from heartlatch.access.playback import enrol_on, track_recording
+from heartlatch.ecg.quality import Flaw
+from heartlatch.errors import EnrolmentError
+from heartlatch.models.choice import DEFAULT_MATCHER
+from heartlatch.models.matcher import Question
+from rig.programs import ALICE, STRANGER, enrolment_of
+
+
+@pytest.fixture(scope="module")
+def gallery():
+    matcher = DEFAULT_MATCHER.build()
+    return matcher.gallery({"alice": matcher.template([enrolment_of(ALICE)])})
+
+
+@pytest.mark.parametrize(("heart", "reason"), [(ALICE, "match"), (STRANGER, "no_match")])
+def test_a_recording_gets_the_decision_of_its_first_attempt(gallery, heart, reason):
+    recording = track_recording(heart.record(visit=1).samples, 250)
+    assert recording.decision(gallery, Question("alice")).reason == reason
+    assert len(recording.heard) == len(recording.frames) + len(recording.flawed) > 10
+
+
+def test_a_flat_line_is_a_poor_signal_that_says_what_is_wrong(gallery):
+    flat = track_recording(np.zeros(5000), 250)
+    assert flat.decision(gallery, Question()).verdict.detail == Flaw.FLAT.advice
+    with pytest.raises(EnrolmentError, match=Flaw.FLAT.advice):
+        enrol_on([flat], "file")
+
+
+def test_a_clean_recording_that_is_too_short_blames_no_flaw():
+    with pytest.raises(EnrolmentError) as refusal:
+        enrol_on([track_recording(ALICE.record(5).samples, 250)], "file")
+    assert not any(flaw.advice in str(refusal.value) for flaw in Flaw)
