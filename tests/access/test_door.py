@@ -109,9 +109,9 @@ def test_inputs_wait_in_order_for_an_answer(slow):
     front = DrivenDoor(allow=["everyone"])
     front.slow = slow
     front.enter().wait(1).badge("2")
-    assert (front.door.waiting, front.events) == (True, [])
+    assert (front.door.waiting, front.door.busy, front.events) == (True, True, [])
     assert (front.release().events, front.door.waiting) == (["grant match"], False)
-    assert front.touch(BOB).events == ["grant match"] * 2
+    assert (front.touch(BOB).events, front.door.busy) == (["grant match"] * 2, False)
 
 
 @pytest.mark.parametrize("slow", [MatchRequest, HistoryRequest])

@@ -163,7 +163,7 @@ def save(networks: Networks, path: Path) -> None:
     for name, network in networks._asdict().items():
         for depth, (matrix, bias) in enumerate(network.layers):
             arrays |= {f"{name}_matrix{depth}": matrix, f"{name}_bias{depth}": bias}
-    np.savez(path, allow_pickle=False, **arrays)
+    np.savez_compressed(path, allow_pickle=False, **arrays)
 
 
 def main() -> None:
