@@ -5,6 +5,7 @@ import getpass
 import json
 import os
 import pty
+import secrets
 import select
 import shutil
 import signal
@@ -14,7 +15,7 @@ import sys
 import tempfile
 import time
 import tty
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -67,8 +68,13 @@ def until(condition, seconds=30, what=None):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
+    """A port below the kernel's own range, so that no client takes it while its server is stopped."""
+    while True:
+        with (
+            suppress(OSError),
+            socket.create_server(("127.0.0.1", 20_000 + secrets.randbelow(12_000))) as free,
+        ):
+            return free.getsockname()[1]
 
 
 @cache

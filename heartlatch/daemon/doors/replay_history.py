@@ -15,7 +15,6 @@ from heartlatch.access.people import Person
 from heartlatch.access.replay import Trace, trace, unheard
 from heartlatch.daemon.doors.segments import Segment, Segmenter, Unsaved
 from heartlatch.daemon.doors.sensor import Sensor
-from heartlatch.daemon.tasks import Batch
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.models.matcher import VERIFY_FALSE_ACCEPT
 from heartlatch.store import Store
@@ -49,7 +48,9 @@ class ReplayHistory:
         self._unowned: list[Segment] = []  # saved for whomever they resemble, and never matched; oldest first
         self._people: Mapping[str, Person] = roster.snapshot.people  # whom those have been tried against
         self._loosest = VERIFY_FALSE_ACCEPT
-        self._fetches, self._held = Batch(self._fetch), WeakSet[SavedTraces]()
+        self._fetches: list[tuple[SavedTraces, asyncio.Future[SavedTraces]]] = []
+        self._fetching: asyncio.Task[None] | None = None
+        self._held = WeakSet[SavedTraces]()
 
     def listen(self, sensor: Sensor, false_accept: float | None = None) -> Segmenter:
         """Remember every beat of a sensor from now on, if that is not done yet. `false_accept` is its door's."""
@@ -66,7 +67,9 @@ class ReplayHistory:
             [person_id, *self._roster.snapshot.gallery.lookalikes(person_id)[:_MAX_LOOKALIKES]]
         )
         self._held.add(saved)  # before the store is read, so that a segment saved meanwhile is not missed
-        self._fetches.add((saved, fetched := asyncio.get_running_loop().create_future()))
+        self._fetches.append((saved, fetched := asyncio.get_running_loop().create_future()))
+        if not self._fetching or self._fetching.done():
+            self._fetching = asyncio.create_task(self._fetch())
         return fetched
 
     def seen(self, saved: SavedTraces, own: Segmenter, frames: int) -> Trace | None:
@@ -101,16 +104,17 @@ class ReplayHistory:
                     segment.segmenter.saved(segment)
             self._keep_unowned(ready, snapshot.people)
 
-    def _fetch(self, fetches: list[tuple[SavedTraces, asyncio.Future[SavedTraces]]]) -> None:
-        def fetched(reading: asyncio.Future[dict[str, Trace]]) -> None:
-            stored = reading.result()
+    async def _fetch(self) -> None:
+        """Read for all who are waiting. It takes one thread at a time, since more would starve the event loop."""
+        while self._fetches:
+            fetches, self._fetches = self._fetches, []
+            stored = await asyncio.to_thread(
+                self._read, {one for saved, _ in fetches for one in saved.people}
+            )
             for saved, future in fetches:
                 saved.failed = any(person not in stored for person in saved.people)
                 saved.traces += [stored[person] for person in saved.people if person in stored]
                 future.set_result(saved)
-
-        names = {name for saved, _ in fetches for name in saved.people}
-        asyncio.get_running_loop().run_in_executor(None, self._read, names).add_done_callback(fetched)
 
     def _read(self, names: Collection[str]) -> dict[str, Trace]:
         """These people's traces in one trip to the disk, but for those that cannot be read."""
