@@ -15,11 +15,12 @@ import psutil
 from rich.console import Console
 from rich.progress import track
 
-from benchmarks.crowd import RATE_HZ, PacketSender, counts, packet
+from benchmarks.crowd import RATE_HZ, counts
 from benchmarks.faults.copies import hung_connections, older_dumps, older_folders
 from benchmarks.faults.links import stalled_links
 from benchmarks.faults.stage import RECOVERY_S, Stage
 from heartlatch.drivers.formats.messages import encode_array
+from rig.packets import PacketSender, packet
 from rig.programs import Wire, cli
 
 KILLS = 120
