@@ -172,7 +172,8 @@ def touch_all(at: Site, load: Load, tally: Tally) -> None:
     # No event says which beat decided it. One that is a beat later than most has waited for the replay guard.
     usual = np.median([delays[0] for delays in candidates] or [0])
     tally.delays += [
-        next((one for one in delays if one < usual + BEAT_S), delays[-1]) for delays in candidates
+        next((one for one in delays if one < usual + BEAT_S / load.speed), delays[-1])
+        for delays in candidates
     ]
 
 
