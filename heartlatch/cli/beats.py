@@ -20,7 +20,7 @@ def beats(
         typer.Option(metavar="FILE", help="Draw the trace, peaks and frames (.png, .svg or .pdf)."),
     ] = None,
     rate: options.Rate = None,
-    channel: options.Channel = None,
+    channel: options.Lead = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the R-peaks of recordings."""

@@ -23,7 +23,7 @@ def calibrate(
     reset: Annotated[bool, typer.Option("--reset", help="Go back to the shipped thresholds.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the change, and store nothing.")] = False,
     rate: options.Rate = None,
-    channel: options.Channel = None,
+    channel: options.Lead = None,
     jobs: Jobs = None,
     state: options.State = None,
     config: options.ConfigFile = None,

@@ -21,7 +21,7 @@ def check(
     ] = False,
     matcher: Annotated[MatcherName, typer.Option(help="rrif is the published method.")] = DEFAULT_MATCHER,
     rate: options.Rate = None,
-    channel: options.Channel = None,
+    channel: options.Lead = None,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,

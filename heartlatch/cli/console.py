@@ -11,7 +11,6 @@ from heartlatch.cli.output import remark, result, table
 
 app = typer.Typer(cls=options.ListByDefault, help="Say who may use the web console and its API.")
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 _COLUMNS = ("name", "role", "created")
 
@@ -30,7 +29,10 @@ def list_(
 
 @app.command()
 def add(
-    name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+    name: options.NameArgument,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
 ) -> None:
     """Add an operator, or give one a new password. It is asked for, or read from standard input."""
     from heartlatch.daemon.web.console.accounts import Accounts
@@ -46,7 +48,7 @@ def add(
 
 @app.command()
 def token(
-    name: Name,
+    name: options.NameArgument,
     monitor: Annotated[bool, typer.Option("--monitor", help="Allow it /metrics and nothing else.")] = False,
     state: options.State = None,
     config: options.ConfigFile = None,
@@ -63,7 +65,10 @@ def token(
 
 @app.command()
 def remove(
-    name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+    name: options.NameArgument,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
 ) -> None:
     """Remove an operator or a token, with effect at once."""
     from heartlatch.daemon.web.console.accounts import Accounts

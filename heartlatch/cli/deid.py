@@ -25,7 +25,7 @@ def deid(
         Method, typer.Option(help="The others are published methods, for comparison: they hide little.")
     ] = Method.PROTOTYPES,
     rate: options.Rate = None,
-    channel: options.Channel = None,
+    channel: options.Lead = None,
     jobs: Annotated[
         int, typer.Option(min=1, metavar="N", help="Processes at most; each holds a recording.")
     ] = 4,

@@ -51,7 +51,7 @@ def enroll(
     consent: options.Consent = None,
     yes: options.Yes = False,
     rate: options.Rate = None,
-    channel: options.Channel = None,
+    channel: options.Lead = None,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,

@@ -37,7 +37,7 @@ def evaluate(
     ),
     models: Models = None,
     rate: options.Rate = None,
-    channel: options.Channel = None,
+    channel: options.Lead = None,
     jobs: Jobs = None,
     as_json: options.Json = False,
 ) -> None:

@@ -38,7 +38,8 @@ ConfigFile = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Rate = Annotated[float | None, typer.Option(metavar="HZ", help="The sampling rate of files that state none.")]
-Channel = Annotated[str | None, typer.Option(metavar="LEAD", help="The lead, by name or by number from 0.")]
+Lead = Annotated[str | None, typer.Option(metavar="LEAD", help="The lead, by name or by number from 0.")]
+NameArgument = Annotated[str, typer.Argument(metavar="NAME")]
 Recordings = Annotated[list[str], typer.Argument(metavar="RECORDING...", help="WFDB records or text files.")]
 Badge = Annotated[str | None, typer.Option(metavar="NUMBER", help="Their badge.")]
 Consent = Annotated[

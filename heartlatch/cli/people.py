@@ -10,7 +10,6 @@ from heartlatch.cli.output import result, table
 
 app = typer.Typer(cls=options.ListByDefault, help="List, change, suspend and erase people.")
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
 Day = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="This day counts too.")]
 
 _COLUMNS = ("name", "badge", "groups", "suspended", "valid_from", "valid_until", "enrolments")
@@ -34,7 +33,10 @@ def list_(
 
 @app.command()
 def show(
-    name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+    name: options.NameArgument,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
 ) -> None:
     """List a person's enrolments, and the history of their consent."""
     with options.open_store(state, config) as store:
@@ -48,7 +50,7 @@ def show(
 
 @app.command("set")
 def set_(
-    name: Name,
+    name: options.NameArgument,
     rename: Annotated[str | None, typer.Option(metavar="NAME", help="Their new name.")] = None,
     badge: options.Badge = None,
     groups: options.Groups = None,
@@ -78,7 +80,10 @@ def set_(
 
 @app.command()
 def suspend(
-    name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+    name: options.NameArgument,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
 ) -> None:
     """Keep a person out of every door."""
     _change(name, {"suspended": True}, "Suspended", state, config, as_json)
@@ -86,7 +91,10 @@ def suspend(
 
 @app.command()
 def resume(
-    name: Name, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+    name: options.NameArgument,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
 ) -> None:
     """End a suspension."""
     _change(name, {"suspended": False}, "Resumed", state, config, as_json)
@@ -94,7 +102,7 @@ def resume(
 
 @app.command()
 def drop(
-    name: Name,
+    name: options.NameArgument,
     enrolment: Annotated[str | None, typer.Argument(metavar="[ID]", help="From `people show`.")] = None,
     state: options.State = None,
     config: options.ConfigFile = None,
@@ -109,7 +117,7 @@ def drop(
 
 @app.command()
 def erase(
-    name: Name,
+    name: options.NameArgument,
     yes: options.Yes = False,
     state: options.State = None,
     config: options.ConfigFile = None,

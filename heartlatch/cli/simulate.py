@@ -69,7 +69,7 @@ def simulate(
         int | None, typer.Option(min=0, help="Repeat the same faults and synthetic visits.")
     ] = None,
     rate: options.Rate = None,
-    channel: options.Channel = None,
+    channel: options.Lead = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
