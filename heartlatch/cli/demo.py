@@ -1,6 +1,7 @@
 """`heartlatch demo`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,8 @@ import typer
 from heartlatch.cli import options
 from heartlatch.cli.output import DENIED, remark, result
 from heartlatch.extras import require
+
+_BROKER_LIBRARIES = {"amqtt", "transitions"}
 
 
 def demo(
@@ -27,23 +30,40 @@ def demo(
         raise typer.BadParameter("recordings would run out, so --console takes none", param_hint="--data")
     require("demo", "amqtt")
     import asyncio
-    import logging
 
-    for library in ("amqtt", "transitions"):  # the built-in broker's warnings are of no use to a visitor
-        logging.getLogger(library).setLevel(logging.CRITICAL)
-    if console:
-        from heartlatch.demo import console as with_console
+    with _without_broker_warnings():
+        if console:
+            from heartlatch.demo import console as with_console
 
-        asyncio.run(
-            with_console.run(port, remark, lambda event: result(event, _describe(event), as_json=as_json))
-        )
-    elif asyncio.run(_tour(data, as_json=as_json)):
-        remark("Someone was let in under a name that is not theirs.")
-        raise typer.Exit(DENIED)
+            asyncio.run(
+                with_console.run(port, remark, lambda event: result(event, _describe(event), as_json=as_json))
+            )
+        elif asyncio.run(_tour(data, as_json=as_json)):
+            remark("Someone was let in under a name that is not theirs.")
+            raise typer.Exit(DENIED)
     if data:
         remark("These doors take no badge, so they ask for a very close match and turn some members away.")
         remark("The model was trained on many of ECG-ID's people, so this is no measure of accuracy.")
     remark("Done. Next: `heartlatch init` writes a configuration for a sensor of your own.")
+
+
+@contextmanager
+def _without_broker_warnings() -> Iterator[None]:
+    """Print warnings as Python does by default, except the built-in broker's, which are of no use to a visitor."""
+    import logging
+
+    handler = logging.StreamHandler()
+    handler.setLevel(logging.WARNING)
+    handler.addFilter(
+        lambda record: (
+            record.levelno >= logging.CRITICAL or record.name.partition(".")[0] not in _BROKER_LIBRARIES
+        )
+    )
+    logging.getLogger().addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeHandler(handler)
 
 
 async def _tour(data: Path | None, *, as_json: bool) -> int:

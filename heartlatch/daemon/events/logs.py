@@ -49,12 +49,17 @@ def logging_to_stderr(*, events_to_stdout: bool) -> Iterator[None]:
     events.setFormatter(_AsJson())
     events.addFilter(lambda record: bool(getattr(record, "payload", {}).get("door")))
     backlog: queue.Queue[logging.LogRecord] = queue.Queue(_BACKLOG)
-    logging.basicConfig(format="%(message)s", handlers=[_Lossy(backlog)], force=True)
-    logging.getLogger("heartlatch").setLevel(logging.INFO)
     listener = QueueListener(backlog, *([lines, events] if events_to_stdout else [lines]))
+    # The handler is on the root, so that a library's warning cannot block the event loop either.
+    handler, root, own = _Lossy(backlog), logging.getLogger(), logging.getLogger("heartlatch")
+    level = own.level
     listener.start()
+    root.addHandler(handler)
+    own.setLevel(logging.INFO)
     try:
         yield
     finally:
+        own.setLevel(level)
+        root.removeHandler(handler)
         with suppress(queue.Full):
             listener.stop()
