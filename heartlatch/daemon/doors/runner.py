@@ -70,8 +70,7 @@ class DoorRunner:
         self._segmenter = services.history.listen(sensor, settings.false_accept)
         self._fetched: dict[str, asyncio.Future[SavedTraces]] = {}  # for the present attempt, by person
         self._recording: set[asyncio.Task[None]] = set()
-        self._driving: list[asyncio.Task[None]] = []
-        self._unlocking: list[asyncio.Task[None]] = []  # the same tasks, if their command is to unlock
+        self._driving: list[asyncio.Task[None]] = []  # the latest command, at each output
         self._ticked_with: Rules | None = None
         self._stopped = False
         sensor.door = self
@@ -159,8 +158,9 @@ class DoorRunner:
 
     def stop(self) -> None:
         """Deny whoever is waiting, lock the door, and take no more input."""
-        for task in self._unlocking:
-            task.cancel()
+        if self.door.latch.unlocked:  # an unlock that is on its way is withdrawn, but a relock must arrive
+            for task in self._driving:
+                task.cancel()
         self.abort(Reason.STOPPING)
         self.sensor.door, self._stopped = None, True
 
@@ -205,7 +205,6 @@ class DoorRunner:
                 services.journal.record_later(event)
             case messages.Unlock() | messages.Relock():
                 self._driving = [self._start(self._drive(name, action)) for name in self._outputs]
-                self._unlocking = self._driving if isinstance(action, messages.Unlock) else []
             case messages.Show(state):
                 services.publisher.retain(self.topic, state)
             case messages.Learn(person_id, frames):
