@@ -1,4 +1,4 @@
-"""Run the drills and print a table: python -m benchmarks.faults [DRILL...]. Exit status 1 if a promise broke."""
+"""Run the drills and print a table: python -m benchmarks.faults. The exit status is 1 if a promise broke."""
 
 import argparse
 import resource
@@ -6,7 +6,8 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -76,10 +77,11 @@ def clock_steps(stage: Stage) -> Drill:
     """Step the daemon's wall clock by up to a year, either way. Its lock must still close on time."""
     stage.keep_busy()
     for _ in range(10):
-        yield stage.recovery()
+        stage.recovery()  # so that the door is unlocked
         (stage.folder / "clock").write_text(f"{stage.random.randint(-31_000_000, 31_000_000):+}")
         time.sleep(5.6)
         stage.forbidden += stage.witness.json("door/lab/state")[-1]["lock"] != "locked"
+        yield stage.recovery()
 
 
 def junk(stage: Stage) -> Drill:
@@ -146,15 +148,18 @@ def main() -> None:
     drills = {drill.__name__: drill for drill in in_a_site + alone}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=drills, default=drills)
+    parser.add_argument("--faults", type=int, metavar="N", help="end each drill after at most N faults")
     parser.add_argument("--seed", type=int, default=0)
     options, sound = parser.parse_args(), True
+    if options.faults is not None and options.faults < 1:
+        parser.error("--faults must be at least 1")
     for name in options.only:
         with TemporaryDirectory() as folder:
             env = faked_clock(Path(folder)) if name == "clock_steps" else None
             with Stage(Path(folder), options.seed, site=drills[name] in in_a_site, env=env) as stage:
-                recoveries = list(
-                    track(drills[name](stage), name, console=Console(stderr=True), transient=True)
-                )
+                with closing(drills[name](stage)) as drill:
+                    wanted = islice(drill, options.faults)
+                    recoveries = list(track(wanted, name, console=Console(stderr=True), transient=True))
                 faults = stage.faults()
         sound &= not any(faults.values()) and max(recoveries) <= RECOVERY_S
         print(
