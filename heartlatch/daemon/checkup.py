@@ -186,10 +186,16 @@ def _doors(config: Config) -> Iterator[Finding]:
             yield _port_fault(check, port) or Finding(check, "ok", f"{port} can be used.")
 
 
-def _port_fault(check: str, port: Path) -> Finding | None:
+def _port_fault(check: str, port: Path, sensor: str | None = None) -> Finding | None:
     if not port.exists():
         others = sorted(str(other) for other in Path("/dev").glob("tty[AU][CS][MB]*"))
         fix = f"Plug it in, or set serial to one of {', '.join(others)}." if others else "Plug it in."
+        if sensor and not port.is_relative_to("/dev"):
+            play = f"heartlatch simulate --sensor {sensor} --synthetic 0 --loop"
+            fix = (
+                f"A simulated sensor has a port only while it plays. Start `{play}` in another terminal, "
+                f"and run this again. If the sensor is real: {fix}"
+            )
         return Finding(check, "problem", f"{port} is not there. {fix}")
     if not port.is_char_device():
         return Finding(check, "problem", f"{port} is not a serial port. Correct serial.")
@@ -204,7 +210,7 @@ def _port_fault(check: str, port: Path) -> Finding | None:
 async def _sensors(config: Config, states: States | None) -> list[Finding]:
     async def examined(name: str, settings: SensorSettings) -> Finding:
         check = f"sensor {name}"
-        if settings.serial and (fault := _port_fault(check, settings.serial)):
+        if settings.serial and (fault := _port_fault(check, settings.serial, name)):
             return fault
         if states is not None:
             return _as_reported(check, settings, states.get(name))

@@ -97,11 +97,13 @@ def test_probe_prints_a_table_to_paste(tmp_path, simulate):
 
 
 def test_probe_says_that_a_heart_rate_is_no_waveform(broker, subscriber):
+    between_messages_s = 0.3
+
     async def probed():
         probing = asyncio.create_task(probe_topic("ecg/bpm", broker.settings, bool))
         while not probing.done():
             subscriber.send("ecg/bpm", '{"bpm":72,"t":5}')
-            await asyncio.sleep(0.3)
+            await asyncio.sleep(between_messages_s)
         await probing
 
     with pytest.raises(LinkError, match="no waveform"):
@@ -187,6 +189,19 @@ def test_doctor_names_each_fix(tmp_path, state, simulate):
         assert findings[check].startswith(status)
         assert fix in findings[check]
     assert done.returncode == 2
+
+
+def test_doctor_says_how_to_play_a_simulated_sensor_and_is_then_content(tmp_path, simulate):
+    cli("init", "--simulated", "--config", config := tmp_path / "heartlatch.toml")
+    advice = "`heartlatch simulate --sensor front --synthetic 0 --loop`"
+    assert advice in cli("doctor", "--config", config).stdout
+    simulate("--sensor", "front", "--loop", "--config", config)
+    assert cli("doctor", "--config", config).returncode == 0
+
+
+def test_doctor_does_not_take_a_missing_device_for_a_simulated_one(tmp_path):
+    config = Config.parse({"state": tmp_path, "sensors": {"a": {"serial": "/dev/unplugged", "rate": 250}}})
+    assert "is not there. Plug it in" in list(examine(config, {}))[-1].detail
 
 
 def test_doctor_finds_a_door_with_no_lock_and_an_exposed_key(tmp_path):
