@@ -60,6 +60,30 @@ async def test_every_door_locks_at_once_though_the_first_waits_for_the_disk(buil
 
 
 @in_a_building
+async def test_a_door_that_stops_withdraws_an_unlock_that_is_on_its_way_and_locks(building, monkeypatch):
+    door, steps = building.wiring.doors["a"], []
+
+    class SlowOutput:
+        async def unlock(self, _command):
+            steps.append("unlocking")
+            try:
+                await asyncio.Future()
+            finally:
+                steps.append("withdrawn")
+
+        async def lock(self):
+            steps.append("locked")
+
+    monkeypatch.setattr(door, "_outputs", {"webhook": SlowOutput()})
+    door.exit_button(pressed=True)
+    await building.wiring.journal.flush()
+    await building.until(lambda: steps)
+    door.stop()
+    await door.close()
+    assert steps == ["unlocking", "withdrawn", "locked"]
+
+
+@in_a_building
 async def test_a_person_is_learned_from_once_a_day(building):
     def adapted(badge):
         return sum(entry.adapted for entry in building.store.people.get(building.key(badge)).entries)
