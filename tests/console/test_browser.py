@@ -209,7 +209,8 @@ def test_an_unlock_that_is_held_up_on_its_way_is_dropped(serve, visit):
     page.route("**/unlock?*", lambda route: held.append(route))  # noqa: PLW0108
     press(page, "Unlock")
     press(question := page.get_by_role("dialog"), "Unlock")
-    page.wait_for_timeout(2500)
+    held_up_ms = 2500  # longer than a click stays valid
+    page.wait_for_timeout(held_up_ms)
     held.pop().continue_()
     expect(question).to_contain_text("so it was dropped")
     page.unroute("**/unlock?*")

@@ -1,5 +1,8 @@
 """What the tests of sites do at a host."""
 
+import time
+from itertools import count
+
 from heartlatch.access.people import Person
 from heartlatch.store import Store
 from rig.programs import cli, enrolment_of, lines, outcomes, play, until
@@ -23,6 +26,16 @@ def touch(broker, daemon, door, recording):
     before = len(decisions())
     play((broker, f"ecg/{door}"), recording)
     return until(lambda: decisions()[before:], what=lambda: daemon.log)[0]
+
+
+def touch_until(broker, daemon, door, person, outcome, *, within_s):
+    """Touch until a change has taken effect. A touch that begins after `within_s` must meet it."""
+    deadline = time.monotonic() + within_s
+    for visit in count(100):
+        overdue = time.monotonic() > deadline
+        if touch(broker, daemon, door, person.record(visit=visit)) == outcome:
+            return
+        assert not overdue, daemon.log
 
 
 def site_trail(daemon, *options):

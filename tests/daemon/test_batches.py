@@ -21,6 +21,7 @@ from rig.programs import ALICE, BOB, FRONT, STRANGER, Wire, outcomes
 
 DOORS = {"a": ALICE, "b": BOB, "c": STRANGER}
 BLOCK, POISON = 750, 77.0
+STALL_S = 2.1  # after which samples that have waited are stale
 
 
 def touch_all(state, prepare=lambda wiring: None, midway=lambda: None, poisoned=None):
@@ -59,17 +60,19 @@ def touch_all(state, prepare=lambda wiring: None, midway=lambda: None, poisoned=
 
 
 def test_the_jobs_of_one_turn_are_done_together_and_so_are_those_that_they_lead_to():
-    done = []
+    done, finished = [], asyncio.Event()
 
     def work(jobs):
         done.append(jobs)
         for job in filter(None, jobs):
             batch.add(job - 1)
+        if not any(jobs):
+            finished.set()
 
     async def turns():
         for job in (2, 0, 1):
             batch.add(job)
-        await asyncio.sleep(0.001)
+        await asyncio.wait_for(finished.wait(), 10)
         assert done == [[2, 0, 1], [1, 0], [0]]
 
     batch = Batch(work)
@@ -139,7 +142,7 @@ def test_a_door_that_cannot_even_deny_holds_up_no_other(state):
 
 
 def test_samples_that_wait_for_their_batch_through_a_stall_open_nothing(state, caplog):
-    heard = touch_all(state, midway=lambda: time.sleep(2.1))
+    heard = touch_all(state, midway=lambda: time.sleep(STALL_S))
     assert "alice" not in heard["a"]
     assert "bob" not in heard["b"]
     assert caplog.text.count("samples that arrived late") == len(DOORS)

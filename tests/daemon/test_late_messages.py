@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from heartlatch.drivers.pace import HOLD_S
 from heartlatch.simulator import mqtt_sensor
 from rig.packets import PacketSender, packet
 from rig.programs import ALICE, BOB, FRONT, LAB, Mosquitto, Subscriber, Wire, outcomes, play, until
@@ -20,6 +21,15 @@ SHAPES = {
     "polar": {"format": "polar", "rate": 130},
 }
 LEAD_OFF = np.full(300, np.nan)
+
+# In these tests the passing of time is itself the input.
+STALL_S = 6.5  # as long as the touch that the link then delivers
+PAUSE_S = 4.0  # in a recording, which on a live link would be a stall
+BETWEEN_TOUCHES_S = 2.5  # of silence, which is a release
+AFTER_BACKLOG_S = HOLD_S + 0.05  # so that what is played next is no part of the same burst
+ECHO_S = 2.0  # within which the same badge is ignored
+PRESS_S = 0.3  # for which a finger holds a button
+EXPIRY_S = 2.2  # after which the broker has thrown an unlock command away
 
 pytestmark = pytest.mark.usefixtures("state")
 
@@ -85,7 +95,7 @@ def test_a_backlog_opens_nothing_and_the_next_live_touch_does(start, broker, lin
         shape = name.removeprefix("slow-")
         board = linked(name, **SHAPES[shape])[0] if shape in SHAPES else Board(wire.write, serial="any")
         board.idle(1.8)
-        time.sleep(6.5)
+        time.sleep(STALL_S)
         board.stream(np.append(board.touch(ALICE, 6, visits[name]), LEAD_OFF), speed=10)
         recovers(name, board, visits[name])
 
@@ -106,7 +116,7 @@ def test_a_badge_a_touch_and_a_press_that_arrive_together_open_nothing(start, br
     daemon.says("arrived late")
     play((broker, "ecg/lab"), ALICE.record(visit=2))
     assert outcomes(daemon.events(2)) == ["overload", "no_badge"]
-    time.sleep(2)  # or the badge would be an echo
+    time.sleep(ECHO_S)
     hose.send(badge)
     board.stream(board.touch(ALICE, 15, 3), speed=20)
     await_permits(daemon, "lab", ["alice"])
@@ -120,15 +130,15 @@ def test_a_stall_within_a_touch_gives_one_unlock(start, broker, linked, tmp_path
 
     def holds_on(name):
         board = Board(wires[name].write, serial="any") if name in wires else linked(name)[0]
-        visit, stall = [*wires, "topic", "long"].index(name) + 1, 5.5 if name == "long" else 1.7
+        visit, stall_s = [*wires, "topic", "long"].index(name) + 1, 5.5 if name == "long" else 1.7
         touch = board.touch(ALICE, 30, visit)
         board.stream(touch[:1500], speed=20 if name == "fast" else 1)
-        time.sleep(stall)
+        time.sleep(stall_s)
         assert permits(daemon, name) == ["alice"]
-        backlog = 1500 + round(250 * stall)
+        backlog = 1500 + round(250 * stall_s)
         if name != "lossy":
             board.stream(touch[1500:backlog], speed=1000)
-        time.sleep(0.3)
+        time.sleep(AFTER_BACKLOG_S)
         board.stream(np.append(touch[backlog:], LEAD_OFF), speed=20)
         board.stream(board.touch(BOB, 15, visit), speed=20)
         board.stream(np.append(LEAD_OFF, board.touch(ALICE, 15, 10 + visit)), speed=20)
@@ -143,15 +153,15 @@ def test_recordings_that_are_played_on_purpose_are_granted(start, broker, linked
 
     def own(name):
         board = linked(name, time="t")[0]
-        for visit, speed in enumerate((50, 5), 1):
-            board.stream(board.touch(ALICE, 10, visit), speed)
-            time.sleep(2.5)
+        board.stream(board.touch(ALICE, 10, 1), speed=50)
+        time.sleep(BETWEEN_TOUCHES_S)
+        board.stream(board.touch(ALICE, 10, 2), speed=5)
         await_permits(daemon, name, ["alice", "alice"])
 
     async def simulate(name):
         async with mqtt_sensor(f"ecg/{name}", 250, broker=broker.settings, time="t") as sensor:
             await sensor.release(1.5)
-            await asyncio.sleep(3)
+            await asyncio.sleep(PAUSE_S)
             await sensor.release(0.5)
             sensor.speed = 0
             await sensor.play(BOB.record(visit=1))
@@ -160,7 +170,7 @@ def test_recordings_that_are_played_on_purpose_are_granted(start, broker, linked
     def anything(name):
         board = linked(name)[0]
         board.idle(1.5)
-        time.sleep(4)
+        time.sleep(PAUSE_S)
         board.stream(board.touch(ALICE, 7, 9), speed=10_000)
         await_permits(daemon, name, ["alice"])
 
@@ -176,15 +186,17 @@ def test_a_press_behind_a_bridge_that_was_down_opens_nothing(start, broker, subs
     button = stack.enter_context(Subscriber(far))
     overheard = stack.enter_context(Subscriber(broker, "lab/#"))
     until(lambda: button.publish("lab/hello", "") or overheard.on("hello"))
+    bridge_state = stack.enter_context(Subscriber(far, "$SYS/broker/connection/+/state"))
+    until(lambda: bridge_state.json("state", 1)[-1] == 1)
 
     def press():
         button.publish("lab/exit", "ON")
-        time.sleep(0.3)
+        time.sleep(PRESS_S)
         button.publish("lab/exit", "OFF")
 
     with proxy.stalled():
         proxy.cut()
-        time.sleep(0.2)
+        until(lambda: bridge_state.json("state")[-1] == 0)
         press()
     overheard.on("exit", 2)
     daemon.says("its release came with it")
@@ -217,7 +229,7 @@ def test_a_lock_that_was_away_never_gets_the_command(start, tmp_path, stack):
         pass
     play(tmp_path / "front.pty", ALICE.record(visit=1))
     witness.on("/unlock", 1)
-    time.sleep(2.2)
+    time.sleep(EXPIRY_S)
     witness.publish("heartlatch/door/front/last", "")
     lock = stack.enter_context(Subscriber(broker, "heartlatch/door/front/#", session="lock"))
     lock.on("/last", 1)

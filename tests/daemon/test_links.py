@@ -13,7 +13,7 @@ import pytest
 
 from heartlatch.daemon.config import Config
 from heartlatch.drivers.formats.messages import encode_array
-from heartlatch.drivers.formats.signed import sign
+from heartlatch.drivers.formats.signed import CHALLENGE_LIFE_S, sign
 from heartlatch.drivers.sensors import MQTT_FORMATS, SERIAL_FORMATS, usual_rate
 from heartlatch.evaluation.datasets import ecg_id
 from heartlatch.simulator import configured_sensor, read
@@ -96,7 +96,7 @@ def test_a_signed_link_takes_no_injected_replayed_or_delayed_signal(start, broke
     held_back = fresh(KEY, 10**6)
     for message in (*genuine, bob, fresh(KEY[::-1], 10**6)):
         subscriber.send("ecg/lab", message)
-    time.sleep(2)
+    time.sleep(CHALLENGE_LIFE_S)
     subscriber.publish("ecg/lab", held_back)
     subscriber.sees("sensor/lab/state", dropped=len(genuine) + 3)
     assert len(daemon.events()) == 1

@@ -28,9 +28,10 @@ from rig.programs import (
     outcomes,
     until,
 )
-from tests.daemon.sites import enrol, join, site_trail, touch
+from tests.daemon.sites import enrol, join, site_trail, touch, touch_until
 
 CAROL = SyntheticPerson(2)
+BETWEEN_BADGES_S = 0.1  # a door ignores a badge that follows another within 50 ms
 
 pytestmark = pytest.mark.usefixtures("state")
 
@@ -63,18 +64,20 @@ def test_what_waited_while_the_daemon_stood_still_opens_nothing(tmp_path, stack,
     assert [unlock["id"] for unlock in subscriber.json("unlock", 1)] == [console.events()[-1]["id"]]
 
 
-def test_a_lockout_stays_with_its_person_and_not_with_their_name(start, broker, subscriber, state):
+def test_a_lockout_stays_with_its_person_and_not_with_their_name(tmp_path, stack, broker, subscriber, state):
     with Store.open(state) as store:
         store.notes.put(LOCKOUTS, {f"person/{store.people.get('bob').person.id}": [9, time.time()]})
         store.people.change("bob", {"name": "robert"}, "test")
-    daemon = start(broker.toml + BADGE_LAB)
+    daemon = stack.enter_context(Console(tmp_path, broker.toml + BADGE_LAB)).start()
     enrol(daemon, "bob", STRANGER, badge="1003")
+    until(lambda: daemon.get("people")["enrolled"] == 3)
     subscriber.publish("heartlatch/door/lab/badge", "1002")
     assert [(event["reason"], event["claim"]) for event in daemon.events(1)] == [("locked_out", "robert")]
-    time.sleep(1)
+    time.sleep(BETWEEN_BADGES_S)
     subscriber.publish("heartlatch/door/lab/badge", "1003")
     subscriber.sees("door/lab/state", prompt="touch")
     assert touch(broker, daemon, "lab", STRANGER.record(visit=1)) == "bob"
+    assert "Traceback" not in daemon.log
 
 
 def test_a_folder_that_is_replaced_under_the_daemon_is_followed_and_loses_no_record(
@@ -124,8 +127,7 @@ def test_connections_that_hang_are_given_up_and_a_suspension_arrives(host, broke
         assert cli("people", "suspend", "bob", "--state", south.state).returncode == 0
         until(lambda: own_people(north)["bob"].suspended, 15)
         north.says("did not answer within 5 s")
-        time.sleep(1)  # within which a door honours a change to its store
-        assert touch(broker, north, "north", BOB.record(visit=1)) == "suspended"
+        touch_until(broker, north, "north", BOB, "suspended", within_s=1)
 
 
 def test_an_older_dump_is_refused_and_the_site_gets_back_what_it_lost(host, broker, database):

@@ -2,14 +2,14 @@ import hmac
 import json
 import signal
 import threading
-import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import osdp
 import pytest
 
 from heartlatch.drivers.door.osdp import encode_wiegand
-from rig.programs import ALICE, BADGE_LAB, BOB, FRONT, LAB, Wire, cli, outcomes, play, until
+from rig.programs import ALICE, BADGE_LAB, BOB, FRONT, LAB, Wire, cli, lines, outcomes, play, until
 
 ON, OFF, ON_2, OFF_2 = map(bytes.fromhex, ("a00101a2", "a00100a1", "a00201a3", "a00200a2"))
 RELAY = 'doors.front.outputs = [{ type = "lcus", serial = "relay" }]\n'
@@ -36,10 +36,10 @@ def test_a_relay_pulses_once_and_is_off_at_start_replug_and_stop(start, wire, tm
     assert outcomes(daemon.events(3)) == ["alice", "bob", "lcus_failed"]
     relay = wire("relay")
     assert ON not in relay.hears(OFF)
-    time.sleep(2)
+    until(lambda: lines(cli("doors", "--json", "--config", daemon.config))[0]["lock"] == "locked")
     assert cli("doors", "unlock", "front", "--config", daemon.config).returncode == 0
     assert daemon.stop() == 0
-    assert ON in relay.hears(OFF)
+    assert relay.hears(OFF).count(ON) == 1
 
 
 def test_relock_switches_off_after_a_kill_in_mid_pulse_and_a_restart_opens_nothing(start, wire, state):
@@ -51,9 +51,11 @@ def test_relock_switches_off_after_a_kill_in_mid_pulse_and_a_restart_opens_nothi
     daemon.configure("broken since")
     assert cli("doors", "relock", "--state", state).returncode == 0
     assert relay.hears(OFF) == OFF
-    start(FRONT + RELAY)
-    time.sleep(1)
+    daemon = start(FRONT + RELAY)
     assert relay.hears(OFF) == OFF
+    assert cli("doors", "unlock", "front", "--state", state).returncode == 0
+    assert daemon.stop() == 0
+    assert relay.hears(OFF).count(ON) == 1  # the operator's, and none before it
 
 
 def test_two_doors_share_a_board_and_one_outlives_the_other(start, wire, broker, state):
@@ -75,26 +77,39 @@ def osdp_end(bus, key=KEY):
     return osdp.PDInfo(1, bus, key, flags=[osdp.LibFlag.EnforceSecure])
 
 
-def test_a_panel_gets_the_credential_at_once_or_never(start, wire, broker, stack, tmp_path):
+@contextmanager
+def panel_on(bus, key=KEY):
+    panel = osdp.ControlPanel([osdp_end(bus, key)], osdp.LogLevel.Emergency)
+    panel.start()
+    try:
+        yield panel
+    finally:
+        panel.stop()
+
+
+def test_a_panel_gets_the_credential_at_once_or_never(start, wire, broker):
     bus = wire("bus")
     daemon = start(
         broker.toml
         + LAB
         + 'doors.lab.outputs = [{ type = "osdp", serial = "bus", address = 1, key_file = "key" }]'
     )
-    panel = osdp.ControlPanel([osdp_end(bus)], osdp.LogLevel.Emergency)
-    panel.start()
-    stack.callback(panel.stop)
-    assert panel.sc_wait(1, 20)
-    play((broker, "ecg/lab"), ALICE.record(visit=1))
-    card = panel.get_event(1, 10)
-    assert (card.bits, card.data) == (26, encode_wiegand(1001, 26))
-    assert outcomes(daemon.events(2)) == ["alice", "credential_sent"]
+    with panel_on(bus) as panel:
+        assert panel.sc_wait(1, 20)
+        play((broker, "ecg/lab"), ALICE.record(visit=1))
+        card = panel.get_event(1, 10)
+        assert (card.bits, card.data) == (26, encode_wiegand(1001, 26))
+        assert outcomes(daemon.events(2)) == ["alice", "credential_sent"]
 
-    with panel.lock:  # which freezes it
-        play((broker, "ecg/lab"), BOB.record(visit=1))
-        assert outcomes(daemon.events(4))[2:] == ["bob", "osdp_failed"]
-    assert panel.get_event(1, 4) is None
+        with panel.lock:  # which freezes it
+            play((broker, "ecg/lab"), BOB.record(visit=1))
+            assert outcomes(daemon.events(4))[2:] == ["bob", "osdp_failed"]
+        assert panel.get_event(1, 4) is None  # it is slow to reconnect, so no later card can be waited for
+
+    with panel_on(bus) as panel:
+        assert panel.sc_wait(1, 20)
+        play((broker, "ecg/lab"), ALICE.record(visit=2))
+        assert panel.get_event(1, 10).data == encode_wiegand(1001, 26)  # Bob's would have come first
 
 
 def test_a_panel_with_another_key_gets_nothing(start, wire, broker, stack):
@@ -104,9 +119,7 @@ def test_a_panel_with_another_key_gets_nothing(start, wire, broker, stack):
         + LAB
         + 'doors.lab.outputs = [{ type = "osdp", serial = "bus", address = 1, key_file = "key" }]'
     )
-    panel = osdp.ControlPanel([osdp_end(bus, KEY[::-1])], osdp.LogLevel.Emergency)
-    panel.start()
-    stack.callback(panel.stop)
+    panel = stack.enter_context(panel_on(bus, KEY[::-1]))
     assert not panel.sc_wait(1, 2)
     play((broker, "ecg/lab"), ALICE.record(visit=1))
     assert outcomes(daemon.events(2)) == ["alice", "osdp_failed"]

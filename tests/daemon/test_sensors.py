@@ -5,12 +5,16 @@ import time
 
 import pytest
 
-from heartlatch.drivers.formats.messages import encode_array
+from heartlatch.drivers.formats.messages import NO_WAVEFORM, encode_array
 from heartlatch.drivers.formats.text import encode_text
 from heartlatch.drivers.mqtt.broker import MUTE_S
+from heartlatch.drivers.pace import SILENCE_S
 from heartlatch.simulator import Faults, pty_sensor
 from rig.packets import PacketSender, packet
 from rig.programs import ALICE, BOB, FRONT, LAB, STRANGER, Wire, outcomes, play, until
+
+RELEASE_S = 2.0  # of silence, which is too long to be taken for a stall
+FREEZE_S = 3.0  # after which whatever has waited is stale
 
 pytestmark = pytest.mark.usefixtures("state")
 
@@ -18,6 +22,12 @@ pytestmark = pytest.mark.usefixtures("state")
 @pytest.fixture
 def board(tmp_path, stack):
     return stack.enter_context(Wire(tmp_path / "front.pty"))
+
+
+def await_hearing(daemon, hose, sensor, seconds=30):
+    """Wait until the daemon reads a sensor's topic in time, which it shows by objecting to a heart rate."""
+    message, objection = packet(f"ecg/{sensor}", b'{"bpm": 72}'), f"sensor {sensor}: dropped {NO_WAVEFORM}"
+    until(lambda: hose.send(message) or objection in daemon.log, seconds, lambda: daemon.log)
 
 
 def test_it_runs_without_a_broker_and_a_replugged_sensor_heals(start, tmp_path):
@@ -30,10 +40,12 @@ def test_it_runs_without_a_broker_and_a_replugged_sensor_heals(start, tmp_path):
     assert daemon.log.count('INFO grant door="front" sensor="front" person="alice"') == 1
 
 
-def test_one_touch_is_one_attempt_until_silence_releases_it(start, broker):
+def test_one_touch_is_one_attempt_until_silence_releases_it(start, broker, subscriber):
     daemon = start(broker.toml + LAB)
     play((broker, "ecg/lab"), ALICE.record(45, visit=1), release=False)
-    time.sleep(2)
+    subscriber.on("door/lab/event", 1)
+    subscriber.sees("sensor/lab/state", contact=False)
+    time.sleep(RELEASE_S - SILENCE_S)
     assert outcomes(daemon.events(1)) == ["alice"]
     play((broker, "ecg/lab"), BOB.record(visit=1), release=False)
     assert outcomes(daemon.events(2)) == ["alice", "bob"]
@@ -76,10 +88,10 @@ def test_a_flooding_topic_is_muted_and_starves_no_other(start, broker):
         flood = packet("ecg/loud", b"[1, 2, 3]") * 5000
         until(lambda: hose.send(flood) or "ecg/loud is flooding" in daemon.log, what=lambda: daemon.log)
         hose.send(packet("ecg/loud", b"[1, 2, 3]") * 500_000)
-        time.sleep(3)
-    play((broker, "ecg/lab"), ALICE.record(visit=1))
-    assert outcomes(daemon.events(1)) == ["alice"]
-    time.sleep(MUTE_S - 2)
+        await_hearing(daemon, hose, "lab", MUTE_S)
+        play((broker, "ecg/lab"), ALICE.record(visit=1))
+        assert outcomes(daemon.events(1)) == ["alice"]
+        await_hearing(daemon, hose, "loud", 2 * MUTE_S)
     play((broker, "ecg/loud"), BOB.record(visit=1))
     assert outcomes(daemon.events(2)) == ["alice", "bob"]
 
@@ -106,11 +118,11 @@ def test_a_broker_restart_heals_and_the_serial_door_works_meanwhile(start, broke
     assert outcomes(missed) == ["alice", "mqtt_failed"]
     daemon.signal(signal.SIGSTOP)  # so that the subscriber is back first
     broker.start()
-    broker.says("New client connected")
-    time.sleep(0.2)
+    until(lambda: subscriber.send("heartlatch/back", "") and subscriber.on("/back"))
     daemon.signal(signal.SIGCONT)
     assert subscriber.json("door/front/event", 2) == missed
-    time.sleep(1)
+    with PacketSender(broker.port) as hose:
+        await_hearing(daemon, hose, "lab")
     play((broker, "ecg/lab"), BOB.record(visit=1))
     assert outcomes(subscriber.json("door/lab/event", 1)) == ["bob"]
     assert not subscriber.on("door/front/unlock")
@@ -121,17 +133,20 @@ def test_a_signal_held_up_in_the_broker_opens_nothing_late(start, broker, subscr
     daemon = start(broker.toml + LAB)
     (stalled := daemon if frozen == "daemon" else broker).signal(signal.SIGSTOP)
     subscriber.send("ecg/lab", encode_array(ALICE.record(visit=1).samples))
-    time.sleep(3)
+    time.sleep(FREEZE_S)
     stalled.signal(signal.SIGCONT)
     daemon.says("arrived late")
-    assert not daemon.events()
+    with PacketSender(broker.port) as hose:
+        await_hearing(daemon, hose, "lab")
+    play((broker, "ecg/lab"), BOB.record(visit=1))
+    assert outcomes(daemon.events(1)) == ["bob"]
 
 
 def test_a_signal_held_up_in_the_port_opens_nothing_late(start, board):
     daemon = start(FRONT)
     daemon.signal(signal.SIGSTOP)
     board.write(encode_text((300 * ALICE.record(10, visit=1).samples).round()))
-    time.sleep(3)
+    time.sleep(FREEZE_S)
     daemon.signal(signal.SIGCONT)
     daemon.says("arrived late")
     assert not daemon.events()

@@ -94,10 +94,11 @@ def test_tls_passwords_and_the_example_acl(start, tmp_path, stack):
 
 def test_changes_to_people_are_honoured_within_a_second(start, broker, state):
     daemon = start(broker.toml + LAB)
+    promised_s = 0.7  # so that the touch is decided at about the promised second
     steps = [("suspend", "suspended"), ("resume", "alice"), ("erase", "no_match")]
     for visit, (act, outcome) in enumerate(steps, 1):
         assert cli("people", act, "alice", "--state", state).returncode == 0
-        time.sleep(0.7)
+        time.sleep(promised_s)
         play((broker, "ecg/lab"), ALICE.record(visit=visit))
         assert outcomes(daemon.events(visit))[-1] == outcome
 

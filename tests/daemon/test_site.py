@@ -6,10 +6,13 @@ import psycopg
 import pytest
 
 from heartlatch.simulator import SyntheticPerson
+from heartlatch.store import Store
 from rig.programs import ALICE, BOB, cli, lines, until
-from tests.daemon.sites import enrol, join, site_trail, touch
+from tests.daemon.sites import enrol, join, site_trail, touch, touch_until
 
 CAROL = SyntheticPerson(2)
+PROMISED_S = 1.8  # after a change at another host, so that the touch is decided at about the promised 2 s
+MAX_AGE_S = 2.16
 
 
 @pytest.mark.usefixtures("state")
@@ -26,7 +29,9 @@ def test_changes_at_one_host_reach_the_other_within_two_seconds(host, broker, su
     }
     assert touch(broker, south, "south", ALICE.record(visit=1)) == "alice"
     assert touch(broker, north, "north", CAROL.record(visit=1)) == "carol"
-    time.sleep(3)
+    with Store.open(north.state) as store:
+        alice = store.people.get("alice").person.id
+        until(lambda: store.traces.of([alice], "site")[alice], 3)  # within which other hosts learn of a touch
     assert touch(broker, north, "north", ALICE.record(visit=1)) == "replay"
 
     steps = [
@@ -37,7 +42,7 @@ def test_changes_at_one_host_reach_the_other_within_two_seconds(host, broker, su
     ]
     for visit, (command, person, outcome) in enumerate(steps, 2):
         assert cli(*command, "--state", north.state).returncode == 0
-        time.sleep(1.8)
+        time.sleep(PROMISED_S)
         assert touch(broker, south, "south", person.record(visit=visit)) == outcome
     with psycopg.connect(database.url) as connection:
         sealed = b"".join(blob for (blob,) in connection.execute("SELECT sealed FROM enrolments"))
@@ -73,15 +78,15 @@ def test_doors_outlast_the_database_and_their_audit_arrives_exactly_once(host, b
 
 @pytest.mark.usefixtures("state")
 def test_a_copy_past_its_age_denies_until_the_database_returns(host, broker, database):
-    north = host("north", "site.max_age_hours = 0.0006\n")
+    north = host("north", f"site.max_age_hours = {MAX_AGE_S / 3600}\n")
     join(north)
     database.kill()
-    time.sleep(2.2)
+    time.sleep(MAX_AGE_S)
     north.start()
     assert touch(broker, north, "north", ALICE.record(visit=1)) == "store_error"
     database.start()
     north.says("site: connected")
-    time.sleep(1)
+    north.says('alarm_cleared door="north" reason="rules_too_old"')
     assert touch(broker, north, "north", ALICE.record(visit=2)) == "alice"
 
 
@@ -123,8 +128,7 @@ def test_clashes_are_refused_and_rules_are_shared(host, broker):
     assert touch(broker, south, "south", ALICE.record(visit=1)) == "alice"
     north.configure(north.toml.replace("mon-sun", "holiday"))
     assert cli("site", "publish-rules", "--config", north.config).returncode == 0
-    time.sleep(1.8)
-    assert touch(broker, south, "south", ALICE.record(visit=2)) == "schedule"
+    touch_until(broker, south, "south", ALICE, "schedule", within_s=PROMISED_S)
     assert [row["host"] for row in lines(cli("site", "--json", "--state", south.state))] == ["north", "south"]
     south.stop()
     cli("backup", file := south.state / "backup.db", "--state", south.state)

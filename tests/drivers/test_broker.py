@@ -17,6 +17,7 @@ from heartlatch.errors import LinkError
 from rig.packets import packet
 from rig.programs import Mosquitto, free_port
 
+FREEZE_S = 1.0  # for which a broker answers nothing
 CONNACK = b"\x20\x02\x00\x00"
 PINGRESP, AT_QOS_1 = b"\xd0\x00", b"\x32\x06\x00\x01t\x00\x07x"
 PAYLOADS = st.binary(max_size=20) | st.sampled_from([124, 125, 16380, 16381]).map(bytes)  # where headers grow
@@ -53,7 +54,7 @@ def test_amqtt_gets_3_1_1():
 
 def talk(answers, act):
     """Act on a connection to a broker that has these answers to each version, and return all that it read."""
-    read = []
+    read, finished = [], asyncio.Event()
 
     async def serve(reader, writer):
         version = (await reader.read(4096))[8]
@@ -61,13 +62,16 @@ def talk(answers, act):
         writer.write(answers[version])
         while answers[version] and (data := await reader.read(4096)):
             read.append(data)
+            if b"the end" in data:
+                finished.set()
         writer.close()
 
     async def run():
         server = await asyncio.start_server(serve, "127.0.0.1", port := free_port())
         async with asyncio.timeout(4), server, connect(BrokerSettings(port=port)) as connection:
             act(connection)
-            await asyncio.sleep(0.2)
+            connection.post("t", "the end")  # follows whatever the client was willing to send
+            await finished.wait()
 
     asyncio.run(run())
     return read
@@ -114,7 +118,7 @@ def test_a_broker_that_refuses_mqtt_5_gets_3_1_1(refusal):
 def test_a_broker_that_is_only_slow_gets_mqtt_5(broker):
     async def frozen_at_first():
         broker.signal(signal.SIGSTOP)
-        asyncio.get_running_loop().call_later(1, broker.signal, signal.SIGCONT)
+        asyncio.get_running_loop().call_later(FREEZE_S, broker.signal, signal.SIGCONT)
         return await echo(broker.settings)
 
     assert asyncio.run(frozen_at_first())[0]
@@ -196,7 +200,7 @@ def test_a_broker_that_goes_away_fails_everything_at_once_and_logs_nothing(broke
                 connection.subscribe({"t": print}),
                 return_exceptions=True,
             )
-            asyncio.get_running_loop().call_later(0.5, broker.kill)
+            asyncio.get_running_loop().call_later(FREEZE_S / 2, broker.kill)
             assert [type(error) for error in await waiting] == [LinkError] * 3
             with pytest.raises(LinkError):
                 connection.post("t", "3", 1)

@@ -127,18 +127,20 @@ def test_a_gpio_relay_is_off_at_start_at_stop_and_on_reset(kernel, active_low, l
 
 
 def test_a_gpio_switch_reports_its_level_and_replays_no_old_press(kernel):
-    readings = []
+    readings, reported = [], asyncio.Queue()
 
     async def pressed():
-        watching = asyncio.create_task(GpioSwitch(type="gpio", line="GPIO4").watch(readings.append))
-        for levels in ([], [0], [1], [0, 1], []):
+        watching = asyncio.create_task(GpioSwitch(type="gpio", line="GPIO4").watch(reported.put_nowait))
+        readings.append(await reported.get())
+        for levels in ([0], [1], [0, 1], [0]):  # a replay of the old press would come before the last
             for level in levels:
                 kernel.pull(level)
-            await asyncio.sleep(0.05)
+            while kernel.edges or not reported.empty():
+                readings.append(await reported.get())
         watching.cancel()
 
-    asyncio.run(pressed())
-    assert [closed for closed, _ in groupby(readings)] == [False, True, False]
+    asyncio.run(asyncio.wait_for(pressed(), 10))
+    assert [closed for closed, _ in groupby(readings)] == [False, True, False, True]
 
 
 def test_a_credential_is_not_written_late_by_a_stalled_loop(tmp_path, stack):
@@ -160,9 +162,10 @@ def test_a_credential_is_not_written_late_by_a_stalled_loop(tmp_path, stack):
         assert await asyncio.to_thread(panel.sc_wait, 0, 20)
         assert await unlock("1001", 5) == "credential_sent"
         assert (await asyncio.to_thread(panel.get_event, 0)).data == encode_wiegand(1001, 26)
-        late = asyncio.create_task(unlock("1002", 0.1))
+        deadline_s, stall_s = 0.1, 0.15
+        late = asyncio.create_task(unlock("1002", deadline_s))
         await asyncio.sleep(0)
-        time.sleep(0.15)  # noqa: ASYNC251
+        time.sleep(stall_s)  # noqa: ASYNC251
         with pytest.raises(LinkError, match="withdrawn"):
             await late
         await session

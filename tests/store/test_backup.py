@@ -1,26 +1,28 @@
 import shutil
-import time
 
-from rig.programs import ALICE, LAB, cli, lines, outcomes, play
+from rig.console import Console
+from rig.programs import ALICE, LAB, cli, lines, outcomes, play, until
 
 
 def names(state):
     return [person["name"] for person in lines(cli("people", "--state", state, "--json"))]
 
 
-def test_backup_and_restore_on_a_live_store_keep_the_audit_trail(state, start, broker, tmp_path):
-    daemon, file = start(broker.toml + LAB), tmp_path / "backup.db"
+def test_backup_and_restore_on_a_live_store_keep_the_audit_trail(state, stack, broker, tmp_path):
+    daemon, file = stack.enter_context(Console(tmp_path, broker.toml + LAB)).start(), tmp_path / "backup.db"
     assert cli("backup", file, "--state", state).returncode == 0
     assert file.stat().st_mode & 0o777 == 0o600
     assert "already exists" in cli("backup", file, "--state", state).stderr
     cli("people", "erase", "alice", "--state", state)
+    until(lambda: daemon.get("people")["enrolled"] == 1)
     assert "1 had changed" in cli("restore", file, "--readmit", "Alice", "--state", state).stdout
-    time.sleep(1)
+    until(lambda: daemon.get("people")["enrolled"] == 2)
     play((broker, "ecg/lab"), ALICE.record(visit=1))
     assert outcomes(daemon.events(1)) == ["alice"]
     reasons = [event["reason"] for event in lines(cli("audit", "--state", state, "--json"))]
     assert reasons[-5:] == ["erase", "backup", "restore", "readmit", "match"]
     assert cli("audit", "verify", "--state", state).returncode == 0
+    assert "Traceback" not in daemon.log
 
 
 def test_a_damaged_or_lost_store_is_restored_whole_and_nothing_is_deleted(state, tmp_path):
