@@ -4,9 +4,7 @@ Heartprint needs `--models`, the cross-validation models of `training.matcher`: 
 """
 
 import argparse
-import csv
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +18,8 @@ from heartlatch.errors import EnrolmentError
 from heartlatch.evaluation import datasets
 from heartlatch.evaluation.folds import Folds
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.same_person import is_another_heart
+from heartlatch.models.learned.model import Model
+from heartlatch.models.learned.same_person import is_another_heart
 from heartlatch.simulator import SyntheticPerson
 
 STRANGERS = 20  # tried under each name
@@ -59,28 +58,18 @@ def ecg_id(data: Path) -> dict[str, Visits]:
 def exercise(data: Path) -> dict[str, Visits]:
     """At rest, and minutes later after exercise."""
     return {
-        folder.name: ([read(folder / "1-rest.hea")], [read(folder / "2-after.hea")])
-        for folder in sorted((data / "exercise").glob("[0-9]*"))
+        name: ([read(rest)], [read(after)])
+        for name, (rest, after) in datasets.exercise(data / "exercise").items()
     }
 
 
 def ptb_xl(data: Path) -> dict[str, Visits]:
     """The first two days of patients who were always labelled healthy, and were not among those trained on."""
-    with (data / "ptbxl/ptbxl_database.csv").open(newline="") as table:
-        seen = {float(row["patient_id"]) for row in csv.DictReader(table)}
-    days: defaultdict[float, dict[str, dict[str, str]]] = defaultdict(dict)
-    with (data / "ptbxl-lead1/ptbxl_database.csv").open(newline="") as table:
-        for row in csv.DictReader(table):
-            days[float(row["patient_id"])].setdefault(row["recording_date"][:10], row)
-    people: dict[str, Visits] = {}
-    for patient, rows in days.items():
-        if len(rows) > 1 and patient not in seen and all("NORM" in row["scp_codes"] for row in rows.values()):
-            first, second = (
-                read(data / "ptbxl-lead1" / rows[day]["filename_lr"]) for day in sorted(rows)[:2]
-            )
-            if not np.array_equal(first.samples, second.samples):
-                people[str(patient)] = [first], [second]
-    return people
+    return {
+        name: ([read(days[0][0])], [read(days[1][0])])
+        for name, (days, healthy, fold) in datasets.ptb_xl(data / "ptbxl-lead1").items()
+        if healthy and days[1:] and fold in datasets.PTB_XL_UNSEEN_FOLDS
+    }
 
 
 def synthetic() -> dict[str, Visits]:
@@ -114,7 +103,10 @@ def report(
 ) -> None:
     """Print both rates: with the shipped model, or with each of some models on the people whom it never saw."""
     found = [
-        refusals({name: people[name] for name in sorted(names) if name in people}, LearnedMatcher.load(model))
+        refusals(
+            {name: people[name] for name in sorted(names) if name in people},
+            LearnedMatcher(Model.load(model)),
+        )
         for model, names in (unseen or {}).items()
         if names
     ] or [refusals(people, LearnedMatcher())]
@@ -133,12 +125,10 @@ def main() -> None:
     options = parser.parse_args()
     if options.models:
         folds = Folds.load(options.models).unseen
-        for title, source, people in (
-            ("Heartprint, visit 1 to 2", "heartprint", heartprint(options.data, "2")),
-            ("Heartprint, visit 1 to 3R", "heartprint", heartprint(options.data, "3R")),
-            ("ECG-ID, another day", "ecg-id", ecg_id(options.data)),
-        ):
-            report(title, people, {model: unseen.get(source, ()) for model, unseen in folds.items()})
+        unseen = {model: people["heartprint"] for model, people in folds.items()}
+        for visit in ("2", "3R"):
+            report(f"Heartprint, visit 1 to {visit}", heartprint(options.data, visit), unseen)
+    report("ECG-ID, another day", ecg_id(options.data))
     report("PTB-XL, another day", ptb_xl(options.data))
     report("After exercise", exercise(options.data))
     report("Synthetic people", synthetic())

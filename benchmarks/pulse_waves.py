@@ -18,8 +18,8 @@ from heartlatch.ecg.tracker import Beat
 from heartlatch.errors import EnrolmentError
 from heartlatch.evaluation import datasets
 from heartlatch.models.enrolment import Enrolment
-from heartlatch.models.gallery import MIN_BEATS
 from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.learned.gallery import MIN_BEATS
 from heartlatch.models.matcher import Question
 
 FINGER_HZ = 125

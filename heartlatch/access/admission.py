@@ -26,11 +26,15 @@ class Admission:
         self.claim_ends = 0.0
 
     @property
-    def question(self) -> Question | None:
-        """What to ask the matcher, or None while the door waits for a badge."""
-        if self._policy.mode == "verify" and not self.claim:
-            return None
-        return Question(self.claim.id if self.claim else None, self._policy.false_accept)
+    def listening(self) -> bool:
+        """Whether a heartbeat would be judged now. It is not while the door waits for a badge."""
+        return bool(self.claim) or self._policy.mode == "identify"
+
+    def question(self, now: Moment, rules: Rules) -> Question:
+        """What to ask the matcher: whether this is the badge's holder, or else who of those who may come in."""
+        if self.claim:
+            return Question(self.claim.id, self._policy.false_accept)
+        return Question(None, self._policy.false_accept, rules.admissible(self._policy, now))
 
     def barrier(self, now: Moment, rules: Rules, claim: Person | None = None) -> Reason | None:
         """The reason why no heartbeat would be heard now, if there is one."""

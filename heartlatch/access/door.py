@@ -126,12 +126,12 @@ class Door:
     def state(self, now: Moment, rules: Rules) -> DoorState:
         """What an LED, a display or a dashboard should show."""
         admission, latch = self._admission, self.latch
-        if admission.claim or (self.attempts.open and admission.question):
+        if admission.claim or (self.attempts.open and admission.listening):
             prompt = Prompt.HOLD_STILL if self.attempts.open else Prompt.TOUCH
         elif self._recording and self._shown:  # no prompt flickers between a decision and its answer
             prompt = self._shown["prompt"]
         else:
-            ready = Prompt.TOUCH if admission.question else Prompt.BADGE
+            ready = Prompt.TOUCH if admission.listening else Prompt.BADGE
             prompt = latch.answer or Prompt(admission.barrier(now, rules) or ready)
         return {
             "prompt": prompt,
@@ -190,13 +190,13 @@ class Door:
         """Ask for a verdict, unless the door can tell without one that the attempt ends or goes on."""
         if barrier := self._admission.barrier(now, rules, self._admission.claim):
             return self._decided(self.attempts.stop(barrier), now, rules)
-        if not (question := self._admission.question):
+        if not self._admission.listening:
             return self._decided(self.attempts.stop(Reason.NO_BADGE), now, rules) if evidence.final else []
         if not rules.current:
             return self._decided(self.attempts.stop(Reason.STORE_ERROR), now, rules)
         if len(evidence.frames) < rules.fewest_frames and not evidence.final:
             return []
-        request = MatchRequest(evidence.frames, question, evidence.final)
+        request = MatchRequest(evidence.frames, self._admission.question(now, rules), evidence.final)
         self._wait = _Wait(request, evidence, came)
         return [request]
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from heapq import nlargest
+from itertools import islice
+from typing import NamedTuple
 
 from heartlatch.ecg.frames import Frame
 from heartlatch.models.matcher import Gallery, MatchRequest, Question
@@ -14,26 +16,63 @@ _MOST_TRIED = 64  # each costs a write
 _STRAY_COPIES = 0.1  # the share of matched touches that may also be kept for a mere lookalike
 
 
-def passing(gallery: Gallery, frames: Sequence[Frame], people: Sequence[str], rate: float) -> list[str]:
-    """List those of these people whose badge could open a door of this false-accept rate with some of the frames."""
-    return _matching(gallery, frames, people, max(_LENIENT, _MARGIN * rate))
+class Touch(NamedTuple):
+    """Some frames that a sensor has heard, and what its door has made of them."""
+
+    frames: Sequence[Frame]
+    owner: str | None = None  # whom these frames have matched
+    earlier: str | None = None  # whom the same touch matched before them
 
 
-def keepers(gallery: Gallery, frames: Sequence[Frame], rate: float, owner: str | None) -> list[str]:
-    """List the people who keep these frames, likeliest first. `rate` is the loosest door's false-accept rate.
+_Trial = tuple[Sequence[Frame], Sequence[str], float]
+"""Frames, the people under whose badges they are tried, and the false-accept rate."""
+
+
+def passing(
+    gallery: Gallery, groups: Sequence[Sequence[Frame]], people: Sequence[str], rate: float
+) -> list[list[str]]:
+    """For each group of frames, list the people whose badge it could use at a door of this false-accept rate."""
+    return _matching(gallery, [(frames, people, _loosened(rate)) for frames in groups])
+
+
+def keepers(gallery: Gallery, touches: Sequence[Touch], rate: float) -> list[list[str]]:
+    """For each touch, list the people who keep it, likeliest first. `rate` is the loosest door's false-accept rate.
 
     A touch that passes for its owner at some rate may be closer to about that share of the other people, so
     twice as many are tried. If the owner is known, the others must match well enough to be the same heart.
     """
-    scores = gallery.scores(frames)
-    tried = _FEWEST_TRIED + (0 if owner else math.ceil(2 * rate * len(scores)))
-    closest = nlargest(min(tried, _MOST_TRIED), scores, key=scores.__getitem__)
-    if not owner:
-        return passing(gallery, frames, closest, rate)
-    others = [person for person in closest if person != owner]
-    return [owner, *_matching(gallery, frames, others, min(rate, _STRAY_COPIES / max(len(scores), 1)))]
+    unchanged = _matching(  # whether the sensor is still in the same hands
+        gallery,
+        [
+            (one.frames, [one.earlier] if one.earlier and not one.owner else [], _loosened(rate))
+            for one in touches
+        ],
+    )
+    owners = [[touch.owner] if touch.owner else same for touch, same in zip(touches, unchanged, strict=True)]
+    trials: list[_Trial] = []
+    for touch, owner, scores in zip(
+        touches, owners, gallery.scores_each([one.frames for one in touches]), strict=True
+    ):
+        tried = _FEWEST_TRIED + (0 if owner else math.ceil(2 * rate * len(scores)))
+        closest = nlargest(min(tried, _MOST_TRIED), scores, key=scores.__getitem__)
+        asked = min(rate, _STRAY_COPIES / max(len(scores), 1)) if owner else _loosened(rate)
+        trials.append((touch.frames, [person for person in closest if person not in owner], asked))
+    return [owner + others for owner, others in zip(owners, _matching(gallery, trials), strict=True)]
 
 
-def _matching(gallery: Gallery, frames: Sequence[Frame], people: Sequence[str], rate: float) -> list[str]:
-    requests = [MatchRequest(tuple(frames), Question(person, rate), final=True) for person in people]
-    return [verdict.person for verdict in gallery.judge_each(requests) if verdict and verdict.person]
+def _loosened(rate: float) -> float:
+    return max(_LENIENT, _MARGIN * rate)
+
+
+def _matching(gallery: Gallery, trials: Sequence[_Trial]) -> list[list[str]]:
+    """List the people whom each trial matches. All are judged together, which takes far less time."""
+    requests = [
+        MatchRequest(tuple(frames), Question(person, rate), final=True)
+        for frames, people, rate in trials
+        for person in people
+    ]
+    verdicts = iter(gallery.judge_each(requests))
+    return [
+        [verdict.person for verdict in islice(verdicts, len(people)) if verdict and verdict.person]
+        for _, people, _ in trials
+    ]

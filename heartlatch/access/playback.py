@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from heartlatch.access.attempts import Attempts, Decision
 from heartlatch.ecg.frames import Frame
@@ -11,7 +10,7 @@ from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.tracker import Beat, Tracker, TrackerEvent
 from heartlatch.errors import EnrolmentError
 from heartlatch.models.enrolment import Enrolment, enrol
-from heartlatch.models.matcher import Gallery, Question, Verdict
+from heartlatch.models.matcher import Gallery, MatchRequest, Question, Verdict
 
 _NO_HEARTBEAT = "No heartbeat was found. Touch both electrodes and hold still."
 
@@ -49,12 +48,29 @@ class TrackedRecording:
 
     def decision(self, gallery: Gallery, question: Question) -> Decision:
         """How the first attempt ends. A recording with no touch in it is a poor signal."""
-        judge, attempts = partial(gallery.judge, question=question), Attempts()
-        for tracker_event in self.tracker_events:
-            if decision := attempts.decide(attempts.follow(tracker_event), judge):
-                return decision
-        detail = self.flaw.advice if self.flaw else _NO_HEARTBEAT
-        return Decision(Verdict("poor_signal", detail=detail), seconds=self.seconds)
+        return decisions(gallery, [(self, question)])[0]
+
+
+def decisions(gallery: Gallery, trials: Sequence[tuple[TrackedRecording, Question]]) -> list[Decision]:
+    """How the first attempt of each recording ends. They go beat by beat together, which takes far less time."""
+    ended = [
+        Decision(
+            Verdict("poor_signal", detail=one.flaw.advice if one.flaw else _NO_HEARTBEAT), seconds=one.seconds
+        )
+        for one, _ in trials
+    ]
+    attempts = [Attempts() for _ in trials]
+    looks = {
+        number: filter(None, map(attempts[number].follow, one.tracker_events))
+        for number, (one, _) in enumerate(trials)
+    }
+    while due := {number: evidence for number, own in looks.items() if (evidence := next(own, None))}:
+        requests = [MatchRequest(frames, trials[number][1], final) for number, (frames, final) in due.items()]
+        for (number, evidence), verdict in zip(due.items(), gallery.judge_each(requests), strict=True):
+            if decision := attempts[number].judged(evidence, verdict):
+                ended[number] = decision
+                del looks[number]
+    return ended
 
 
 def track_recording(samples: Samples, rate: float) -> TrackedRecording:

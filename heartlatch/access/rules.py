@@ -1,6 +1,6 @@
 """Who may pass a door, and when."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Annotated, Literal
@@ -62,10 +62,24 @@ class Rules:
     alarms: Mapping[Alarm, str] = field(default_factory=dict)  # of the host, each with what to do about it
     current: bool = True  # whether all this is surely up to date
     fewest_frames: int = 1  # on which the matcher can give an early verdict
+    _admissible: dict[Hashable, frozenset[str]] = field(default_factory=dict, init=False, compare=False)
 
     def in_lockdown(self, door: str) -> bool:
         """Whether a door admits nobody."""
         return not self.lockdowns.isdisjoint(("*", door))
+
+    def admissible(self, policy: Policy, now: Moment) -> frozenset[str]:
+        """The ids of the people whom a door with this policy would admit now."""
+        calendar, local = self.calendar, now.wall.astimezone(self.calendar.timezone)
+        in_force = tuple(
+            within(calendar.schedules.get(one.schedule, ()), local, calendar.holidays)
+            for one in policy.allow
+            if one.schedule
+        )
+        if (key := (policy.allow, in_force, local.date(), now.trusted)) not in self._admissible:
+            people = self.people.values()
+            self._admissible[key] = frozenset(one.id for one in people if not self.refusal(one, policy, now))
+        return self._admissible[key]
 
     def refusal(self, person: Person, policy: Policy, now: Moment) -> Reason | None:
         """The reason why this person may not pass a door with this policy now, if there is one."""

@@ -10,7 +10,7 @@ from typing import Any
 from heartlatch.daemon.web.address import socket_address
 from heartlatch.errors import AnotherHeartError, HeartlatchError, LinkError, UnconfirmedError
 
-_QUIET_S = 120.0  # fitting on a small board is the longest that the daemon is ever silent
+_QUIET_S = 120.0  # far longer than the daemon is ever silent, even on a small board
 _TICKET_S = 2.0
 _PROMPT_S = 15.0  # for an answer that waits only for the disk and the outputs
 _ERRORS = {"confirm": UnconfirmedError, "force": AnotherHeartError}

@@ -183,6 +183,8 @@ def _report(outcome: Mapping[str, Any], *, as_json: bool) -> None:
             f"warning: this heartbeat is unlike {name}'s earlier enrolments, and both now open their doors. "
             "If it is another person's, remove it with `people show` and `people drop`."
         )
+    for advice in outcome["advice"]:
+        remark(f"warning: {name}: {advice}")
     if outcome["lookalikes"]:
         remark(
             f"warning: {name} is too close to {', '.join(outcome['lookalikes'])} to be told apart by ECG alone. "

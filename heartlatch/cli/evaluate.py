@@ -52,7 +52,7 @@ def evaluate(
     out.mkdir(parents=True, exist_ok=True)
     outcomes = []
     for protocol in protocols:
-        remark(f"Measuring: {protocol.title} ({len(protocol.people)} people)")
+        remark(f"Measuring: {protocol.title} ({len({person.name for person in protocol.people})} people)")
         outcomes.append(comparison.measure(protocol))
         _show(outcomes[-1], as_json=as_json)
     _write(outcomes, out)
@@ -91,6 +91,7 @@ def _show(outcome: "ComparedOutcome", *, as_json: bool) -> None:
             outcome.title: row.measure.label,
             OURS: row.measure.write(row.ours.value),
             "interval": row.measure.write_interval(row.ours) or None,
+            "count": row.measure.write_count(row.ours) or None,
             **{name: found and row.measure.write(found.value) for name, found in row.baselines.items()},
             "target": row.wanted and f"{row.wanted} {'met' if row.met else 'MISSED'}",
         }

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from heartlatch.access.playback import TrackedRecording, enrol_on, track_recording
+from heartlatch.access.attempts import Decision
+from heartlatch.access.playback import TrackedRecording, decisions, enrol_on, track_recording
 from heartlatch.errors import EnrolmentError, RecordingError
 from heartlatch.evaluation.protocols import Excerpt, Participant
 from heartlatch.evaluation.scoring import Scored
 from heartlatch.models.enrolment import Enrolment
-from heartlatch.models.matcher import Gallery, Matcher, Question, Template
+from heartlatch.models.matcher import Matcher, Question, Template
 from heartlatch.workers import Workers
 
 NOT_ENROLLED = "not_enrolled"
@@ -84,23 +85,25 @@ class ProbeRun:
     probes: Sequence[tuple[str, TrackedRecording]]
     claims: Sequence[str | None] = (None,)
 
-    def scores(self) -> list[Scored]:
+    def scores(self) -> list[dict[str, float]]:
         """Score each whole probe against every member."""
-        gallery = self.matcher.gallery(self._templates)
-        return [(person, gallery.scores(tracked.frames) or None) for person, tracked in self.probes]
+        return self.matcher.gallery(self._templates).scores_each(
+            [tracked.frames for _, tracked in self.probes]
+        )
 
     def attempts(self) -> list[ProbeResult]:
         """Try each probe under each claim. A claim of None is a door that takes no badge."""
+        trials = [(person, tracked, claim) for person, tracked in self.probes for claim in self.claims]
         gallery = self.matcher.gallery(self._templates)
-        return [self._attempt(gallery, *probe, claim) for probe in self.probes for claim in self.claims]
+        ended = decisions(gallery, [(tracked, Question(claim)) for _, tracked, claim in trials])
+        return [
+            self._result(person, claim, one) for (person, _, claim), one in zip(trials, ended, strict=True)
+        ]
 
-    def _attempt(
-        self, gallery: Gallery, person: str, tracked: TrackedRecording, claim: str | None
-    ) -> ProbeResult:
+    def _result(self, person: str, claim: str | None, decision: Decision) -> ProbeResult:
         member = person == claim if claim else person in self.members
         if claim and self.members[claim] is None:
             return ProbeResult(person, claim, member, NOT_ENROLLED)
-        decision = tracked.decision(gallery, Question(claim))
         verdict, compared = decision.verdict, bool(decision.frames)
         return ProbeResult(person, claim, member, verdict.reason, verdict.person, decision.seconds, compared)
 
@@ -128,6 +131,10 @@ class Cohort:
         """Everyone's name, including those who failed to enrol."""
         return list(self.templates)
 
+    def without(self, name: str) -> list[str]:
+        """Everyone else's name."""
+        return [other for other in self.templates if other != name]
+
     def probe_run(
         self,
         members: Iterable[str],
@@ -148,5 +155,15 @@ def attempts_of(runs: Sequence[ProbeRun], description: str, workers: Workers) ->
 
 def scores_of(cohorts: Sequence[Cohort], workers: Workers) -> list[Scored]:
     """Score every probe against everyone in its cohort."""
-    runs = [cohort.probe_run(cohort.names, cohort.names) for cohort in cohorts]
-    return [probe for probes in workers.map("scores", ProbeRun.scores, runs) for probe in probes]
+    visitors = [(cohort, name) for cohort in cohorts for name in cohort.names if cohort.probes[name]]
+    return [
+        probe for probes in workers.map("scores", lambda one: _scores(*one), visitors) for probe in probes
+    ]
+
+
+def _scores(cohort: Cohort, name: str) -> list[Scored]:
+    """Score one person's probes. As a stranger they are not enrolled, since a matcher could tell them by that."""
+    as_member, as_stranger = (
+        cohort.probe_run(members, [name]).scores() for members in (cohort.names, cohort.without(name))
+    )
+    return [(name, own | others or None) for own, others in zip(as_member, as_stranger, strict=True)]

@@ -1,12 +1,15 @@
 """The people and visits of each public data set."""
 
+import csv
 import re
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from heartlatch.drivers.recordings import folders_of_people, recordings_in
 
 HEARTPRINT_RATE_HZ = 250.0
+PTB_XL_UNSEEN_FOLDS = (9, 10)  # no encoder is trained on these patients
 HEARTPRINT_DOUBLES = (("153", "159"), ("157", "162"))
 """Pairs that match as closely as one person does. The data set lists them as different people."""
 SAME_PERSON = (
@@ -40,6 +43,40 @@ def long_records(root: Path) -> dict[str, Path]:
     """Return one record for each person in MIT-BIH or European ST-T."""
     repeats = {second for _, second in SAME_PERSON}
     return {header.stem: header for header in sorted(root.glob("*.hea")) if header.stem not in repeats}
+
+
+def exercise(root: Path) -> dict[str, tuple[Path, Path]]:
+    """Each person's record at rest, and their record minutes later after exercise."""
+    return {
+        rest.parent.name: (rest, rest.with_name("2-after.hea")) for rest in sorted(root.glob("*/1-rest.hea"))
+    }
+
+
+class Patient(NamedTuple):
+    """One of PTB-XL's patients."""
+
+    days: list[list[Path]]  # the records of each day, in order
+    healthy: bool  # whether every record is labelled normal
+    fold: int  # from 1 to 10
+
+
+def ptb_xl(root: Path) -> dict[str, Patient]:
+    """Each patient of PTB-XL by their id."""
+    rows: dict[str, list[dict[str, str]]] = {}
+    with (root / "ptbxl_database.csv").open(newline="") as table:
+        for row in sorted(csv.DictReader(table), key=lambda row: row["recording_date"]):
+            rows.setdefault(row["patient_id"].removesuffix(".0"), []).append(row)
+    return {
+        name: Patient(
+            [
+                [root / f"{row['filename_lr']}.hea" for row in day]
+                for _, day in groupby(own, lambda row: row["recording_date"][:10])
+            ],
+            all("NORM" in row["scp_codes"] for row in own),
+            int(own[0]["strat_fold"]),
+        )
+        for name, own in rows.items()
+    }
 
 
 def _natural(path: Path) -> list[str]:

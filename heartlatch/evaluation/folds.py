@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from heartlatch.errors import ConfigError
 from heartlatch.evaluation.protocols import Participant, Protocol
 from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.learned.model import Model
 
 _INDEX = "folds.json"
 _UNSEEN = TypeAdapter(dict[str, dict[str, frozenset[str]]])
@@ -54,9 +55,20 @@ class Folds:
 def matchers_for(
     protocol: Protocol, folds: Folds | None
 ) -> list[tuple[LearnedMatcher, Sequence[Participant]]]:
-    """Pair each matcher with the people to measure on it. Without folds, the shipped matcher takes everyone."""
-    if not folds:
-        return [(LearnedMatcher(), protocol.people)]
+    """Pair a matcher with the people of each gallery. The shipped one takes them, unless folds are of use."""
+    matchers = (
+        [(LearnedMatcher(), protocol.people)]
+        if not (folds and protocol.trained_on)
+        else _unseen(protocol, folds)
+    )
+    return [
+        (matcher, [person for person in people if person.turn == turn])
+        for matcher, people in matchers
+        for turn in sorted({person.turn for person in people})
+    ]
+
+
+def _unseen(protocol: Protocol, folds: Folds) -> list[tuple[LearnedMatcher, Sequence[Participant]]]:
     if not (shares := folds.assign(protocol.people)):
         raise ConfigError(f"{protocol.title}: no model lists these people as unseen. Leave out --models.")
-    return [(LearnedMatcher.load(model), people) for model, people in shares.items()]
+    return [(LearnedMatcher(Model.load(model)), people) for model, people in shares.items()]

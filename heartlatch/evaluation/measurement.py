@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Self
 
 from heartlatch.evaluation.cohort import Cohort, TrackedPerson, enrol_people, scores_of
 from heartlatch.evaluation.doors import assess_doors
 from heartlatch.evaluation.folds import Folds, matchers_for
 from heartlatch.evaluation.outcome import OURS, RRIF, Outcome
-from heartlatch.evaluation.protocols import OWN, Participant, Protocol
+from heartlatch.evaluation.protocols import Participant, Protocol
 from heartlatch.evaluation.scoring import assess_scores
 from heartlatch.models.rrif import RrifMatcher
 from heartlatch.workers import Workers
@@ -24,7 +25,7 @@ class Measurement:
     """A protocol's people, enrolled with each method and ready to be probed."""
 
     protocol: Protocol
-    groups: Sequence[Sequence[Participant]]  # the people who are measured with each model
+    groups: Sequence[Sequence[Participant]]  # the people who are measured in each gallery
     tracked: Sequence[TrackedPerson]
     cohorts: dict[str, list[Cohort]]  # by method, one for each group
     may_have_trained_on: bool
@@ -34,13 +35,13 @@ class Measurement:
         """Enrol everyone with a cross-validation model that never saw them, or else with the shipped model."""
         matchers, groups = zip(*matchers_for(protocol, folds), strict=True)
         tracked = enrol_people([person for group in groups for person in group], workers)
-        by_name = {person.name: person for person in tracked}
-        galleries = [[by_name[person.name] for person in group] for group in groups]
+        in_order = iter(tracked)
+        galleries = [list(islice(in_order, len(group))) for group in groups]
         cohorts = {
             OURS: list(map(Cohort.of, matchers, galleries)),
             RRIF: [Cohort.of(RrifMatcher(), gallery) for gallery in galleries],
         }
-        return cls(protocol, groups, tracked, cohorts, not folds and protocol.key != OWN)
+        return cls(protocol, groups, tracked, cohorts, protocol.trained_on and not folds)
 
     @property
     def people(self) -> list[Participant]:
@@ -50,10 +51,10 @@ class Measurement:
     def outcome(self, workers: Workers, *, doors: bool = True) -> Outcome:
         """Score every probe with each method, and send it to the default doors unless `doors` is false."""
         protocol, people, seen = self.protocol, self.people, self.may_have_trained_on
-        enrolled = {person.name for person in self.tracked if person.enrolments}
+        enrolled = [(person.name, bool(person.enrolments)) for person in self.tracked]
         methods = {}
         for method, cohorts in self.cohorts.items():
-            found = assess_scores(scores_of(cohorts, workers), [person.name for person in people], enrolled)
+            found = assess_scores(scores_of(cohorts, workers), enrolled)
             if doors:
                 figures, found.doors = assess_doors(cohorts, protocol.doubles, workers)
                 found.figures |= figures
@@ -62,7 +63,7 @@ class Measurement:
             protocol=protocol.key,
             title=protocol.title,
             method=protocol.method,
-            people=len(people),
+            people=len({person.name for person in people}),
             probes=sum(len(person.probes) for person in people),
             galleries=list(map(len, self.groups)),
             may_have_trained_on=seen,
@@ -78,10 +79,10 @@ class Measurement:
 def _notes(protocol: Protocol, measured: Sequence[Participant]) -> list[str]:
     """Explain who and what was left out of the counts."""
     notes = []
-    if left_out := len(protocol.people) - len(measured):
+    if left_out := len({person.name for person in protocol.people} - {person.name for person in measured}):
         notes.append(f"People left out because no model lists them as unseen: {left_out}.")
     if copies := sum(person.copies for person in measured):
-        owners = ", ".join(person.name for person in measured if person.copies)
+        owners = ", ".join(sorted({person.name for person in measured if person.copies}))
         notes.append(f"Probes left out because they are copies of the files that enrol: {copies} ({owners}).")
     if protocol.doubles:
         pairs = ", ".join(map("/".join, protocol.doubles))

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 1000
 CONFIDENCE = 0.95
+FEWEST_PEOPLE = 10  # with fewer, one of them moves a figure by more than its target allows
+FEWEST_EVENTS = 3  # that a rate must be expected to cause, for a count of none to show that it holds
 
 Numbers = NDArray[np.float64]
 
@@ -20,6 +23,11 @@ class Estimate:
     interval: tuple[float, float] | None = None
     count: int | None = None
     of: int | None = None
+    too_few: bool = False  # whether the sample is too small for the figure to mean anything
+
+    def resolving(self, rate: float, trials: int) -> Self:
+        """The same figure, marked if so many trials cannot show a rate as small as this."""
+        return replace(self, too_few=self.too_few or rate * trials < FEWEST_EVENTS)
 
 
 def estimate(
@@ -37,7 +45,8 @@ def estimate(
     with np.errstate(invalid="ignore"):  # a draw from few people may leave no trial of some kind
         values = [statistic(drawn[person] * np.where(person == claim, 1.0, drawn[claim])) for drawn in draws]
     low, high = np.nanquantile(values, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
-    return Estimate(float(statistic(np.ones(len(person)))), (low, high) if low < high else None)
+    value = float(statistic(np.ones(len(person))))
+    return Estimate(value, (low, high) if low < high else None, too_few=len(names) < FEWEST_PEOPLE)
 
 
 def share(hits: ArrayLike, people: Sequence[str], claims: Sequence[str] | None = None) -> Estimate | None:

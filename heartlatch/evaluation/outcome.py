@@ -30,6 +30,16 @@ class Mistake:
     count: int
 
 
+@dataclass(slots=True)
+class PersonResults:
+    """How one person's badge fared: in their own hands, and in strangers'."""
+
+    attempts: int = 0
+    admitted: int = 0
+    strangers: int = 0
+    strangers_granted: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class DoorResults:
     """What the doors did with their default settings."""
@@ -39,6 +49,7 @@ class DoorResults:
     enrolled: int  # how many members the ECG-alone door of the main figures has
     by_size: dict[int, Figures]  # the ECG-alone door, by the number enrolled
     mistakes: list[Mistake]  # at the ECG-alone door of the main figures
+    people: dict[str, PersonResults]  # at the badge door, by name
 
 
 @dataclass(slots=True)
@@ -60,7 +71,7 @@ class Outcome:
     method: str
     people: int
     probes: int
-    galleries: list[int]  # how many people were measured with each model
+    galleries: list[int]  # how many people were measured in each gallery
     may_have_trained_on: bool
     notes: list[str]
     not_enrolled: dict[str, str]  # the reason, by name

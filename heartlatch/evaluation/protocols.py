@@ -2,15 +2,16 @@
 
 import filecmp
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, combinations
 from pathlib import Path
 
 from heartlatch.drivers.recordings import Recording, folders_of_people, read
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation import datasets
 
-HEARTPRINT_2, HEARTPRINT_3R, ECG_ID, PAPER, OWN = "heartprint-2", "heartprint-3r", "ecg-id", "paper", "own"
+ONE_VISIT, TWO_VISITS = "heartprint-one-visit", "heartprint-two-visits"
+EXERCISE, PTB_XL, ECG_ID, PAPER, OWN = "exercise", "ptbxl", "ecg-id", "paper", "own"
 
 PAPER_ENROLMENT_S, PAPER_PROBE_S = 50.0, 15.0
 PAPER_PROBE_STARTS_S = (300.0, 480.0, 660.0, 840.0)  # minutes after enrolment, and within a 15 min excerpt
@@ -41,6 +42,7 @@ class Participant:
     visits: Sequence[Sequence[Excerpt]]
     probes: Sequence[Excerpt]
     copies: int = 0  # probes left out because they are copies of enrolment files
+    turn: int = 0  # a protocol may enrol someone on each of their visits in turn, in a gallery for each
 
     @property
     def excerpts(self) -> list[Excerpt]:
@@ -57,6 +59,7 @@ class Protocol:
     method: str
     people: Sequence[Participant]
     doubles: Sequence[tuple[str, str]] = ()  # pairs of names that may be one person
+    trained_on: bool = False  # whether the shipped model has learned from this data set
 
 
 def protocols_in(root: Path, rate: float | None = None, channel: str | None = None) -> list[Protocol]:
@@ -65,6 +68,13 @@ def protocols_in(root: Path, rate: float | None = None, channel: str | None = No
     for folder in (root, root / "heartprint"):
         if (folder / "Session-1").is_dir() and (folder / "Session-2").is_dir():
             found += _heartprint(folder)
+    if any((root / "exercise").glob("*/1-rest.hea")):
+        found.append(_exercise(root / "exercise"))
+    found += [
+        _ptb_xl(folder)
+        for folder in (root, root / "ptbxl-lead1")
+        if (folder / "ptbxl_database.csv").is_file()
+    ]
     found += [_ecg_id(folder) for folder in (root, root / "ecg-id") if any(folder.glob("Person_*/rec_1.hea"))]
     if any((root / source).is_dir() for source in _PAPER_SOURCES):
         found.append(_paper(root))
@@ -100,43 +110,67 @@ def _own_protocol(root: Path, rate: float | None, channel: str | None) -> Protoc
 
 
 def _heartprint(root: Path) -> list[Protocol]:
-    first, second = datasets.heartprint(root, "1"), datasets.heartprint(root, "2")
-    doubles = [pair for pair in datasets.HEARTPRINT_DOUBLES if set(pair) <= set(first)]
+    visits = {
+        visit: datasets.heartprint(root, visit)
+        for visit in ("1", "2", "3R", "3L")
+        if (root / f"Session-{visit}").is_dir()
+    }
+    doubles = [pair for pair in datasets.HEARTPRINT_DOUBLES if set(pair) <= set(visits["1"])]
 
-    def people(
-        enrolling: Sequence[dict[str, list[Path]]], probing: dict[str, list[Path]]
-    ) -> list[Participant]:
-        return [
-            _participant(
-                name,
-                "heartprint",
-                [visit[name] for visit in enrolling if name in visit],
-                probing.get(name, []),
-                rate=datasets.HEARTPRINT_RATE_HZ,
-            )
-            for name in first
-        ]
+    def people(count: int) -> list[Participant]:
+        """Enrol on every choice of so many visits. 3R and 3L share files, so they count as one, and 3R enrols."""
+        found = []
+        for turn, enrolling in enumerate(combinations([visit for visit in visits if visit != "3L"], count)):
+            probing = [own for visit, own in visits.items() if all(visit[0] != one[0] for one in enrolling)]
+            for name in [name for name in visits["1"] if all(name in visits[visit] for visit in enrolling)]:
+                own = [visits[visit][name] for visit in enrolling]
+                probes = _distinct([path for visit in probing for path in visit.get(name, [])])
+                person = _participant(name, "heartprint", own, probes, rate=datasets.HEARTPRINT_RATE_HZ)
+                found.append(replace(person, turn=turn))
+        return found
 
+    methods = {
+        (
+            ONE_VISIT,
+            "Heartprint, one visit enrolled",
+            1,
+        ): "Thumbs on dry electrodes. Each visit enrols in turn, and "
+        "each 15 s recording of the other visits, weeks or a year earlier or later, is a probe.",
+        (
+            TWO_VISITS,
+            "Heartprint, two visits enrolled",
+            2,
+        ): "Each pair of visits enrols in turn, and the recordings of the third visit are the probes.",
+    }
     found = [
-        Protocol(
-            HEARTPRINT_2,
-            "Heartprint, visit 1 to visit 2",
-            "Thumbs on dry electrodes. Visit 1 enrols, and each 15 s recording of visit 2, weeks later, is a probe.",
-            people([first], second),
-            doubles,
-        )
+        Protocol(key, title, method, people(count), doubles, trained_on=True)
+        for (key, title, count), method in methods.items()
     ]
-    if (root / "Session-3R").is_dir():
-        found.append(
-            Protocol(
-                HEARTPRINT_3R,
-                "Heartprint, visits 1 and 2 to visit 3R",
-                "Everyone has two enrolments. Those who came back, about a year later, give the probes.",
-                people([first, second], datasets.heartprint(root, "3R")),
-                doubles,
-            )
-        )
-    return found
+    return [protocol for protocol in found if any(person.probes for person in protocol.people)]
+
+
+def _exercise(root: Path) -> Protocol:
+    people = [
+        _participant(name, EXERCISE, [[rest]], [after])
+        for name, (rest, after) in datasets.exercise(root).items()
+    ]
+    method = (
+        "Lead I, 20 s. A recording at rest enrols, and one made minutes later, after exercise, is the probe."
+    )
+    return Protocol(EXERCISE, "After exercise", method, people)
+
+
+def _ptb_xl(root: Path) -> Protocol:
+    people = [
+        _participant(name, PTB_XL, days[:1], list(chain(*days[1:])), channel="I")
+        for name, (days, healthy, fold) in datasets.ptb_xl(root).items()
+        if healthy and days[1:] and fold in datasets.PTB_XL_UNSEEN_FOLDS
+    ]
+    method = (
+        "Clinical lead I, 10 s at 100 Hz, of patients who were always labelled normal and whom no encoder has seen. "
+        "Their first day enrols, and each record of a later day is a probe."
+    )
+    return Protocol(PTB_XL, "PTB-XL, healthy patients on another day", method, people)
 
 
 def _ecg_id(root: Path) -> Protocol:
@@ -183,6 +217,12 @@ def _participant(  # noqa: PLR0913
     enrolling = [path for visit in visits for path in visit]
     fresh = [probe for probe in probes if not any(_same_signal(probe, path) for path in enrolling)]
     return Participant(name, source, list(map(excerpts, visits)), excerpts(fresh), len(probes) - len(fresh))
+
+
+def _distinct(paths: Sequence[Path]) -> list[Path]:
+    return [
+        path for place, path in enumerate(paths) if not any(_same_signal(path, one) for one in paths[:place])
+    ]
 
 
 def _same_signal(one: Path, other: Path) -> bool:

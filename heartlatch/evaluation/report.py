@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from scipy.special import ndtr, ndtri
 
 from heartlatch.access.attempts import LIMIT_S
+from heartlatch.evaluation.doors import WEAK_BADGE
 from heartlatch.evaluation.outcome import BIOSPPY, OURS, RRIF, DoorResults, Outcome
 from heartlatch.evaluation.page import (
     BLUE,
@@ -42,7 +43,7 @@ def _charts(outcome: Outcome) -> dict[str, str]:
     with mpl.rc_context(STYLE):
         charts = {"det": _det(outcome), "scores": _scores(outcome)}
         if doors := {name: found.doors for name, found in outcome.methods.items() if found.doors}:
-            charts |= {"waits": _waits(doors), "open_set": _open_set(doors)}
+            charts |= {"waits": _waits(doors), "open_set": _open_set(doors), "people": _people(doors[OURS])}
         return {name: inline_svg(figure) for name, figure in charts.items()}
 
 
@@ -97,6 +98,21 @@ def _waits(doors: Mapping[str, DoorResults]) -> Figure:
     )
     axes.yaxis.set_major_formatter(_PERCENT)
     axes.legend(loc="center right")
+    return figure
+
+
+def _people(door: DoorResults) -> Figure:
+    figure, (axes,) = _canvas()
+    people = [one for one in door.people.values() if one.attempts and one.strangers]
+    granted = [one.strangers_granted / one.strangers for one in people]
+    axes.plot(
+        granted, [one.admitted / one.attempts for one in people], "o", color=RED, alpha=0.35, clip_on=False
+    )
+    axes.axvline(WEAK_BADGE, color=INK, linestyle=":", linewidth=1)
+    axes.set(xlim=(0, 1.2 * max([WEAK_BADGE, *granted])), ylim=(0, 1))
+    axes.set(xlabel="strangers granted with their badge", ylabel="own attempts admitted")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(_PERCENT)
     return figure
 
 

@@ -1,6 +1,7 @@
 """Figures that show how well scores separate people, without choosing a threshold."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,10 +16,11 @@ Scored = tuple[str, Mapping[str, float] | None]
 """A probe's owner and its score against each member. The scores are None if it had no usable beat."""
 
 
-def assess_scores(
-    probes: Sequence[Scored], people: Sequence[str], enrolled: Collection[str]
-) -> MethodResults:
-    """Compute the error rates. A failure to enrol or acquire is a false non-match, never a stranger kept out."""
+def assess_scores(probes: Sequence[Scored], enrolled: Sequence[tuple[str, bool]]) -> MethodResults:
+    """Compute the error rates, given also whether each try to enrol someone succeeded.
+
+    A failure to enrol or acquire is a false non-match, never a stranger kept out.
+    """
     trials = [
         (person, claim, score)
         for person, scores in probes
@@ -32,12 +34,19 @@ def assess_scores(
     persons, claims, values = zip(*trials, strict=True)
     genuine = np.equal(persons, claims)
     tradeoff, owners = ErrorCurve(values, genuine), [person for person, _ in probes]
+
+    def fnmr_at(fmr: float) -> Estimate:
+        found = estimate(partial(tradeoff.fnmr_at, fmr), persons, claims).resolving(
+            fmr, int(np.sum(~genuine))
+        )
+        return replace(found, count=round(found.value * len(probes)), of=len(probes))
+
     figures = {
         "eer": estimate(tradeoff.eer, persons, claims),
-        "fnmr_at_fmr_1_in_100": estimate(partial(tradeoff.fnmr_at, 1e-2), persons, claims),
-        "fnmr_at_fmr_1_in_1000": estimate(partial(tradeoff.fnmr_at, 1e-3), persons, claims),
+        "fnmr_at_fmr_1_in_100": fnmr_at(1e-2),
+        "fnmr_at_fmr_1_in_1000": fnmr_at(1e-3),
         "rank_1": rank_1(probes),
-        "failure_to_enrol": share([name not in enrolled for name in people], people),
+        "failure_to_enrol": share([not done for _, done in enrolled], [name for name, _ in enrolled]),
         "failure_to_acquire": share([scores is None for _, scores in probes], owners),
     }
     return MethodResults(figures, _curves(tradeoff, np.array(values)[genuine], np.array(values)[~genuine]))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from heartlatch.evaluation.metrics import Estimate
 from heartlatch.evaluation.outcome import OURS, Figures, Outcome
-from heartlatch.evaluation.protocols import ECG_ID, HEARTPRINT_2, HEARTPRINT_3R, PAPER
+from heartlatch.evaluation.protocols import ECG_ID, EXERCISE, ONE_VISIT, PAPER, PTB_XL, TWO_VISITS
 from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT, VERIFY_FALSE_ACCEPT
 
 
@@ -29,6 +29,11 @@ class Measure(NamedTuple):
         low, high = map(self.write, found.interval)
         return f"{low.split()[0]} to {high}"
 
+    def write_count(self, found: Estimate) -> str:
+        """Format the count behind a figure, and say so if the sample is too small."""
+        count = f"{found.count:,} of {found.of:,}" if found.of else ""
+        return ", ".join(filter(None, [count, "too few to tell" if found.too_few else ""]))
+
 
 MEASURES = {
     "eer": Measure("Equal error rate"),
@@ -40,6 +45,9 @@ MEASURES = {
     "badge_admitted": Measure("Badge + ECG: admitted at first attempt", more_is_better=True),
     "badge_seconds": Measure("Badge + ECG: median time to admit", unit="s"),
     "badge_false_accept": Measure("Badge + ECG: strangers granted"),
+    "worst_badge": Measure("Badge + ECG: strangers granted with the worst badge"),
+    "weak_badges": Measure("Badge + ECG: badges above three times the stated rate"),
+    "stranger_seconds": Measure("Badge + ECG: median time to deny a stranger", unit="s"),
     "alone_admitted": Measure("ECG alone, {enrolled} enrolled: admitted", more_is_better=True),
     "alone_wrong_name": Measure("ECG alone, {enrolled} enrolled: let in under a wrong name"),
     "alone_false_accept": Measure("ECG alone, {enrolled} enrolled: strangers granted"),
@@ -50,19 +58,28 @@ MEASURES = {
     "unknown_admitted": Measure("Unknown people admitted"),
 }
 
+_STATED = {"badge_false_accept": VERIFY_FALSE_ACCEPT, "weak_badges": 0.0}
 TARGETS = {
-    HEARTPRINT_2: {
+    ONE_VISIT: {
         "eer": 0.035,
-        "fnmr_at_fmr_1_in_100": 0.08,
-        "rank_1": 0.9,
-        "badge_admitted": 0.9,
-        "badge_seconds": 5.0,
-        "badge_false_accept": VERIFY_FALSE_ACCEPT,
+        "fnmr_at_fmr_1_in_100": 0.05,
+        "fnmr_at_fmr_1_in_1000": 0.15,
+        "badge_admitted": 0.92,
+        "badge_seconds": 3.0,
+        "stranger_seconds": 8.0,
+        **_STATED,
+    },
+    TWO_VISITS: {
+        "fnmr_at_fmr_1_in_100": 0.025,
+        "fnmr_at_fmr_1_in_1000": 0.08,
+        "alone_admitted": 0.7,
         "alone_wrong_name": IDENTIFY_FALSE_ACCEPT,
         "alone_false_accept": IDENTIFY_FALSE_ACCEPT,
         "alone_false_accept_without_doubles": IDENTIFY_FALSE_ACCEPT,
+        **_STATED,
     },
-    HEARTPRINT_3R: {"eer": 0.025},
+    EXERCISE: {"badge_admitted": 0.92, **_STATED},
+    PTB_XL: {"badge_admitted": 0.8, **_STATED},
     ECG_ID: {"eer": 0.02},
     PAPER: {"op": 0.97, "unknown_admitted": 0.0},
 }

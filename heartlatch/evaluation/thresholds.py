@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from heartlatch.models.calibration import Calibration
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.learned.calibration import Calibration
 from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT, VERIFY_FALSE_ACCEPT, Question
 
 People = Mapping[str, Sequence[Enrolment]]

@@ -5,6 +5,7 @@ beats are found even in bigeminy, where every frame holds half of an ectopic one
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,13 @@ ENOUGH_WHOLE = 6  # frames; with fewer, and most of them broken, the sound halve
 _HEAD, _TAIL = slice(np.sum(HEAD_S <= 0.36)), slice(np.sum(TAIL_S < -0.14), None)
 
 
+class Weights(NamedTuple):
+    """How much each half beat counts in a mean. Both have the shape (groups, frames), and 0 leaves one out."""
+
+    heads: Wave
+    tails: Wave
+
+
 def accepted(frames: Sequence[Frame]) -> NDArray[np.bool_]:
     """Mark the frames under the UCL, as (frames,). If there are few, add some that have one sound half."""
     if not frames:
@@ -34,8 +42,8 @@ def accepted(frames: Sequence[Frame]) -> NDArray[np.bool_]:
     return heads
 
 
-def weights(half_beats: HalfBeats) -> tuple[Wave, Wave]:
-    """Weigh the heads and the tails, each as (groups, frames). A weight falls with the error, to 0 past the UCL.
+def weights(half_beats: HalfBeats) -> Weights:
+    """Weigh the heads and the tails. A weight falls with the error, to 0 past the UCL.
 
     An ectopic beat comes early and is followed by a pause. So the shorter frames start with a normal beat,
     the longer ones end with one, and these set the reference and the limit.
@@ -65,7 +73,9 @@ def weights(half_beats: HalfBeats) -> tuple[Wave, Wave]:
         return np.asarray((within / (errors + centre + FAINT_ERROR))[..., 0] * present)
 
     shortest, longest = by_length[groups, ranks], by_length[groups, counts - 1 - ranks]
-    return weigh(half_beats.heads[..., _HEAD], shortest), weigh(half_beats.tails[..., _TAIL], longest)
+    return Weights(
+        weigh(half_beats.heads[..., _HEAD], shortest), weigh(half_beats.tails[..., _TAIL], longest)
+    )
 
 
 def _sum_of_squares(rows: Wave) -> Wave:

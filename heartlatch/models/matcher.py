@@ -24,6 +24,7 @@ class Question:
 
     claim: str | None = None
     false_accept: float | None = None  # for a whole attempt; None takes the default of the mode
+    among: frozenset[str] | None = None  # the people whom a door without badges could admit; None is everyone
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +53,13 @@ class Gallery(ABC):
 
     fewest_frames: ClassVar[int]  # with fewer, only a final request gets a verdict
 
-    @abstractmethod
     def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
-        """Score the frames against each person. Higher is closer."""
+        """Score one group of frames, as `scores_each` does."""
+        return self.scores_each([frames])[0]
+
+    @abstractmethod
+    def scores_each(self, groups: Sequence[Sequence[Frame]]) -> list[dict[str, float]]:
+        """Score each group of frames against each person. Higher is closer."""
 
     def judge(self, frames: Sequence[Frame], question: Question, *, final: bool) -> Verdict | None:
         """Judge one request, as `judge_each` does."""

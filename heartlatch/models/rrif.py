@@ -1,4 +1,8 @@
-"""The published method (Kim, Yeun and Yoo, 2019): each beat votes for the tree that predicts it best."""
+"""The published method (Kim, Yeun and Yoo, 2019): each beat votes for the tree that predicts it best.
+
+The paper's tree predicts an amplitude from the slot and the sitting's mean RR interval. The latter is a constant,
+so the tree's prediction is exactly the mean of each slot, which is `Enrolment.reference`.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -49,8 +53,11 @@ class RrifGallery(Gallery):
     references: NDArray[np.float32]
     limits: NDArray[np.floating]
 
-    def scores(self, frames: Sequence[Frame]) -> dict[str, float]:
+    def scores_each(self, groups: Sequence[Sequence[Frame]]) -> list[dict[str, float]]:
         """Score each person by the median beat's error against their closest reference, negated."""
+        return list(map(self._scores, groups))
+
+    def _scores(self, frames: Sequence[Frame]) -> dict[str, float]:
         if not frames:
             return {}
         errors = np.median(self._errors(standardised(frames)), axis=0)

@@ -5,8 +5,8 @@ import logging
 from dataclasses import asdict
 
 from heartlatch.access.events import admin_act
-from heartlatch.models.calibration import Calibration
-from heartlatch.models.learned import MODEL
+from heartlatch.models.learned.calibration import Calibration
+from heartlatch.models.learned.model import SHIPPED
 from heartlatch.store import Store
 from heartlatch.store.notes import CALIBRATION, SavedCalibration
 
@@ -33,4 +33,4 @@ def store_calibration(store: Store, calibration: Calibration | None, actor: str)
 
 
 def _model() -> str:
-    return hashlib.sha256(MODEL.read_bytes()).hexdigest()
+    return hashlib.sha256(SHIPPED.read_bytes()).hexdigest()

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import Frame
 from heartlatch.models.enrolment import Enrolment
-from heartlatch.models.tree import Tree
 
 
 def encode_enrolment(enrolment: Enrolment) -> bytes:
@@ -17,8 +16,6 @@ def encode_enrolment(enrolment: Enrolment) -> bytes:
         buffer := BytesIO(),
         slots=np.array([frame.slots for frame in enrolment.frames], np.float16),
         rr=np.array([frame.rr for frame in enrolment.frames]),
-        tree=enrolment.tree.nodes,
-        limit=enrolment.limit,
         sensor=enrolment.sensor,
         adapted=enrolment.adapted,
     )
@@ -29,9 +26,7 @@ def decode_enrolment(data: bytes) -> Enrolment:
     """The reverse of `encode_enrolment`."""
     with np.load(BytesIO(data), allow_pickle=False) as arrays:
         frames = tuple(map(Frame, arrays["slots"].astype(np.float64), arrays["rr"].tolist()))
-        return Enrolment(
-            frames, Tree(arrays["tree"]), *(arrays[name].item() for name in ("limit", "sensor", "adapted"))
-        )
+        return Enrolment(frames, arrays["sensor"].item(), arrays["adapted"].item())
 
 
 def encode_array(array: NDArray[Any]) -> bytes:

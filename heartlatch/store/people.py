@@ -16,7 +16,8 @@ from heartlatch.access.replay import trace
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import AnotherHeartError, EnrolmentError, NotFoundError, StoreError
 from heartlatch.models.enrolment import Enrolment
-from heartlatch.models.same_person import is_another_heart
+from heartlatch.models.learned.advice import advice_on
+from heartlatch.models.learned.same_person import is_another_heart
 from heartlatch.store.allow_lists import AllowLists, Approval
 from heartlatch.store.audit import Audit
 from heartlatch.store.codec import decode_enrolment, encode_enrolment
@@ -38,6 +39,7 @@ class Enrolled(NamedTuple):
     person: Person
     beats: int
     forced: bool  # although the heartbeat seems to be someone else's
+    advice: list[str]  # why the sitting may serve badly, and what to do
 
 
 class People:
@@ -115,7 +117,7 @@ class People:
             self._record(connection, before or Listing(after, []), "enrol", actor, ", ".join(notes))
         if replace:
             self._database.scrub(_PATIENCE_S)
-        return Enrolled(after, len(enrolment.frames), bool(doubt))
+        return Enrolled(after, len(enrolment.frames), bool(doubt), advice_on(enrolment))
 
     def adapt(self, who: str, enrolment: Enrolment, actor: str, vouchers: Collection[str]) -> None:
         """Add an enrolment that a door has learned, if the enrolments with these ids are still there."""

@@ -20,7 +20,6 @@ from heartlatch.errors import StoreError
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned import LearnedMatcher
 from heartlatch.models.matcher import Gallery, Matcher, Template
-from heartlatch.models.tree import NODE, Tree
 from heartlatch.store import Store
 from heartlatch.store.calibration import stored_calibration
 from heartlatch.store.codec import decode_array, encode_array
@@ -57,6 +56,7 @@ class Snapshot:
             "person_id": person.id,
             "beats": enrolled.beats,
             "unlike_earlier": enrolled.forced,
+            "advice": enrolled.advice,
             "lookalikes": sorted(self.people[other].name for other in self.gallery.lookalikes(person.id)),
         }
 
@@ -147,7 +147,7 @@ class Roster:
         if isinstance(self._uncalibrated, LearnedMatcher) and (
             calibration := stored_calibration(self._store)
         ):
-            return LearnedMatcher(self._uncalibrated.encoder, calibration)
+            return LearnedMatcher(self._uncalibrated.model, calibration)
         return self._uncalibrated
 
     def _save(self, members: _Members) -> None:
@@ -178,7 +178,6 @@ def _ambiguous(everyone: Collection[Person]) -> frozenset[str]:
 
 def _mark(matcher: Matcher) -> str:
     """Tell matchers apart by what they make of a fixed enrolment, so that no version needs raising by hand."""
-    frames = tuple(Frame(np.sinc(np.linspace(0, 9 + n / 9, SLOTS)), 0.8 + n / 99) for n in range(8))
-    stump = Tree(np.array([(1, 2, 1, 9.5, 0), (-1, -1, 0, 0, 3), (-1, -1, 0, 0, -0.1)], NODE))
-    template = matcher.template([Enrolment(frames, stump, 1.0, "")])
+    frames = tuple(Frame(np.sinc(np.linspace(0, 9 + n / 30, SLOTS)), 0.6 + n / 40) for n in range(20))
+    template = matcher.template([Enrolment(frames, "")])
     return hashlib.sha256(encode_array(template)).hexdigest()[:16]

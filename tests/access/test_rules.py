@@ -58,6 +58,20 @@ def test_rules_go_by_the_site_s_own_clock(person, utc, reason):
     assert RULES.refusal(person, POLICY, Moment(0, datetime.fromisoformat(f"{utc}Z"))) == reason
 
 
+def test_a_door_searches_only_the_people_whom_it_would_admit_at_that_moment():
+    staff, leaver = STAFF, Person(name="cy", groups=["staff"], valid_until="2027-01-04")
+    everyone = ANN, staff, leaver, Person(name="di", groups=["staff"], suspended=True), Person(name="ed")
+    rules = Rules({person.id: person for person in everyone}, calendar=CALENDAR)
+
+    def admissible(utc, trusted=True):
+        ids = rules.admissible(POLICY, Moment(0, datetime.fromisoformat(f"{utc}Z"), trusted))
+        return sorted(rules.people[one].name for one in ids)
+
+    assert admissible("2027-01-04T12:00") == admissible("2027-01-04T13:00") == ["ann", "bob", "cy"]
+    assert admissible("2027-01-04T12:00", trusted=False) == admissible("2027-01-04T20:00") == ["ann"]
+    assert admissible("2027-01-05T12:00") == ["ann", "bob"]
+
+
 def test_a_doubtful_clock_keeps_out_only_those_who_depend_on_it():
     now = Moment(0, datetime.fromisoformat("2027-01-04T12:00Z"), trusted=False)
     people = ANN, STAFF, ANN.changed({"valid_until": "2030-01-01"})
@@ -77,7 +91,7 @@ def door(name="front", lockouts=None, mode="verify"):
 
 
 def attempt(admission, tick, verdict, holder=ANN, *, beats=9, stopped=None):
-    if not admission.question and (denial := admission.badge(holder, at(tick), RULES)):
+    if not admission.listening and (denial := admission.badge(holder, at(tick), RULES)):
         return denial
     return admission.decide(Decision(verdict, beats_heard=beats, stopped=stopped), at(tick), RULES)
 

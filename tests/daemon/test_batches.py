@@ -14,7 +14,7 @@ from heartlatch.daemon.wiring import Wiring
 from heartlatch.drivers.formats.text import encode_text
 from heartlatch.ecg.filters import QrsFilter
 from heartlatch.ecg.tracker import Tracker
-from heartlatch.models.gallery import LearnedGallery
+from heartlatch.models.learned.gallery import LearnedGallery
 from heartlatch.store import Store
 from heartlatch.store.schema import traces
 from rig.programs import ALICE, BOB, FRONT, STRANGER, Wire, outcomes

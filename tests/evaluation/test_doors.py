@@ -9,7 +9,7 @@ from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.ecg.tracker import Beat, Contact, Release
 from heartlatch.evaluation.cohort import Cohort
 from heartlatch.evaluation.doors import assess_doors
-from heartlatch.evaluation.outcome import Mistake
+from heartlatch.evaluation.outcome import Mistake, PersonResults
 from heartlatch.models.matcher import Verdict
 from heartlatch.workers import Workers
 
@@ -25,9 +25,12 @@ class ByNumber:
     def gallery(self, templates):
         return ByNumber(templates)
 
-    def judge(self, frames, question, *, final):
+    def judge_each(self, requests):
+        return [self.judge(frames, question) for frames, question, _ in requests]
+
+    def judge(self, frames, question):
         names = [question.claim] if question.claim else self.templates
-        same = [name for name in names if self.templates[name] == frames[0].slots[0]]
+        same = [name for name in names if self.templates.get(name) == frames[0].slots[0]]
         return Verdict("match", same[0]) if same else Verdict("no_match")
 
 
@@ -50,9 +53,14 @@ def test_both_doors_count_every_attempt():
     }
     figures, doors = assess_doors([Cohort(ByNumber(), templates, probes)], [("a", "twin")], Workers(1))
     assert figures.pop("badge_seconds").value == 4  # of 2, 3, 4 and two denials
+    assert figures.pop("stranger_seconds").value == 3
+    assert all(figure.too_few for figure in figures.values())
+    assert doors.people["a"] == PersonResults(attempts=1, admitted=1, strangers=3, strangers_granted=1)
     assert counts(figures) == {
         "badge_admitted": (3, 5),
         "badge_false_accept": (2, 9),  # three people try two badges, and the unenrolled one three
+        "worst_badge": (1, 3),
+        "weak_badges": (2, 3),
         "alone_admitted": (3, 5),
         "alone_wrong_name": (0, 5),
         "alone_false_accept": (2, 12),  # four touches at the three doors that do not know them

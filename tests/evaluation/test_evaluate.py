@@ -55,9 +55,15 @@ def test_a_folder_of_people_is_measured_and_its_failures_are_counted(run):
 def test_the_report_stands_alone_and_names_stay_text(run):
     page = Page((run[1] / "report.html").read_text())
     assert MARKUP in page.text
-    assert page.tags.count("svg") == 4
+    assert page.tags.count("svg") == 5
     assert not {"img", "script", "link"} & set(page.tags)
     assert all(link.startswith("#") for link in page.links)
+
+
+def test_the_table_gives_counts_and_says_that_the_sample_is_too_small(run):
+    done = cli("evaluate", "people", "--rate", 250, "--out", "again", cwd=run[1].parent)
+    assert "3 of 6, too few to tell" in done.stdout
+    assert lines(run[0])[0]["methods"]["heartlatch"]["doors"]["people"]["bob"]["attempts"] == 3
 
 
 def test_bad_input_names_its_cause(run, tmp_path):

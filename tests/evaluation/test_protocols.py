@@ -25,10 +25,23 @@ def test_the_first_visit_enrols_and_a_copy_of_it_is_no_probe(tmp_path):
 
 
 def test_the_public_data_gives_every_protocol_without_its_traps(data):
-    protocols = {protocol.key: {one.name: one for one in protocol.people} for protocol in protocols_in(data)}
-    assert list(protocols) == ["heartprint-2", "heartprint-3r", "ecg-id", "paper"]
-    assert not protocols["heartprint-2"]["119"].probes
-    assert {len(person.visits) for person in protocols["heartprint-3r"].values()} == {2}
+    found = protocols_in(data)
+    protocols = {each.key: {one.name: one for one in each.people if not one.turn} for each in found}
+    assert list(protocols) == [
+        "heartprint-one-visit",
+        "heartprint-two-visits",
+        "exercise",
+        "ptbxl",
+        "ecg-id",
+        "paper",
+    ]
+    assert not protocols["heartprint-one-visit"]["119"].probes
+    assert {len(person.visits) for person in found[1].people} == {2}
+    for person in (*found[0].people, *found[1].people):
+        enrolled = {excerpt.path.parts[-3][:9] for visit in person.visits for excerpt in visit}
+        assert enrolled.isdisjoint(excerpt.path.parts[-3][:9] for excerpt in person.probes)
+        assert len({excerpt.path.read_bytes() for excerpt in person.probes}) == len(person.probes)
+    assert [each.trained_on for each in found] == [True, True, False, False, False, False]
     assert [excerpt.path.stem for excerpt in protocols["ecg-id"]["Person_01"].excerpts] == ["rec_1", "rec_2"]
     assert not {"202", "sele0122"} & set(protocols["paper"])
     assert [protocol.key for protocol in protocols_in(data / "ecg-id")] == ["ecg-id"]

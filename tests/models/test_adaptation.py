@@ -8,8 +8,8 @@ from heartlatch.ecg.frames import Frame
 from heartlatch.evaluation.datasets import ecg_id
 from heartlatch.models.enrolment import enrol, standardised
 from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.learned.same_person import learnable
 from heartlatch.models.matcher import Question
-from heartlatch.models.same_person import learnable
 from heartlatch.store.people import MAX_ADAPTED
 
 MATCHER = LearnedMatcher()

@@ -7,20 +7,41 @@ import numpy as np
 import pytest
 
 from heartlatch.errors import HeartlatchError
-from heartlatch.models.calibration import MIN_PEOPLE, Calibration
+from heartlatch.models.learned.calibration import DECADES, MIN_PEOPLE, TERMS, Calibration, Evidence
+from heartlatch.models.learned.model import shipped_model
 
-SCALE = 0.25
+SHIPPED = shipped_model().calibration
+TOO_LOOSE = Calibration([0.0] * len(TERMS), [math.log(10) * decades - 3 for decades in DECADES])
 
 
 def fitted(people, seed=0, attempts=1):
-    """Strangers' scores are exponential, so a threshold's true rate is known."""
+    """Strangers' ratios are exponential, so a threshold's true rate is known."""
     pairs = list(permutations(map(str, range(people)), 2))
-    scores = np.random.default_rng(seed).exponential(SCALE, len(pairs))
-    return Calibration.fit(np.tile(scores, attempts).tolist(), pairs * attempts, likeness=0.1)
+    ratios = np.random.default_rng(seed).exponential(1, len(pairs))
+    return TOO_LOOSE.refitted(np.tile(ratios, attempts).tolist(), pairs * attempts)
 
 
 def true_rate(threshold):
-    return math.exp(-threshold / SCALE)
+    return math.exp(-threshold)
+
+
+def ratio(score, **rest):
+    return SHIPPED.ratios(Evidence(np.float32(score), **rest))
+
+
+def test_a_high_score_is_worth_less_from_few_beats_and_with_a_large_error():
+    assert ratio(9, beats=3) < ratio(9, beats=6) < ratio(9, beats=15) < ratio(10, beats=15)
+    assert ratio(9, errors=10) < ratio(9, errors=1)
+
+
+def test_a_low_score_counts_more_heavily_against_a_tree_of_several_days():
+    assert ratio(0, days=3) < ratio(0, days=1)
+
+
+def test_thresholds_are_the_measured_ones_and_go_on_rising_beyond_them():
+    assert [SHIPPED.threshold(10**-decades) for decades in DECADES] == pytest.approx(SHIPPED.thresholds)
+    assert SHIPPED.threshold(1e-7) == pytest.approx(SHIPPED.threshold(1e-5) + math.log(100))
+    assert SHIPPED.threshold(0) == math.inf
 
 
 @pytest.mark.parametrize("rate", [1e-2, 1e-3, 1e-7])
@@ -33,7 +54,7 @@ def test_many_people_waste_little_of_the_rate():
 
 
 def test_repeated_attempts_by_the_same_people_add_no_certainty():
-    assert fitted(30, attempts=5).one_in_100 == pytest.approx(fitted(30).one_in_100)
+    assert fitted(30, attempts=5).thresholds == pytest.approx(fitted(30).thresholds)
 
 
 @pytest.mark.parametrize("people", [0, 1, MIN_PEOPLE - 1])
@@ -42,16 +63,15 @@ def test_too_few_people_are_refused(people):
         fitted(people)
 
 
-def test_a_rate_of_nothing_admits_nobody():
-    assert fitted(30).threshold(0) == math.inf
-
-
 def test_it_survives_json():
     calibration = fitted(30)
     assert Calibration(**json.loads(json.dumps(asdict(calibration)))) == calibration
 
 
-@pytest.mark.parametrize("damage", [{"one_in_100": math.nan}, {"per_decade": 0}, {"likeness": math.inf}])
+@pytest.mark.parametrize(
+    "damage",
+    [{"weights": [math.nan] * len(TERMS)}, {"thresholds": [1.0] * len(DECADES)}, {"thresholds": [1.0]}],
+)
 def test_a_damaged_one_is_refused(damage):
     with pytest.raises(HeartlatchError, match="damaged"):
-        Calibration(**asdict(fitted(30)) | damage)
+        Calibration(**asdict(SHIPPED) | damage)

@@ -3,14 +3,14 @@ import pytest
 
 from heartlatch.access.playback import track_recording
 from heartlatch.ecg.frames import SLOTS, Frame
-from heartlatch.models.encoder import Encoder, compare
 from heartlatch.models.half_beats import interpolate
-from heartlatch.models.learned import MODEL, LearnedMatcher
+from heartlatch.models.learned.encoder import Encoder, compare
+from heartlatch.models.learned.model import SHIPPED, shipped_model
 from heartlatch.models.mean_beat import TIMES_S, MeanBeat
 from heartlatch.models.mean_beat import views as seen
 from heartlatch.simulator.synthetic import SyntheticPerson
 
-ENCODER = LearnedMatcher().encoder
+ENCODER = shipped_model().encoder
 
 
 def mean_beat(rr, waves):
@@ -55,18 +55,20 @@ def test_an_ordinary_qrs_has_one_view():
 
 
 def test_people_are_closest_to_themselves_on_another_day():
-    first, second = (ENCODER.signatures(ENCODER.embed(views(range(10), visit))) for visit in (0, 1))
+    first, second = (ENCODER.signatures(views(range(10), visit)) for visit in (0, 1))
     scores = compare(first, second)
     assert scores.argmax(axis=1).tolist() == list(range(10))
     assert scores == pytest.approx(compare(second, first).T, abs=1e-3)
 
 
 def test_an_embedding_is_a_unit_vector_whatever_is_embedded_with_it():
-    together = ENCODER.embed(some := views(range(3)))
-    assert np.linalg.norm(together, axis=1) == pytest.approx(1, abs=1e-5)
-    assert ENCODER.embed(some[1:2])[0] == pytest.approx(together[1], abs=1e-4)
+    together = ENCODER.signatures(some := views(range(3)))
+    assert np.linalg.norm(together[:, :-1], axis=1) == pytest.approx(1, abs=1e-5)
+    assert ENCODER.signatures(some[1:2])[0] == pytest.approx(together[1], abs=1e-4)
 
 
 def test_the_weights_are_small_and_survive_storage():
-    assert MODEL.stat().st_size < 5e6
-    assert np.array_equal(Encoder.from_arrays(ENCODER.arrays()).embed(views([0])), ENCODER.embed(views([0])))
+    assert SHIPPED.stat().st_size < 5e6
+    assert np.array_equal(
+        Encoder.from_arrays(ENCODER.arrays()).signatures(views([0])), ENCODER.signatures(views([0]))
+    )

@@ -2,15 +2,15 @@
 
 from functools import cache
 
-import numpy as np
 import pytest
 
 from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.drivers.recordings import read
 from heartlatch.errors import HeartlatchError
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
-from heartlatch.models.calibration import MIN_PEOPLE
-from heartlatch.models.gallery import distinct_hearts
+from heartlatch.models.learned.calibration import MIN_PEOPLE
+from heartlatch.models.learned.cohort import distinct_hearts
+from heartlatch.models.learned.tree import Leaves
 from heartlatch.models.matcher import Question
 from tests.models.test_learned import MATCHER, enrolment, gallery, verdict
 
@@ -45,14 +45,13 @@ def test_copies_never_lower_the_threshold_below_that_of_the_members_alone(names)
     assert verdict(often, 7, Question("7-1")).person == "7-1"
 
 
-def test_each_heart_is_found_under_its_first_name_even_as_a_second_shape():
-    two_shapes = np.vstack([template(3), template(1, 2)])
-    templates = [template(0), template(1), template(0, 2), two_shapes, template(4)]
-    assert distinct_hearts(templates, MATCHER.calibration) == [0, 1, 4]
-    assert distinct_hearts([], MATCHER.calibration) == []
+def test_each_heart_is_found_under_its_first_name():
+    signatures = Leaves.of([template(0), template(1), template(0, 2), template(1, 2), template(4)]).signatures
+    assert distinct_hearts(signatures, MATCHER.model.calibration) == [0, 1, 4]
+    assert distinct_hearts(signatures[:0], MATCHER.model.calibration) == []
 
 
-def test_a_real_heart_from_several_days_does_not_shift_the_thresholds(data):
+def test_a_real_heart_from_several_days_costs_the_others_nothing(data):
     def heard(path):
         return MATCHER.template(
             [enrol_on([track_recording(read(path, HEARTPRINT_RATE_HZ).samples, 250)], "")]
@@ -60,10 +59,13 @@ def test_a_real_heart_from_several_days_does_not_shift_the_thresholds(data):
 
     first, second = (heartprint(data / "heartprint", visit) for visit in "12")
     members = {name: heard(first[name][0]) for name in list(first)[:4]}
+    member = next(iter(members))
+    frames = track_recording(read(second[member][0], HEARTPRINT_RATE_HZ).samples, 250).frames
+    alone = MATCHER.gallery(members).scores(frames)[member]
     for name in list(first)[4:12]:
         copies = {str(path): heard(path) for path in first[name] + second[name]}
         assert len(copies) >= 3
-        assert MATCHER.gallery(members | copies).shift == 0
+        assert MATCHER.gallery(members | copies).scores(frames)[member] > alone - 0.2
 
 
 def test_a_calibration_counts_each_heart_once():

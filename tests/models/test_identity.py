@@ -7,7 +7,7 @@ import pytest
 from heartlatch.access.playback import track_recording
 from heartlatch.drivers.recordings import read
 from heartlatch.ecg.frames import SLOTS, Frame
-from heartlatch.models.same_person import is_another_heart
+from heartlatch.models.learned.same_person import is_another_heart
 from heartlatch.simulator.synthetic import SyntheticPerson
 
 

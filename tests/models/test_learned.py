@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -6,19 +5,25 @@ import numpy as np
 import pytest
 from scipy.signal import butter, resample_poly, sosfilt
 
-from heartlatch.access.playback import enrol_on, track_recording
+from heartlatch.access.playback import decisions, enrol_on, track_recording
 from heartlatch.drivers.recordings import read
 from heartlatch.ecg.frames import SLOTS, Frame
+from heartlatch.ecg.tracker import Beat
 from heartlatch.errors import HeartlatchError
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
-from heartlatch.models.calibration import MIN_PEOPLE
-from heartlatch.models.gallery import HOPELESS_BEATS, MIN_BEATS
+from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.learned.calibration import MIN_PEOPLE
+from heartlatch.models.learned.encoder import SIGNATURE_SIZE
+from heartlatch.models.learned.gallery import HOPELESS_BEATS, MIN_BEATS
+from heartlatch.models.learned.model import Model
 from heartlatch.models.matcher import MatchRequest, Question
+from heartlatch.models.mean_beat import VIEW_SIZE
 from heartlatch.simulator.synthetic import SyntheticPerson
 
 MATCHER = LearnedMatcher()
 ANYONE = Question()
+THRESHOLD = MATCHER.model.calibration.threshold
 
 
 @cache
@@ -117,21 +122,66 @@ def test_every_enrolment_counts_even_from_another_lead():
     assert [verdict(door, seed).person for seed in (0, 3, 2)] == ["alice", "alice", None]
 
 
-def test_the_tree_and_its_limit_choose_the_frames_of_a_template():
-    mixed = replace(enrolment(0), frames=enrolment(0).frames + enrolment(1).frames * 2)
-    gated, open_ = (MATCHER.template([replace(mixed, limit=limit)]) for limit in (mixed.limit * 5, np.inf))
-    scores = MATCHER.gallery({"gated": gated, "open": open_}).scores(sitting(0).frames)
-    assert scores["gated"] > scores["open"] + 1
-
-
 def test_the_threshold_rises_as_the_rate_falls_and_the_gallery_grows():
-    alone, per_decade = verdict(gallery(alice=0), 0).threshold, MATCHER.calibration.per_decade
-    assert verdict(gallery(alice=0), 0, Question(None, 1e-5)).threshold == pytest.approx(
-        alone + 2 * per_decade
-    )
-    ten = gallery(**{str(seed): seed for seed in range(10)})
-    assert verdict(ten, 0).threshold >= alone + per_decade - 1e-6
+    assert verdict(gallery(alice=0), 0).threshold == pytest.approx(THRESHOLD(1e-3))
+    assert verdict(gallery(alice=0), 0, Question(None, 1e-5)).threshold == pytest.approx(THRESHOLD(1e-5))
+    assert verdict(gallery(a=0, b=1, c=2, d=3), 0).threshold == pytest.approx(THRESHOLD(1e-3 / 4))
     assert verdict(gallery(alice=0), 0, Question(None, 1e-30)).reason == "no_match"
+
+
+def test_a_door_divides_its_rate_only_among_the_people_whom_it_could_admit():
+    store, cabinet = gallery(a=0, b=1, c=2, d=3), Question(among=frozenset({"a", "b", "erased"}))
+    listed, outsider = verdict(store, 0, cabinet), verdict(store, 2, cabinet)
+    assert (listed.person, listed.threshold) == ("a", pytest.approx(THRESHOLD(1e-3 / 2)))
+    assert (outsider.person, outsider.threshold) == ("c", pytest.approx(THRESHOLD(1e-3 / 4)))
+
+
+def test_someone_outside_a_doors_list_never_passes_as_their_twin_on_it():
+    store = MATCHER.gallery(
+        {"listed": MATCHER.template([enrolment(0)]), "twin": MATCHER.template([enrolment(0, 2)])}
+    )
+    assert verdict(store, 0, Question(None, 0.1, frozenset({"listed"}))).reason == "no_match"
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+@pytest.mark.parametrize("peaks", [2, 3])
+def test_a_few_beats_of_a_member_that_go_on_as_a_strangers_open_nothing(seed, peaks):
+    def cut(seed):
+        beat = [one for one in sitting(seed).tracker_events if isinstance(one, Beat)][peaks - 1]
+        return np.split(
+            SyntheticPerson(seed).record(visit=1).samples, [int(250 * (beat.peak + 0.55 * beat.frame.rr))]
+        )
+
+    touch = track_recording(np.concatenate([cut(0)[0], cut(seed)[1]]), 250)
+    assert len(touch.frames) > 10
+    assert touch.decision(gallery(alice=0), Question("alice")).reason == "no_match"
+
+
+def test_a_member_who_takes_over_from_a_stranger_is_judged_on_their_own_beats():
+    frames = sitting(1).frames[:3] + sitting(0).frames[:8]
+    door = gallery(alice=0)
+    assert door.scores(frames)["alice"] == pytest.approx(door.scores(frames[3:])["alice"], abs=1)
+    assert door.judge(frames, Question("alice"), final=True).person == "alice"
+
+
+def test_beats_beyond_the_stored_limit_open_nothing_whatever_their_signature_says():
+    template = MATCHER.template([enrolment(0)])
+    altered = template.copy()
+    altered[:, SIGNATURE_SIZE : SIGNATURE_SIZE + VIEW_SIZE - 1] *= -1  # the reference beats
+    honest, wrong = (
+        verdict(MATCHER.gallery({"a": one}), 0, Question("a", 0.1)) for one in (template, altered)
+    )
+    assert (honest.person, wrong.person) == ("a", None)
+    assert wrong.threshold < wrong.score < honest.score - 1
+
+
+def test_a_sites_own_people_lower_the_ratio_of_a_heart_that_is_like_many_of_theirs():
+    frames, alike = sitting(0).frames, [enrolment(0).frames]
+    for seed in range(1, 9):
+        pairs = zip(alike[0], enrolment(seed).frames, strict=False)
+        alike.append(tuple(Frame(0.6 * one.slots + 0.4 * other.slots, one.rr) for one, other in pairs))
+    templates = {str(n): MATCHER.template([Enrolment(own, "")]) for n, own in enumerate(alike)}
+    assert MATCHER.gallery(templates).scores(frames)["0"] < gallery(alice=0).scores(frames)["alice"] - 0.2
 
 
 @pytest.mark.parametrize(("gain", "up", "down"), [(1e-4, 1, 1), (-1e4, 1, 1), (1, 2, 5), (-3, 8, 1)])
@@ -151,45 +201,42 @@ def test_gain_polarity_and_rate_change_no_score(data, gain, up, down):
 
 
 @pytest.mark.parametrize("band_hz", [(2, 100), (0.1, 15), (7, 25)])
-def test_a_sensor_that_makes_people_alike_lets_few_strangers_in(data, band_hz):
+def test_a_sensor_that_makes_people_alike_lets_few_strangers_in_even_with_one_person_enrolled(data, band_hz):
     front_end = butter(2, band_hz, "band", fs=HEARTPRINT_RATE_HZ, output="sos")
     sittings = {}
     for name, paths in list(heartprint(data / "heartprint", "1").items())[:30]:
         signal = read(paths[0], HEARTPRINT_RATE_HZ).samples
         sittings[name] = track_recording(sosfilt(front_end, signal - signal[0]), HEARTPRINT_RATE_HZ)
-    door = MATCHER.gallery({name: MATCHER.template([enrol_on([one], "")]) for name, one in sittings.items()})
-    threshold = door.judge(sittings[name].frames, Question(name), final=True).threshold
-    evidence = {visitor: door.best_evidence(one.frames) for visitor, one in sittings.items()}
-    granted = [
-        evidence[visitor][name] >= threshold for visitor in evidence for name in evidence if name != visitor
-    ]
+    granted = []
+    for name, enrolled in sittings.items():
+        door = MATCHER.gallery({name: MATCHER.template([enrol_on([enrolled], "")])})
+        strangers = [(one, Question(name)) for visitor, one in sittings.items() if visitor != name]
+        granted += [decision.reason == "match" for decision in decisions(door, strangers)]
     assert np.mean(granted) <= 0.01
 
 
-def test_best_evidence_foretells_the_verdicts():
-    door, question = gallery(alice=0), Question("alice", 0.2)
+def test_best_ratios_foretells_the_verdicts():
+    door, question = gallery(alice=0), Question("alice", 0.1)
     for seed in range(12):
         outcome = verdict(door, seed, question)
-        assert (door.best_evidence(sitting(seed).frames)["alice"] >= outcome.threshold) == bool(
-            outcome.person
-        )
+        assert (door.best_ratios(sitting(seed).frames)["alice"] >= outcome.threshold) == bool(outcome.person)
 
 
-def test_a_site_calibrates_on_enough_people_and_never_flattens_the_tail():
-    people = {str(seed): [enrolment(seed)] for seed in range(MIN_PEOPLE)}
+def test_a_site_calibrates_on_enough_people():
+    people = {str(seed): [enrolment(seed)] for seed in range(MIN_PEOPLE + 5)}
     site = MATCHER.calibrated(people)
-    assert site.people == MIN_PEOPLE
-    assert site.per_decade >= MATCHER.calibration.per_decade
+    assert site.people >= MIN_PEOPLE
     door = LearnedMatcher(calibration=site).gallery({"0": MATCHER.template(people["0"])})
-    assert verdict(door, 0, Question("0")).threshold == pytest.approx(site.one_in_100)
+    assert verdict(door, 0, Question("0")).threshold == pytest.approx(site.threshold(0.01))
+    assert site.threshold(0.01) != pytest.approx(THRESHOLD(0.01))
     with pytest.raises(HeartlatchError, match="needs 20 people"):
-        MATCHER.calibrated(dict(list(people.items())[1:]))
+        MATCHER.calibrated(dict(list(people.items())[: MIN_PEOPLE - 1]))
 
 
 def test_a_saved_model_loads_as_it_was(tmp_path):
-    MATCHER.save(tmp_path / "model.npz")
-    loaded = LearnedMatcher.load(tmp_path / "model.npz")
-    assert loaded.calibration == MATCHER.calibration
+    MATCHER.model.save(tmp_path / "model.npz")
+    loaded = LearnedMatcher(Model.load(tmp_path / "model.npz"))
+    assert loaded.model.calibration == MATCHER.model.calibration
     assert np.array_equal(loaded.template([enrolment(0)]), MATCHER.template([enrolment(0)]))
 
 
@@ -198,4 +245,4 @@ def test_a_file_that_is_no_model_is_refused(tmp_path, content):
     if content is not None:
         (tmp_path / "model.npz").write_bytes(content)
     with pytest.raises(HeartlatchError, match="not a heartlatch model"):
-        LearnedMatcher.load(tmp_path / "model.npz")
+        Model.load(tmp_path / "model.npz")

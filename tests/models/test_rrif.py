@@ -8,7 +8,6 @@ from heartlatch.errors import EnrolmentError
 from heartlatch.models.enrolment import MAX_FRAMES, enrol, standardised
 from heartlatch.models.matcher import Question, Verdict
 from heartlatch.models.rrif import RrifMatcher
-from heartlatch.models.tree import Tree
 from rig.programs import ALICE, BOB, STRANGER, enrolment_of
 
 
@@ -23,11 +22,14 @@ def gallery(matcher=None, **people):
     )
 
 
-def test_the_plain_arrays_predict_as_scikit_learn_does():
-    random = np.random.default_rng(0)
-    features, targets, unseen = random.random((500, 2)), random.random(500), random.random((200, 2))
-    theirs = DecisionTreeRegressor(min_samples_leaf=4, random_state=0).fit(features, targets)
-    assert np.allclose(Tree.fit(features, targets).predict(unseen), theirs.predict(unseen))
+def test_the_reference_is_what_the_papers_regression_tree_predicts():
+    enrolment = enrolment_of(ALICE)
+    features = np.column_stack(
+        [np.full(SLOTS, np.mean([frame.rr for frame in enrolment.frames])), np.arange(SLOTS)]
+    )
+    tree = DecisionTreeRegressor(min_samples_leaf=4)
+    tree.fit(np.tile(features, (len(enrolment.frames), 1)), standardised(enrolment.frames).ravel())
+    assert enrolment.reference == pytest.approx(tree.predict(features))
 
 
 def test_the_limit_is_three_deviations_above_the_mean_training_error():

@@ -1,125 +1,110 @@
-"""Rebuild the matcher's weights and calibration, and the fold models: `python -m training.matcher`."""
+"""Rebuild the matcher's model, and the fold models: `python -m training.matcher`."""
 
 import argparse
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 
-from heartlatch.errors import EnrolmentError
-from heartlatch.evaluation.datasets import HEARTPRINT_DOUBLES
-from heartlatch.models.calibration import Calibration
-from heartlatch.models.encoder import Encoder
-from heartlatch.models.enrolment import Enrolment, enrol
-from heartlatch.models.learned import MODEL, LearnedMatcher, Strangers
-from training.matcher import corpus, network
-from training.matcher.corpus import ECG_ID, HEARTPRINT, HOLTERS, Person
-from training.matcher.people import Crowd, ViewTable
+from heartlatch.cli.output import tracked
+from heartlatch.models.learned.calibration import DECADES, TERMS
+from heartlatch.models.learned.model import SHIPPED, Model
+from heartlatch.workers import Workers
+from training.matcher import calibration, corpus, network
+from training.matcher.corpus import Part, Person, Source
+from training.matcher.people import Crowd
 
 SEED = 220
-UNSEEN_SOURCES = ((ECG_ID,), HOLTERS, ())
-"""What each fold leaves out, beside its third of Heartprint."""
 
-_UNCALIBRATED = Calibration(one_in_100=0, per_decade=1, likeness=0, people=0)
+_Value = TypeVar("_Value")
 
 
 def folds(people: Sequence[Person]) -> list[list[Person]]:
-    """Who is unseen in each fold. Heartprint's doubles stay together."""
-    first_of = {second: first for first, second in HEARTPRINT_DOUBLES}
-    groups: dict[str, list[Person]] = {}
-    for person in people:
-        if person.source == HEARTPRINT:
-            groups.setdefault(first_of.get(person.name, person.name), []).append(person)
-    shuffled = [groups[name] for name in np.random.default_rng(SEED).permutation(sorted(groups))]
-    thirds: list[list[Person]] = [[] for _ in UNSEEN_SOURCES]
-    for group in sorted(shuffled, key=len, reverse=True):
-        min(thirds, key=len).extend(group)
+    """Deal Heartprint's people into four folds, of which the last is the untouched one."""
+    own = [person for person in people if person.source is Source.HEARTPRINT]
+    dealt = [person for person in own if person.part is Part.TRAINING]
     return [
-        third + [person for person in people if person.source in sources]
-        for third, sources in zip(thirds, UNSEEN_SOURCES, strict=True)
+        dealt[0::3],
+        dealt[1::3],
+        dealt[2::3],
+        [person for person in own if person.part is Part.UNTOUCHED],
     ]
 
 
-def train(table: ViewTable, people: Sequence[Person], unseen: Sequence[Person]) -> Encoder:
-    """An encoder that learns from everyone else."""
+def train(people: Sequence[Person], unseen: Sequence[Person], steps: int) -> Model:
+    """Train a model on all of Heartprint but these people, and on the training part of the other sets."""
     torch.manual_seed(SEED)
-    left_out = {(person.source, person.name) for person in unseen}
-    seen = [person for person in people if (person.source, person.name) not in left_out]
-    return network.fit(Crowd(table, seen, np.random.default_rng(SEED)))
+    left_out = {person.name for person in unseen}
+    thumbs = [one for one in people if one.source is Source.HEARTPRINT and one.name not in left_out]
+    others = [one for one in people if one.source is not Source.HEARTPRINT and one.part is Part.TRAINING]
+    hands = [one for one in people if one.source is Source.HAND_HELD and one.part is Part.CALIBRATION]
+    encoder = network.fit(Crowd(thumbs + others, np.random.default_rng(SEED)), steps)
+    return Model(encoder, calibration.handover(thumbs + hands), calibration.UNCALIBRATED)
 
 
-def strangers(encoder: Encoder, unseen: Sequence[Person]) -> list[Strangers]:
-    """Every Heartprint sitting against everyone else, enrolled on either visit and on both."""
-    doubles = {second for _, second in HEARTPRINT_DOUBLES}
-    people = [person for person in unseen if person.source == HEARTPRINT and person.name not in doubles]
-    matcher = LearnedMatcher(encoder, _UNCALIBRATED)
-    attempts = {
-        person.name: [sitting for sittings in person.visits.values() for sitting in sittings]
-        for person in people
-    }
-    return [
-        matcher.strangers({one.name: matcher.template(_enrolments(one, visits)) for one in people}, attempts)
-        for visits in (["1"], ["2"], ["1", "2"])
+def calibrated(people: Sequence[Person], models: Sequence[Model], workers: Workers) -> list[Model]:
+    """Calibrate the fold models and last the shipped one. None is calibrated on the people whom it is tested on.
+
+    Each takes its own ratios for the calibration part of PTB-XL and CinC, and the other folds' for Heartprint.
+    """
+    held_back = [person for person in people if person.part is Part.CALIBRATION]
+    thumbs = [
+        calibration.trials(model, fold)["Heartprint"]
+        for model, fold in zip(models, folds(people), strict=False)
     ]
 
+    def calibrate(number: int) -> Model:
+        others = [trials for fold, own in enumerate(thumbs) if fold != number for trials in own]
+        found = {"Heartprint": others} | calibration.trials(models[number], held_back)
+        return replace(models[number], calibration=calibration.calibration(found))
 
-def calibration(found: Sequence[Strangers]) -> Calibration:
-    """One calibration from several galleries."""
-    return Calibration.fit(
-        [score for gallery in found for score in gallery.scores],
-        [pair for gallery in found for pair in gallery.pairs],
-        float(np.mean([gallery.likeness for gallery in found])),
-    )
+    return workers.map("calibrating", calibrate, range(len(models)))
 
 
-def _enrolments(person: Person, visits: Sequence[str]) -> list[Enrolment]:
-    enrolments = []
-    for visit in visits:
-        with suppress(EnrolmentError):
-            enrolments.append(
-                enrol([frame for sitting in person.visits.get(visit, []) for frame in sitting], "")
-            )
-    return enrolments
-
-
-def _names(people: Sequence[Person]) -> dict[str, list[str]]:
-    sources = dict.fromkeys(person.source for person in people)
-    return {source: sorted(one.name for one in people if one.source == source) for source in sources}
+def _cached(path: Path, make: Callable[[], _Value]) -> _Value:
+    """Keep the result of a long step, so that a run that was cut short goes on where it was."""
+    if not path.exists():
+        path.write_bytes(pickle.dumps(make()))
+    return pickle.loads(path.read_bytes())  # noqa: S301
 
 
 def main() -> None:
-    """Train each fold and then the shipped model. Each is calibrated on scores of people it is not tested on."""
+    """Train and calibrate a model for each fold, and the shipped model."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--folds", type=Path, default=Path("build/models"))
-    parser.add_argument("--out", type=Path, default=MODEL)
+    parser.add_argument("--folds", type=Path, default=Path("build/models"), help="Empty it to train afresh.")
+    parser.add_argument("--out", type=Path, default=SHIPPED)
+    parser.add_argument("--steps", type=int, default=network.STEPS)
     options = parser.parse_args()
     torch.set_num_threads(1)
-
-    people = corpus.load(options.data)
-    table = ViewTable(people, np.random.default_rng(SEED))
-    unseen = {f"fold-{number}.npz": fold for number, fold in enumerate(folds(people))}
-    encoders, found = {}, {}
-    for name, fold in unseen.items():
-        print(f"Training {name}", flush=True)
-        encoders[name] = train(table, people, fold)
-        found[name] = strangers(encoders[name], fold)
-    print(f"Training {options.out}", flush=True)
-    shipped = LearnedMatcher(
-        train(table, people, []), calibration([s for own in found.values() for s in own])
-    )
-
     options.folds.mkdir(parents=True, exist_ok=True)
-    for name, encoder in encoders.items():
-        others = [gallery for other, own in found.items() if other != name for gallery in own]
-        LearnedMatcher(encoder, calibration(others)).save(options.folds / name)
-    listing = {name: _names(fold) for name, fold in unseen.items()}
+    workers = Workers(progress=tracked)
+
+    people = _cached(options.folds / "corpus.pickle", partial(corpus.load, options.data, workers))
+    unseen = [*folds(people), []]
+
+    def trained(number: int) -> Model:
+        return _cached(
+            options.folds / f"trained-{number}.pickle", partial(train, people, unseen[number], options.steps)
+        )
+
+    *models, shipped = calibrated(people, workers.map("training", trained, range(len(unseen))), workers)
+    listing = {}
+    for number, model in enumerate(models):
+        model.save(options.folds / (name := f"fold-{number}.npz"))
+        listing[name] = {"heartprint": [person.name for person in unseen[number]]}
     (options.folds / "folds.json").write_text(json.dumps(listing, indent=1) + "\n")
     shipped.save(options.out)
-    print(shipped.calibration)
+    for term, weight in zip(TERMS, shipped.calibration.weights, strict=True):
+        print(f"{weight:7.3f} x {term}")
+    for decades, threshold in zip(DECADES, shipped.calibration.thresholds, strict=True):
+        print(f"{threshold:7.3f} for a rate of {10**-decades:.0e}")
 
 
 if __name__ == "__main__":

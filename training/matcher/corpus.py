@@ -1,91 +1,151 @@
 """The people whom the matcher learns from, heard through the door's own tracker."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from heartlatch.access.playback import track_recording
-from heartlatch.drivers.recordings import Recording, read
 from heartlatch.ecg.frames import Frame
 from heartlatch.evaluation import datasets
-
-HEARTPRINT, ECG_ID, PTB_XL, PTB_XL_OTHER = "heartprint", "ecg-id", "ptbxl", "ptbxl-other-leads"
-HOLTERS = ("mitdb", "european-st-t")
+from heartlatch.evaluation.protocols import Excerpt
+from heartlatch.models.learned.encoder import Floats
+from heartlatch.models.mean_beat import VIEW_SIZE, MeanBeat
+from heartlatch.workers import Workers
 
 MIN_FRAMES = 4
-HOLTER_STARTS_S, HOLTER_SITTING_S = range(0, 880, 80), 15.0
-OTHER_LEADS = ("II", "III", "AVL", "V1", "V2", "V3", "V4", "V5", "V6")
+FRAME_COUNTS = (3, 4, 6, 8, 12, 16, 40)  # in a mean beat; the last four stand for an enrolment
+OTHER_LEADS = ("II", "AVL", "V1", "V2", "V5")
 
-Sitting = list[Frame]
-"""The frames of one recording."""
+# These Heartprint people played no part in any choice of design. They are the last fold.
+UNTOUCHED = frozenset(
+    "004 005 007 011 019 020 028 035 037 038 043 067 070 085 086 094 103 107 121 130 133 139 140 151 152 153 "  # noqa: SIM905
+    "157 159 162 163 164 175 178 196 199 205 209".split()
+)
+
+
+class Source(StrEnum):
+    """A kind of person."""
+
+    HEARTPRINT = auto()
+    HEALTHY_RETURNING = auto()  # this and the next three are lead I of PTB-XL
+    RETURNING = auto()
+    HEALTHY = auto()
+    PATIENTS = auto()
+    HAND_HELD = auto()  # CinC 2017
+    OTHER_LEADS = auto()  # of PTB-XL, each of which stands for an unusual heart
+
+
+class Part(StrEnum):
+    """What a person is used for. Heartprint's people take turns, by fold."""
+
+    TRAINING = auto()
+    CALIBRATION = auto()
+    UNTOUCHED = auto()
+
+    @classmethod
+    def of_tenth(cls, tenth: int) -> "Part":
+        """Return the part to which a tenth of a data set belongs, counted from 1."""
+        return dict(zip(datasets.PTB_XL_UNSEEN_FOLDS, (cls.CALIBRATION, cls.UNTOUCHED), strict=True)).get(
+            tenth, cls.TRAINING
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Person:
-    """Someone's sittings, by visit."""
+    """Someone's usable sittings. A sitting is one recording."""
 
-    source: str
+    source: Source
     name: str
-    visits: dict[str, list[Sitting]]
+    part: Part
+    visits: list[str]  # to which each sitting belongs
+    views: Floats  # (sittings, len(FRAME_COUNTS), VIEW_SIZE)
+    sittings: list[list[Frame]]  # empty for someone who is only ever trained on
 
 
-def load(data: Path) -> list[Person]:
+class Listed(NamedTuple):
+    """Where someone's recordings are, by visit."""
+
+    source: Source
+    name: str
+    part: Part
+    visits: Mapping[str, Sequence[Excerpt]]
+
+
+def load(data: Path, workers: Workers) -> list[Person]:
     """Everyone with a usable recording."""
-    people = [
-        *_heartprint(data / HEARTPRINT),
-        *_ecg_id(data / ECG_ID),
-        *_holters(data),
-        *_ptb_xl(data / PTB_XL),
-    ]
-    return [person for person in people if person.visits]
+    return without_copies(workers.map("tracking", hear, list(listing(data))))
 
 
-def _person(source: str, name: str, visits: dict[str, list[Recording]]) -> Person:
-    """Heartprint files some recordings under two visits: only the first copy counts."""
+def without_copies(people: Sequence[Person]) -> list[Person]:
+    """Leave out whoever has no usable recording, or shares one with someone earlier."""
     seen: set[bytes] = set()
-    heard: dict[str, list[Sitting]] = {}
-    for visit, recordings in visits.items():
-        for recording in recordings:
-            frames = track_recording(recording.samples, recording.rate).frames
-            if len(frames) >= MIN_FRAMES and (signal := recording.samples.tobytes()) not in seen:
-                seen.add(signal)
-                heard.setdefault(visit, []).append(frames)
-    return Person(source, name, heard)
+    distinct = []
+    for person in people:
+        if (marks := {views[-1].tobytes() for views in person.views}) and seen.isdisjoint(marks):
+            distinct.append(person)
+        seen |= marks
+    return distinct
 
 
-def _heartprint(root: Path) -> Iterator[Person]:
-    paths = {visit: datasets.heartprint(root, visit) for visit in ("1", "2", "3R", "3L")}
-    for name in paths["1"]:
-        visits = {
-            visit: [read(path, datasets.HEARTPRINT_RATE_HZ) for path in people.get(name, [])]
-            for visit, people in paths.items()
-        }
-        yield _person(HEARTPRINT, name, visits)
-
-
-def _ecg_id(root: Path) -> Iterator[Person]:
-    for name, records in datasets.ecg_id(root).items():
-        yield _person(ECG_ID, name, {record.stem: [read(record, channel=0)] for record in records})
-
-
-def _holters(data: Path) -> Iterator[Person]:
-    for source in HOLTERS:
-        for name, record in datasets.long_records(data / source).items():
-            whole = read(record)
-            yield _person(
-                source, name, {str(s): [whole.excerpt(s, HOLTER_SITTING_S)] for s in HOLTER_STARTS_S}
+def listing(data: Path) -> Iterator[Listed]:
+    """List everyone's recordings."""
+    visits = {visit: datasets.heartprint(data / "heartprint", visit) for visit in ("1", "2", "3R", "3L")}
+    for name in visits["1"]:
+        own: dict[str, list[Excerpt]] = {}
+        for visit, people in visits.items():  # 3R and 3L share files, so they are one visit
+            own.setdefault(visit[0], []).extend(
+                Excerpt(path, datasets.HEARTPRINT_RATE_HZ) for path in people.get(name, [])
             )
+        yield Listed(Source.HEARTPRINT, name, Part.UNTOUCHED if name in UNTOUCHED else Part.TRAINING, own)
+
+    for name, patient in datasets.ptb_xl(data / "ptbxl-lead1").items():
+        kinds = (
+            (Source.RETURNING, Source.HEALTHY_RETURNING)
+            if patient.days[1:]
+            else (Source.PATIENTS, Source.HEALTHY)
+        )
+        days = {str(day): list(map(Excerpt, paths)) for day, paths in enumerate(patient.days, 1)}
+        yield Listed(kinds[patient.healthy], name, Part.of_tenth(patient.fold), days)
+
+    with (data / "cinc2017/REFERENCE.csv").open(newline="") as table:
+        for name, label in csv.reader(table):
+            if label != "~":  # too noisy to classify
+                sitting = Excerpt(data / f"cinc2017/{name}.hea")
+                yield Listed(Source.HAND_HELD, name, Part.of_tenth(int(name[-1]) + 1), {"1": [sitting]})
+
+    for name, patient in datasets.ptb_xl(data / "ptbxl").items():
+        for lead in OTHER_LEADS if Part.of_tenth(patient.fold) is Part.TRAINING else ():
+            sitting = Excerpt(patient.days[0][0], channel=lead)
+            yield Listed(Source.OTHER_LEADS, f"{name}-{lead}", Part.TRAINING, {"1": [sitting]})
 
 
-def _ptb_xl(root: Path) -> Iterator[Person]:
-    """Lead I of the healthy is what a door sees. Any other lead of anyone stands for an unusual heart."""
-    with (root / "ptbxl_database.csv").open(newline="") as table:
-        patients = {row["patient_id"]: row for row in csv.DictReader(table)}
-    rng = np.random.default_rng(0)
-    for name, row in patients.items():
-        for lead in ("I", *rng.choice(OTHER_LEADS, 2, replace=False).tolist()):
-            source = PTB_XL if lead == "I" and "NORM" in row["scp_codes"] else PTB_XL_OTHER
-            yield _person(source, f"{name}-{lead}", {"1": [read(root / row["filename_lr"], channel=lead)]})
+def hear(listed: Listed) -> Person:
+    """Track someone's recordings. Of several copies of one, only the first counts."""
+    rng, signals = np.random.default_rng(list(listed.name.encode())), set()
+    visits, views, sittings = [], [], []
+    for visit, excerpts in listed.visits.items():
+        for recording in map(Excerpt.read, excerpts):
+            if (signal := recording.samples.tobytes()) not in signals:
+                signals.add(signal)
+                frames = track_recording(recording.samples, recording.rate).frames
+                if len(frames) >= MIN_FRAMES and (own := _views(frames, rng)):
+                    visits.append(visit)
+                    views.append(own)
+                    sittings.append(frames)
+    measured = listed.source is Source.HEARTPRINT or listed.part is not Part.TRAINING
+    table = np.array(views, np.float32).reshape(-1, len(FRAME_COUNTS), VIEW_SIZE)
+    return Person(listed.source, listed.name, listed.part, visits, table, sittings if measured else [])
+
+
+def _views(frames: Sequence[Frame], rng: np.random.Generator) -> list[np.ndarray]:
+    """A sitting's view for each of `FRAME_COUNTS`, over frames from a random start, or none if it has no beat."""
+    starts = [rng.integers(max(len(frames) - count, 0) + 1) for count in FRAME_COUNTS]
+    *parts, whole = MeanBeat.of_each(
+        [frames[start:][:count] for start, count in zip(starts, FRAME_COUNTS, strict=True)]
+    )
+    return [(mean_beat or whole).view() for mean_beat in (*parts, whole)] if whole else []

@@ -1,80 +1,118 @@
 """Fit an encoder to a crowd."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg
 import torch
 from torch import nn
 from torch.nn import functional
 
-from heartlatch.models.encoder import Encoder, Floats, features
-from training.matcher.corpus import HEARTPRINT
+from heartlatch.models.learned.encoder import SIGNATURE_SIZE, Encoder, Floats, compare, features
 from training.matcher.people import Crowd
 
-MEMBERS, BLOCKS, WIDTH, MEMBER_SIZE = 4, 2, 256, 64
-STEPS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 3000, 256, 8e-3, 0.05
-SHARPNESS = 25.0  # from cosines to log-odds
-DOUBT = (
-    2.0  # nats of loss from which a pair counts less and less: a few visits are filed under the wrong name
-)
-
+MEMBERS, BLOCKS, WIDTH, INPUTS = 3, 2, 256, 128
+STEPS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 8_000, 256, 5e-3, 0.1
+SHARPNESS = 26.0  # from cosines to log-odds, in training
+# Nats of loss from which a pair counts less and less, since a few visits are filed under the wrong name.
+DOUBT = 2.0
 OTHER_SENSOR_EVERY = 4  # batches
 
-SAMPLE_BATCHES = 100  # for the parts that are fitted in closed form
+SAMPLE_BATCHES = 40  # for the parts that are fitted in closed form
 WHITENING_FLOOR = 0.02  # of the mean variance
-DISCRIMINANTS, DISCRIMINANT_FLOOR, DISCRIMINANT_WEIGHT = 24, 0.05, 0.3
-FAMILIAR_FLOOR = 1e-4  # of a beat's power
-EMBEDDING_SIZE = 64
-COHORT = 2000
-SENSORS, PER_SENSOR = 90, 100
+
+BLUR_UNITS, BLUR_SENSORS, BLUR_STEPS = 96, 1200, 6000
+ONE_IN_100 = 2.0  # the score that 1 % of strangers are to reach on every sensor
 
 
 class Member(nn.Module):
-    """One perceptron of the ensemble, as `Encoder.member_embeddings` runs it."""
+    """One perceptron of the ensemble, as `Encoder.member_outputs` runs it."""
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.entry, self.exit = nn.Linear(inputs, WIDTH), nn.Linear(WIDTH, MEMBER_SIZE)
+        self.entry, self.exit = nn.Linear(INPUTS, WIDTH), nn.Linear(WIDTH, SIGNATURE_SIZE)
         self.inner = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in range(BLOCKS))
         self.outer = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in range(BLOCKS))
 
-    def forward(self, white: torch.Tensor) -> torch.Tensor:
-        """Embed whitened features."""
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Score the first half of a batch against the second half."""
         with torch.autocast("cpu", torch.bfloat16):
-            state = self.entry(white)
+            state = self.entry(inputs)
             for inner, outer in zip(self.inner, self.outer, strict=True):
                 state = state + outer(inner(functional.rms_norm(state, [WIDTH])).relu())
-            return functional.normalize(self.exit(state).float(), dim=-1)
+            outputs = self.exit(functional.rms_norm(state, [WIDTH])).float()
+        enrolled, probes = functional.normalize(outputs[:, :-1], dim=-1).chunk(2)
+        rows, columns = outputs[:, -1:].chunk(2)
+        return SHARPNESS * enrolled @ probes.T + rows + columns.T
 
 
-def fit(crowd: Crowd) -> Encoder:
-    """Train the members, then fit what joins them."""
-    views = np.vstack(np.hstack([_batch(crowd, number) for number in range(SAMPLE_BATCHES)]))
-    sample = features(views)
-    centre = sample.mean(axis=0)
-    variances, axes = np.linalg.eigh(np.cov(sample.T))
-    whitening = (axes / np.sqrt(variances + WHITENING_FLOOR * variances.mean())).astype(np.float32)
-    whitening /= ((sample - centre) @ whitening).std()
-
-    members = _train(crowd, centre, whitening)
+def fit(crowd: Crowd, steps: int) -> Encoder:
+    """Train the members, then fit what joins them, and last the correction for sensors."""
+    views = np.vstack([np.vstack(_batch(crowd, number)) for number in range(SAMPLE_BATCHES)])
+    whitening = _whitening(features(views))
+    members = _train(crowd, whitening, steps)
     encoder = Encoder(
-        centre,
         whitening,
         entry=np.array([_matrix(member.entry) for member in members]),
         inner=np.array([[_matrix(member.inner[n], WIDTH**0.5) for member in members] for n in range(BLOCKS)]),
         outer=np.array([[_matrix(member.outer[n]) for member in members] for n in range(BLOCKS)]),
-        exit=np.array([_matrix(member.exit) for member in members]),
-        discriminant=_discriminant((sample - centre) @ whitening),
+        exit=np.array([_matrix(member.exit, WIDTH**0.5) for member in members]),
         fusion=np.zeros(0, np.float32),
-        cohort=np.zeros(0, np.float32),
-        sensors=np.zeros(0, np.float32),
-        familiar=_familiar(crowd.real(HEARTPRINT, COHORT * 2)[0, :, :-1]),
+        blur_hidden=np.zeros((INPUTS + 1, 1), np.float32),
+        blur_exit=np.zeros((2, 1), np.float32),
     )
-    encoder = replace(encoder, fusion=_fusion(encoder.member_embeddings(views)))
-    sensors = [encoder.embed(crowd.draw(PER_SENSOR, other_sensor=True)[0]) for _ in range(SENSORS)]
-    encoder = replace(encoder, cohort=encoder.embed(crowd.draw(COHORT)[0]), sensors=np.array(sensors))
-    return Encoder.from_arrays(encoder.arrays())
+    embeddings, _ = encoder.member_outputs(views)
+    _, axes = np.linalg.eigh(embeddings.T @ embeddings)  # the directions that they hardly use are dropped
+    return Encoder.from_arrays(
+        with_blur(replace(encoder, fusion=axes[:, 1 - SIGNATURE_SIZE :]), crowd).arrays()
+    )
+
+
+def with_blur(encoder: Encoder, crowd: Crowd) -> Encoder:
+    """Learn to tell from one beat by how much the strangers on its sensor score above `ONE_IN_100`.
+
+    This network is trained last and apart, since the members get worse if they must learn it too.
+    """
+    encoder = replace(encoder, blur_exit=np.zeros_like(encoder.blur_exit))
+    beats, excesses = [], []
+    for number in range(BLUR_SENSORS):
+        views = crowd.draw(BATCH // 2, other_sensor=number % 3 > 0)
+        scores = compare(*map(encoder.signatures, views))
+        excess = np.quantile(scores[~np.eye(len(scores), dtype=bool)], 0.99) - ONE_IN_100
+        beats.append(_inputs(np.vstack(views), encoder.whitening))
+        excesses.append(torch.full((BATCH, 1), float(excess)))
+    inputs, targets = torch.cat(beats), torch.cat(excesses)
+    network = nn.Sequential(nn.Linear(INPUTS, BLUR_UNITS), nn.ReLU(), nn.Linear(BLUR_UNITS, 1))
+    network[2].bias.data.fill_(targets.mean())
+    for _ in _steps(network.parameters(), BLUR_STEPS):
+        drawn = torch.randint(len(inputs), (BATCH,))
+        functional.mse_loss(network(inputs[drawn]), targets[drawn]).backward()
+    return replace(encoder, blur_hidden=_matrix(network[0]), blur_exit=_matrix(network[2]))
+
+
+def _train(crowd: Crowd, whitening: Floats, steps: int) -> Sequence[Member]:
+    """Teach each member to pick a person's other day out of the batch."""
+    members = nn.ModuleList(Member() for _ in range(MEMBERS))
+    for step in _steps(members.parameters(), steps):
+        inputs = _inputs(np.vstack(_batch(crowd, step)), whitening)
+        for member in members:
+            scores = member(inputs)
+            surprise = torch.cat([scores.logsumexp(axis) - scores.diagonal() for axis in (0, 1)])
+            torch.log1p(surprise / DOUBT).mean().backward()
+    return list(members)
+
+
+def _steps(parameters: Iterable[nn.Parameter], count: int) -> Iterator[int]:
+    """Count the steps of a training run, and follow the gradients that the caller has left at each."""
+    optimiser = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, LEARNING_RATE, count, pct_start=0.05, anneal_strategy="linear", cycle_momentum=False
+    )
+    for step in range(count):
+        optimiser.zero_grad()
+        yield step
+        optimiser.step()
+        schedule.step()
 
 
 def _batch(crowd: Crowd, number: int) -> Floats:
@@ -82,48 +120,16 @@ def _batch(crowd: Crowd, number: int) -> Floats:
     return crowd.draw(BATCH, other_sensor=number % OTHER_SENSOR_EVERY == 0)
 
 
-def _train(crowd: Crowd, centre: Floats, whitening: Floats) -> nn.ModuleList:
-    """Teach each member to pick a person's other day out of the batch."""
-    members = nn.ModuleList(Member(len(centre)) for _ in range(MEMBERS))
-    optimiser = torch.optim.AdamW(members.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, LEARNING_RATE, STEPS, pct_start=0.1, anneal_strategy="linear", cycle_momentum=False
-    )
-    for step in range(STEPS):
-        white = torch.from_numpy((features(np.vstack(_batch(crowd, step))) - centre) @ whitening)
-        optimiser.zero_grad()
-        for member in members:
-            enrolled, probes = member(white).chunk(2)
-            odds = SHARPNESS * enrolled @ probes.T
-            surprise = torch.cat([odds.logsumexp(axis) - odds.diagonal() for axis in (0, 1)])
-            torch.log1p(surprise / DOUBT).mean().backward()
-        optimiser.step()
-        schedule.step()
-    return members
+def _inputs(views: Floats, whitening: Floats) -> torch.Tensor:
+    return torch.from_numpy(features(views) @ whitening[:-1] + whitening[-1])
+
+
+def _whitening(sample: Floats) -> Floats:
+    variances, axes = np.linalg.eigh(np.cov(sample.T))
+    matrix = (axes / np.sqrt(variances + WHITENING_FLOOR * variances.mean()))[:, -INPUTS:]
+    matrix /= ((sample - sample.mean(axis=0)) @ matrix).std()
+    return np.vstack([matrix, -sample.mean(axis=0) @ matrix]).astype(np.float32)
 
 
 def _matrix(layer: nn.Linear, gain: float = 1.0) -> Floats:
     return np.vstack([gain * layer.weight.detach().numpy().T, layer.bias.detach().numpy()])
-
-
-def _discriminant(white: Floats) -> Floats:
-    """The directions in which people differ most, for how much each changes between days."""
-    within = np.cov(np.subtract(*np.split(white, 2)).T) / 2
-    _, axes = scipy.linalg.eigh(np.cov(white.T), within + DISCRIMINANT_FLOOR * np.eye(len(within)))
-    return axes[:, -DISCRIMINANTS:].astype(np.float32)
-
-
-def _familiar(beats: Floats) -> Floats:
-    """Whiten these beats, to a median length of one."""
-    variances, axes = np.linalg.eigh(np.cov(beats.T))
-    matrix = axes / np.sqrt(variances + FAMILIAR_FLOOR)
-    matrix /= np.median(np.linalg.norm((beats - beats.mean(axis=0)) @ matrix, axis=1))
-    return np.vstack([matrix, -beats.mean(axis=0) @ matrix]).astype(np.float32)
-
-
-def _fusion(outputs: Floats) -> Floats:
-    """Weigh the outputs, and drop the directions that they hardly use."""
-    weights = np.sqrt(np.repeat([1 / MEMBERS, DISCRIMINANT_WEIGHT], [MEMBERS * MEMBER_SIZE, DISCRIMINANTS]))
-    weighted = outputs * weights
-    _, axes = np.linalg.eigh(weighted.T @ weighted)
-    return (weights[:, None] * axes[:, -EMBEDDING_SIZE:]).astype(np.float32)

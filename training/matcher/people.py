@@ -7,15 +7,23 @@ from scipy.interpolate import CubicSpline
 from scipy.signal import butter, freqs
 from scipy.special import expit
 
-from heartlatch.models.encoder import Floats
-from heartlatch.models.mean_beat import QRS_END_S, TIMES_S, USUAL_RR_S, MeanBeat, unit_power
-from training.matcher.corpus import ECG_ID, HEARTPRINT, HOLTERS, PTB_XL, PTB_XL_OTHER, Person, Sitting
+from heartlatch.models.learned.encoder import Floats
+from heartlatch.models.mean_beat import QRS_END_S, TIMES_S, USUAL_RR_S, unit_power
+from training.matcher.corpus import FRAME_COUNTS, Person, Source
 
-SHARES = {HEARTPRINT: 0.6, ECG_ID: 0.1, PTB_XL: 0.1, PTB_XL_OTHER: 0.14, **dict.fromkeys(HOLTERS, 0.03)}
-"""Of each batch. Only Heartprint shows many people weeks apart."""
-ONE_VISIT = (PTB_XL, PTB_XL_OTHER)
-FRAME_COUNTS = (3, 5, 7, 9, 11, 13, 16, 30)  # in a mean beat; the last three stand for an enrolment
-PAIRS = 200_000  # of sittings, drawn ahead
+SHARES = {
+    Source.HEARTPRINT: 0.4,
+    Source.HEALTHY_RETURNING: 0.09,
+    Source.RETURNING: 0.07,
+    Source.HEALTHY: 0.1,
+    Source.PATIENTS: 0.03,
+    Source.HAND_HELD: 0.26,
+    Source.OTHER_LEADS: 0.05,
+}
+"""Of each batch. Only Heartprint shows many people weeks apart on a door's kind of sensor."""
+SEVERAL_VISITS = (Source.HEARTPRINT, Source.HEALTHY_RETURNING, Source.RETURNING)
+LENDER_CHANCE = 1.0  # noise on the likeness by which a lender is chosen, so that it is one of the closest few
+PAIRS = 60_000  # of sittings of each source, drawn ahead
 SAME_VISIT_WEIGHT = 0.05
 
 # What makes a new person: shares of people, and standard deviations.
@@ -75,46 +83,18 @@ _LAGS = {seconds: _filter(1 / (1 + 2j * np.pi * _HERTZ * seconds)) for seconds i
 _LOST_AT_100_HZ = _filter(np.interp(_HERTZ, [30, 38], [0, 1]))
 
 
-def views_of(sitting: Sitting, rng: np.random.Generator) -> Floats:
-    """A sitting's view for each of `FRAME_COUNTS`, over frames from a random start."""
-    starts = [rng.integers(max(len(sitting) - count, 0) + 1) for count in FRAME_COUNTS]
-    mean_beats = [
-        MeanBeat.of(sitting[start : start + count]) for start, count in zip(starts, FRAME_COUNTS, strict=True)
-    ]
-    views = [mean_beat.view() for mean_beat in mean_beats if mean_beat]
-    return np.array(views[-1:] * (len(FRAME_COUNTS) - len(views)) + views, np.float32)
-
-
-class ViewTable:
-    """The views of every sitting, which all models share."""
-
-    def __init__(self, people: Sequence[Person], rng: np.random.Generator) -> None:
-        views: list[Floats] = []
-        self.sittings: dict[
-            tuple[str, str], list[tuple[int, str]]
-        ] = {}  # each person's rows, and their visits
-        for person in people:
-            for visit, sittings in person.visits.items():
-                for sitting in sittings:
-                    if len(own := views_of(sitting, rng)):
-                        self.sittings.setdefault((person.source, person.name), []).append((len(views), visit))
-                        views.append(own)
-        self.views = np.array(views)
-
-
 class Crowd:
     """Draws pairs of views: an enrolment, and a later probe of the same made-up person."""
 
-    def __init__(self, table: ViewTable, people: Sequence[Person], rng: np.random.Generator) -> None:
-        self._views, self._rng = table.views, rng
+    def __init__(self, people: Sequence[Person], rng: np.random.Generator) -> None:
+        self._views, self._rng = np.concatenate([person.views for person in people]), rng
         self._front_ends = [_front_end(rng) for _ in range(FRONT_ENDS)]
+        starts = np.cumsum([0, *(len(person.views) for person in people)])
         self._pairs = {}
         for source in SHARES:
-            sittings = [table.sittings.get((source, one.name)) for one in people if one.source == source]
-            if sittings := [own for own in sittings if own]:
-                self._pairs[source] = np.concatenate(
-                    [self._pair(own, PAIRS // len(sittings)) for own in sittings]
-                )
+            own = [(start, one) for start, one in zip(starts, people, strict=False) if one.source == source]
+            pairs = [start + self._pair(one.visits, PAIRS // len(own)) for start, one in own]
+            self._pairs[source] = np.concatenate(pairs)
 
     def draw(self, count: int, *, other_sensor: bool = False) -> Floats:
         """Views by day, then person. All are of one sensor, so that its traits tell nobody apart."""
@@ -128,28 +108,29 @@ class Crowd:
         log_rr = views[..., -1:] + self._normal(DAY_LOG_RR, 2, count, 1)
         return np.concatenate([unit_power(beats), log_rr], axis=2)
 
-    def real(self, source: str, count: int) -> Floats:
+    def _real(self, source: Source, count: int) -> Floats:
         """Views of one source's people as they were recorded, by day, then person."""
         pairs = self._pairs[source]
-        lengths = self._rng.integers([[len(FRAME_COUNTS) - 3], [0]], len(FRAME_COUNTS), (2, count))
+        lengths = self._rng.integers([[len(FRAME_COUNTS) - 4], [0]], len(FRAME_COUNTS), (2, count))
         return self._views[pairs[self._rng.integers(len(pairs), size=count)].T, lengths]
 
-    def _pair(self, sittings: list[tuple[int, str]], count: int) -> np.ndarray:
-        """Pairs of one person's sittings, mostly from different visits."""
-        rows, visits = map(np.array, zip(*sittings, strict=True))
-        odds = np.where(visits[:, None] == visits, SAME_VISIT_WEIGHT, 1).ravel()
-        drawn = self._rng.choice(len(odds), count, p=odds / odds.sum())
-        return rows[np.column_stack(np.divmod(drawn, len(rows)))]
+    def _pair(self, visits: Sequence[str], count: int) -> np.ndarray:
+        """Pairs of one person's sittings, mostly from different visits, given the visit of each sitting."""
+        odds = np.where(np.array(visits)[:, None] == np.array(visits), SAME_VISIT_WEIGHT, 1).ravel()
+        return np.column_stack(
+            np.divmod(self._rng.choice(len(odds), count, p=odds / odds.sum()), len(visits))
+        )
 
     def _recorded(self, count: int) -> Floats:
-        """Real people. Those recorded once borrow a Heartprint person's change between visits."""
-        shares = np.array([SHARES[source] for source in self._pairs])
-        sizes, groups = self._rng.multinomial(count, shares / shares.sum()), []
-        for source, size in zip(self._pairs, sizes, strict=True):
-            views = self.real(source, size)
-            if source in ONE_VISIT:
-                lender = self.real(HEARTPRINT, size)
-                views = views[0] + lender - lender.mean(axis=0)
+        """Real people. Those recorded once borrow the change between visits of someone in Heartprint like them."""
+        groups = []
+        for source, size in zip(SHARES, self._rng.multinomial(count, list(SHARES.values())), strict=True):
+            views = self._real(source, size)
+            if source not in SEVERAL_VISITS:
+                lenders = self._real(Source.HEARTPRINT, size + 1)
+                usual = lenders.mean(axis=0)
+                likeness = views[0, :, :-1] @ usual[:, :-1].T + self._normal(LENDER_CHANCE, size, size + 1)
+                views = views + (lenders - usual)[:, likeness.argmax(axis=1)]
             groups.append(views)
         views = np.concatenate(groups, axis=1)
         views[..., :-1] -= views[..., :-1][..., _PR_SEGMENT].mean(axis=2, keepdims=True)

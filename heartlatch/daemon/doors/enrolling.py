@@ -14,7 +14,6 @@ from heartlatch.access.attempts import LIMIT_S, Attempts, Decision
 from heartlatch.access.events import Payload, Reason, timestamp
 from heartlatch.access.people import Name, Person
 from heartlatch.daemon.doors.denials import explain, references, shapes
-from heartlatch.daemon.doors.fitting import fit_apart
 from heartlatch.daemon.doors.replay_history import ReplayHistory
 from heartlatch.daemon.doors.runner import DoorRunner
 from heartlatch.daemon.doors.sensor import Sensor
@@ -22,7 +21,7 @@ from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.tracker import Beat, Contact, Release, TrackerEvent
 from heartlatch.errors import EnrolmentError
-from heartlatch.models.enrolment import ADVISED_S
+from heartlatch.models.enrolment import ADVISED_S, enrol
 from heartlatch.models.matcher import Question, Verdict
 from heartlatch.settings import Settings
 from heartlatch.store import Store
@@ -32,7 +31,6 @@ from heartlatch.store.roster import Roster
 _ENOUGH_S = 12.0  # of a 15 s touch: a shorter one is thrown away, since the next may be someone else's
 _PATIENCE_S = 30.0
 _REPORT_S = 0.25
-_STILL_FITTING_S = 10.0  # so that on a slow host the caller does not take the daemon for dead
 
 
 class EnrolmentRequest(Settings):
@@ -161,18 +159,12 @@ class LiveEnrolment:
                 yield {"progress": step | ({"shapes": shapes(fresh)} if request.shapes else {})}
                 await asyncio.sleep(_REPORT_S)
             advice = _advice(sensor)
-        fitting = {"progress": step | {"fitting": True, "shapes": []}}
-        fit = asyncio.ensure_future(fit_apart(take.frames, sensor.name))
         try:
-            while not fit.done():
-                yield fitting
-                await asyncio.wait([fit], timeout=_STILL_FITTING_S)
-        finally:
-            fit.cancel()  # if the operator has given up
-        if advice and isinstance(error := fit.exception(), EnrolmentError):
-            raise EnrolmentError(f"{advice} {error}") from error
-        enrolment = fit.result()
-        yield fitting  # which finds out, before anything is saved, if the operator has given up meanwhile
+            enrolment = await asyncio.to_thread(enrol, take.frames, sensor.name)
+        except EnrolmentError as error:
+            raise EnrolmentError(f"{advice or ''} {error}".strip()) from error
+        # This step finds out, before anything is saved, if the operator has given up meanwhile.
+        yield {"progress": step | {"fitting": True, "shapes": []}}
         await self._check(request, person, approval)
         save = partial(
             self._store.people.enrol, replace=request.replace, force=request.force, approval=approval
@@ -187,9 +179,8 @@ class LiveEnrolment:
         self, sensor: Sensor, person: Person, door: DoorRunner | None
     ) -> AsyncGenerator[Payload, None]:
         """Yield the progress of one new touch, and last whether the sensor's door would have known the person."""
-        claim = None if door and door.settings.mode == "identify" else person.id
         trial = TrialTouch(
-            person.name, Question(claim, door.settings.false_accept if door else None), self._roster
+            person.name, door.question(person.id) if door else Question(person.id), self._roster
         )
         with self._history.listen(sensor).postponed(), _borrowed(sensor, trial):
             deadline = time.monotonic() + _PATIENCE_S

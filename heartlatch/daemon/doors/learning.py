@@ -2,15 +2,14 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from heartlatch.access.events import timestamp
-from heartlatch.daemon.doors.fitting import fit_apart
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import EnrolmentError, NoSuchPersonError
-from heartlatch.models.same_person import learnable
+from heartlatch.models.enrolment import enrol
+from heartlatch.models.learned.same_person import learnable
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster
 
@@ -36,7 +35,7 @@ class Learner:
             person_id, frames, sensor = await self._offers.get()
             with suppress(EnrolmentError, NoSuchPersonError):
                 if vouchers := await asyncio.to_thread(self._vouchers, person_id, frames):
-                    enrolment = replace(await fit_apart(frames, sensor), adapted=True)
+                    enrolment = await asyncio.to_thread(enrol, frames, sensor, adapted=True)
                     await abandonable(
                         self._store.people.adapt, person_id, enrolment, f"sensor {sensor}", vouchers
                     )

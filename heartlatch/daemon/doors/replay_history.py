@@ -6,11 +6,12 @@ import time
 from collections import ChainMap
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from weakref import WeakSet
 
 import numpy as np
 
-from heartlatch.access.keepers import keepers, passing
+from heartlatch.access.keepers import Touch, keepers, passing
 from heartlatch.access.people import Person
 from heartlatch.access.replay import Trace, trace, unheard
 from heartlatch.daemon.doors.segments import Segment, Segmenter, Unsaved
@@ -22,6 +23,7 @@ from heartlatch.store.roster import Roster, Snapshot
 from heartlatch.store.traces import HeardTrace, Source
 
 _SAVE_S = 1.0
+_BATCH = 100  # segments that are matched together
 _MAX_LOOKALIKES = 3  # whose traces are fetched with a person's own
 _MAX_UNOWNED = 256  # segments that are kept whole in case their owner enrols, at 30 kB each
 _UNOWNED_S = 24 * 3600.0  # and for how long: someone who gives up may come back the next day
@@ -148,9 +150,15 @@ class ReplayHistory:
 
     def _write(self, segments: list[Segment], snapshot: Snapshot) -> list[HeardTrace]:
         """Save these segments, and any earlier ones that could pass for someone who has enrolled since."""
-        given = {
-            segment: self._keepers(segment, snapshot) for segment in self._reconsidered(snapshot) + segments
-        }
+        segments, given = self._reconsidered(snapshot) + segments, dict[Segment, Sequence[str]]()
+        for start in range(0, len(segments), _BATCH):
+            batch = segments[start : start + _BATCH]
+            for segment, found in zip(batch, self._keepers(batch, snapshot), strict=True):
+                holder = segment.holder
+                if (matched := segment.person or holder.person) and matched not in snapshot.people:
+                    given[segment] = []  # erased meanwhile
+                else:  # if its own beats name nobody, it goes with the rest of its touch
+                    given[segment] = holder.keepers = found or holder.keepers
         saved = []
         for segment, people in given.items():
             for rank, person in enumerate(people):
@@ -168,24 +176,19 @@ class ReplayHistory:
         changed = [key for key, person in snapshot.people.items() if person is not self._people.get(key)]
         if len(changed) > _FEW_CHANGED:
             return self._unowned
-        return [
-            one for one in self._unowned if passing(snapshot.gallery, one.evidence, changed, self._loosest)
-        ]
+        found = passing(snapshot.gallery, [one.evidence for one in self._unowned], changed, self._loosest)
+        return list(compress(self._unowned, found))
 
-    def _keepers(self, segment: Segment, snapshot: Snapshot) -> Sequence[str]:
-        """For whom a segment is saved. If its own beats name nobody, it goes with the rest of its touch."""
-        gallery, holder, frames, owner = snapshot.gallery, segment.holder, segment.evidence, segment.person
-        if (matched := owner or holder.person) and matched not in snapshot.people:
-            return []  # erased meanwhile
+    def _keepers(self, segments: Sequence[Segment], snapshot: Snapshot) -> list[list[str]]:
+        """For whom each segment could pass. A failure costs only the segment that caused it its lookalikes."""
+        touches = [Touch(one.evidence, one.person, one.holder.person) for one in segments]
         try:
-            if not owner and matched and passing(gallery, frames, [matched], self._loosest):
-                owner = matched  # the sensor has not changed hands
-            people = keepers(gallery, frames, self._loosest, owner)
+            return keepers(snapshot.gallery, touches, self._loosest)
         except Exception:  # or these beats would hold up every later save
+            if len(segments) > 1:
+                return [self._keepers([segment], snapshot)[0] for segment in segments]
             log.exception("replay guard: unexpected failure")
-            people = [matched] if matched else []
-        holder.keepers = people or holder.keepers
-        return holder.keepers
+            return [[matched] if (matched := touches[0].owner or touches[0].earlier) else []]
 
     def _lacking(self, person: str, segment: Segment) -> Trace:
         """The rows of a segment that are new to a person, so that repeating a recording pushes nothing out."""

@@ -31,7 +31,7 @@ from heartlatch.daemon.tasks import Tasks
 from heartlatch.drivers.door.output import Output
 from heartlatch.ecg.tracker import TrackerEvent
 from heartlatch.errors import LinkError, StoreError
-from heartlatch.models.matcher import MatchRequest, Verdict
+from heartlatch.models.matcher import MatchRequest, Question, Verdict
 from heartlatch.store.notes import LOCKOUTS
 
 log = logging.getLogger(__name__)
@@ -173,6 +173,15 @@ class DoorRunner:
     def state(self) -> messages.DoorState:
         """What an LED, a display or a dashboard should show."""
         return self.door.state(self._services.clock.now(), self._services.rules.now())
+
+    def question(self, person_id: str) -> Question:
+        """What this door would ask the matcher now, if this person came to it."""
+        policy, services = self.settings, self._services
+        if policy.mode == "verify":
+            return Question(person_id, policy.false_accept)
+        return Question(
+            None, policy.false_accept, services.rules.now().admissible(policy, services.clock.now())
+        )
 
     def progress(self) -> dict[str, float] | None:
         """How far the open attempt has come, if there is one."""

@@ -20,6 +20,7 @@ from heartlatch.evaluation.cohort import Cohort
 from heartlatch.evaluation.doors import badge_runs, false_accepts, share_of
 from heartlatch.evaluation.metrics import Estimate, Numbers, estimate
 from heartlatch.evaluation.outcome import Figures
+from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT, VERIFY_FALSE_ACCEPT
 from heartlatch.privacy.beats import Waves
 from heartlatch.studies.deid.ptbxl import Mask
 
@@ -117,9 +118,9 @@ def door_openings(cohorts: Sequence[Cohort]) -> Figures:
     alone = [one for run in halves for one in run.attempts()]
     return {
         "own_badge": share_of([one for one in badged if one.member], lambda one: one.admitted),
-        "other_badge": false_accepts(badged),
+        "other_badge": false_accepts(badged, VERIFY_FALSE_ACCEPT),
         "alone_enrolled": share_of(
             [one for one in alone if one.member], lambda one: one.granted_as is not None
         ),
-        "alone_not_enrolled": false_accepts(alone),
+        "alone_not_enrolled": false_accepts(alone, IDENTIFY_FALSE_ACCEPT),
     }

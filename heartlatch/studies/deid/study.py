@@ -1,12 +1,13 @@
 """Run the whole study, and compare the default method with its targets."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation.folds import Folds
-from heartlatch.evaluation.protocols import HEARTPRINT_2, protocols_in
+from heartlatch.evaluation.protocols import ONE_VISIT, Protocol, protocols_in
 from heartlatch.privacy.leads import LEADS
 from heartlatch.studies.deid.alexnet import AlexNet
 from heartlatch.studies.deid.ptbxl import PtbxlRecords
@@ -54,7 +55,7 @@ def run_study(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers:
     for name in ("ptbxl/ptbxl_database.csv", "heartprint/Session-1", "heartprint/Session-2"):
         if not (data / name).exists():
             raise RecordingError(f"There is no {data / name}. docs/privacy.md says what the study needs.")
-    protocol = next(one for one in protocols_in(data / "heartprint") if one.key == HEARTPRINT_2)
+    protocol = _first_to_second_visit(data / "heartprint")
     visitors, records = (
         HeartprintSource.of(protocol, folds, workers),
         PtbxlRecords.load(data / "ptbxl", workers.progress),
@@ -80,6 +81,18 @@ def run_study(data: Path, folds: Folds | None, alexnet: AlexNet | None, workers:
         "settings": settings,
         "thesis": replicate(records, alexnet, workers.progress),
     }
+
+
+def _first_to_second_visit(root: Path) -> Protocol:
+    protocol = next(one for one in protocols_in(root) if one.key == ONE_VISIT)
+    people = [
+        replace(
+            person, probes=[probe for probe in person.probes if probe.path.is_relative_to(root / "Session-2")]
+        )
+        for person in protocol.people
+        if not person.turn
+    ]
+    return replace(protocol, people=people)
 
 
 def _measure(sources: Sources, clinical: Sources, setting: MethodSetting) -> Results:

@@ -27,18 +27,18 @@ class BiosppyBaseline:
     def assess(self, cohorts: Sequence[Sequence[Participant]]) -> MethodResults:
         """Score each probe against everyone in its cohort."""
         people = [person for cohort in cohorts for person in cohort]
-        new = [excerpt for person in people for excerpt in person.excerpts if excerpt not in self._templates]
+        new = list({excerpt for person in people for excerpt in person.excerpts} - self._templates.keys())
         self._templates |= zip(new, self._workers.map("BioSPPy's templates", _templates, new), strict=True)
         scored: list[Scored] = []
-        enrolled: list[str] = []
+        enrolled: list[tuple[str, bool]] = []
         for cohort in cohorts:
             gallery = {person.name: kept for person in cohort if len(kept := self._enrol(person))}
-            enrolled += gallery
+            enrolled += [(person.name, person.name in gallery) for person in cohort]
             for person in cohort:
                 for beats in map(self._templates.__getitem__, person.probes):
                     scores = {name: closeness(beats, kept) for name, kept in gallery.items() if len(beats)}
                     scored.append((person.name, scores or None))
-        return assess_scores(scored, [person.name for person in people], enrolled)
+        return assess_scores(scored, enrolled)
 
     def _enrol(self, person: Participant) -> Numbers:
         beats = [self._templates[excerpt] for visit in person.visits for excerpt in visit]

@@ -12,6 +12,7 @@ from sklearn.metrics import mutual_info_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
+from sklearn.tree import DecisionTreeRegressor
 
 from heartlatch.access.playback import track_recording
 from heartlatch.ecg.frames import SLOTS, Frame
@@ -20,10 +21,10 @@ from heartlatch.evaluation.metrics import Numbers
 from heartlatch.evaluation.protocols import Participant
 from heartlatch.models import gate
 from heartlatch.models.enrolment import standardised
-from heartlatch.models.tree import Tree
 from heartlatch.workers import Workers
 
 TRAINING_BEATS = 10  # for each person; the SVM's time grows with their square, and was 12 hours in the paper
+MIN_LEAF = 4  # the paper's "fine tree"
 KERNEL_SCALE = 0.35  # MATLAB's "fine Gaussian"
 BINS = 16  # of equal counts, for the histograms behind mutual information
 
@@ -106,9 +107,10 @@ def _fit_both(frames: Sequence[Frame]) -> list[tuple[Numbers, float]]:
     features, targets = np.tile(slots, (TRAINING_BEATS, 1)), training.ravel()
     spread = iqr(targets, scale="normal")  # from which MATLAB takes both of its defaults
     svm = make_pipeline(StandardScaler(), SVR(gamma=KERNEL_SCALE**-2, C=spread, epsilon=spread / 10))
-    Tree.fit(features, targets)  # untimed, because the first fit in a process also loads code
+    tree = DecisionTreeRegressor(min_samples_leaf=MIN_LEAF, random_state=0)
+    tree.fit(features, targets)  # untimed, because the first fit in a process also loads code
     results = []
-    for fit in (Tree.fit, svm.fit):
+    for fit in (tree.fit, svm.fit):
         start = time.process_time()
         model = fit(features, targets)
         seconds = time.process_time() - start

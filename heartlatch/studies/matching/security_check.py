@@ -10,6 +10,7 @@ from heartlatch.evaluation.cohort import Cohort, ProbeResult, ProbeRun, attempts
 from heartlatch.evaluation.doors import false_accepts, share_of
 from heartlatch.evaluation.outcome import Figures, MethodResults
 from heartlatch.evaluation.protocols import PAPER_PROBE_STARTS_S
+from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT
 from heartlatch.models.rrif import RrifMatcher
 from heartlatch.workers import Workers
 
@@ -55,7 +56,7 @@ def paper_figures(attempts: Sequence[ProbeResult]) -> Figures:
         "op": share_of(attempts, _is_right),
         "accepted": share_of(attempts, _is_accepted),
         "accuracy": share_of(list(filter(_is_accepted, attempts)), _is_right),
-        "unknown_admitted": false_accepts(attempts),
+        "unknown_admitted": false_accepts(attempts, IDENTIFY_FALSE_ACCEPT),
     }
 
 

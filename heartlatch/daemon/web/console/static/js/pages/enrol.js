@@ -148,10 +148,11 @@ function detailsForm(known, record) {
   );
 }
 
-const enrolledNotices = ({ person, beats, lookalikes, unlike_earlier: unlikeEarlier }) => [
+const enrolledNotices = ({ person, beats, advice, lookalikes, unlike_earlier: unlikeEarlier }) => [
   notice("good", `Enrolled ${person} on ${count(beats, "beat")}.`),
   unlikeEarlier &&
     notice("warn", `This heartbeat is unlike ${person}’s earlier ones. If it is another person’s, drop it.`),
+  ...advice.map((text) => notice("warn", text)),
   lookalikes.length > 0 &&
     notice("warn", `${person} is too close to ${lookalikes.join(", ")} to be told apart without a badge.`),
 ];

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from heartlatch.ecg.frames import Frame
-from heartlatch.models.encoder import QRS, Encoder, Floats, closeness, compare, unit
 from heartlatch.models.enrolment import MIN_FRAMES, Enrolment
-from heartlatch.models.gallery import MIN_BEATS
 from heartlatch.models.learned import LearnedMatcher
+from heartlatch.models.learned.encoder import QRS, Encoder, Floats, closeness, unit
+from heartlatch.models.learned.gallery import MIN_BEATS
 from heartlatch.models.matcher import Matcher, Question
 from heartlatch.models.mean_beat import MeanBeat, unit_power, views
 
@@ -53,7 +53,7 @@ def is_another_heart(
     Too few usable beats on either side show nothing, so the answer is then False. The shipped matcher is used,
     unless a measurement gives one that has never seen the people.
     """
-    encoder = (matcher or LearnedMatcher()).encoder
+    encoder = (matcher or LearnedMatcher()).model.encoder
     if not (new := _summarise(frames, encoder)):
         return False
     scores = [_score(old, new) for sitting in known if (old := _summarise(sitting, encoder))]
@@ -61,7 +61,7 @@ def is_another_heart(
 
 
 def _score(old: _Summary, new: _Summary) -> float:
-    learned = compare(old.signatures[:1], new.signatures).max()
+    learned = closeness(new.signatures[:, :-1] @ old.signatures[0, :-1]).max()
     qrs = closeness(new.qrs @ old.qrs[0]).max()
     steadiness = max(0.0, min(old.steadiness, new.steadiness) - STEADY_FROM)
     return float(learned + QRS_WEIGHT * qrs - STEADY_WEIGHT * steadiness)
@@ -73,7 +73,7 @@ def _summarise(frames: Sequence[Frame], encoder: Encoder) -> _Summary | None:
         return None
     orientations = views(mean_beat.orientations())
     qrs = unit(unit_power(orientations[:, :-1][:, QRS]).astype(np.float32))
-    return _Summary(encoder.signatures(encoder.embed(orientations)), qrs, _steadiness(frames, encoder))
+    return _Summary(encoder.signatures(orientations), qrs, _steadiness(frames, encoder))
 
 
 def _steadiness(frames: Sequence[Frame], encoder: Encoder) -> float:
@@ -83,5 +83,5 @@ def _steadiness(frames: Sequence[Frame], encoder: Encoder) -> float:
     stretches = np.array([mean_beat.view() for mean_beat in mean_beats if mean_beat])
     if len(stretches) < 2:
         return 0.0
-    embeddings = encoder.embed(stretches)
+    embeddings = encoder.signatures(stretches)[:, :-1]
     return float(np.median(closeness(embeddings @ embeddings.T)[np.triu_indices(len(embeddings), 1)]))
