@@ -13,10 +13,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from scipy.signal import butter, sosfilt
 
 from heartlatch.access.playback import TrackedRecording, decisions, enrol_on, track_recording
-from heartlatch.drivers.recordings import Recording
 from heartlatch.ecg.tracker import Beat
 from heartlatch.evaluation import protocols
 from heartlatch.evaluation.cohort import Cohort, TrackedPerson, attempts_of, enrol_people, scores_of
@@ -43,19 +41,6 @@ BANDS_HZ = ((2, 100), (0.1, 15), (7, 25))
 Galleries = list[tuple[LearnedMatcher, list[TrackedPerson]]]
 
 
-@dataclass(frozen=True, slots=True)
-class Filtered(Excerpt):
-    """A recording as a sensor with another band-pass filter would have made it."""
-
-    band_hz: tuple[float, float] = (0, 0)
-
-    def read(self) -> Recording:
-        """Read and filter it."""
-        raw = Excerpt.read(self)
-        front_end = butter(2, self.band_hz, "band", fs=raw.rate, output="sos")
-        return Recording(sosfilt(front_end, raw.samples - raw.samples[0]), raw.rate)
-
-
 @dataclass(frozen=True, eq=False)
 class Study:
     """The data, and the fold models with the people whom they never saw."""
@@ -73,7 +58,7 @@ class Study:
         """The same people tracked and enrolled, perhaps behind a filter."""
 
         def filtered(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
-            return [Filtered(*astuple(one), band_hz) if band_hz else one for one in excerpts]
+            return [corpus.Filtered(*astuple(one), band_hz) if band_hz else one for one in excerpts]
 
         def behind(person: Participant) -> Participant:
             return replace(person, visits=list(map(filtered, person.visits)), probes=filtered(person.probes))

@@ -53,7 +53,7 @@ def test_both_doors_count_every_attempt():
     }
     figures, doors = assess_doors([Cohort(ByNumber(), templates, probes)], [("a", "twin")], Workers(1))
     assert figures.pop("badge_seconds").value == 4  # of 2, 3, 4 and two denials
-    assert figures.pop("stranger_seconds").value == 3
+    assert figures.pop("stranger_seconds").value == 2  # of 2, 2, 2, 2, 3, 4 and 4
     assert all(figure.too_few for figure in figures.values())
     assert doors.people["a"] == PersonResults(attempts=1, admitted=1, strangers=3, strangers_granted=1)
     assert counts(figures) == {

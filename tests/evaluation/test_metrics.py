@@ -55,9 +55,14 @@ def test_a_comparison_is_drawn_only_with_both_of_its_people():
 
 
 def test_no_events_give_no_interval_and_no_trials_no_figure():
-    assert share([False] * 3, list("abc")) == Estimate(0, None, 0, 3)
+    assert share([False] * 3, list("abc")) == Estimate(0, None, 0, 3, too_few=True)
     assert share([], []) is None
-    assert median([1, 2, 15], list("abc")) == Estimate(2, (1, 15))
+    assert median([1, 2, 15], list("abc")) == Estimate(2, (1, 15), too_few=True)
+
+
+def test_a_sample_is_too_small_for_a_rate_that_would_hardly_cause_an_error_in_it():
+    none = share([False] * 1000, [str(n % 50) for n in range(1000)])
+    assert [none.resolving(rate, none.of).too_few for rate in (1e-2, 1e-3)] == [False, True]
 
 
 def test_failures_count_against_members_and_never_as_strangers_kept_out():
@@ -67,7 +72,7 @@ def test_failures_count_against_members_and_never_as_strangers_kept_out():
         ("b", None),
         ("unenrolled", {"a": 3, "b": 4}),
     ]
-    findings = assess_scores(probes, ["a", "b", "unenrolled"], {"a", "b"})
+    findings = assess_scores(probes, [("a", True), ("b", True), ("unenrolled", False)])
     values = {key: figure.value for key, figure in findings.figures.items()}
     assert values["eer"] == values["fnmr_at_fmr_1_in_100"] == values["rank_1"] == 0.5
     assert (values["failure_to_enrol"], values["failure_to_acquire"]) == (1 / 3, 1 / 4)
@@ -76,9 +81,9 @@ def test_failures_count_against_members_and_never_as_strangers_kept_out():
 
 
 def test_a_tie_is_not_rank_one():
-    assert assess_scores([("a", {"a": 1, "b": 1})], ["a", "b"], {"a", "b"}).figures["rank_1"].value == 0
+    assert assess_scores([("a", {"a": 1, "b": 1})], [("a", True), ("b", True)]).figures["rank_1"].value == 0
 
 
 def test_nothing_to_compare_is_an_error():
     with pytest.raises(HeartlatchError, match="second recording"):
-        assess_scores([("a", None)], ["a", "b"], {"a", "b"})
+        assess_scores([("a", None)], [("a", True), ("b", True)])

@@ -69,9 +69,8 @@ def test_a_real_heart_from_several_days_costs_the_others_nothing(data):
 
 
 def test_a_calibration_counts_each_heart_once():
-    people = {f"member {seed:02}": [enrolment(seed)] for seed in range(MIN_PEOPLE)}
+    people = {f"member {seed:02}": [enrolment(seed)] for seed in range(MIN_PEOPLE + 5)}
     copies = {f"name {n}": [enrolment(n % 2, 2 * (n % 3))] for n in range(50)}
     assert MATCHER.calibrated(people | copies) == MATCHER.calibrated(people)
-    del people["member 19"]
-    with pytest.raises(HeartlatchError, match=r"there are 19\. Names that share a heartbeat count as one"):
-        MATCHER.calibrated(people | copies)
+    with pytest.raises(HeartlatchError, match=r"there are 5\. Names that share a heartbeat count as one"):
+        MATCHER.calibrated(dict(list(people.items())[:5]) | copies)

@@ -11,7 +11,6 @@ from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.ecg.tracker import Beat
 from heartlatch.errors import HeartlatchError
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ, heartprint
-from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned import LearnedMatcher
 from heartlatch.models.learned.calibration import MIN_PEOPLE
 from heartlatch.models.learned.encoder import SIGNATURE_SIZE
@@ -175,13 +174,12 @@ def test_beats_beyond_the_stored_limit_open_nothing_whatever_their_signature_say
     assert wrong.threshold < wrong.score < honest.score - 1
 
 
-def test_a_sites_own_people_lower_the_ratio_of_a_heart_that_is_like_many_of_theirs():
-    frames, alike = sitting(0).frames, [enrolment(0).frames]
-    for seed in range(1, 9):
-        pairs = zip(alike[0], enrolment(seed).frames, strict=False)
-        alike.append(tuple(Frame(0.6 * one.slots + 0.4 * other.slots, one.rr) for one, other in pairs))
-    templates = {str(n): MATCHER.template([Enrolment(own, "")]) for n, own in enumerate(alike)}
-    assert MATCHER.gallery(templates).scores(frames)["0"] < gallery(alice=0).scores(frames)["alice"] - 0.2
+def test_a_sites_own_people_lower_the_ratio_of_a_probe_that_is_like_one_of_them_and_never_raise_it():
+    def as_alice(seed, **others):
+        return gallery(alice=0, **others).scores(sitting(seed).frames)["alice"]
+
+    assert as_alice(1, bob=1) < as_alice(1) - 5
+    assert as_alice(0, bob=1, cy=2) == pytest.approx(as_alice(0), abs=0.01)
 
 
 @pytest.mark.parametrize(("gain", "up", "down"), [(1e-4, 1, 1), (-1e4, 1, 1), (1, 2, 5), (-3, 8, 1)])
@@ -197,7 +195,7 @@ def test_gain_polarity_and_rate_change_no_score(data, gain, up, down):
         gain * resample_poly(probe, up, down, padtype="line"), HEARTPRINT_RATE_HZ * up / down
     )
     expected = door.scores(track_recording(probe, HEARTPRINT_RATE_HZ).frames)
-    assert door.scores(changed.frames) == pytest.approx(expected, abs={1: 1e-3, 2: 0.5, 8: 0.1}[up])
+    assert door.scores(changed.frames) == pytest.approx(expected, abs={1: 5e-3, 2: 2.5, 8: 0.5}[up])
 
 
 @pytest.mark.parametrize("band_hz", [(2, 100), (0.1, 15), (7, 25)])

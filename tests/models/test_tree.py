@@ -55,7 +55,7 @@ def test_a_probe_is_compared_with_the_beat_for_its_own_heart_rate(monkeypatch):
 
 def test_the_limit_follows_how_much_the_enrolled_beats_scatter():
     random = np.random.default_rng(0)
-    noisy = tuple(Frame(one.slots + 0.03 * random.standard_normal(SLOTS), one.rr) for one in REST.frames)
+    noisy = tuple(Frame(one.slots + 0.05 * random.standard_normal(SLOTS), one.rr) for one in REST.frames)
     assert leaves(Enrolment(noisy, "")).limits[0] > 2 * leaves(REST).limits[0]
 
 

@@ -3,7 +3,7 @@
 import argparse
 import json
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from training.matcher.corpus import Part, Person, Source
 from training.matcher.people import Crowd
 
 SEED = 220
+UNFILTERED = 600  # people of each source, who show how beats look that no filter has blurred
 
 _Value = TypeVar("_Value")
 
@@ -37,14 +38,37 @@ def folds(people: Sequence[Person]) -> list[list[Person]]:
     ]
 
 
-def train(people: Sequence[Person], unseen: Sequence[Person], steps: int) -> Model:
-    """Train a model on all of Heartprint but these people, and on the training part of the other sets."""
-    torch.manual_seed(SEED)
+def train(
+    people: Sequence[Person],
+    filtered: Sequence[Sequence[Person]],
+    unseen: Sequence[Person],
+    steps: int,
+    cache: Path,
+) -> Model:
+    """Train a model on all of Heartprint but the unseen people, and on the training part of the other sets."""
     left_out = {person.name for person in unseen}
-    thumbs = [one for one in people if one.source is Source.HEARTPRINT and one.name not in left_out]
-    others = [one for one in people if one.source is not Source.HEARTPRINT and one.part is Part.TRAINING]
+
+    def seen(some: Sequence[Person], sources: Container[Source]) -> list[Person]:
+        own = [one for one in some if one.source in sources and len(one.views)]
+        return [
+            one
+            for one in own
+            if (one.name not in left_out if one.source is Source.HEARTPRINT else one.part is Part.TRAINING)
+        ]
+
+    def first_sittings(some: Sequence[Person]) -> np.ndarray:
+        return np.array([one.views[0] for one in some])
+
+    torch.manual_seed(SEED)
+    encoder = _cached(
+        cache, lambda: network.fit(Crowd(seen(people, set(Source)), np.random.default_rng(SEED)), steps)
+    )
+    thumbs = seen(people, [Source.HEARTPRINT])
+    unfiltered = [seen(people, [source])[:UNFILTERED] for source in Source] + [thumbs] * len(Source)
+    sensors = [first_sittings(own) for own in (*unfiltered, *(seen(own, set(Source)) for own in filtered))]
+    torch.manual_seed(SEED)
+    encoder = network.with_blur(encoder, first_sittings(thumbs), sensors)
     hands = [one for one in people if one.source is Source.HAND_HELD and one.part is Part.CALIBRATION]
-    encoder = network.fit(Crowd(thumbs + others, np.random.default_rng(SEED)), steps)
     return Model(encoder, calibration.handover(thumbs + hands), calibration.UNCALIBRATED)
 
 
@@ -87,11 +111,14 @@ def main() -> None:
     workers = Workers(progress=tracked)
 
     people = _cached(options.folds / "corpus.pickle", partial(corpus.load, options.data, workers))
+    filtered = _cached(
+        options.folds / "filtered.pickle", partial(corpus.on_other_sensors, options.data, workers)
+    )
     unseen = [*folds(people), []]
 
     def trained(number: int) -> Model:
-        return _cached(
-            options.folds / f"trained-{number}.pickle", partial(train, people, unseen[number], options.steps)
+        return train(
+            people, filtered, unseen[number], options.steps, options.folds / f"encoder-{number}.pickle"
         )
 
     *models, shipped = calibrated(people, workers.map("training", trained, range(len(unseen))), workers)

@@ -2,14 +2,17 @@
 
 import csv
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.signal import butter, sosfilt
 
 from heartlatch.access.playback import track_recording
+from heartlatch.drivers.recordings import Recording
 from heartlatch.ecg.frames import Frame
 from heartlatch.evaluation import datasets
 from heartlatch.evaluation.protocols import Excerpt
@@ -20,6 +23,9 @@ from heartlatch.workers import Workers
 MIN_FRAMES = 4
 FRAME_COUNTS = (3, 4, 6, 8, 12, 16, 40)  # in a mean beat; the last four stand for an enrolment
 OTHER_LEADS = ("II", "AVL", "V1", "V2", "V5")
+
+SENSORS = 100  # with other filters, behind which some people are heard again
+HIGH_PASS_HZ, LOW_PASS_HZ = (0.3, 12.0), (12.0, 60.0)  # the range of those filters
 
 # These Heartprint people played no part in any choice of design. They are the last fold.
 UNTOUCHED = frozenset(
@@ -76,6 +82,43 @@ class Listed(NamedTuple):
     visits: Mapping[str, Sequence[Excerpt]]
 
 
+@dataclass(frozen=True, slots=True)
+class Filtered(Excerpt):
+    """A recording as a sensor with another band-pass filter would have made it."""
+
+    band_hz: tuple[float, float] = (0, 0)
+    order: int = 2
+
+    def read(self) -> Recording:
+        """Read and filter it."""
+        raw = Excerpt.read(self)
+        front_end = butter(self.order, self.band_hz, "band", fs=raw.rate, output="sos")
+        return Recording(sosfilt(front_end, raw.samples - raw.samples[0]), raw.rate)
+
+
+def on_other_sensors(data: Path, workers: Workers) -> list[list[Person]]:
+    """For each of many random filters, one sitting each of some people who hold a sensor with that filter."""
+    rng, listed = np.random.default_rng(0), list(listing(data))
+    thumbs = [one for one in listed if one.source is Source.HEARTPRINT]
+    hands = [one for one in listed if one.source is Source.HAND_HELD and one.part is Part.TRAINING]
+    sensors = []
+    for number in range(SENSORS):
+        band = tuple(np.exp(rng.uniform(*np.log(limits))) for limits in (HIGH_PASS_HZ, LOW_PASS_HZ))
+        band, order, own = (band[0], max(band[1], 2 * band[0])), int(rng.choice([1, 2, 2, 2])), []
+        for person in (
+            thumbs if number % 4 else [hands[n] for n in rng.choice(len(hands), len(thumbs), replace=False)]
+        ):
+            excerpts = list(chain(*person.visits.values()))
+            sitting = excerpts[rng.integers(len(excerpts))]
+            own.append(
+                person._replace(
+                    visits={"1": [Filtered(sitting.path, sitting.rate, None, 0, 15, band, order)]}
+                )
+            )
+        sensors.append(own)
+    return workers.map("filtering", lambda own: [replace(hear(one), sittings=[]) for one in own], sensors)
+
+
 def load(data: Path, workers: Workers) -> list[Person]:
     """Everyone with a usable recording."""
     return without_copies(workers.map("tracking", hear, list(listing(data))))
@@ -129,7 +172,7 @@ def hear(listed: Listed) -> Person:
     rng, signals = np.random.default_rng(list(listed.name.encode())), set()
     visits, views, sittings = [], [], []
     for visit, excerpts in listed.visits.items():
-        for recording in map(Excerpt.read, excerpts):
+        for recording in (excerpt.read() for excerpt in excerpts):
             if (signal := recording.samples.tobytes()) not in signals:
                 signals.add(signal)
                 frames = track_recording(recording.samples, recording.rate).frames

@@ -21,7 +21,8 @@ OTHER_SENSOR_EVERY = 4  # batches
 SAMPLE_BATCHES = 40  # for the parts that are fitted in closed form
 WHITENING_FLOOR = 0.02  # of the mean variance
 
-BLUR_UNITS, BLUR_SENSORS, BLUR_STEPS = 96, 1200, 6000
+BLUR_UNITS, BLUR_STEPS = 96, 6000
+BLUR_MARGIN = 1.15  # one beat leaves its sensor in doubt, so a fitted estimate falls short for the worst ones
 ONE_IN_100 = 2.0  # the score that 1 % of strangers are to reach on every sensor
 
 
@@ -47,7 +48,7 @@ class Member(nn.Module):
 
 
 def fit(crowd: Crowd, steps: int) -> Encoder:
-    """Train the members, then fit what joins them, and last the correction for sensors."""
+    """Train the members, then fit what joins them. The encoder does not yet correct for sensors."""
     views = np.vstack([np.vstack(_batch(crowd, number)) for number in range(SAMPLE_BATCHES)])
     whitening = _whitening(features(views))
     members = _train(crowd, whitening, steps)
@@ -63,31 +64,35 @@ def fit(crowd: Crowd, steps: int) -> Encoder:
     )
     embeddings, _ = encoder.member_outputs(views)
     _, axes = np.linalg.eigh(embeddings.T @ embeddings)  # the directions that they hardly use are dropped
-    return Encoder.from_arrays(
-        with_blur(replace(encoder, fusion=axes[:, 1 - SIGNATURE_SIZE :]), crowd).arrays()
-    )
+    return Encoder.from_arrays(replace(encoder, fusion=axes[:, 1 - SIGNATURE_SIZE :]).arrays())
 
 
-def with_blur(encoder: Encoder, crowd: Crowd) -> Encoder:
+def with_blur(encoder: Encoder, usual: Floats, sensors: Sequence[Floats]) -> Encoder:
     """Learn to tell from one beat by how much the strangers on its sensor score above `ONE_IN_100`.
 
-    This network is trained last and apart, since the members get worse if they must learn it too.
+    Each sensor has (people, counts, VIEW_SIZE) views of different real people, since made-up ones stay more
+    distinct behind a filter. No sensor counts as better than the `usual` one. This network is trained last and
+    apart, since the members get worse if they must learn it too.
     """
-    encoder = replace(encoder, blur_exit=np.zeros_like(encoder.blur_exit))
-    beats, excesses = [], []
-    for number in range(BLUR_SENSORS):
-        views = crowd.draw(BATCH // 2, other_sensor=number % 3 > 0)
-        scores = compare(*map(encoder.signatures, views))
-        excess = np.quantile(scores[~np.eye(len(scores), dtype=bool)], 0.99) - ONE_IN_100
-        beats.append(_inputs(np.vstack(views), encoder.whitening))
-        excesses.append(torch.full((BATCH, 1), float(excess)))
-    inputs, targets = torch.cat(beats), torch.cat(excesses)
+    least = _excess(encoder, usual)
+    inputs = torch.cat([_inputs(np.vstack(views), encoder.whitening) for views in sensors])
+    excesses = [BLUR_MARGIN * max(_excess(encoder, views) - least, 0) + least for views in sensors]
+    targets = torch.tensor(
+        np.repeat(excesses, [np.prod(views.shape[:2]) for views in sensors]), dtype=torch.float32
+    )
     network = nn.Sequential(nn.Linear(INPUTS, BLUR_UNITS), nn.ReLU(), nn.Linear(BLUR_UNITS, 1))
-    network[2].bias.data.fill_(targets.mean())
+    network[2].bias.data.fill_(least)
     for _ in _steps(network.parameters(), BLUR_STEPS):
         drawn = torch.randint(len(inputs), (BATCH,))
-        functional.mse_loss(network(inputs[drawn]), targets[drawn]).backward()
-    return replace(encoder, blur_hidden=_matrix(network[0]), blur_exit=_matrix(network[2]))
+        functional.mse_loss(network(inputs[drawn])[:, 0], targets[drawn]).backward()
+    fitted = replace(encoder, blur_hidden=_matrix(network[0]), blur_exit=_matrix(network[2]))
+    return Encoder.from_arrays(fitted.arrays())
+
+
+def _excess(encoder: Encoder, views: Floats) -> float:
+    uncorrected = replace(encoder, blur_exit=np.zeros_like(encoder.blur_exit))
+    scores = compare(uncorrected.signatures(views[:, -1]), uncorrected.signatures(views[:, -3]))
+    return float(np.quantile(scores[~np.eye(len(scores), dtype=bool)], 0.99)) - ONE_IN_100
 
 
 def _train(crowd: Crowd, whitening: Floats, steps: int) -> Sequence[Member]:

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from heartlatch.models.learned.encoder import Floats
 from heartlatch.models.mean_beat import QRS_END_S, TIMES_S, USUAL_RR_S, unit_power
-from training.matcher.corpus import FRAME_COUNTS, Person, Source
+from training.matcher.corpus import FRAME_COUNTS, HIGH_PASS_HZ, LOW_PASS_HZ, Person, Source
 
 SHARES = {
     Source.HEARTPRINT: 0.4,
@@ -38,9 +38,8 @@ SKIN = {0.015: 0.12, 0.05: 0.22, 0.2: 0.45}  # dry skin is a high-pass filter: t
 WANDER, TILT, MUSCLE, HISS = 0.04, 0.15, 0.04, 0.05
 SLOWLY_SAMPLED = 0.1  # the share of days on which the sensor runs at 100 Hz
 
-# Other sensors: how many, and the range of their filters.
+# Other sensors: how many filters are simulated.
 FRONT_ENDS = 200
-HIGH_PASS_HZ, LOW_PASS_HZ = (0.3, 12.0), (12.0, 60.0)
 RIVAL_S_WAVE = 0.8  # of the R wave: a high-pass filter can deepen the S until the detector takes it instead
 
 _T = TIMES_S.astype(np.float32)

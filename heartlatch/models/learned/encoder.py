@@ -21,7 +21,6 @@ CLOSENESS_WEIGHT = 4.5  # which makes scores roughly log likelihood ratios
 RESOLUTION = 0.02  # of cosine distance: two sittings are seldom closer, and a copy scores finitely
 
 _WAVES = [(start <= TIMES_S) & (end > TIMES_S) for start, end in ((-1, -0.06), (-0.1, 0.08), (0.04, 1))]
-QRS = _WAVES[1]  # which of `TIMES_S` lie within it
 _FAINT_POWER = 0.003  # of the beat's: a weaker wave is mostly noise, and is not magnified further
 
 
@@ -90,9 +89,9 @@ def compare(ones: Floats, others: Floats) -> Floats:
     )
 
 
-def closeness(cosines: Floats, resolution: float = RESOLUTION) -> Floats:
+def closeness(cosines: Floats) -> Floats:
     """Convert cosines to a scale on which the share of strangers who come closer falls exponentially."""
-    return np.asarray(-np.log(np.float32(1 + resolution) - cosines))
+    return np.asarray(-np.log(np.float32(1 + RESOLUTION) - cosines))
 
 
 def _affine(rows: Floats, matrices: Floats) -> Floats:

@@ -12,25 +12,22 @@ import numpy as np
 from heartlatch.ecg.frames import Frame
 from heartlatch.models.enrolment import MIN_FRAMES, Enrolment
 from heartlatch.models.learned import LearnedMatcher
-from heartlatch.models.learned.encoder import QRS, Encoder, Floats, closeness, unit
+from heartlatch.models.learned.encoder import Encoder, Floats, closeness
 from heartlatch.models.learned.gallery import MIN_BEATS
 from heartlatch.models.matcher import Matcher, Question
-from heartlatch.models.mean_beat import MeanBeat, unit_power, views
+from heartlatch.models.mean_beat import MeanBeat, views
 
-SAME_HEART = 0.45  # the score below which a sitting is refused; nine strangers in ten stay under it
-QRS_WEIGHT = 0.1  # of the plain closeness of the two QRS, which is the part that changes least between days
+SAME_HEART = 0.6  # the closeness below which a sitting is refused; nine strangers in ten stay under it
 
-# Noise excuses a low score, so more is asked of two sittings that are both unusually steady.
-STEADY_FROM = 2.5  # the closeness between stretches of a sitting; nine real sittings in ten stay under it
-STEADY_WEIGHT = 0.5  # of the closeness beyond that
+# Noise excuses a low closeness, so more is asked of two sittings that are both unusually steady.
+STEADY_FROM = 2.6  # the closeness between stretches of a sitting; nine real sittings in ten stay under it
 STRETCH_BEATS = 3  # fixed, so that a long sitting seems no steadier than a short one
 
 
 class _Summary(NamedTuple):
-    """What is compared of a sitting. The arrays have a row for each orientation, the upright one first."""
+    """What is compared of a sitting."""
 
-    signatures: Floats
-    qrs: Floats  # of unit length
+    embeddings: Floats  # a row for each orientation, the upright one first
     steadiness: float
 
 
@@ -61,19 +58,15 @@ def is_another_heart(
 
 
 def _score(old: _Summary, new: _Summary) -> float:
-    learned = closeness(new.signatures[:, :-1] @ old.signatures[0, :-1]).max()
-    qrs = closeness(new.qrs @ old.qrs[0]).max()
     steadiness = max(0.0, min(old.steadiness, new.steadiness) - STEADY_FROM)
-    return float(learned + QRS_WEIGHT * qrs - STEADY_WEIGHT * steadiness)
+    return float(closeness(new.embeddings @ old.embeddings[0]).max() - steadiness)
 
 
 def _summarise(frames: Sequence[Frame], encoder: Encoder) -> _Summary | None:
     mean_beat = MeanBeat.of(frames)
     if not mean_beat or mean_beat.beats < MIN_BEATS:
         return None
-    orientations = views(mean_beat.orientations())
-    qrs = unit(unit_power(orientations[:, :-1][:, QRS]).astype(np.float32))
-    return _Summary(encoder.signatures(orientations), qrs, _steadiness(frames, encoder))
+    return _Summary(encoder.signatures(views(mean_beat.orientations()))[:, :-1], _steadiness(frames, encoder))
 
 
 def _steadiness(frames: Sequence[Frame], encoder: Encoder) -> float:
