@@ -54,8 +54,8 @@ class Study:
         return [(matcher, [one for one in people if one.name not in DOUBLES]) for matcher, people in found]
 
     @cache  # noqa: B019
-    def galleries(self, key: str, band_hz: tuple[float, float] | None = None) -> Galleries:
-        """The same people tracked and enrolled, perhaps behind a filter."""
+    def galleries(self, key: str, band_hz: tuple[float, float] | None) -> Galleries:
+        """The same people tracked and enrolled, perhaps behind a filter. Then only their first visit enrols."""
 
         def filtered(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
             return [corpus.Filtered(*astuple(one), band_hz) if band_hz else one for one in excerpts]
@@ -66,6 +66,7 @@ class Study:
         return [
             (matcher, enrol_people(list(map(behind, people)), WORKERS))
             for matcher, people in self.listed(key)
+            if not (band_hz and people[0].turn)
         ]
 
     def cohorts(self, key: str, band_hz: tuple[float, float] | None = None) -> list[Cohort]:
@@ -118,7 +119,7 @@ def ablation(study: Study) -> Iterator[str]:
         ),
         "no site cohort": _without_site_cohort,
     }
-    for key in (protocols.ONE_VISIT, protocols.TWO_VISITS, protocols.EXERCISE, protocols.PTB_XL):
+    for key in (protocols.ONE_VISIT, protocols.TWO_VISITS, protocols.PTB_XL):
         for title, variant in variants.items():
             with variant():
                 cohorts = study.cohorts(key)
@@ -236,7 +237,9 @@ def learning(study: Study) -> Iterator[str]:
     """Admission at visit 3 after an enrolment at visit 1, and after the door has had the chance to learn visit 2."""
     found: dict[str, list[bool]] = {}
     visits = {(one.name, one.turn): one for _, people in study.listed(protocols.TWO_VISITS) for one in people}
-    for matcher, people in study.galleries(protocols.TWO_VISITS)[::3]:  # those enrolled on visits 1 and 2
+    for matcher, people in study.galleries(protocols.TWO_VISITS, None)[
+        ::3
+    ]:  # those enrolled on visits 1 and 2
         people = [one for one in people if len(one.enrolments) == 2]  # noqa: PLW2901
         learned = {}
         for person in people:
@@ -260,8 +263,8 @@ def learning(study: Study) -> Iterator[str]:
 def warnings(study: Study) -> Iterator[str]:
     """Whether the sittings that get advice at enrolment do serve worse."""
     found: dict[tuple[str, str], list[bool]] = {}
-    for key in (protocols.ONE_VISIT, protocols.PTB_XL):
-        for (matcher, people), cohort in zip(study.galleries(key), study.cohorts(key), strict=True):
+    for case in ((protocols.ONE_VISIT, None), (protocols.ONE_VISIT, BANDS_HZ[-1]), (protocols.PTB_XL, None)):
+        for (matcher, people), cohort in zip(study.galleries(*case), study.cohorts(*case), strict=True):
             door = matcher.gallery({name: one for name, one in cohort.templates.items() if one is not None})
             for person in [one for one in people if one.enrolments]:
                 given = advice.advice_on(person.enrolments[0], matcher.model) or ["No advice."]

@@ -34,7 +34,6 @@ class Verdict:
     reason: Literal["match", "no_match", "poor_signal"]
     person: str | None = None  # their id
     detail: str | None = None  # what was wrong with a poor signal
-    confident: bool = False  # far enough past the threshold to learn from
     # For an operator's eyes only: in an event they would tell an impostor how close they came.
     score: float | None = field(default=None, compare=False, repr=False)
     threshold: float | None = field(default=None, compare=False, repr=False)  # that a match must reach

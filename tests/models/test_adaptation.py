@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.drivers.recordings import read
@@ -11,6 +12,7 @@ from heartlatch.models.learned import LearnedMatcher
 from heartlatch.models.learned.same_person import learnable
 from heartlatch.models.matcher import Question
 from heartlatch.store.people import MAX_ADAPTED
+from tests.models.test_learned import enrolment, sitting
 
 MATCHER = LearnedMatcher()
 
@@ -52,3 +54,11 @@ def test_an_impostor_cannot_walk_a_template_toward_themselves(data):
     assert 0 < ours[:, 0].min() <= ours[:, 0].max() < 0.8
     assert not ours[:, 1].any()
     assert naive[:, 1].any()  # which shows that the attack works where learning has no anchor
+
+
+@pytest.mark.parametrize("strangers_beats", [5, 8, 12])
+def test_a_touch_that_changed_hands_is_not_learned_from(strangers_beats):
+    own, others = sitting(0).frames[:8], sitting(1).frames[:strangers_beats]
+    assert learnable(MATCHER, [enrolment(0)], own)
+    assert not learnable(MATCHER, [enrolment(0)], others + own)
+    assert not learnable(MATCHER, [enrolment(0)], own + others)

@@ -54,7 +54,7 @@ def test_a_member_is_granted_early_but_never_on_too_few_beats(question):
 @pytest.mark.parametrize("question", [ANYONE, Question("alice"), Question("nobody")])
 def test_a_stranger_is_denied_and_nobody_is_named(question):
     denial = verdict(gallery(alice=0, bob=1), 2, question)
-    assert (denial.reason, denial.person, denial.confident) == ("no_match", None, False)
+    assert (denial.reason, denial.person) == ("no_match", None)
 
 
 def test_a_member_is_denied_under_another_members_claim():
@@ -159,8 +159,8 @@ def test_a_few_beats_of_a_member_that_go_on_as_a_strangers_open_nothing(seed, pe
 def test_a_member_who_takes_over_from_a_stranger_is_judged_on_their_own_beats():
     frames = sitting(1).frames[:3] + sitting(0).frames[:8]
     door = gallery(alice=0)
-    assert door.scores(frames)["alice"] == pytest.approx(door.scores(frames[3:])["alice"], abs=1)
-    assert door.judge(frames, Question("alice"), final=True).person == "alice"
+    mixed, alone = (door.judge(some, Question("alice"), final=True) for some in (frames, frames[3:]))
+    assert (mixed.person, mixed.score) == ("alice", pytest.approx(alone.score, abs=1))
 
 
 def test_beats_beyond_the_stored_limit_open_nothing_whatever_their_signature_says():

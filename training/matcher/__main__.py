@@ -21,6 +21,7 @@ from training.matcher.corpus import Part, Person, Source
 from training.matcher.people import Crowd
 
 SEED = 220
+USUAL_REPEATS = 60  # as how many of the filtered sensors Heartprint's own counts
 UNFILTERED = 600  # people of each source, who show how beats look that no filter has blurred
 
 _Value = TypeVar("_Value")
@@ -56,18 +57,19 @@ def train(
             if (one.name not in left_out if one.source is Source.HEARTPRINT else one.part is Part.TRAINING)
         ]
 
-    def first_sittings(some: Sequence[Person]) -> np.ndarray:
-        return np.array([one.views[0] for one in some])
+    def one_sitting_each(some: Sequence[Person], number: int = 0) -> np.ndarray:
+        return np.array([one.views[number % len(one.views)] for one in some])
 
     torch.manual_seed(SEED)
     encoder = _cached(
         cache, lambda: network.fit(Crowd(seen(people, set(Source)), np.random.default_rng(SEED)), steps)
     )
     thumbs = seen(people, [Source.HEARTPRINT])
-    unfiltered = [seen(people, [source])[:UNFILTERED] for source in Source] + [thumbs] * len(Source)
-    sensors = [first_sittings(own) for own in (*unfiltered, *(seen(own, set(Source)) for own in filtered))]
+    usual = [one_sitting_each(thumbs, number) for number in range(USUAL_REPEATS)]
+    unfiltered = [seen(people, [source])[:UNFILTERED] for source in Source if source is not Source.HEARTPRINT]
+    others = [one_sitting_each(own) for own in (*unfiltered, *(seen(own, set(Source)) for own in filtered))]
     torch.manual_seed(SEED)
-    encoder = network.with_blur(encoder, first_sittings(thumbs), sensors)
+    encoder = network.with_blur(encoder, usual, others)
     hands = [one for one in people if one.source is Source.HAND_HELD and one.part is Part.CALIBRATION]
     return Model(encoder, calibration.handover(thumbs + hands), calibration.UNCALIBRATED)
 

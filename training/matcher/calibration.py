@@ -27,10 +27,10 @@ PRIOR_ODDS = 1 / 300  # of a member, at which the ratio is fitted; doors decide 
 # ones, so this many nats, divided by the number of beats, are taken off the ratio.
 EARLY_NATS = 3.0
 STRANGER_LOOKS = 100_000  # of one gallery, from which the weights are fitted
-FEWEST_EVENTS = 10  # pairs of people beyond a threshold, for a group to have measured it
+FEWEST_EVENTS = 3  # pairs of people beyond a threshold, for a group to have measured it
 # The share of each stated rate that the average stranger may reach. Some people are passed for more often than
 # others, and sensors differ, so a threshold that just held on average would often not hold.
-MARGIN = 0.6
+MARGIN = 0.75
 
 DIRECTIONS = 14  # of a half beat, in which a change of person is looked for
 
@@ -118,14 +118,23 @@ def _frames(person: Person, visit: str) -> list:
 
 
 def calibration(found: Mapping[str, Sequence[Trials]]) -> Calibration:
-    """Fit the ratio. For each rate, take the strictest threshold that any group needs with any number of days."""
+    """Fit the ratio. For each rate, take the strictest threshold that any group needs with any number of days.
+
+    Where a group is too small to measure a rate, its threshold rises by as much as those of the larger groups do.
+    """
     ratio = Calibration(_weights(found), UNCALIBRATED.thresholds)
     tails = [
         _tail(ratio, [trials for trials in own if len(trials.visits) == days], GROUPS[title].deepest)
         for title, own in found.items()
         for days in {len(trials.visits) for trials in own}
     ]
-    return Calibration(ratio.weights, np.nanmax(tails, axis=0).tolist())
+    thresholds = np.array(tails)
+    for decade in range(1, len(DECADES)):
+        step = np.nanmean(thresholds[:, decade] - thresholds[:, decade - 1])
+        thresholds[:, decade] = np.where(
+            np.isnan(thresholds[:, decade]), thresholds[:, decade - 1] + step, thresholds[:, decade]
+        )
+    return Calibration(ratio.weights, np.nanmax(thresholds, axis=0).tolist())
 
 
 def _tail(ratio: Calibration, found: Sequence[Trials], deepest: float) -> np.ndarray:

@@ -67,16 +67,17 @@ def fit(crowd: Crowd, steps: int) -> Encoder:
     return Encoder.from_arrays(replace(encoder, fusion=axes[:, 1 - SIGNATURE_SIZE :]).arrays())
 
 
-def with_blur(encoder: Encoder, usual: Floats, sensors: Sequence[Floats]) -> Encoder:
+def with_blur(encoder: Encoder, usual: Sequence[Floats], others: Sequence[Floats]) -> Encoder:
     """Learn to tell from one beat by how much the strangers on its sensor score above `ONE_IN_100`.
 
     Each sensor has (people, counts, VIEW_SIZE) views of different real people, since made-up ones stay more
-    distinct behind a filter. No sensor counts as better than the `usual` one. This network is trained last and
+    distinct behind a filter. No sensor counts as better than the `usual` one, of which there are several samples. This network is trained last and
     apart, since the members get worse if they must learn it too.
     """
-    least = _excess(encoder, usual)
+    least, sensors = float(np.mean([_excess(encoder, views) for views in usual])), [*usual, *others]
     inputs = torch.cat([_inputs(np.vstack(views), encoder.whitening) for views in sensors])
-    excesses = [BLUR_MARGIN * max(_excess(encoder, views) - least, 0) + least for views in sensors]
+    excesses = [least] * len(usual)
+    excesses += [BLUR_MARGIN * max(_excess(encoder, views) - least, 0) + least for views in others]
     targets = torch.tensor(
         np.repeat(excesses, [np.prod(views.shape[:2]) for views in sensors]), dtype=torch.float32
     )

@@ -7,7 +7,7 @@ from heartlatch.models.learned.model import Model, shipped_model
 from heartlatch.models.mean_beat import MeanBeat
 
 RACING_RR_S = 0.6  # 100 beats a minute
-COMMON_RATIO = 9.0  # of a sitting against itself, which is the most that any touch can reach
+COMMON_RATIO = 12.0  # of a sitting against itself, which is the most that any touch can reach
 
 RACING = (
     "The heart was beating fast, which changes its shape, so a calm touch may be denied. "

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from heartlatch.ecg.frames import Frame
+from heartlatch.models import gate
 from heartlatch.models.learned.calibration import Evidence, Numbers
 from heartlatch.models.learned.cohort import Indices, SiteCohort
 from heartlatch.models.learned.encoder import Floats, compare
@@ -31,9 +32,8 @@ from heartlatch.models.mean_beat import errors
 MIN_BEATS = 3
 # A tree has not seen today's skin and posture, so this share of a beat's power is added to its UCL at the gate.
 OTHER_DAY = 0.3
-LATEST_NATS = 3.0  # by which the latest beat, taken alone, may fall short of the threshold
+LATEST_NATS = 3.5  # by which the latest beat, taken alone, may fall short of the threshold
 LEAD = math.log(10)  # of the winner's score over the runner-up's, without a badge
-CONFIDENT_FALSE_ACCEPT = 1e-3  # for a match to be learned from
 HOPELESS_BEATS, HOPELESS_NATS = 7, 4.5  # by then, a ratio this far under the threshold hardly ever recovers
 MOST_COMPARISONS = 1_000_000  # in the search for lookalikes; a few milliseconds
 
@@ -67,15 +67,13 @@ class LearnedGallery(Gallery):
         self._targets_among: dict[frozenset[str] | None, int] = {None: max(1, sum(self._targets.values()))}
 
     def scores_each(self, groups: Sequence[Sequence[Frame]]) -> list[dict[str, float]]:
-        """Give the log likelihood ratio of each person for each group. It is empty if the gate accepts no beat."""
-        return [
-            self._best_by_name([self._against_all(probe)]) if probe else {}
-            for probe in self._probes(groups, 1)
-        ]
+        """Give each person's log likelihood ratio for each group as a whole, or none if the gate accepts no beat."""
+        probes = probes_of(groups, self._model.encoder, gate.weights, fewest=1)
+        return [self._best_by_name([self._against_all(probe)]) if probe else {} for probe in probes]
 
     def looks(self, frames: Sequence[Frame]) -> list[Comparison]:
         """Compare an attempt with everyone after each of its beats, for calibration. Arrays follow `names`."""
-        probes = self._probes([frames[: count + 1] for count in range(len(frames))], MIN_BEATS)
+        probes = self._probes([frames[: count + 1] for count in range(len(frames))])
         return [self._against_all(probe) for probe in probes if probe]
 
     def best_ratios(self, frames: Sequence[Frame]) -> dict[str, float]:
@@ -84,7 +82,7 @@ class LearnedGallery(Gallery):
 
     def judge_each(self, requests: Sequence[MatchRequest]) -> list[Verdict | None]:
         """Return the verdict on each request, or None to wait for more frames."""
-        probes = self._probes([request.frames for request in requests], MIN_BEATS)
+        probes = self._probes([request.frames for request in requests])
         return [
             self._verdict(probe, question, final=final) if probe else _TOO_FEW if final else None
             for probe, (_, question, final) in zip(probes, requests, strict=True)
@@ -97,8 +95,8 @@ class LearnedGallery(Gallery):
         close = self._calibration.ratios(Evidence(scores)) >= self._lookalike_ratio(self._targets_among[None])
         return [self.names[owner] for owner in np.unique(self._owners[close]) if self.names[owner] != name]
 
-    def _probes(self, groups: Sequence[Sequence[Frame]], fewest: int) -> list[Probe | None]:
-        return probes_of(groups, self._model.encoder, self._model.handover, fewest)
+    def _probes(self, attempts: Sequence[Sequence[Frame]]) -> list[Probe | None]:
+        return probes_of(attempts, self._model.encoder, self._model.handover.weights, MIN_BEATS)
 
     def _verdict(self, probe: Probe, question: Question, *, final: bool) -> Verdict | None:
         span = (
@@ -117,16 +115,14 @@ class LearnedGallery(Gallery):
         rate = question.false_accept
         if rate is None:
             rate = IDENTIFY_FALSE_ACCEPT if question.claim is None else VERIFY_FALSE_ACCEPT
-        targets = self._targets_for(question, person)
-        threshold = self._calibration.threshold(rate / targets)
+        threshold = self._calibration.threshold(rate / self._targets_for(question, person))
         if (
             ratio >= threshold
             and self._latest_ratio(probe, orientation, leaf) >= threshold - LATEST_NATS
             and self._beats_within_limit(probe, orientation, leaf) >= MIN_BEATS
             and (question.claim is not None or self._is_clear_winner(scores, leaf))
         ):
-            confident = ratio >= self._calibration.threshold(min(rate, CONFIDENT_FALSE_ACCEPT) / targets)
-            return Verdict("match", person, confident=confident, score=ratio, threshold=threshold)
+            return Verdict("match", person, score=ratio, threshold=threshold)
         hopeless = probe.mean_beat.beats >= HOPELESS_BEATS and ratio < threshold - HOPELESS_NATS
         return Verdict("no_match", score=ratio, threshold=threshold) if final or hopeless else None
 

@@ -1,12 +1,12 @@
 """A probe: the beats of an attempt so far, gated, averaged and encoded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from heartlatch.ecg.frames import Frame
-from heartlatch.models.half_beats import Wave
+from heartlatch.models.gate import Weights
+from heartlatch.models.half_beats import HalfBeats, Wave
 from heartlatch.models.learned.encoder import Encoder, Floats
-from heartlatch.models.learned.handover import Handover
 from heartlatch.models.mean_beat import MeanBeat, Orientation, views
 
 
@@ -21,14 +21,14 @@ class Probe(NamedTuple):
 
 
 def probes_of(
-    groups: Sequence[Sequence[Frame]], encoder: Encoder, handover: Handover, fewest: int
+    groups: Sequence[Sequence[Frame]], encoder: Encoder, weigh: Callable[[HalfBeats], Weights], fewest: int
 ) -> list[Probe | None]:
     """Encode each distinct group of frames once. A group with fewer than `fewest` accepted beats gives None."""
     keys = [tuple(group) for group in groups]
     distinct = [key for key in dict.fromkeys(keys) if len(key) >= fewest]
     usable = [
         (key, mean_beat, mean_beat.orientations())
-        for key, mean_beat in zip(distinct, MeanBeat.of_each(distinct, handover.weights), strict=True)
+        for key, mean_beat in zip(distinct, MeanBeat.of_each(distinct, weigh), strict=True)
         if mean_beat and mean_beat.beats >= fewest
     ]
     probes, start = {}, 0

@@ -17,7 +17,9 @@ from heartlatch.models.learned.gallery import MIN_BEATS
 from heartlatch.models.matcher import Matcher, Question
 from heartlatch.models.mean_beat import MeanBeat, views
 
-SAME_HEART = 0.6  # the closeness below which a sitting is refused; nine strangers in ten stay under it
+LEARNING_FALSE_ACCEPT = 3e-3  # the rate at which a stranger with the badge would be learned from, at most
+
+SAME_HEART = 0.58  # the closeness below which a sitting is refused; nine strangers in ten stay under it
 
 # Noise excuses a low closeness, so more is asked of two sittings that are both unusually steady.
 STEADY_FROM = 2.6  # the closeness between stretches of a sitting; nine real sittings in ten stay under it
@@ -35,11 +37,15 @@ def learnable(matcher: Matcher, enrolments: Sequence[Enrolment], frames: Sequenc
     """Whether a touch is so clearly the person whom an operator enrolled that a door may learn from it.
 
     What doors have learned has no say in this. Each step is measured from the same anchor, so small steps
-    cannot add up to someone else.
+    cannot add up to someone else. Each half of the touch must match, so that no other person's beats slip in.
     """
     anchor = matcher.gallery({"anchor": matcher.template([one for one in enrolments if not one.adapted])})
-    verdict = anchor.judge(frames, Question("anchor"), final=True)
-    return len(frames) >= MIN_FRAMES and bool(verdict and verdict.confident)
+    verdict = anchor.judge(frames, Question("anchor", LEARNING_FALSE_ACCEPT), final=True)
+    if len(frames) < MIN_FRAMES or not verdict or verdict.threshold is None:
+        return False
+    half = len(frames) // 2
+    parts = anchor.scores_each([frames, frames[:half], frames[half:]])
+    return all(scores and scores["anchor"] >= verdict.threshold for scores in parts)
 
 
 def is_another_heart(
