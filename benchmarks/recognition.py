@@ -119,7 +119,7 @@ def ablation(study: Study) -> Iterator[str]:
         ),
         "no site cohort": _without_site_cohort,
     }
-    for key in (protocols.ONE_VISIT, protocols.TWO_VISITS, protocols.PTB_XL):
+    for key in (protocols.TWO_VISITS, protocols.PTB_XL):
         for title, variant in variants.items():
             with variant():
                 cohorts = study.cohorts(key)

@@ -2,13 +2,16 @@ import math
 
 import numpy as np
 import pytest
+from scipy.signal import butter, sosfilt
 
+from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned import tree
 from heartlatch.models.learned.advice import COMMON, RACING, advice_on
 from heartlatch.models.learned.tree import Leaves
 from heartlatch.models.mean_beat import TIMES_S
+from heartlatch.simulator import SyntheticPerson
 from tests.models.test_learned import MATCHER, enrolment
 
 
@@ -71,12 +74,7 @@ def test_another_lead_gets_a_tree_of_its_own():
 
 
 def test_a_racing_heart_and_a_blurred_one_get_advice_and_an_ordinary_one_gets_none():
-    ordinary = enrolment(0)
-    kernel = np.hanning(25) / np.hanning(25).sum()
-    blurred = [
-        Frame(np.convolve(np.tile(one.slots, 3), kernel, "same")[SLOTS:-SLOTS], one.rr)
-        for one in ordinary.frames
-    ]
-    assert advice_on(ordinary) == []
+    narrow = sosfilt(butter(2, (7, 25), "band", fs=250, output="sos"), SyntheticPerson(0).record().samples)
+    assert advice_on(enrolment(0)) == []
     assert RACING in advice_on(sitting(0.5, 0.3))
-    assert advice_on(Enrolment(tuple(blurred), "")) == [COMMON]
+    assert advice_on(enrol_on([track_recording(narrow, 250)], "")) == [COMMON]

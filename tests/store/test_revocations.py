@@ -183,7 +183,7 @@ class Operations(RuleBasedStateMachine):
             for badge in self.badges[person_id]:
                 door, granted = Admission("front", POLICY, Lockouts()), False
                 if not door.badge(snapshot.badges.get(badge), NOW, rules):
-                    decision = touch_of(decided.heart).decision(snapshot.gallery, door.question)
+                    decision = touch_of(decided.heart).decision(snapshot.gallery, door.question(NOW, rules))
                     granted = door.decide(decision, NOW, rules).reason == "match"
                 rightful = bool(decided.admits(badge)) and not self.lockdown
                 assert granted == rightful or (rightful and self.went_back)

@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 
 from heartlatch.access.people import Person
 from heartlatch.errors import NoSuchPersonError, StoreError
-from heartlatch.models.enrolment import fit
+from heartlatch.models.enrolment import enrol
 from heartlatch.models.rrif import RrifMatcher
 from heartlatch.store import Store, schema
 from heartlatch.store.people import MAX_ADAPTED, MAX_ENROLMENTS
@@ -181,7 +181,7 @@ def test_enrolling_again_keeps_the_profile_up_to_a_limit(store):
 
 def test_adapted_enrolments_are_bounded_and_can_be_dropped(store):
     for _ in range(MAX_ADAPTED + 2):
-        store.people.adapt("bob", fit(enrolment_of(BOB).frames[:8], "front", adapted=True), "front", [])
+        store.people.adapt("bob", enrol(enrolment_of(BOB).frames[:8], "front", adapted=True), "front", [])
     with pytest.raises(StoreError, match="last supervised"):
         store.people.drop("bob", store.people.get("bob").entries[0].id, "test")
     assert store.people.drop("bob", None, "test") == MAX_ADAPTED

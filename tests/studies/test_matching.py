@@ -1,4 +1,5 @@
 import re
+import shutil
 from html import unescape
 
 import pytest
@@ -35,7 +36,7 @@ def test_the_check_keeps_the_papers_ratio_of_known_to_unknown(people, split):
     assert security_check.split(people) == split
 
 
-def test_the_papers_experiments_run_and_the_shipped_model_owns_up_to_public_data(data, tmp_path, monkeypatch):
+def test_the_papers_experiments_run_on_people_whom_no_model_has_seen(data, tmp_path, monkeypatch):
     monkeypatch.setattr(comparison, "find_spec", lambda _: None)
     (tmp_path / "mitdb").mkdir()
     for file in (data / "mitdb").glob("10[013].*"):
@@ -49,10 +50,19 @@ def test_the_papers_experiments_run_and_the_shipped_model_owns_up_to_public_data
     tree, svm = outcome.paper.regressions
     assert tree.rmse_mv < svm.rmse_mv < 0.5
     assert next(iter(outcome.paper.information.inputs)) == "slot"
-    assert outcome.may_have_trained_on
+    assert not outcome.may_have_trained_on
     text = unescape(re.sub(r"<[^>]*>", "", render([outcome])))
-    for expected in ("Not a claim of accuracy", "biosppy is not installed", "Table III", "Figure 7"):
+    for expected in ("never saw them", "biosppy is not installed", "Table III", "Figure 7"):
         assert expected in text
+
+
+def test_the_shipped_model_owns_up_to_having_seen_heartprint(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(comparison, "find_spec", lambda _: None)
+    for folder in (data / "heartprint").glob("Session-[12]/00[124]"):
+        shutil.copytree(folder, tmp_path / folder.parent.name / folder.name)
+    outcome = comparison.Comparison(Workers(1)).measure(*protocols_in(tmp_path))
+    assert (outcome.people, outcome.galleries, outcome.may_have_trained_on) == (3, [3, 3], True)
+    assert "Not a claim of accuracy" in render([outcome])
 
 
 def test_mutual_information_is_in_bits():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -118,23 +119,18 @@ def _frames(person: Person, visit: str) -> list:
 
 
 def calibration(found: Mapping[str, Sequence[Trials]]) -> Calibration:
-    """Fit the ratio. For each rate, take the strictest threshold that any group needs with any number of days.
+    """Fit the ratio, and take for each rate the strictest threshold that any group needs.
 
-    Where a group is too small to measure a rate, its threshold rises by as much as those of the larger groups do.
+    Heartprint needs the strictest, but is too small to measure the lowest rates. From one rate to the next, the
+    threshold therefore rises by at least as much as it does for the groups that have measured both.
     """
     ratio = Calibration(_weights(found), UNCALIBRATED.thresholds)
-    tails = [
-        _tail(ratio, [trials for trials in own if len(trials.visits) == days], GROUPS[title].deepest)
-        for title, own in found.items()
-        for days in {len(trials.visits) for trials in own}
-    ]
-    thresholds = np.array(tails)
-    for decade in range(1, len(DECADES)):
-        step = np.nanmean(thresholds[:, decade] - thresholds[:, decade - 1])
-        thresholds[:, decade] = np.where(
-            np.isnan(thresholds[:, decade]), thresholds[:, decade - 1] + step, thresholds[:, decade]
-        )
-    return Calibration(ratio.weights, np.nanmax(thresholds, axis=0).tolist())
+    tails = np.array([_tail(ratio, own, GROUPS[title].deepest) for title, own in found.items()])
+    thresholds = [float(np.nanmax(tails[:, 0]))]
+    for looser, stricter in pairwise(tails.T):
+        needed = np.nanmax(stricter)
+        thresholds.append(float(max(needed, thresholds[-1] + needed - looser[~np.isnan(stricter)].max())))
+    return Calibration(ratio.weights, thresholds)
 
 
 def _tail(ratio: Calibration, found: Sequence[Trials], deepest: float) -> np.ndarray:

@@ -32,7 +32,7 @@ from heartlatch.models.mean_beat import errors
 MIN_BEATS = 3
 # A tree has not seen today's skin and posture, so this share of a beat's power is added to its UCL at the gate.
 OTHER_DAY = 0.3
-LATEST_NATS = 3.5  # by which the latest beat, taken alone, may fall short of the threshold
+LATEST_NATS = 3.5  # by which the latest beat, taken alone, may fall short of a badge door's threshold
 LEAD = math.log(10)  # of the winner's score over the runner-up's, without a badge
 HOPELESS_BEATS, HOPELESS_NATS = 7, 4.5  # by then, a ratio this far under the threshold hardly ever recovers
 MOST_COMPARISONS = 1_000_000  # in the search for lookalikes; a few milliseconds
@@ -118,7 +118,7 @@ class LearnedGallery(Gallery):
         threshold = self._calibration.threshold(rate / self._targets_for(question, person))
         if (
             ratio >= threshold
-            and self._latest_ratio(probe, orientation, leaf) >= threshold - LATEST_NATS
+            and self._latest_ratio(probe, orientation, leaf) >= min(threshold - LATEST_NATS, 0)
             and self._beats_within_limit(probe, orientation, leaf) >= MIN_BEATS
             and (question.claim is not None or self._is_clear_winner(scores, leaf))
         ):
