@@ -58,7 +58,13 @@ MEASURES = {
     "unknown_admitted": Measure("Unknown people admitted"),
 }
 
-_STATED = {"badge_false_accept": VERIFY_FALSE_ACCEPT, "weak_badges": 0.0}
+_STATED = {
+    "badge_false_accept": VERIFY_FALSE_ACCEPT,
+    "weak_badges": 0.0,
+    "alone_wrong_name": IDENTIFY_FALSE_ACCEPT,
+    "alone_false_accept": IDENTIFY_FALSE_ACCEPT,
+    "alone_false_accept_without_doubles": IDENTIFY_FALSE_ACCEPT,
+}
 TARGETS = {
     ONE_VISIT: {
         "eer": 0.035,
@@ -73,9 +79,6 @@ TARGETS = {
         "fnmr_at_fmr_1_in_100": 0.025,
         "fnmr_at_fmr_1_in_1000": 0.08,
         "alone_admitted": 0.7,
-        "alone_wrong_name": IDENTIFY_FALSE_ACCEPT,
-        "alone_false_accept": IDENTIFY_FALSE_ACCEPT,
-        "alone_false_accept_without_doubles": IDENTIFY_FALSE_ACCEPT,
         **_STATED,
     },
     EXERCISE: {"badge_admitted": 0.92, **_STATED},
