@@ -10,7 +10,7 @@ from heartlatch.access.events import Event
 from heartlatch.access.people import Person
 from heartlatch.errors import EnrolmentError, NotFoundError, StoreError, UnconfirmedError
 from heartlatch.models.choice import DEFAULT_MATCHER
-from heartlatch.models.enrolment import enrol
+from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.matcher import Question
 from heartlatch.store import Store
 from heartlatch.store.allow_lists import Approval
@@ -147,7 +147,7 @@ def test_what_a_door_has_learned_goes_with_the_enrolment_that_vouched_for_it(sto
 
     store.people.enrol(Person(name="bob"), enrolment_of(STRANGER), "test", force=True)
     vouchers = [entry.id for entry in store.people.get("bob").entries]
-    learned = enrol(enrolment_of(STRANGER).frames[:8], "front", adapted=True)
+    learned = Enrolment(enrolment_of(STRANGER).frames[:8], "front", adapted=True)
     store.people.adapt("bob", learned, "front", vouchers)
     assert stranger_passes()
     assert store.people.drop("bob", vouchers[-1], "test") == 2

@@ -71,8 +71,8 @@ def with_blur(encoder: Encoder, usual: Sequence[Floats], others: Sequence[Floats
     """Learn to tell from one beat by how much the strangers on its sensor score above `ONE_IN_100`.
 
     Each sensor has (people, counts, VIEW_SIZE) views of different real people, since made-up ones stay more
-    distinct behind a filter. No sensor counts as better than the `usual` one, of which there are several samples. This network is trained last and
-    apart, since the members get worse if they must learn it too.
+    distinct behind a filter. No sensor counts as better than the `usual` one, of which there are several samples.
+    This network is trained last and apart, since the members get worse if they must learn it too.
     """
     least, sensors = float(np.mean([_excess(encoder, views) for views in usual])), [*usual, *others]
     inputs = torch.cat([_inputs(np.vstack(views), encoder.whitening) for views in sensors])
