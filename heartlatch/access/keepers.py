@@ -13,6 +13,7 @@ _LENIENT = 0.1  # the loosest false-accept rate that a door can be given, here o
 _MARGIN = 3.0  # on a door's own rate, since a few of the beats may score better than all of them together
 _FEWEST_TRIED = 3  # of the closest people; one heart may be enrolled under several names
 _MOST_TRIED = 64  # each costs a write
+_LOOKS = (4, 7, None)  # the numbers of frames after which a touch is judged; None is all of them
 _STRAY_COPIES = 0.1  # the share of matched touches that may also be kept for a mere lookalike
 
 
@@ -65,14 +66,16 @@ def _loosened(rate: float) -> float:
 
 
 def _matching(gallery: Gallery, trials: Sequence[_Trial]) -> list[list[str]]:
-    """List the people whom each trial matches. All are judged together, which takes far less time."""
+    """List the people whom each trial matches, as a whole or by its first beats. All are judged together.
+
+    A verdict on the whole may rest on its last beats only, while a replay could open a door with its first.
+    """
     requests = [
-        MatchRequest(tuple(frames), Question(person, rate), final=True)
+        MatchRequest(tuple(frames[:count]), Question(person, rate), final=True)
         for frames, people, rate in trials
         for person in people
+        for count in _LOOKS
     ]
     verdicts = iter(gallery.judge_each(requests))
-    return [
-        [verdict.person for verdict in islice(verdicts, len(people)) if verdict and verdict.person]
-        for _, people, _ in trials
-    ]
+    found = [islice(verdicts, len(people) * len(_LOOKS)) for _, people, _ in trials]
+    return [list(dict.fromkeys(one.person for one in own if one and one.person)) for own in found]
