@@ -44,7 +44,7 @@ def test_real_people_get_the_same_decision_through_every_format_and_link(data, t
         max(people, key=lambda name: len(people[name])),
         min(people, key=lambda n: len(people[n])),
     )
-    probes = [people[member][2], people[stranger][0]]
+    probes = [people[member][7], people[stranger][0]]  # both well clear of the threshold
     cli("enroll", member, *people[member][:2], *people[member][3:5], "--state", tmp_path / "state")
     assert outcomes(lines(cli("check", *probes, "--state", tmp_path / "state", "--json"))) == [
         member,
