@@ -43,8 +43,14 @@ def test_the_migrations_build_the_declared_schema(store):
 
 def test_an_enrolment_comes_back_as_it_went_in(store):
     (loaded,), saved = store.people.enrolments("alice"), enrolment_of(ALICE)
-    assert np.array_equal(loaded.reference, saved.reference)
-    assert (loaded.limit, loaded.sensor, loaded.adapted) == (saved.limit, "file", False)
+    assert loaded.reference == pytest.approx(
+        saved.reference, abs=0.005
+    )  # frames are stored at half precision
+    assert (loaded.limit, loaded.sensor, loaded.adapted) == (
+        pytest.approx(saved.limit, rel=0.01),
+        "file",
+        False,
+    )
     for ours, theirs in zip(loaded.frames, saved.frames, strict=True):
         assert ours.rr == theirs.rr
         assert np.allclose(ours.slots, theirs.slots, atol=0.01)
@@ -96,7 +102,7 @@ def test_kill_in_mid_enrolment_leaves_the_old_state_whole(state):
         store.database.examine()
         assert store.people.get("alice").person.badge == "1001"
         assert [enrolment.limit for enrolment in store.people.enrolments("alice")] == [
-            enrolment_of(ALICE).limit
+            pytest.approx(enrolment_of(ALICE).limit, rel=0.01)
         ]
 
 
