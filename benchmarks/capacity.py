@@ -51,7 +51,7 @@ SETTLE_S = 2.0  # after the last message, for the last event
 CORES = sorted(os.sched_getaffinity(0))
 
 
-Answer = tuple[str, str | None]  # the reason and the person
+type Answer = tuple[str, str | None]  # the reason and the person
 VISITS = count(1)  # no touch is played twice, or the replay guard would deny it
 
 

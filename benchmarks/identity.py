@@ -24,7 +24,7 @@ from heartlatch.simulator import SyntheticPerson
 
 STRANGERS = 20  # tried under each name
 
-Visits = tuple[Sequence[Recording], Sequence[Recording]]
+type Visits = tuple[Sequence[Recording], Sequence[Recording]]
 """The recordings that enrol someone, and those of their return. Each of the latter is one try."""
 
 

@@ -21,7 +21,7 @@ from heartlatch.ecg.peaks import find_peaks
 from training.detector import corpus
 from training.detector.corpus import Marked
 
-Detect = Callable[[Marked], np.ndarray]
+type Detect = Callable[[Marked], np.ndarray]
 
 
 def neurokit(recording: Marked) -> np.ndarray:

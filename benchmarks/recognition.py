@@ -38,7 +38,7 @@ WORKERS = Workers()
 DOUBLES = {second for _, second in HEARTPRINT_DOUBLES}  # left out, since each may be the first of its pair
 BANDS_HZ = ((2, 100), (0.1, 15), (7, 25))
 
-Galleries = list[tuple[LearnedMatcher, list[TrackedPerson]]]
+type Galleries = list[tuple[LearnedMatcher, list[TrackedPerson]]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,7 @@ REPLAYS = 4  # of each real person, under each alteration
 MORE_STARTS = 10  # further plain replays of each of those, since a miss depends on where one starts
 FULL_MEMORY = 20_000  # frames
 
-Remember = Callable[[TrackedRecording], Trace]
+type Remember = Callable[[TrackedRecording], Trace]
 
 
 def faulty(recording: Recording, **levels: float) -> Recording:

@@ -8,14 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context, parent_process
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
 from heartlatch.errors import HeartlatchError
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-
-Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]
+type Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]
 """A function that passes results on, given their description and number, and may show a bar meanwhile."""
 
 _work_on: Callable[[int], Any]  # only a worker process sets this
@@ -31,17 +28,17 @@ class Workers:
     jobs: int | None = None
     progress: Progress = lambda results, _description, _total: results
 
-    def map(
-        self, description: str, work: Callable[[_Item], _Result], items: Sequence[_Item]
-    ) -> list[_Result]:
+    def map[Item, Result](
+        self, description: str, work: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
         """Return the result for each item, in order. Ctrl-C stops the work at once."""
         with self.start(work, items, interruptible=True) as results:
             return list(self.progress(results, description, len(items)))
 
     @contextmanager
-    def start(
-        self, work: Callable[[_Item], _Result], items: Sequence[_Item], *, interruptible: bool
-    ) -> Iterator[Iterator[_Result]]:
+    def start[Item, Result](
+        self, work: Callable[[Item], Result], items: Sequence[Item], *, interruptible: bool
+    ) -> Iterator[Iterator[Result]]:
         """Give an iterator over the results, in order, which can go on after it raises an item's error.
 
         Work that is not `interruptible` finishes the items it has begun, so that Ctrl-C leaves no partial file.

@@ -12,7 +12,7 @@ from heartlatch.access.people import Person
 SCHEMA = 1
 SECONDS_STEP = 5  # a decision takes a few beats, so a finer duration would give away the heart rate
 
-Payload = dict[str, Any]
+type Payload = dict[str, Any]
 """An event as JSON carries it."""
 
 

@@ -25,7 +25,7 @@ class Touch(NamedTuple):
     earlier: str | None = None  # whom the same touch matched before them
 
 
-_Trial = tuple[Sequence[Frame], Sequence[str], float]
+type _Trial = tuple[Sequence[Frame], Sequence[str], float]
 """Frames, the people under whose badges they are tried, and the false-accept rate."""
 
 

@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import SLOTS, Frame
 
-Trace = NDArray[np.float32]
+type Trace = NDArray[np.float32]
 """Shape (frames, 25). Each row is an RR interval in seconds, then 24 bins of outline without a unit."""
 
-_Table = NDArray[np.float32]  # its last axis runs over the rows of the memory
-_Doubles = NDArray[np.float64]
+type _Table = NDArray[np.float32]  # its last axis runs over the rows of the memory
+type _Doubles = NDArray[np.float64]
 
 # Traces are stored, and those made with other values here would no longer match.
 _BINS = 12  # in each of two stretches, so that a row takes 100 bytes
@@ -149,7 +149,7 @@ def _odds(frames: Sequence[Frame], seen: Trace) -> _Doubles:
     nats = tables[unstretched - 1 :]
     latest = nats[0, -_HALF_FRAMES:]
     for frame, row, beyond in _half_copies(rows[:unstretched, -_HALF_FRAMES:], columns, half_powers):
-        latest[frame, row] = max(latest[frame, row], chance + beyond)
+        latest[frame, row] = max(float(latest[frame, row]), chance + beyond)
     runs = _best_runs(nats)
     runs[:, 1:] -= _STRETCH_NATS
     return np.asarray(runs.max(axis=1) - chance)
@@ -170,7 +170,7 @@ def _outlines(slots: _Doubles, rr: _Doubles) -> _Doubles:
     Bins are fixed in time. Slots stretch with the RR interval, and would only repeat what it says.
     """
     pace, sums = SLOTS / rr, slots.cumsum(axis=1)
-    edges = np.minimum(np.maximum(_EDGES_S * pace + _R_PEAK_SLOTS, 0), SLOTS - 1)
+    edges = (_EDGES_S * pace + _R_PEAK_SLOTS).clip(0, SLOTS - 1)
     edges += np.arange(0, slots.size, SLOTS)[:, None]
     variance = np.square(slots - sums[:, -1:] / SLOTS).sum(axis=1, keepdims=True) / SLOTS
     areas = np.interp(edges, np.arange(float(slots.size)), sums.ravel())
@@ -204,7 +204,8 @@ def _stretch(ratios: _Table, distances: _Table) -> float | None:
     That is read off the three successive frames and rows that agree best, in their rhythm and their outlines.
     """
     before, here, after = ratios[:-2, :-2], ratios[1:-1, 1:-1], ratios[2:, 2:]
-    spread = np.maximum(np.maximum(before, here), after) - np.minimum(np.minimum(before, here), after)
+    highest, lowest = np.maximum(before, here), np.minimum(before, here)
+    spread = np.maximum(highest, after) - np.minimum(lowest, after)
     steady = ((spread < _STRETCH_REACH) & (np.abs(here - 1) < _MOST_STRETCH)).ravel().nonzero()[0]
     if not len(steady):
         return None
@@ -234,13 +235,14 @@ def _best_runs(nats: NDArray[np.float32]) -> _Doubles:
     A run goes on from up to three rows back, so it survives the two frames that one bad R-peak spoils.
     """
     runs = np.zeros((len(nats), 3 + nats.shape[2]), np.float32)  # by their last row, after three zeros
-    best, zeros = [], runs[:, 3:].copy()
+    best = []
     for frame in range(nats.shape[1]):
-        stale = runs - _SKIP_NATS
-        extended = np.maximum(stale[:, 1:-2], stale[:, :-3])
+        stale: _Table = runs - _SKIP_NATS
+        extended: _Table = np.maximum(stale[:, 1:-2], stale[:, :-3])
         np.maximum(extended, runs[:, 2:-1], out=extended)
         extended += nats[:, frame]
-        np.maximum(np.maximum(stale[:, 3:], zeros), extended, out=runs[:, 3:])
+        np.maximum(extended, stale[:, 3:], out=extended)
+        runs[:, 3:] = extended.clip(min=0)
         best.append(runs.max(axis=1))
     return np.array(best, np.float64)
 
@@ -261,7 +263,7 @@ def _weigh_copies(variants: Trace, intervals: NDArray[np.float32], tables: NDArr
     siblings.reshape(len(variants), -1)[:, :: variants.shape[1] + 1] = np.inf  # no frame is its own rival
     rivals = np.minimum(siblings.min(axis=2).ravel(), _NEAREST_FACTOR * distances.min(axis=1))
     ratios = nearest / np.maximum(rivals, _LEAST_CHANGE).take(frames)
-    ratios = np.minimum(np.maximum(ratios, _DISTANCE_RATIO[0]), _DISTANCE_RATIO[1])
+    ratios = ratios.clip(*_DISTANCE_RATIO)
     distances.fill(-np.inf)
     distances.put(near, timing - _NEARNESS_NATS * np.log(ratios))
 

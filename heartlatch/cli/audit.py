@@ -134,6 +134,6 @@ def prune(
 
 
 @contextmanager
-def _trail(state: options.State, config: options.ConfigFile, local: bool) -> Iterator["Audit"]:
+def _trail(state: options.State, config: options.ConfigFile, local: bool) -> Iterator[Audit]:
     with options.open_store(state, config) as store:
         yield (store if local else store.primary).audit

@@ -1,7 +1,7 @@
 """Work through many recordings, and carry on past those that are bad."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -11,10 +11,8 @@ from heartlatch.errors import RecordingError
 if TYPE_CHECKING:
     from heartlatch.drivers.recordings import Recording
 
-_Result = TypeVar("_Result")
 
-
-def each(paths: Sequence[str], work: Callable[[str], _Result]) -> Iterator[tuple[str, _Result]]:
+def each[Result](paths: Sequence[str], work: Callable[[str], Result]) -> Iterator[tuple[str, Result]]:
     """Yield each path with its result. Bad recordings are reported, and make the command exit with status 2."""
     failed = False
     for path in tracked(paths, "recordings"):
@@ -29,7 +27,7 @@ def each(paths: Sequence[str], work: Callable[[str], _Result]) -> Iterator[tuple
 
 def each_recording(
     paths: Sequence[str], rate: float | None, channel: str | None
-) -> Iterator[tuple[str, "Recording"]]:
+) -> Iterator[tuple[str, Recording]]:
     """Yield each path that can be read, with its recording."""
     from heartlatch.drivers.recordings import read
 

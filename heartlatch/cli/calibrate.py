@@ -54,8 +54,8 @@ def calibrate(
 
 
 def _from_folder(
-    folder: Path, rate: float | None, channel: str | None, workers: "Workers"
-) -> Mapping[str, Sequence["Enrolment"]]:
+    folder: Path, rate: float | None, channel: str | None, workers: Workers
+) -> Mapping[str, Sequence[Enrolment]]:
     from heartlatch.evaluation.cohort import enrol_people
     from heartlatch.evaluation.protocols import own_visits
 

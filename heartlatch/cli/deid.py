@@ -61,7 +61,7 @@ def deid(
             result({"recording": path, "output": str(saved)}, f"{path}: saved as {saved}", as_json=as_json)
 
 
-def _ecg_leads(path: str, rate: float | None, channel: str | None) -> list["Recording"]:
+def _ecg_leads(path: str, rate: float | None, channel: str | None) -> list[Recording]:
     """Read the chosen channel, or else every channel that is an ECG."""
     from heartlatch.drivers.recordings import read, read_leads
     from heartlatch.privacy.leads import is_ecg

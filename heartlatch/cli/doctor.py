@@ -26,7 +26,7 @@ def doctor(config: options.ConfigFile = None, as_json: options.Json = False) -> 
     raise typer.Exit(BAD_INPUT if failed else 0)
 
 
-def _findings(file: Path) -> Iterator["Finding"]:
+def _findings(file: Path) -> Iterator[Finding]:
     from heartlatch.daemon.checkup import Finding, States, examine
     from heartlatch.daemon.config import Config
 

@@ -106,12 +106,12 @@ def enroll(
 
 
 def _from_files(
-    store: "Store",
-    people: Mapping[str, Sequence["Source"]],
+    store: Store,
+    people: Mapping[str, Sequence[Source]],
     profile: Mapping[str, object],
     rate: float | None,
     channel: str | None,
-    approval: "Approval",
+    approval: Approval,
     *,
     replace: bool,
     force: bool,
@@ -121,7 +121,7 @@ def _from_files(
     from heartlatch.drivers.recordings import read
     from heartlatch.store.roster import Roster
 
-    def enrol(name: str, paths: Sequence["Source"]) -> "Enrolled":
+    def enrol(name: str, paths: Sequence[Source]) -> Enrolled:
         person = Person.parse({"name": name, **profile})
         recordings = (read(one, rate, channel) if isinstance(one, str | Path) else one for one in paths)
         sittings = [track_recording(recording.samples, recording.rate) for recording in recordings]

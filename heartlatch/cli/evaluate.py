@@ -64,7 +64,7 @@ def require_reports() -> None:
         require("plot", module)
 
 
-def _payload(outcome: "ComparedOutcome") -> dict[str, Any]:
+def _payload(outcome: ComparedOutcome) -> dict[str, Any]:
     from heartlatch.evaluation.targets import rows
 
     targets = {
@@ -75,7 +75,7 @@ def _payload(outcome: "ComparedOutcome") -> dict[str, Any]:
     return asdict(outcome) | {"targets": targets}
 
 
-def _show(outcome: "ComparedOutcome", *, as_json: bool) -> None:
+def _show(outcome: ComparedOutcome, *, as_json: bool) -> None:
     from heartlatch.evaluation.outcome import OURS
     from heartlatch.evaluation.targets import rows
 
@@ -100,7 +100,7 @@ def _show(outcome: "ComparedOutcome", *, as_json: bool) -> None:
     table(lines, [column for column in lines[0] if any(line[column] for line in lines)], as_json=False)
 
 
-def _write(outcomes: Sequence["ComparedOutcome"], out: Path) -> None:
+def _write(outcomes: Sequence[ComparedOutcome], out: Path) -> None:
     results, report = out / "results.json", out / "report.html"
     results.write_text(json.dumps({"protocols": list(map(_payload, outcomes))}) + "\n")
     remark(f"Wrote {results}")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from heartlatch.store import Store
     from heartlatch.store.allow_lists import Approval
 
-_Result = TypeVar("_Result")
 
 DEFAULT_CONFIG = Path("heartlatch.toml")
 _SYSTEM_CONFIG = Path("/etc/heartlatch/heartlatch.toml")
@@ -80,7 +79,7 @@ def _unchecked(file: Path) -> dict[str, Any]:
     return tomllib.loads(file.read_text("utf-8-sig")) if usable else {}
 
 
-def approval(state: Path | None, config: Path | None, *, confirmed: bool) -> "Approval":
+def approval(state: Path | None, config: Path | None, *, confirmed: bool) -> Approval:
     """The operator's answer, with the allow lists of the configuration if that is where the store was found."""
     from heartlatch.store.allow_lists import Approval
 
@@ -94,7 +93,7 @@ def approval(state: Path | None, config: Path | None, *, confirmed: bool) -> "Ap
     return Approval(confirmed)
 
 
-def open_store(state: Path | None, config: Path | None, *, create: bool = True) -> "Store":
+def open_store(state: Path | None, config: Path | None, *, create: bool = True) -> Store:
     """The store in that folder. Where a new, empty one would hide a mistyped path, `create` is false."""
     from heartlatch.store import Store
     from heartlatch.store.folder import DATABASE_FILE
@@ -133,7 +132,7 @@ def _insist(question: str) -> None:
         raise typer.Abort
 
 
-def confirming(change: Callable[[bool], _Result], *, yes: bool) -> _Result:
+def confirming[Result](change: Callable[[bool], Result], *, yes: bool) -> Result:
     """Make a change, which is told whether it is confirmed. If it turns out to need that, say why and ask."""
     try:
         return change(yes)

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from heartlatch.access.names import is_printable
 
@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 DENIED, BAD_INPUT = 1, 2
-
-_Item = TypeVar("_Item")
 
 
 def result(fields: Mapping[str, object], text: str, *, as_json: bool) -> None:
@@ -30,7 +28,9 @@ def table(rows: Sequence[Mapping[str, object]], columns: Sequence[str], *, as_js
         *([_cell(row.get(name)) for name in columns] for row in rows),
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    sys.stdout.writelines("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
+    sys.stdout.writelines(
+        "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() + "\n" for line in lines
+    )
 
 
 def remark(text: str) -> None:
@@ -43,7 +43,7 @@ def complain(error: Exception) -> None:
     remark(f"error: {error}")
 
 
-def progress_bar() -> "Progress":
+def progress_bar() -> Progress:
     """A bar that shows only on a terminal, and leaves nothing behind."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -60,7 +60,7 @@ def progress_bar() -> "Progress":
     )
 
 
-def tracked(items: Iterable[_Item], description: str, total: int | None = None) -> Iterator[_Item]:
+def tracked[Item](items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """The items, with a bar for how many have been taken."""
     if not sys.stderr.isatty():
         yield from items

@@ -62,7 +62,7 @@ def probe(
     result(keys | findings, "\n".join(lines), as_json=as_json)
 
 
-def _table(keys: dict[str, object], capture: "Capture") -> str:
+def _table(keys: dict[str, object], capture: Capture) -> str:
     lines = [
         "[sensors.front]",
         *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()),

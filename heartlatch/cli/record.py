@@ -75,7 +75,7 @@ def record(
     result(fields, f"Saved {recording.seconds:.1f} s at {recording.rate:g} Hz as {saved}.", as_json=as_json)
 
 
-def _directly(site: "Config", sensor: str, broker: "BrokerSettings", seconds: float) -> "Recording":
+def _directly(site: Config, sensor: str, broker: BrokerSettings, seconds: float) -> Recording:
     import asyncio
 
     from heartlatch.cli.scope import scope
@@ -88,7 +88,7 @@ def _directly(site: "Config", sensor: str, broker: "BrokerSettings", seconds: fl
         return Recording(asyncio.run(capture_sensor(settings, broker, until)).samples, settings.rate)
 
 
-def _through_daemon(state: Path, sensor: str, seconds: float) -> "Recording":
+def _through_daemon(state: Path, sensor: str, seconds: float) -> Recording:
     import numpy as np
 
     from heartlatch.drivers.recordings import Recording

@@ -116,9 +116,9 @@ def simulate(
 
 
 async def _play(
-    opening: AbstractAsyncContextManager["SimulatedSensor"],
-    touches: Sequence[tuple[str, "Recording"]],
-    faults: "Faults",
+    opening: AbstractAsyncContextManager[SimulatedSensor],
+    touches: Sequence[tuple[str, Recording]],
+    faults: Faults,
     *,
     loop: bool,
     as_json: bool,

@@ -123,7 +123,7 @@ def publish_rules(config: options.ConfigFile = None, as_json: options.Json = Fal
 
 
 @contextmanager
-def _site(state: Path | None, config: Path | None) -> Iterator["Site"]:
+def _site(state: Path | None, config: Path | None) -> Iterator[Site]:
     with options.open_store(state, config, create=False) as store:
         if not store.site:
             raise StoreError(

@@ -21,21 +21,21 @@ Host = Annotated[str | None, typer.Option(help="The broker. Default: that of --c
 Port = Annotated[int | None, typer.Option(help="Its port. Default: that of --config, else 1883.")]
 
 
-def site_of(config: Path | None, sensor: str | None = None) -> "Config | None":
+def site_of(config: Path | None, sensor: str | None = None) -> Config | None:
     """The configuration, if one is named or a sensor's id needs it."""
     from heartlatch.daemon.config import Config
 
     return Config.load(options.config_file(config)) if config or sensor else None
 
 
-def sensor_of(site: "Config", sensor: str) -> "SensorSettings":
+def sensor_of(site: Config, sensor: str) -> SensorSettings:
     """The settings of one of its sensors."""
     if sensor not in site.sensors:
         raise typer.BadParameter(f"the configuration has: {', '.join(site.sensors)}", param_hint="--sensor")
     return site.sensors[sensor]
 
 
-def broker_of(site: "Config | None", host: str | None, port: int | None) -> "BrokerSettings":
+def broker_of(site: Config | None, host: str | None, port: int | None) -> BrokerSettings:
     """Its broker, or else this machine's, at another address if one is given."""
     from heartlatch.drivers.mqtt.broker import BrokerSettings
 
@@ -44,7 +44,7 @@ def broker_of(site: "Config | None", host: str | None, port: int | None) -> "Bro
     return BrokerSettings.parse(known | overrides)
 
 
-def sensor_states(state: Path) -> "States | None":
+def sensor_states(state: Path) -> States | None:
     """What the running daemon says of its sensors, or None if it is certain that none runs."""
     try:
         return {one["sensor"]: one for one in call(state, "GET", "sensors")}
@@ -54,7 +54,7 @@ def sensor_states(state: Path) -> "States | None":
         return None
 
 
-def discover(source: str, broker: "BrokerSettings", until: "Until") -> "Capture":
+def discover(source: str, broker: BrokerSettings, until: Until) -> Capture:
     """Find out what a port or a topic sends, and take it in. A topic too may begin with a slash."""
     import asyncio
 

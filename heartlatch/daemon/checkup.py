@@ -27,7 +27,7 @@ from heartlatch.store.roster import Roster, Snapshot
 
 _LISTEN_S = 5.0  # time for a board to boot, and then to be timed
 
-States = Mapping[str, Mapping[str, Any]]
+type States = Mapping[str, Mapping[str, Any]]
 """What the running daemon says of each sensor."""
 
 

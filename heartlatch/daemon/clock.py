@@ -131,7 +131,7 @@ def _number(file: Path) -> int | None:
     """A value from sysfs. A hardware clock that knows that it has stopped refuses to be read."""
     try:
         return int(file.read_text())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 
@@ -146,6 +146,6 @@ def _timedated_is_synchronised() -> bool:
     command = ["timedatectl", "show", "--property=NTPSynchronized", "--value"]
     try:
         answer = subprocess.run(command, capture_output=True, timeout=_ASK_TIMEOUT_S, check=False)  # noqa: S603
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return False
     return answer.stdout.strip() == b"yes"

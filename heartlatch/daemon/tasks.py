@@ -6,15 +6,13 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from heartlatch.errors import HeartlatchError
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.1, 1.0
 _HEALTHY_S = 5.0  # a job that lasted this long had recovered, so its next failure is news
 
-_Job = TypeVar("_Job")
-_Result = TypeVar("_Result")
 
 log = logging.getLogger(__name__)
 
@@ -73,18 +71,18 @@ def _report(name: str, error: BaseException) -> None:
         log.error("%s: unexpected failure", name, exc_info=error)
 
 
-class Batch(Generic[_Job]):
+class Batch[Job]:
     """Gathers jobs that are cheaper in bulk until the event loop's next turn, or until it has rested.
 
     An idle host therefore does each job at once, and the busier it is, the larger its batches become.
     """
 
-    def __init__(self, work: Callable[[list[_Job]], None], rest_s: float = 0.0) -> None:
+    def __init__(self, work: Callable[[list[Job]], None], rest_s: float = 0.0) -> None:
         self._work, self._rest_s = work, rest_s
-        self._jobs: list[_Job] = []
+        self._jobs: list[Job] = []
         self._due, self._rested = False, 0.0
 
-    def add(self, job: _Job) -> None:
+    def add(self, job: Job) -> None:
         """Have a job done with the next batch."""
         self._jobs.append(job)
         if not self._due:
@@ -100,9 +98,9 @@ class Batch(Generic[_Job]):
             self._due, self._rested = False, asyncio.get_running_loop().time() + self._rest_s
 
 
-async def abandonable(work: Callable[..., _Result], *arguments: object) -> _Result:
+async def abandonable[Result](work: Callable[..., Result], *arguments: object) -> Result:
     """Wait for work that may hang, in a thread that neither uses up the doors' own nor delays the exit."""
-    outcome: Future[_Result] = Future()
+    outcome: Future[Result] = Future()
     outcome.set_running_or_notify_cancel()
 
     def run() -> None:

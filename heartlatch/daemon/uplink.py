@@ -69,7 +69,7 @@ class Uplink:
                 await asyncio.wait_for(
                     abandonable(self._claim.make, config.parts, config.allow_lists), _CLAIM_S
                 )
-            except (StoreError, TimeoutError):
+            except StoreError, TimeoutError:
                 await asyncio.to_thread(self._claim.assume, config.parts)
                 self._config, self._confirmed = config, False
                 log.warning(

@@ -30,7 +30,7 @@ sensors.lab = {{ mqtt = "ecg/lab", rate = 250, trust_broker = true }}
 doors.front = {{ sensor = "front", mode = "identify", allow = ["everyone"] }}
 """
 
-Say = Callable[[str], None]
+type Say = Callable[[str], None]
 
 
 @dataclass(frozen=True, slots=True)

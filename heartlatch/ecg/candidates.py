@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from heartlatch.ecg.signal import Samples
 
-Ticks = NDArray[np.intp]
-Features = NDArray[np.float32]
+type Ticks = NDArray[np.intp]
+type Features = NDArray[np.float32]
 
 WEIGHTS = Path(__file__).with_name("networks.npz")
 DEPTH = 3  # layers in each network
@@ -77,7 +77,7 @@ def _features(tracks: Tracks, ticks: Ticks, offsets: _Offsets) -> Features:
     centre = -offsets.slope[0]
     slope *= np.sign(slope[:, centre - 1] - slope[:, centre + 1])[:, None]
     seen = np.concatenate((slope, tracks.crest.take(column + offsets.crest)), axis=1)
-    return (seen / (np.abs(seen) + tracks.crest.take(column))).astype(np.float32)
+    return np.asarray(seen / (np.abs(seen) + tracks.crest.take(column)), np.float32)
 
 
 def glance(tracks: Tracks, ticks: Ticks) -> Features:

@@ -92,7 +92,7 @@ def advance(detectors: Sequence[Detector], blocks: Sequence[Samples]) -> list[li
     return peaks
 
 
-_Candidate = tuple[int, int, float]
+type _Candidate = tuple[int, int, float]
 """A candidate's row, its place in the joined tracks, and its log-odds."""
 
 

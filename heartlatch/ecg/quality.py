@@ -70,7 +70,8 @@ _SLOW_TERMS = 12  # cosines that it takes to follow a T and a P wave
 def _cosines() -> Samples:
     """Build (terms, slots) cosines between two QRS, slowest first. The norm of any set of terms is their RMS."""
     count = _BETWEEN.stop - _BETWEEN.start
-    return np.cos(np.pi * np.outer(np.arange(1, count), np.arange(count) + 0.5) / count) * 2**0.5 / count
+    phases = np.outer(np.arange(1, count), np.arange(count) + 0.5) / count
+    return np.asarray(np.cos(np.pi * phases) * 2**0.5 / count)
 
 
 _COSINES = _cosines()[:64]  # the frames' filter leaves little in the rest

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Samples = NDArray[np.float64]
+type Samples = NDArray[np.float64]
 """Usually one lead, of shape (samples,) and in any unit. NaN is a sample taken while a lead was off."""
 
 MIN_RATE_HZ = 100.0

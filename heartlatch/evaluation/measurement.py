@@ -38,7 +38,7 @@ class Measurement:
         in_order = iter(tracked)
         galleries = [list(islice(in_order, len(group))) for group in groups]
         cohorts = {
-            OURS: list(map(Cohort.of, matchers, galleries)),
+            OURS: list(map(Cohort.of, matchers, galleries, strict=True)),
             RRIF: [Cohort.of(RrifMatcher(), gallery) for gallery in galleries],
         }
         return cls(protocol, groups, tracked, cohorts, protocol.trained_on and not folds)

@@ -12,7 +12,7 @@ CONFIDENCE = 0.95
 FEWEST_PEOPLE = 10  # with fewer, one of them moves a figure by more than its target allows
 FEWEST_EVENTS = 3  # that a rate must be expected to cause, for a count of none to show that it holds
 
-Numbers = NDArray[np.float64]
+type Numbers = NDArray[np.float64]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from heartlatch.evaluation.metrics import Estimate
 
 OURS, RRIF, BIOSPPY = "heartlatch", "rrif", "biosppy"
 
-Figures = dict[str, Estimate | None]
+type Figures = dict[str, Estimate | None]
 """Estimates by the keys of `targets.MEASURES`. A figure is None if there was no trial to measure it on."""
 
 

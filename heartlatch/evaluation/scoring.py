@@ -12,7 +12,7 @@ from heartlatch.evaluation.outcome import MethodResults, ScoreCurves
 
 _BINS = 50
 
-Scored = tuple[str, Mapping[str, float] | None]
+type Scored = tuple[str, Mapping[str, float] | None]
 """A probe's owner and its score against each member. The scores are None if it had no usable beat."""
 
 
@@ -71,7 +71,8 @@ def _curves(tradeoff: ErrorCurve, genuine: Numbers, impostor: Numbers) -> ScoreC
     edges = np.histogram_bin_edges(scored[scored >= np.quantile(scored, 0.01, method="lower")], _BINS)
 
     def shares(scores: Numbers) -> list[float]:
-        counts, _ = np.histogram(np.maximum(scores[np.isfinite(scores)], edges[0]), edges)
+        finite = scores[np.isfinite(scores)]
+        counts, _ = np.histogram(finite.clip(min=edges[0]), edges)
         return [count / len(scores) for count in counts.tolist()]
 
     return ScoreCurves(

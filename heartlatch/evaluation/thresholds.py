@@ -7,7 +7,7 @@ from heartlatch.models.learned import LearnedMatcher
 from heartlatch.models.learned.calibration import Calibration
 from heartlatch.models.matcher import IDENTIFY_FALSE_ACCEPT, VERIFY_FALSE_ACCEPT, Question
 
-People = Mapping[str, Sequence[Enrolment]]
+type People = Mapping[str, Sequence[Enrolment]]
 
 
 def refit(people: People) -> tuple[Calibration, list[str]]:

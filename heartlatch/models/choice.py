@@ -13,7 +13,7 @@ class MatcherName(StrEnum):
     LEARNED = "learned"
     RRIF = "rrif"
 
-    def build(self) -> "Matcher":
+    def build(self) -> Matcher:
         """Load the matcher of this name."""
         from heartlatch.models.learned import LearnedMatcher
         from heartlatch.models.rrif import RrifMatcher

@@ -69,7 +69,7 @@ def weights(half_beats: HalfBeats) -> Weights:
         errors = _sum_of_squares(rows) / np.where(power > 0, power, 1)
         centre = median(usual := errors[groups, normal])
         limit = np.maximum(centre + SIGMAS * median(np.abs(usual - centre)), MIN_LIMIT_RATIO * centre)
-        within = (errors <= np.minimum(np.maximum(limit, MIN_LIMIT), MAX_LIMIT)) & (power > 0)
+        within = (errors <= limit.clip(MIN_LIMIT, MAX_LIMIT)) & (power > 0)
         return np.asarray((within / (errors + centre + FAINT_ERROR))[..., 0] * present)
 
     shortest, longest = by_length[groups, ranks], by_length[groups, counts - 1 - ranks]

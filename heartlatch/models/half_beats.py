@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import SLOTS, Frame
 
-Wave = NDArray[np.floating]
+type Wave = NDArray[np.floating]
 
 STEP_S = 0.004
 HEAD_S = np.arange(0, 150) * STEP_S  # from an R-peak to the end of a slow heart's T wave

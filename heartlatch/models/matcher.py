@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from heartlatch.ecg.frames import Frame
 from heartlatch.models.enrolment import Enrolment
 
-Template = NDArray[np.float32]
+type Template = NDArray[np.float32]
 """What a matcher derives from one person's enrolments, as a matrix. It is a cache, and can be rebuilt."""
 
 IDENTIFY_FALSE_ACCEPT = 1e-3  # ECG alone, however many people are enrolled

@@ -35,7 +35,7 @@ class RrifMatcher:
             [[*enrolment.reference, enrolment.limit] for enrolment in enrolments], np.float32
         ).reshape(-1, SLOTS + 1)
 
-    def gallery(self, templates: Mapping[str, Template]) -> "RrifGallery":
+    def gallery(self, templates: Mapping[str, Template]) -> RrifGallery:
         """Stack everyone's reference beats."""
         rows = np.concatenate([np.empty((0, SLOTS + 1), np.float32), *templates.values()])
         owners = np.repeat(list(templates), [len(template) for template in templates.values()])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sized
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from heartlatch.ecg.signal import Samples
 from heartlatch.errors import RecordingError
 from heartlatch.models.mean_beat import QRS_END_S, QT_EXPONENT, RR_RANGE_S, USUAL_RR_S
 
-Waves = NDArray[np.float64]
+type Waves = NDArray[np.float64]
 """Signals or beats, with time along the last axis and leads along the first."""
 
 TIMES_S = np.arange(-300, 521, 4) / 1000
@@ -35,7 +35,6 @@ NOISE_FACTOR = 8.0  # it also differs this many times more than the beats that a
 ON_TIME_FACTOR = 6.0  # both limits are this many times higher for a beat that is not early
 EDGE_S = 0.15  # nearer to a recording's end, a QRS is cut off and may seem ectopic
 
-_Peaks = TypeVar("_Peaks", bound=Sized)
 
 _QRS_S = np.arange(-80, 121, 10) / 1000
 _PR_SEGMENT = (TIMES_S > -0.09) & (TIMES_S < -0.06)
@@ -83,7 +82,7 @@ class RecordingBeats:
         return np.array([np.median(intervals), *np.log(np.quantile(steps, (0.3, 0.7)) + 0.02)])
 
 
-def require_beats(peaks: _Peaks) -> _Peaks:
+def require_beats[Peaks: Sized](peaks: Peaks) -> Peaks:
     """Return the peaks, or raise an error if they are too few to give a rhythm."""
     if len(peaks) < FEWEST_BEATS:
         raise RecordingError("no heartbeat was found in it. Check the electrodes, the lead and the rate.")

@@ -80,7 +80,7 @@ def _read_findings(
     alive = heights >= DEAD_LEAD_HEIGHT * heights.max()
     leads = list(compress(sources, alive))
     named = ecg.leads[sources[leads[0]]] is not None
-    size = heights[alive].sum() / classifier.spans[leads].sum()
+    size = float(heights[alive].sum() / classifier.spans[leads].sum())
     calibrated = named and ecg.calibrated and PLAUSIBLE_SIZE[0] < size < PLAUSIBLE_SIZE[1]
     beat = beats.usual[alive] * (1 if named else beats.sign)
     odds = classifier.odds(beat, leads, beats.rhythm, calibrated=calibrated)

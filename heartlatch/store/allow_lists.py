@@ -15,7 +15,7 @@ from heartlatch.store.revocations import Revocations
 
 _MOST_DOORS = 10  # that a message names
 
-Lists = Mapping[str, Collection[str]]
+type Lists = Mapping[str, Collection[str]]
 """The names in each door's `allow`."""
 
 

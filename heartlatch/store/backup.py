@@ -36,7 +36,7 @@ _WORDS = {
     Kind.VALID_UNTIL: "valid until an earlier day",
 }
 
-Choose = Callable[[Mapping[str, str]], set[str]]
+type Choose = Callable[[Mapping[str, str]], set[str]]
 """Is given the name of each person whom a backup would let back in, with the reason. Returns those to readmit."""
 
 

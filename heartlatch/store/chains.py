@@ -78,7 +78,7 @@ class Chains:
                 since = number = number + 1
                 try:
                     sound = row == self._row(host, number, row["payload"], mac)
-                except (ValueError, KeyError, TypeError):
+                except ValueError, KeyError, TypeError:
                     sound = False
                 if not sound:
                     raise BrokenChainError(f"Audit record {number} of host {host} was changed or removed.")

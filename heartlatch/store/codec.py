@@ -25,7 +25,7 @@ def encode_enrolment(enrolment: Enrolment) -> bytes:
 def decode_enrolment(data: bytes) -> Enrolment:
     """The reverse of `encode_enrolment`."""
     with np.load(BytesIO(data), allow_pickle=False) as arrays:
-        frames = tuple(map(Frame, arrays["slots"].astype(np.float64), arrays["rr"].tolist()))
+        frames = tuple(map(Frame, arrays["slots"].astype(np.float64), arrays["rr"].tolist(), strict=True))
         return Enrolment(frames, arrays["sensor"].item(), arrays["adapted"].item())
 
 

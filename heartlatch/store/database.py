@@ -30,7 +30,7 @@ _PRAGMAS = (
 call_seconds = ContextVar("call_seconds", default=5.0)
 """How long a database server may take over one call."""
 
-PersonIds = Callable[[Collection[str]], Mapping[str, str | None]]
+type PersonIds = Callable[[Collection[str]], Mapping[str, str | None]]
 """Takes times, and gives the person's id of each audit record of those times, by the id of its event."""
 
 

@@ -19,7 +19,7 @@ from heartlatch.store.profiles import batches, revisions
 from heartlatch.store.records import Records
 from heartlatch.store.revocations import news
 
-Rows = list[dict[str, Any]]
+type Rows = list[dict[str, Any]]
 
 
 class Cursor(NamedTuple):

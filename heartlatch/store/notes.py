@@ -2,14 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, Generic, NotRequired, TypedDict, TypeVar, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import sqlalchemy as sa
 
 from heartlatch.store.database import Database
 from heartlatch.store.schema import notes
-
-_Value = TypeVar("_Value")
 
 # Built once: every commit of a door's event runs these, and building one costs more than running it.
 _NAMED = notes.c.name == sa.bindparam("note")
@@ -17,7 +15,7 @@ _READ, _UPDATE = sa.select(notes.c.sealed).where(_NAMED), notes.update().where(_
 
 
 @dataclass(frozen=True)
-class Note(Generic[_Value]):
+class Note[Value]:
     """The name under which a value is kept."""
 
     name: str
@@ -106,23 +104,23 @@ class Notes:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def get(self, note: Note[_Value]) -> _Value | None:
+    def get[Value](self, note: Note[Value]) -> Value | None:
         """A note's value, if it has one."""
         with self._database.reading() as connection:
             return self.read(connection, note)
 
-    def put(self, note: Note[_Value], value: _Value | None) -> None:
+    def put[Value](self, note: Note[Value], value: Value | None) -> None:
         """Keep a value that concerns this host alone."""
         with self._database.writing() as connection:
             self.write(connection, note, value)
 
-    def read(self, connection: sa.Connection, note: Note[_Value]) -> _Value | None:
+    def read[Value](self, connection: sa.Connection, note: Note[Value]) -> Value | None:
         """A note's value, if it has one."""
         if (sealed := connection.scalar(_READ, {"note": note.name})) is None:
             return None
-        return cast("_Value | None", json.loads(self._database.vault.unseal(f"note {note.name}", sealed)))
+        return cast("Value | None", json.loads(self._database.vault.unseal(f"note {note.name}", sealed)))
 
-    def write(self, connection: sa.Connection, note: Note[_Value], value: _Value | None) -> None:
+    def write[Value](self, connection: sa.Connection, note: Note[Value], value: Value | None) -> None:
         """Set a note's value, or with None clear it."""
         sealed = self._database.vault.seal(f"note {note.name}", json.dumps(value).encode())
         if not connection.execute(_UPDATE, {"note": note.name, "sealed": sealed}).rowcount:

@@ -60,7 +60,7 @@ def test_trackers_that_look_ahead_together_find_what_each_finds_alone(morning, s
     signals = [morning, 1e12 * coloured(5000, 0), 1e-6 * noisy, np.zeros(5000), -noisy, heart(10, 500)[0]]
     trackers = [Tracker(rate) for rate in (250, 250, 250, 250, 250, 500)]
     together = {tracker: [] for tracker in trackers}
-    for turn in zip_longest(*map(split, signals, sizes), fillvalue=np.zeros(0)):
+    for turn in zip_longest(*map(split, signals, sizes, strict=True), fillvalue=np.zeros(0)):
         look_ahead(blocks := dict(zip(trackers, turn, strict=True)))
         for tracker, block in blocks.items():
             together[tracker] += tracker.push(block)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -23,8 +22,6 @@ from training.matcher.people import Crowd
 SEED = 220
 USUAL_REPEATS = 60  # as how many of the filtered sensors Heartprint's own counts
 UNFILTERED = 600  # people of each source, who show how beats look that no filter has blurred
-
-_Value = TypeVar("_Value")
 
 
 def folds(people: Sequence[Person]) -> list[list[Person]]:
@@ -93,7 +90,7 @@ def calibrated(people: Sequence[Person], models: Sequence[Model], workers: Worke
     return workers.map("calibrating", calibrate, range(len(models)))
 
 
-def _cached(path: Path, make: Callable[[], _Value]) -> _Value:
+def _cached[Value](path: Path, make: Callable[[], Value]) -> Value:
     """Keep the result of a long step, so that a run that was cut short goes on where it was."""
     if not path.exists():
         path.write_bytes(pickle.dumps(make()))

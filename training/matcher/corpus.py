@@ -54,7 +54,7 @@ class Part(StrEnum):
     UNTOUCHED = auto()
 
     @classmethod
-    def of_tenth(cls, tenth: int) -> "Part":
+    def of_tenth(cls, tenth: int) -> Part:
         """Return the part to which a tenth of a data set belongs, counted from 1."""
         return dict(zip(datasets.PTB_XL_UNSEEN_FOLDS, (cls.CALIBRATION, cls.UNTOUCHED), strict=True)).get(
             tenth, cls.TRAINING

@@ -37,11 +37,10 @@ class Member(nn.Module):
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """Score the first half of a batch against the second half."""
-        with torch.autocast("cpu", torch.bfloat16):
-            state = self.entry(inputs)
-            for inner, outer in zip(self.inner, self.outer, strict=True):
-                state = state + outer(inner(functional.rms_norm(state, [WIDTH])).relu())
-            outputs = self.exit(functional.rms_norm(state, [WIDTH])).float()
+        state = self.entry(inputs)
+        for inner, outer in zip(self.inner, self.outer, strict=True):
+            state = state + outer(inner(functional.rms_norm(state, [WIDTH])).relu())
+        outputs = self.exit(functional.rms_norm(state, [WIDTH]))
         enrolled, probes = functional.normalize(outputs[:, :-1], dim=-1).chunk(2)
         rows, columns = outputs[:, -1:].chunk(2)
         return SHARPNESS * enrolled @ probes.T + rows + columns.T

@@ -19,7 +19,7 @@ _BRIEF_SILENCE_S = 1.9  # is taken for a stall on any link; a test that means a 
 _LIVE_SILENCE_S = 5.0  # is taken for a stall on a live link: a door that had opened is still unlocked
 _RESUMED_S = 4.0  # of signal after a stall, in which the first beat of a touch that went on is found
 
-Outlet = Callable[[list[Piece]], None]
+type Outlet = Callable[[list[Piece]], None]
 
 
 class BacklogFilter:

@@ -128,9 +128,7 @@ class LiveEnrolment:
     def __init__(self, store: Store, roster: Roster, history: ReplayHistory) -> None:
         self._store, self._roster, self._history = store, roster, history
 
-    async def enrol(
-        self, sensor: Sensor, request: EnrolmentRequest, actor: str
-    ) -> AsyncGenerator[Payload, None]:
+    async def enrol(self, sensor: Sensor, request: EnrolmentRequest, actor: str) -> AsyncGenerator[Payload]:
         """Yield the progress, and last the result. Closing the iterator gives the sensor back to its door."""
         with self._history.listen(sensor).postponed():
             async with aclosing(self._record_and_save(sensor, request, actor)) as steps:
@@ -139,7 +137,7 @@ class LiveEnrolment:
 
     async def _record_and_save(
         self, sensor: Sensor, request: EnrolmentRequest, actor: str
-    ) -> AsyncGenerator[Payload, None]:
+    ) -> AsyncGenerator[Payload]:
         person, take = request.person, Take(request.person.name, request.seconds)
         if request.consented:
             consent = f"Given in person at {timestamp(datetime.now(UTC))}, before {actor}"
@@ -177,7 +175,7 @@ class LiveEnrolment:
 
     async def try_touch(
         self, sensor: Sensor, person: Person, door: DoorRunner | None
-    ) -> AsyncGenerator[Payload, None]:
+    ) -> AsyncGenerator[Payload]:
         """Yield the progress of one new touch, and last whether the sensor's door would have known the person."""
         trial = TrialTouch(
             person.name, door.question(person.id) if door else Question(person.id), self._roster

@@ -6,7 +6,7 @@ from heartlatch.daemon.tasks import Batch
 from heartlatch.models.matcher import MatchRequest, Verdict
 from heartlatch.store.roster import Roster
 
-_Waiting = tuple[MatchRequest, asyncio.Future[Verdict | None]]
+type _Waiting = tuple[MatchRequest, asyncio.Future[Verdict | None]]
 
 
 class BatchedMatcher:

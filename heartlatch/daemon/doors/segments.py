@@ -35,7 +35,7 @@ class Holder:
 class Segment:
     """Successive beats of one touch, flawed ones included: the unit that is given to people and saved."""
 
-    segmenter: "Segmenter"
+    segmenter: Segmenter
     holder: Holder
     worn: bool
     # The usable frames come first, so that they follow each other as they do in an attempt.

@@ -31,7 +31,7 @@ _BENCH_S = 1.0  # after the lag has passed, before an MQTT sensor that gave up i
 _ABSENT_S = 5.0  # an MQTT sensor counts as connected for this long after a message
 _METER_S = 10.0
 
-Tap = Callable[[Samples, list[TrackerEvent]], None]
+type Tap = Callable[[Samples, list[TrackerEvent]], None]
 """Sees each block and what was found in it. A gap comes as one NaN, and silence as an empty block."""
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Sensor:
         settings: SensorSettings,
         publisher: Publisher,
         challenges: Challenges,
-        arrivals: "Batch[Sensor]",
+        arrivals: Batch[Sensor],
     ) -> None:
         self.name, self.settings = name, settings
         self.tracker = Tracker(settings.rate)

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from heartlatch.access.events import Event
 from heartlatch.daemon.events.logs import log_event
@@ -16,7 +16,6 @@ from heartlatch.store.notes import Note
 
 MAX_WAITING = 10_000
 _RETRY_S = 1.0
-_Value = TypeVar("_Value")
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ class Journal:
         self._announce(event, durable=False)
         self._wake.set()
 
-    def note(self, note: Note[_Value], value: Callable[[], _Value | None]) -> None:
+    def note[Value](self, note: Note[Value], value: Callable[[], Value | None]) -> None:
         """Save a note with the next commit, as it is by then."""
         self._notes[note] = value
         self._wake.set()

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 _DEVICES = Path("/dev")
 _DEBOUNCE = timedelta(milliseconds=30)
 
-_driven: dict[str, "gpiod.LineRequest"] = {}
+_driven: dict[str, gpiod.LineRequest] = {}
 
 
 @contextmanager
-def _requested(line: str, settings: "gpiod.LineSettings") -> Iterator["gpiod.LineRequest"]:
+def _requested(line: str, settings: gpiod.LineSettings) -> Iterator[gpiod.LineRequest]:
     import gpiod
 
     try:
@@ -68,7 +68,7 @@ class GpioRelay(Settings):
         with self._taken():
             pass
 
-    def _taken(self) -> AbstractContextManager["gpiod.LineRequest"]:
+    def _taken(self) -> AbstractContextManager[gpiod.LineRequest]:
         from gpiod import LineSettings, line
 
         off = LineSettings(

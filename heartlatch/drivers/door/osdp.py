@@ -66,7 +66,7 @@ class _Bus:
                 self._received.extend(await self._port.read())
 
     @asynccontextmanager
-    async def served_by(self, device: "osdp.PeripheralDevice | osdp.ControlPanel") -> AsyncIterator[None]:
+    async def served_by(self, device: osdp.PeripheralDevice | osdp.ControlPanel) -> AsyncIterator[None]:
         """Run the device's thread on this bus. Once the block is left, nothing more is written."""
         device.start()
         try:
@@ -106,7 +106,7 @@ class _Link(Settings):
         return key
 
     @asynccontextmanager
-    async def _open(self) -> AsyncIterator[tuple[_Bus, "osdp.PDInfo"]]:
+    async def _open(self) -> AsyncIterator[tuple[_Bus, osdp.PDInfo]]:
         import osdp
 
         async with open_port(self.serial, self.baud) as port:
@@ -122,7 +122,7 @@ class _Link(Settings):
 class _Session:
     """This end of a panel's bus, and the one credential that may be on its way."""
 
-    reader: "osdp.PeripheralDevice"
+    reader: osdp.PeripheralDevice
     bus: _Bus
     sent: asyncio.Future[bool] | None = None
 

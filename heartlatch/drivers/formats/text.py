@@ -16,7 +16,7 @@ _MAX_OTHER_LINES = (
     16  # lines in a row about other things, such as `BPM:72`, that may stand between two samples
 )
 
-Fields = Mapping[int | str, float]
+type Fields = Mapping[int | str, float]
 
 
 def fields(line: str) -> Fields:

@@ -60,7 +60,7 @@ def _topic(text: str) -> str:
 
 
 Topic = Annotated[str, AfterValidator(_topic)]
-Handler = Callable[[bytes, bool], None]
+type Handler = Callable[[bytes, bool], None]
 """A function that is called with each payload on a topic, and with whether the broker had retained it."""
 
 
@@ -332,9 +332,9 @@ class _Connector:
         except mqttium.ConnectRefusedError as refusal:
             if refusal.reason_code != _UNSUPPORTED_VERSION:
                 raise
-        except (mqttium.ConnectError, mqttium.MQTTTimeoutError):
+        except mqttium.ConnectError, mqttium.MQTTTimeoutError:
             raise
-        except (mqttium.MQTTError, ConnectionError, TimeoutError):
+        except mqttium.MQTTError, ConnectionError, TimeoutError:
             pass
         return None
 

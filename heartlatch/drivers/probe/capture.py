@@ -136,7 +136,7 @@ class Capture:
         return known - known.mean() if len(known) > 1 else np.zeros(2)
 
 
-Until = Callable[[Sequence[Capture]], bool]
+type Until = Callable[[Sequence[Capture]], bool]
 """Is shown the captures ten times a second, and says when it is enough."""
 
 

@@ -21,7 +21,7 @@ _WAIT_S = 10.0
 _SAMPLE_S = 1.3  # three of Polar's bursts
 _MOST_MESSAGES, _MOST_PATHS = 200, 16
 
-Keys = Mapping[str, object]
+type Keys = Mapping[str, object]
 
 
 async def probe_topic(topic: str, broker: BrokerSettings, until: Until) -> Capture:

@@ -29,7 +29,7 @@ def read_edf(file: Path, choice: LeadChoice) -> list[Recording]:
                 Recording(np.array(one.data), one.sampling_frequency, one.label, one.physical_dimension)
                 for one in signals
             ]
-    except (RecordingError, OSError):
+    except RecordingError, OSError:
         raise
     except Exception as error:  # edfio has no error type of its own
         raise RecordingError(f"it is truncated, damaged or no EDF file ({error}). Copy it again.") from error

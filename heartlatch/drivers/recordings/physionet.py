@@ -26,7 +26,7 @@ def read_wfdb(record: Path, choice: LeadChoice) -> list[Recording]:
         signals = wfdb.read_record(path, layout="expanded", stop=1).metadata.signals
         names = [signal.name or "" for signal in signals]
         data = wfdb.read_record(path, layout="expanded", channels=choice.among(names, clinical=True))
-    except (RecordingError, OSError):
+    except RecordingError, OSError:
         raise
     except Exception as error:  # wfdb has no error type of its own, and raises many
         raise RecordingError(f"the record is truncated or damaged ({error}). Copy it again.") from error

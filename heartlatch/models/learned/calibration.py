@@ -24,7 +24,7 @@ MIN_PEOPLE = 20  # fewer make too few close pairs to show a tail
 CONFIDENCE = 0.9  # that a site's 1 % point is high enough, over other draws of as many people
 RESAMPLES = 300
 
-Numbers = NDArray[np.floating]
+type Numbers = NDArray[np.floating]
 
 
 class Evidence(NamedTuple):
@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
 
     scores: Numbers  # of the encoder
     errors: Numbers | float = 0.0  # against the tree's reference beat, in units of its UCL
-    beats: int = 15  # in the probe
+    beats: Numbers | int = 15  # in the probe
     days: Numbers | float = 1.0  # in the tree
 
     def terms(self) -> tuple[Numbers | float, ...]:
@@ -63,7 +63,7 @@ class Calibration:
 
     def ratios(self, evidence: Evidence) -> Numbers:
         """Return the log likelihood ratios. Given only scores, it assumes a whole attempt, one day, and no error."""
-        return np.asarray(sum(map(operator.mul, self.weights, evidence.terms())))
+        return np.asarray(sum(map(operator.mul, self.weights, evidence.terms(), strict=True)))
 
     def threshold(self, rate: float) -> float:
         """Return the ratio that at most this share of strangers' whole attempts reach against one person."""

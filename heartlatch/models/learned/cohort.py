@@ -14,7 +14,7 @@ MOST_NAMES = 256  # a gallery is rebuilt whenever someone is enrolled, so a larg
 PRIOR_PEOPLE = 50.0  # as how many people the strangers at large count
 CHANCE_LINK = 0.1  # the share of galleries in which two different people may be taken for one heart
 
-Indices = NDArray[np.intp] | np.intp
+type Indices = NDArray[np.intp]
 
 
 class SiteCohort:
@@ -37,9 +37,8 @@ class SiteCohort:
             self._calibration.ratios(Evidence(compare(signatures, self._hearts))), dtype=np.float64
         )
         others = ratios.sum(axis=1)[probes] - ratios[probes, self._own[leaves]]
-        return np.asarray(
-            np.log(np.maximum((PRIOR_PEOPLE + others) / (PRIOR_PEOPLE + len(self._hearts) - 1), 1))
-        )
+        mean = (PRIOR_PEOPLE + others) / (PRIOR_PEOPLE + len(self._hearts) - 1)
+        return np.asarray(np.log(mean.clip(min=1)))
 
 
 def distinct_hearts(signatures: Floats, calibration: Calibration) -> list[int]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from heartlatch.models.half_beats import Wave
 from heartlatch.models.mean_beat import TIMES_S
 
-Floats = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 SIGNATURE_SIZE = 64 + 1
 CLOSENESS_WEIGHT = 4.5  # which makes scores roughly log likelihood ratios
@@ -95,6 +95,6 @@ def closeness(cosines: Floats) -> Floats:
 
 
 def _affine(rows: Floats, matrices: Floats) -> Floats:
-    products = rows @ matrices[..., :-1, :]
+    products: Floats = rows @ matrices[..., :-1, :]
     products += matrices[..., -1:, :]
     return products

@@ -21,7 +21,7 @@ _OPTIONS = "-c lock_timeout=15s -c idle_in_transaction_session_timeout=60s"
 def _url(text: str) -> str:
     try:
         url = sa.make_url(text)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         url = None
     if not url or url.drivername not in {"postgresql", "postgres"}:
         raise ValueError("write it like postgresql://heartlatch@db.example.org/heartlatch")

@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from heartlatch.evaluation.metrics import Estimate, Numbers, estimate
 from heartlatch.studies.deid.ptbxl import Mask
 
-Classes = NDArray[np.intp]
+type Classes = NDArray[np.intp]
 
 CLASSIFIERS: dict[str, Callable[[], Any]] = {
     "KNN": KNeighborsClassifier,
@@ -64,7 +64,7 @@ class Classification:
         classes = self.classes[self.tested]
         return float(np.mean(np.bincount(classes, hits * weights) / np.bincount(classes, hits * 0 + weights)))
 
-    def inner(self) -> "Classification":
+    def inner(self) -> Classification:
         """Split the training records in two, for choices that must not see the tested ones."""
         held = np.zeros_like(self.learning)
         for kind in np.unique(self.classes[self.learning]):

@@ -19,7 +19,7 @@ RATE_HZ = 100.0
 OLD_YEARS = 65  # the thesis's boundary
 TEST_FOLDS = (9, 10)  # those whose labels a cardiologist confirmed
 
-Mask = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -12,7 +12,14 @@ from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.findings import SUPERCLASSES
 from heartlatch.privacy.methods import SINUSOIDS_HZ
 from heartlatch.studies.deid.alexnet import AlexNet
-from heartlatch.studies.deid.classifiers import CLASSIFIERS, AccuracyFall, Classification, GainRatio, select
+from heartlatch.studies.deid.classifiers import (
+    CLASSIFIERS,
+    AccuracyFall,
+    Classes,
+    Classification,
+    GainRatio,
+    select,
+)
 from heartlatch.studies.deid.ptbxl import RATE_HZ, Mask, PtbxlRecords
 from heartlatch.workers import Progress
 
@@ -22,7 +29,7 @@ CUT_OFFS_HZ = (None, 30, 25, 20, 15, 10, 5, 4, 3, 2, 1)
 SELECTORS = ("KNN", "AdaBoost", "GNB")
 BINS = 24
 
-Results = dict[str, Any]
+type Results = dict[str, Any]
 
 
 class Hits(NamedTuple):
@@ -149,8 +156,9 @@ def _selection(tasks: TaskPair, classifier: str, rows: Numbers) -> Results:
     }
 
 
-def _histogram(values: Numbers, classes: Numbers) -> Results:
-    edges = np.histogram_bin_edges(values, BINS, tuple(np.percentile(values, (1, 99))))
+def _histogram(values: Numbers, classes: Classes) -> Results:
+    lowest, highest = np.percentile(values, (1, 99)).tolist()
+    edges = np.histogram_bin_edges(values, BINS, (lowest, highest))
     groups = {name: values[classes == number] for number, name in enumerate(SUPERCLASSES)}
     shares = {name: (np.histogram(group, edges)[0] / len(group)).tolist() for name, group in groups.items()}
     return {"edges": edges.tolist(), "shares": shares}

@@ -23,7 +23,7 @@ from heartlatch.studies.deid.tradeoff import (
 )
 from heartlatch.workers import Workers
 
-Sources = Mapping[str, PtbxlSource | HeartprintSource]
+type Sources = Mapping[str, PtbxlSource | HeartprintSource]
 
 TARGETS = (
     ("Linking by a retrained attacker, rank-1", "heartprint", "retrained"),

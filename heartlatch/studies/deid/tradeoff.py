@@ -24,7 +24,7 @@ from heartlatch.studies.deid.attacks import RHYTHM, LabelClassifier, describe, d
 from heartlatch.studies.deid.ptbxl import RATE_HZ, TEST_FOLDS, Mask, PtbxlRecords
 from heartlatch.workers import Workers
 
-Statistic = Callable[[Numbers], float]
+type Statistic = Callable[[Numbers], float]
 
 
 class MethodSetting(NamedTuple):

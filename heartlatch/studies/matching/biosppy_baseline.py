@@ -61,5 +61,5 @@ def _templates(excerpt: Excerpt) -> Numbers:
         recording = excerpt.read()
         beats = ecg(np.nan_to_num(recording.samples), recording.rate, show=False)["templates"]
         return np.asarray(resample(beats[beats.any(axis=1)], _POINTS, axis=1), np.float64)
-    except (RecordingError, ValueError, IndexError):  # BioSPPy's ways to say that it found no beats
+    except RecordingError, ValueError, IndexError:  # BioSPPy's ways to say that it found no beats
         return np.empty((0, _POINTS))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -19,11 +19,10 @@ ACTOR = web.RequestKey("actor", str)
 PAGE_ROWS, MAX_PAGE_ROWS = 50, 1000
 _BODY_S = 10.0
 
-_Part = TypeVar("_Part")
 _turns = asyncio.Semaphore(3)  # so that the doors always find a free connection to the store
 
 
-async def apart(work: Callable[..., _Part], *arguments: object) -> _Part:
+async def apart[Part](work: Callable[..., Part], *arguments: object) -> Part:
     """Do slow work in a thread that no door waits for."""
     async with _turns:
         return await abandonable(work, *arguments)
@@ -38,7 +37,7 @@ async def put_on_record(
     return event
 
 
-def named(request: web.Request, kind: str, parts: Mapping[str, _Part]) -> _Part:
+def named[Part](request: web.Request, kind: str, parts: Mapping[str, Part]) -> Part:
     """The door or the sensor that the path names."""
     if (name := request.match_info[kind]) not in parts:
         raise NotFoundError(
@@ -51,7 +50,7 @@ async def body(request: web.Request) -> dict[str, Any]:
     """The request's JSON object."""
     try:
         fields = await asyncio.wait_for(request.json(), _BODY_S)
-    except (ValueError, LookupError, RecursionError, OSError, HttpProcessingError, web.RequestPayloadError):
+    except ValueError, LookupError, RecursionError, OSError, HttpProcessingError, web.RequestPayloadError:
         fields = None
     if not isinstance(fields, dict):
         raise ConfigError("The request's body is not a JSON object.")

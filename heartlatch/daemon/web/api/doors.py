@@ -85,7 +85,7 @@ def _door_states(wiring: Wiring) -> list[Payload]:
     ]
 
 
-async def _news(wiring: Wiring) -> AsyncGenerator[Payload, None]:
+async def _news(wiring: Wiring) -> AsyncGenerator[Payload]:
     """Everything at first, and then whichever parts have changed."""
     events: deque[Event] = deque(maxlen=_MAX_EVENTS)
     told: Payload = {"events": []}

@@ -65,7 +65,7 @@ async def _trial(request: web.Request) -> web.StreamResponse:
         enrolling.TrialRequest.parse(await body(request)).person,
     )
 
-    async def steps() -> AsyncGenerator[Payload, None]:
+    async def steps() -> AsyncGenerator[Payload]:
         person = (await apart(wiring.store.own_people.get, name)).person
         await put_on_record(request, "trial", person=person, detail=f"sensor {sensor.name}")
         async with aclosing(wiring.enrolment.try_touch(sensor, person, wiring.door_of(sensor))) as trial:
@@ -75,7 +75,7 @@ async def _trial(request: web.Request) -> web.StreamResponse:
     return await lines(request, steps())
 
 
-async def _trace(wiring: Wiring, sensor: Sensor) -> AsyncGenerator[Payload, None]:
+async def _trace(wiring: Wiring, sensor: Sensor) -> AsyncGenerator[Payload]:
     """New samples and beats, with what the door makes of them, until a reload replaces the sensor."""
     blocks: deque[tuple[Samples, list[TrackerEvent]]] = deque(maxlen=_MAX_BLOCKS)
     told: Payload = {}

@@ -28,7 +28,7 @@ def hang_up(request: web.Request) -> None:
         request.transport.abort()
 
 
-async def lines(request: web.Request, steps: AsyncGenerator[Payload, None]) -> web.StreamResponse:
+async def lines(request: web.Request, steps: AsyncGenerator[Payload]) -> web.StreamResponse:
     """One JSON object a line. An error is the last line, and a reader who leaves closes `steps`."""
 
     async def texts() -> AsyncIterator[str]:
@@ -56,7 +56,7 @@ async def download(request: web.Request, name: str, pieces: Iterator[str]) -> we
     return await _stream(request, headers, texts())
 
 
-async def feed(request: web.Request, messages: AsyncGenerator[Payload, None]) -> web.StreamResponse:
+async def feed(request: web.Request, messages: AsyncGenerator[Payload]) -> web.StreamResponse:
     """A WebSocket that only sends."""
     if _feeds.locked():
         raise web.HTTPTooManyRequests(text=f"{MAX_FEEDS} live feeds are open, the limit. Close a tab.")
@@ -95,7 +95,7 @@ async def _stream(
         await response.prepare(request)
         async for text in texts:
             await _in_time(response.write(text.encode()))
-    except (ConnectionError, HeartlatchError):
+    except ConnectionError, HeartlatchError:
         hang_up(request)
     return response
 

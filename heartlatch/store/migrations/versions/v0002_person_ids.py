@@ -110,7 +110,7 @@ def _event(payload: str) -> dict[str, Any] | None:
             if all(isinstance(event[key], str) for key in ("id", "time", "reason")) and "person" in event
             else None
         )
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return None
 
 
