@@ -17,7 +17,6 @@ class Probe(NamedTuple):
     orientations: list[Orientation]
     views: Wave  # (orientations, VIEW_SIZE)
     signatures: Floats  # (orientations, SIGNATURE_SIZE)
-    latest: Floats  # the same for the latest beat alone
 
 
 def probes_of(
@@ -33,13 +32,11 @@ def probes_of(
     ]
     probes, start = {}, 0
     if usable:
-        means = [one for *_, turned in usable for one in turned]
-        latest = [one._replace(wave=mean_beat.latest) for _, mean_beat, turned in usable for one in turned]
-        inputs = views(means + latest)
-        signatures = encoder.signatures(inputs).reshape(2, len(means), -1)
+        inputs = views([one for *_, turned in usable for one in turned])
+        signatures = encoder.signatures(inputs)
         for key, mean_beat, turned in usable:
             rows = slice(start, start := start + len(turned))
             probes[key] = Probe(
-                mean_beat, [one.orientation for one in turned], inputs[rows], *signatures[:, rows]
+                mean_beat, [one.orientation for one in turned], inputs[rows], signatures[rows]
             )
     return list(map(probes.get, keys))
