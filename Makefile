@@ -37,6 +37,7 @@ bench: .venv/has-dev .venv/has-research programs
 	$(BIN)/python -m benchmarks.capacity
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.console
+	$(BIN)/python -m benchmarks.scenarios
 
 faults: PROGRAMS += faketime:faketime
 faults: .venv/has-dev programs

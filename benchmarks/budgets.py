@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from rig.programs import ALICE, Daemon, Mosquitto, cli, enrol_alice_and_bob, play
+from heartlatch.testing.programs import Mosquitto
+from rig.programs import ALICE, Daemon, cli, enrol_alice_and_bob, play
 
 RUNS = 7
 IDLE_S = 20

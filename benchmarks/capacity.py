@@ -35,14 +35,15 @@ from benchmarks.crowd import (
 )
 from heartlatch.access.attempts import LIMIT_S
 from heartlatch.access.playback import track_recording
-from heartlatch.cli.client import call
+from heartlatch.daemon.web.client import call
 from heartlatch.ecg.tracker import Contact
 from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.models.matcher import Gallery, Question
 from heartlatch.store import Store
 from heartlatch.store.roster import Roster, Snapshot
+from heartlatch.testing.programs import Mosquitto, Process
 from rig.packets import PacketSender, packet
-from rig.programs import Daemon, Mosquitto, Process, Subscriber, until
+from rig.programs import Daemon, Subscriber, until
 
 PERIOD_S = BLOCK / RATE_HZ
 SLICES = 20  # sensors' clocks are not in step, so each period's messages leave in this many bunches

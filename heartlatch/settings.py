@@ -1,10 +1,13 @@
 """What all settings share: strict keys, paths relative to their file, and errors in plain words."""
 
 import re
+import secrets
+import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -19,6 +22,7 @@ from pydantic_core import ErrorDetails
 
 from heartlatch.errors import ConfigError
 
+MAX_TOML_BYTES = 4 * 2**20  # some ten thousand doors, or steps of a scenario
 _MIN_KEY_BYTES = 16
 
 
@@ -56,6 +60,8 @@ def read_hex(file: Path) -> bytes:
 
 def _key(path: object, info: ValidationInfo) -> Secret:
     file = _beside_config(Path(str(path)), info)
+    if not (info.context or {}).get("read_keys", True):
+        return Secret(secrets.token_bytes(_MIN_KEY_BYTES), file)
     try:
         key = read_hex(file)
     except OSError as error:
@@ -76,10 +82,13 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
-    def parse(cls, table: object, folder: Path = Path()) -> Self:
-        """Check a table that a user wrote. Relative paths in it start from `folder`."""
+    def parse(cls, table: object, folder: Path = Path(), *, read_keys: bool = True) -> Self:
+        """Check a table that a user wrote. Relative paths in it start from `folder`.
+
+        Without `read_keys`, a random key stands in for each key file, which is enough where no device is used.
+        """
         try:
-            return cls.model_validate(table, context={"folder": folder})
+            return cls.model_validate(table, context={"folder": folder, "read_keys": read_keys})
         except ValidationError as error:
             raise ConfigError("; ".join(map(_explain, error.errors()))) from None
 
@@ -88,9 +97,28 @@ class Settings(BaseModel):
     def _known_keys(cls, table: object) -> object:
         for key in table if isinstance(table, dict) else ():
             if key not in cls.model_fields:
-                nearest = get_close_matches(str(key).lower(), cls.model_fields, 1, cutoff=0)[0]
-                raise ValueError(f"unknown key {key!r}; did you mean {nearest!r}?")
+                raise ValueError(unknown_key(key, cls.model_fields))
         return table
+
+
+def unknown_key(key: object, known: Iterable[str]) -> str:
+    """Say that a key is unknown, and suggest the most similar one."""
+    nearest = get_close_matches(str(key).lower(), list(known), 1, cutoff=0)
+    return f"unknown key {key!r}; {f'did you mean {nearest[0]!r}?' if nearest else 'none is taken here'}"
+
+
+def read_toml(file: Path, advice: str = "Check the path.") -> dict[str, Any]:
+    """Read a TOML file. The `advice` is given if it cannot be opened."""
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_TOML_BYTES + 1)
+        if len(data) > MAX_TOML_BYTES:
+            raise ConfigError(f"{file}: it is larger than {MAX_TOML_BYTES >> 20} MiB")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}. {advice}") from error
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{file} is not valid TOML: {error}.") from error
 
 
 def _explain(problem: ErrorDetails) -> str:

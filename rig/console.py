@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.store import Store
-from rig.programs import Daemon, free_port
+from heartlatch.testing.programs import free_port
+from rig.programs import Daemon
 
 OPERATOR, PASSWORD = "olga", "correct horse battery"
 

@@ -1,21 +1,18 @@
 """Real parts for tests and benchmarks: the installed command, Mosquitto, the daemon and a subscriber."""
 
 import asyncio
-import getpass
 import json
 import os
 import pty
-import secrets
 import select
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 import tty
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 
@@ -23,8 +20,9 @@ import paho.mqtt.client as mqtt
 
 from heartlatch.access.people import Person
 from heartlatch.access.playback import enrol_on, track_recording
-from heartlatch.simulator import BrokerSettings, SyntheticPerson, mqtt_sensor, pty_sensor
+from heartlatch.simulator import SyntheticPerson, mqtt_sensor, pty_sensor
 from heartlatch.store import Store
+from heartlatch.testing.programs import Process, free_port
 
 HEARTLATCH = Path(sys.executable).with_name("heartlatch")
 ROOT = Path(__file__).parents[1]
@@ -67,16 +65,6 @@ def until(condition, seconds=30, what=None):
     return value
 
 
-def free_port():
-    """A port below the kernel's own range, so that no client takes it while its server is stopped."""
-    while True:
-        with (
-            suppress(OSError),
-            socket.create_server(("127.0.0.1", 20_000 + secrets.randbelow(12_000))) as free,
-        ):
-            return free.getsockname()[1]
-
-
 @cache
 def enrolment_of(person):
     recording = person.record(40)
@@ -102,63 +90,6 @@ def play(where, *recordings, rate=250, speed=40, faults=None, release=True):
                 await (sensor.play if release else sensor.touch)(recording, faults)
 
     asyncio.run(touches())
-
-
-class Process(AbstractContextManager):
-    """A program that can be stopped and started again, with its output in a log."""
-
-    def __init__(self, command, log, env=None):
-        self.command, self.log_file, self.env, self.process = command, log, env or {}, None
-
-    @property
-    def log(self):
-        return self.log_file.read_text()
-
-    def start(self):
-        with self.log_file.open("w") as log:
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=os.environ | self.env)
-        until(lambda: self.ready() or self.process.poll() is not None, what=lambda: self.log)
-        assert self.process.poll() is None, self.log
-        return self
-
-    def signal(self, number):
-        self.process.send_signal(number)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def stop(self):
-        self.process.terminate()
-        return self.process.wait(20)
-
-    def says(self, text, times=1):
-        until(lambda: self.log.count(text) >= times, what=lambda: self.log)
-
-    def __exit__(self, *_):
-        if self.process:
-            self.kill()
-
-
-class Mosquitto(Process):
-    def __init__(self, folder, settings="allow_anonymous true"):
-        self.port = free_port()
-        self.settings = BrokerSettings(port=self.port)
-        config = folder / "mosquitto.conf"
-        config.write_text(
-            f"user {getpass.getuser()}\nset_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{settings}\n"
-        )
-        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-        assert program, "Mosquitto is not installed: run `make test`."
-        super().__init__([program, "-c", config], folder / "mosquitto.log")
-
-    def ready(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-    @property
-    def toml(self):
-        return f"mqtt.port = {self.port}\n"
 
 
 class Postgres(Process):
@@ -239,6 +170,9 @@ class Daemon(Process):
 
     def ready(self):
         return "ready:" in self.log and ("mqtt." not in self.toml or "broker:" in self.log)
+
+    def says(self, text, times=1):
+        until(lambda: self.log.count(text) >= times, what=lambda: self.log)
 
     def events(self, count=0):
         """What it has printed, once there are at least this many."""

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from rig.programs import Daemon, Mosquitto, Subscriber, enrol_alice_and_bob
+from heartlatch.testing.programs import Mosquitto
+from rig.programs import Daemon, Subscriber, enrol_alice_and_bob
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

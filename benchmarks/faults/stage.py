@@ -18,6 +18,7 @@ from heartlatch.models.matcher import Question
 from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
 from heartlatch.store.audit import Search
+from heartlatch.testing.programs import Mosquitto
 from rig.programs import (
     ALICE,
     BADGE_LAB,
@@ -26,7 +27,6 @@ from rig.programs import (
     LAB,
     STRANGER,
     Daemon,
-    Mosquitto,
     Postgres,
     Subscriber,
     cli,

@@ -48,7 +48,7 @@ from heartlatch.ecg.tracker import Beat, Contact, Release
 from heartlatch.models.matcher import MatchRequest, Verdict
 
 MAX_QUEUED = 10_000  # inputs that wait while the door waits for an answer
-_ECHO_S = 2.0  # the same badge within this time is an echo
+ECHO_S = 2.0  # the same badge within this time is an echo
 _BADGE_GAP_S = 0.05  # no two people present badges faster
 _TRICKLE_S = LIMIT_S + 1  # an attempt that is still open after this long is getting its samples too slowly
 
@@ -144,7 +144,7 @@ class Door:
     def _enqueue(self, message: OrderedInput, now: Moment, rules: Rules) -> list[Action]:
         if isinstance(message, Badge):
             (last, shown), number = self._last_badge, _number(message)
-            if now.tick - shown < (_ECHO_S if number == last else _BADGE_GAP_S):
+            if now.tick - shown < (ECHO_S if number == last else _BADGE_GAP_S):
                 return []
             self._last_badge = number, now.tick
         self._queue.append((now.tick, message))

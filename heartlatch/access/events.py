@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum, auto
-from typing import Any, Literal, NewType
+from typing import Annotated, Any, Literal, NewType, NotRequired, TypedDict
 from uuid import uuid4
+
+from pydantic import Field, with_config
 
 from heartlatch.access.people import Person
 
@@ -13,7 +15,12 @@ SCHEMA = 1
 SECONDS_STEP = 5  # a decision takes a few beats, so a finer duration would give away the heart rate
 
 type Payload = dict[str, Any]
-"""An event as JSON carries it."""
+"""A JSON object, such as an event."""
+
+Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+
+documented = with_config(use_attribute_docstrings=True)
+"""Marks a type that is published as a JSON Schema, in which its docstrings are the descriptions."""
 
 
 class EventType(StrEnum):
@@ -104,6 +111,42 @@ def timestamp(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+@documented
+class EventMessage(TypedDict):
+    """The record of a decision, an alarm or an admin act. It may arrive twice, and must never drive a lock."""
+
+    schema: int
+    """The version of this format, which is 1."""
+    id: str
+    """A UUID, which stays the same if the event is sent again."""
+    time: Timestamp
+    """When it happened."""
+    event_type: EventType
+    """What kind of thing has happened."""
+    door: str | None
+    """The door's id. It is null for an admin act, and for an alarm about the store."""
+    sensor: str | None
+    """The sensor's id, for a grant or a deny."""
+    person: str | None
+    """The name of the person whom a heartbeat has shown, or whom an admin act concerns."""
+    person_id: str | None
+    """Their id, which never changes."""
+    reason: Reason | Alarm | AdminAct | Annotated[str, Field(pattern=r"^(credential_sent|\w+_failed)$")]
+    """Why it happened, or which alarm or admin act it is."""
+    beats: None
+    """Always null, since it would give away the heart rate."""
+    seconds: int | None
+    """The length of the attempt, rounded up to a multiple of 5."""
+    claim: NotRequired[str]
+    """On a deny, the name of the person whose badge was shown."""
+    claim_id: NotRequired[str]
+    """Their id."""
+    detail: NotRequired[str]
+    """A sentence for a person to read."""
+    actor: NotRequired[str]
+    """Who gave the command."""
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """A decision, an alarm or an admin act. It has no field for a score, a waveform or a heart rate."""
@@ -122,21 +165,26 @@ class Event:
 
     def payload(self) -> Payload:
         """The event as it is audited and published."""
-        claim = {"claim": self.claim.name, "claim_id": self.claim.id} if self.claim else {}
-        extras = claim | {"detail": self.detail, "actor": self.actor}
-        return {
+        message: EventMessage = {
             "schema": SCHEMA,
             "id": self.id,
             "time": timestamp(self.time),
             "event_type": self.event_type,
             "door": self.door,
             "sensor": self.sensor,
-            "person": self.person and self.person.name,
-            "person_id": self.person and self.person.id,
+            "person": self.person.name if self.person else None,
+            "person_id": self.person.id if self.person else None,
             "reason": self.reason,
             "beats": None,
             "seconds": self.seconds,
-        } | {key: value for key, value in extras.items() if value}
+        }
+        if self.claim:
+            message["claim"], message["claim_id"] = self.claim.name, self.claim.id
+        if self.detail:
+            message["detail"] = self.detail
+        if self.actor:
+            message["actor"] = self.actor
+        return dict(message)
 
 
 def coarse(seconds: float) -> int:

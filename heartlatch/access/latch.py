@@ -26,7 +26,7 @@ FRESH_S = 2.0  # a permit older than this opens nothing: whoever earned it may h
 _PERMITS = {EventType.GRANT, EventType.EXIT, EventType.UNLOCK}
 _SETTLE_S = 1.0  # a bolt is still travelling, and a closing door bounces
 _ANSWER_S = 3.0  # how long "granted" or "denied" stays on show
-_PRESS_S = 1.0  # presses closer than this are one
+PRESS_S = 1.0  # presses closer than this are one
 _SWITCH_S = 0.1  # a contact that changes faster is chattering, and must not flood the audit trail
 _RECEIPT_S = 60.0  # for which a permit is remembered, so that an output's receipt can name its person
 
@@ -51,10 +51,12 @@ class Latch:
     @property
     def due(self) -> float:
         """The tick from which the passing of time may change something."""
-        if self.open or self._reading:
-            return -math.inf
+        standing_open = self.open and not self.unlocked and Alarm.HELD_OPEN not in self.alarms
         return min(
-            self._relocks if self.unlocked else math.inf, self._answer_ends if self.answer else math.inf
+            self._read + _SWITCH_S if self._reading not in {None, self.open} else math.inf,
+            self._opened + self._policy.held_open_seconds if standing_open else math.inf,
+            self._relocks if self.unlocked else math.inf,
+            self._answer_ends if self.answer else math.inf,
         )
 
     def honoured(self, event: Event) -> bool:
@@ -162,7 +164,7 @@ class Latch:
     def _exit_button(self, now: Moment, *, pressed: bool, live: bool) -> list[Action]:
         """Only a new press that is happening now asks for anything."""
         was_pressed, self._pressed = self._pressed, pressed
-        if not (live and pressed and not was_pressed and now.tick - self._exited > _PRESS_S):
+        if not (live and pressed and not was_pressed and now.tick - self._exited > PRESS_S):
             return []
         self._exited = now.tick
         return [Record(Event(EventType.EXIT, Reason.BUTTON, now.wall, self._door), now.tick)]

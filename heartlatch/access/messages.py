@@ -14,7 +14,7 @@ from enum import StrEnum, auto
 from typing import Literal, TypedDict
 
 from heartlatch.access.attempts import Decision
-from heartlatch.access.events import Event, Payload, Reason, timestamp
+from heartlatch.access.events import Alarm, Event, Reason, Timestamp, documented, timestamp
 from heartlatch.access.replay import Trace
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.tracker import TrackerEvent
@@ -70,6 +70,18 @@ class RecordLater:
     event: Event
 
 
+@documented
+class UnlockMessage(TypedDict):
+    """The command for a remote lock, which must ignore one that it has seen before or that has expired."""
+
+    id: str
+    """The id of the event that permits it."""
+    seconds: float
+    """For how long to open. The lock closes again on its own timer."""
+    expires: Timestamp
+    """The time after which it must not be obeyed."""
+
+
 @dataclass(frozen=True, slots=True)
 class Unlock:
     """Open the door. Past its deadline this command must be dropped, never delivered."""
@@ -82,7 +94,7 @@ class Unlock:
     person: str | None = None  # their name; None for an exit request or an operator's unlock
     badge: str | None = None
 
-    def payload(self) -> Payload:
+    def payload(self) -> UnlockMessage:
         """The command as a remote lock receives it."""
         return {"id": self.id, "seconds": self.seconds, "expires": timestamp(self.expires)}
 
@@ -104,14 +116,20 @@ class Prompt(StrEnum):
     LOCKDOWN = auto()
 
 
+@documented
 class DoorState(TypedDict):
     """What an LED, a display or a dashboard should show."""
 
     prompt: Prompt
+    """What the person at the door is told."""
     lock: Literal["locked", "unlocked"]
-    open: bool | None  # None without a door contact
+    """What the lock was last told."""
+    open: bool | None
+    """Whether the door stands open. It is null without a door contact."""
     lockdown: bool
-    alarms: list[str]
+    """Whether an operator has shut the door."""
+    alarms: list[Alarm | str]
+    """The alarms that are raised, in alphabetical order."""
 
 
 @dataclass(frozen=True, slots=True)

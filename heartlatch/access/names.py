@@ -11,6 +11,11 @@ def is_printable(character: str) -> bool:
     return character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
 
 
+def printable(text: str) -> str:
+    """The text with an escape in place of anything that a terminal would obey, or that XML cannot hold."""
+    return "".join(c if is_printable(c) or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 def fold(name: str) -> str:
     """The form in which names are compared, so that case, Unicode form and kind of space do not count."""
     if not name.isascii():

@@ -16,6 +16,7 @@ from heartlatch.cli import (
     calibrate,
     check,
     console,
+    contract,
     deid,
     deid_study,
     demo,
@@ -26,6 +27,7 @@ from heartlatch.cli import (
     people,
     probe,
     record,
+    scenarios,
     service,
     simulate,
     site,
@@ -34,7 +36,8 @@ from heartlatch.cli.output import BAD_INPUT, complain
 from heartlatch.errors import HeartlatchError
 
 app = typer.Typer(
-    help="A door that opens to a heartbeat.\n\nExit status: 0 success or all granted, 1 a deny, 2 bad input.",
+    help="A door that opens to a heartbeat.\n\n"
+    "Exit status: 0 success or all granted, 1 a deny or a failed expectation, 2 bad input.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would show local variables, which may be health data
@@ -53,6 +56,8 @@ for command in (
     calibrate.calibrate,
     beats.beats,
     simulate.simulate,
+    scenarios.test,
+    contract.contract,
     record.record,
     deid.deid,
     deid_study.deid_study,

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from heartlatch.cli import options, sources
-from heartlatch.cli.client import call
 from heartlatch.cli.output import BAD_INPUT, result
+from heartlatch.daemon.web.client import call
 from heartlatch.errors import ConfigError, LinkError
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import typer
 
 from heartlatch.actors import user_name
 from heartlatch.cli import options
-from heartlatch.cli.client import call, call_now
 from heartlatch.cli.output import BAD_INPUT, complain, result, table
+from heartlatch.daemon.web.client import call, call_now
 from heartlatch.errors import HeartlatchError, LinkError, StoreError
 
 app = typer.Typer(cls=options.ListByDefault, help="See, unlock and lock down doors.")

@@ -11,8 +11,8 @@ import typer
 
 from heartlatch.actors import user_name
 from heartlatch.cli import options
-from heartlatch.cli.client import call
 from heartlatch.cli.output import BAD_INPUT, progress_bar, remark, result, tracked
+from heartlatch.daemon.web.client import call
 from heartlatch.errors import AnotherHeartError, EnrolmentError, HeartlatchError
 from heartlatch.models.choice import DEFAULT_MATCHER
 

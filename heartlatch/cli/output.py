@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from heartlatch.access.names import is_printable
+from heartlatch.access.names import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -15,7 +15,7 @@ DENIED, BAD_INPUT = 1, 2
 
 def result(fields: Mapping[str, object], text: str, *, as_json: bool) -> None:
     """One result, for a program or for a person."""
-    print(json.dumps(fields) if as_json else _printable(text), flush=True)  # noqa: T201
+    print(json.dumps(fields) if as_json else printable(text), flush=True)  # noqa: T201
 
 
 def table(rows: Sequence[Mapping[str, object]], columns: Sequence[str], *, as_json: bool) -> None:
@@ -35,7 +35,7 @@ def table(rows: Sequence[Mapping[str, object]], columns: Sequence[str], *, as_js
 
 def remark(text: str) -> None:
     """Something for the person at the terminal."""
-    print(_printable(text), file=sys.stderr, flush=True)  # noqa: T201
+    print(printable(text), file=sys.stderr, flush=True)  # noqa: T201
 
 
 def complain(error: Exception) -> None:
@@ -74,9 +74,4 @@ def _cell(value: object) -> str:
         return ", ".join(map(_cell, value)) or "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "-" if value is None else _printable(str(value))
-
-
-def _printable(text: str) -> str:
-    """The text without anything that a terminal would obey."""
-    return "".join(c if is_printable(c) or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "-" if value is None else printable(str(value))

@@ -8,8 +8,8 @@ from urllib.parse import quote
 import typer
 
 from heartlatch.cli import options, sources
-from heartlatch.cli.client import call
 from heartlatch.cli.output import progress_bar, remark, result
+from heartlatch.daemon.web.client import call
 from heartlatch.errors import LinkError, RecordingError
 
 if TYPE_CHECKING:

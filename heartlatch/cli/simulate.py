@@ -1,11 +1,12 @@
 """`heartlatch simulate`."""
 
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -13,9 +14,18 @@ from heartlatch.cli import options, sources
 from heartlatch.cli.output import progress_bar, result
 
 if TYPE_CHECKING:
-    from heartlatch.simulator import Faults, Recording, SimulatedSensor
+    from heartlatch.daemon.config import Config
+    from heartlatch.simulator import BrokerSettings, Faults, Recording, SimulatedReader, SimulatedSensor
 
 _SYNTHETIC_RATE_HZ, _SYNTHETIC_S = 250.0, 20.0
+
+
+class Visit(NamedTuple):
+    """One touch to play, and the badge that is shown before it."""
+
+    name: str
+    recording: Recording
+    badge: str
 
 
 def simulate(
@@ -49,6 +59,30 @@ def simulate(
             metavar="ID", help="Be this sensor of the configuration: its link, format, rate and key."
         ),
     ] = None,
+    badges: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--badge", metavar="NUMBER", help="Show this badge before each touch, or give one for each."
+        ),
+    ] = None,
+    door: Annotated[
+        str | None, typer.Option(metavar="ID", help="The door for --badge. Default: that of --sensor.")
+    ] = None,
+    username: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Log in to the broker as this device.")
+    ] = None,
+    password_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Its password.")] = None,
+    cert_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Its client certificate.")] = None,
+    cert_key_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="That certificate's key.")
+    ] = None,
+    ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The broker's certificate authority.")
+    ] = None,
+    reader_username: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The badge reader's login, if it has another.")
+    ] = None,
+    reader_password_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Its password.")] = None,
     speed: Annotated[float, typer.Option(min=0, help="Times real time; 0 is flat out.")] = 1.0,
     start: Annotated[
         float, typer.Option(min=0, max=1e7, help="Skip this many seconds of each recording.")
@@ -95,7 +129,13 @@ def simulate(
         (name, simulator.read(name, rate, channel).excerpt(start, seconds)) for name in recordings or ()
     ]
     site = sources.site_of(config, sensor)
-    broker = sources.broker_of(site, host, port)
+    login = {
+        "username": username,
+        "password_file": password_file,
+        "cert_file": cert_file,
+        "key_file": cert_key_file,
+    }
+    broker = _logged_in(sources.broker_of(site, host, port, ca_file), login)
     if site and sensor:
         settings = sources.sensor_of(site, sensor)
         hertz, opening = settings.rate, simulator.configured_sensor(settings, broker=broker, speed=speed)
@@ -112,21 +152,59 @@ def simulate(
     if empty := [name for name, recording in touches if not len(recording.samples)]:
         raise typer.BadParameter(f"nothing is left of {empty[0]}", param_hint="--start or --seconds")
     faults = simulator.Faults(noise=noise, hum=hum, dropouts=dropouts, lead_offs=lead_offs, seed=seed)
-    asyncio.run(_play(opening, touches, faults, loop=loop, as_json=as_json))
+    reading = None
+    if badges:
+        if len(badges) not in {1, len(touches)}:
+            raise typer.BadParameter("give one for all the touches, or one for each", param_hint="--badge")
+        reader = _logged_in(broker, {"username": reader_username, "password_file": reader_password_file})
+        reading = _reader(site, sensor, door, reader)
+    elif door or reader_username or reader_password_file:
+        raise typer.BadParameter("--door and the reader's login are for --badge")
+    visits = [Visit(*touch, badge) for touch, badge in zip(touches, cycle(badges or [""]), strict=False)]
+    asyncio.run(_play(opening, reading, cycle(visits) if loop else visits, faults, as_json=as_json))
+
+
+def _logged_in(broker: BrokerSettings, login: Mapping[str, object]) -> BrokerSettings:
+    """The same broker with a device's own login, if one is given. Nothing of the other login is kept then."""
+    if not any(login.values()):
+        return broker
+    others = broker.model_dump(exclude={"username", "password_file", "cert_file", "key_file"})
+    return broker.parse(others | {"tls": broker.encrypted} | dict(login))
+
+
+def _reader(
+    site: Config | None, sensor: str | None, door: str | None, broker: BrokerSettings
+) -> AbstractAsyncContextManager[SimulatedReader]:
+    from heartlatch.simulator import badge_reader
+
+    if site:
+        door = door or next((name for name, one in site.doors.items() if one.sensor == sensor), None)
+        if not (site.mqtt and door in site.doors and site.doors[door].mode != "identify"):
+            raise typer.BadParameter(
+                "it needs a door of the configuration that takes badges, and an [mqtt] table",
+                param_hint="--badge",
+            )
+        broker = broker.model_copy(update={"prefix": site.mqtt.prefix})  # which is not that of a site's host
+    if not door or not re.fullmatch(r"[\w-]+", door):
+        raise typer.BadParameter("say at which door, with --door ID or --sensor ID", param_hint="--badge")
+    return badge_reader(door, broker=broker)
 
 
 async def _play(
     opening: AbstractAsyncContextManager[SimulatedSensor],
-    touches: Sequence[tuple[str, Recording]],
+    reading: AbstractAsyncContextManager[SimulatedReader] | None,
+    visits: Iterable[Visit],
     faults: Faults,
     *,
-    loop: bool,
     as_json: bool,
 ) -> None:
-    async with opening as sensor:
+    async with opening as sensor, reading or nullcontext() as reader:
         fields = {"address": sensor.address, "rate": sensor.rate}
         result(fields, f"Sensor on {sensor.address} at {sensor.rate:g} Hz.", as_json=as_json)
-        for name, recording in cycle(touches) if loop else touches:
+        for name, recording, badge in visits:
+            if reader:
+                await sensor.release(seconds=0)  # which waits until the daemon reads the sensor
+                await reader.show(badge)
             with progress_bar() as bar:
                 task = bar.add_task(name, total=recording.seconds)
                 await sensor.play(recording, faults, partial(bar.advance, task))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heartlatch.cli import options
-from heartlatch.cli.client import call
+from heartlatch.daemon.web.client import call
 from heartlatch.errors import LinkError
 
 if TYPE_CHECKING:
@@ -35,11 +35,15 @@ def sensor_of(site: Config, sensor: str) -> SensorSettings:
     return site.sensors[sensor]
 
 
-def broker_of(site: Config | None, host: str | None, port: int | None) -> BrokerSettings:
+def broker_of(
+    site: Config | None, host: str | None, port: int | None, ca_file: Path | None = None
+) -> BrokerSettings:
     """Its broker, or else this machine's, at another address if one is given."""
     from heartlatch.drivers.mqtt.broker import BrokerSettings
 
-    overrides = {key: value for key, value in {"host": host, "port": port}.items() if value}
+    overrides = {
+        key: value for key, value in {"host": host, "port": port, "ca_file": ca_file}.items() if value
+    }
     known = site.mqtt.model_dump() | {"prefix": site.host_prefix} if site and site.mqtt else {}
     return BrokerSettings.parse(known | overrides)
 

@@ -1,6 +1,5 @@
 """The configuration file."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -16,10 +15,8 @@ from heartlatch.drivers.mqtt.broker import BrokerSettings, Topic
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import ConfigError
 from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName
-from heartlatch.settings import File, Id, Settings
+from heartlatch.settings import File, Id, Settings, read_toml
 from heartlatch.store.site.postgres import SiteSettings
-
-MAX_BYTES = 4 * 2**20  # some ten thousand doors
 
 
 class DoorSettings(Policy, Hardware):
@@ -46,20 +43,11 @@ class Config(Calendar):
     doors: dict[Id, DoorSettings] = Field(default_factory=dict)
 
     @classmethod
-    def load(cls, file: Path) -> Self:
+    def load(cls, file: Path, *, read_keys: bool = True) -> Self:
         """Read and check a file. Relative paths in it start from its folder."""
+        table = read_toml(file, "`heartlatch init` writes one.")
         try:
-            with file.open("rb") as stream:
-                data = stream.read(MAX_BYTES + 1)
-            if len(data) > MAX_BYTES:
-                raise ConfigError(f"it is larger than {MAX_BYTES >> 20} MiB")  # noqa: TRY301
-            return cls.parse(tomllib.loads(data.decode("utf-8-sig")), file.absolute().parent)
-        except OSError as error:
-            raise ConfigError(
-                f"Cannot read {file}: {error.strerror}. `heartlatch init` writes one."
-            ) from error
-        except (ValueError, RecursionError) as error:
-            raise ConfigError(f"{file} is not valid TOML: {error}.") from error
+            return cls.parse(table, file.absolute().parent, read_keys=read_keys)
         except ConfigError as error:
             raise ConfigError(f"{file}: {error}") from error
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 from heartlatch.access.events import Alarm
 from heartlatch.access.rules import Calendar, Rules
@@ -47,18 +48,12 @@ class RulesFollower:
                 Alarm.RULES_TOO_OLD: too_old and _TOO_OLD,
                 Alarm.DOORS_UNSERVED: unserved,
             }
+            raised = {alarm: text for alarm, text in alarms.items() if text}
+            rules = snapshot.rules(self._calendar)
+            current = fresh and not (too_old or self.replaced)
             self._made_from, self._rules = (
                 facts,
-                Rules(
-                    snapshot.people,
-                    snapshot.badges,
-                    snapshot.calendar or self._calendar,
-                    snapshot.lockdowns,
-                    snapshot.ambiguous,
-                    {**snapshot.alarms, **{alarm: text for alarm, text in alarms.items() if text}},
-                    current=fresh and not (too_old or self.replaced),
-                    fewest_frames=snapshot.gallery.fewest_frames,
-                ),
+                replace(rules, alarms={**rules.alarms, **raised}, current=current),
             )
         return self._rules
 

@@ -28,7 +28,7 @@ from heartlatch.drivers.mqtt.broker import Handler
 from heartlatch.drivers.sensors import keep_challenging
 from heartlatch.errors import StoreError
 from heartlatch.store import Store
-from heartlatch.store.notes import CLOCK, LOCKOUTS, PUBLISHED
+from heartlatch.store.notes import CLOCK, LOCKOUTS
 
 _REST_S = 0.008  # between batches of samples: a decision needs a dozen turns of the loop, so keep some short
 _PORTS_S = 1.0  # how long "ready" waits for the ports to open
@@ -40,7 +40,7 @@ class Wiring:
     def __init__(self, store: Store, config: Config) -> None:
         store.database.examine(quick=True)
         self.store, self.clock, self.journal = store, Clock(store.notes.get(CLOCK)), Journal(store.audit)
-        self.publisher = Publisher(store, self.journal, store.notes.get(PUBLISHED))
+        self.publisher = Publisher(store, self.journal)
         self.uplink = Uplink(store, store.site, self.clock.now()) if store.site else None
         self.rules = RulesFollower(store, config.matcher, self.uplink)
         roster, lockouts = self.rules.roster, Lockouts()

@@ -2,6 +2,7 @@
 
 from heartlatch.drivers.mqtt.broker import BrokerSettings
 from heartlatch.drivers.recordings import Recording, read
+from heartlatch.simulator.badges import SimulatedReader, badge_reader
 from heartlatch.simulator.faults import Faults
 from heartlatch.simulator.sensors import SimulatedSensor, configured_sensor, mqtt_sensor, pty_sensor
 from heartlatch.simulator.synthetic import SyntheticPerson
@@ -10,8 +11,10 @@ __all__ = [
     "BrokerSettings",
     "Faults",
     "Recording",
+    "SimulatedReader",
     "SimulatedSensor",
     "SyntheticPerson",
+    "badge_reader",
     "configured_sensor",
     "mqtt_sensor",
     "pty_sensor",

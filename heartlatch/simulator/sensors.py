@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from heartlatch.drivers.formats.signed import CHALLENGE_BYTES, CHALLENGE_LIFE_S, sign
 from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, connect
@@ -64,9 +65,7 @@ class SimulatedSensor:
         progress: Callable[[float], None] | None = None,
     ) -> None:
         """Play a recording, at this sensor's rate and in its range, with no release after it."""
-        samples, sent = (faults or Faults()).apply(resampled(recording, self.rate))
-        if self._codec.limits:
-            samples = fitted(samples, *self._codec.limits)
+        samples, sent = as_sensed(recording, self.rate, self._codec.limits, faults)
         cuts = {*range(0, len(samples), self._block), *(np.flatnonzero(np.diff(sent)) + 1).tolist()}
         began = time.monotonic()
         for start, stop in pairwise([*sorted(cuts), len(samples)]):
@@ -94,6 +93,17 @@ class SimulatedSensor:
             self._codec.pause(round(silent_s * self.rate))
         self._sent_at = now
         return self._codec.encode(samples)
+
+
+def as_sensed(
+    recording: Recording,
+    rate: float,
+    limits: tuple[int, int] | None,
+    faults: Faults | None = None,
+) -> tuple[Samples, NDArray[np.bool_]]:
+    """Return a recording's samples at a sensor's rate and in its range, and a mask of those that it sends."""
+    samples, sent = (faults or Faults()).apply(resampled(recording, rate))
+    return fitted(samples, *limits) if limits else samples, sent
 
 
 def resampled(recording: Recording, rate: float) -> Recording:

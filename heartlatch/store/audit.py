@@ -82,21 +82,23 @@ class Audit:
         self.chains.extend(connection, self.host, ends, [self._stored(connection, event) for event in events])
         return records
 
-    def last(self) -> int:
-        """The number of this host's latest record."""
+    def last(self, chain: str | None = None) -> int:
+        """The number of the latest record of a chain, which by default is this host's."""
         with self._database.reading() as connection:
-            return self.chains.ends(connection, self.host).last
+            return self.chains.ends(connection, chain or self.host).last
 
     def count(self) -> int:
         """How many records there are."""
         with long_calls(), self._database.reading() as connection:
             return connection.execute(sa.select(sa.func.count()).select_from(audit)).scalar_one()
 
-    def after(self, number: int, limit: int) -> list[AuditRecord]:
-        """This host's next records."""
+    def after(self, number: int, limit: int, chain: str | None = None) -> list[AuditRecord]:
+        """The next records of a chain, which by default is this host's."""
         query = _NAMED.add_columns(audit.c.number, audit.c.door).order_by(audit.c.number).limit(limit)
         with self._database.reading() as connection:
-            rows = connection.execute(query.where(audit.c.host == self.host, audit.c.number > number)).all()
+            rows = connection.execute(
+                query.where(audit.c.host == (chain or self.host), audit.c.number > number)
+            ).all()
             return [
                 AuditRecord(row.number, row.door, json.dumps(self._shown(connection, row.payload, row.name)))
                 for row in rows

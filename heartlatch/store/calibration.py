@@ -9,11 +9,12 @@ from heartlatch.models.learned.calibration import Calibration
 from heartlatch.models.learned.model import SHIPPED
 from heartlatch.store import Store
 from heartlatch.store.notes import CALIBRATION, SavedCalibration
+from heartlatch.store.records import Records
 
 log = logging.getLogger(__name__)
 
 
-def stored_calibration(store: Store) -> Calibration | None:
+def stored_calibration(store: Records) -> Calibration | None:
     """The calibration in force, unless that is the shipped one."""
     if not (note := store.notes.get(CALIBRATION)):
         return None

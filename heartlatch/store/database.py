@@ -61,12 +61,25 @@ def sqlite_engine(file: Path) -> sa.Engine:
         if inode(file) != original:
             raise sqlite3.OperationalError("its file was replaced or removed")
         uri = f"{file.absolute().as_uri()}?mode=rw"
-        connection = sqlite3.connect(uri, _BUSY_S, uri=True, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            uri, timeout=_BUSY_S, uri=True, isolation_level=None, check_same_thread=False
+        )
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
-    engine = sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool, hide_parameters=True)
+    return _engine_on(connect, sa.QueuePool)
+
+
+def memory_engine() -> sa.Engine:
+    """An engine on a new database that is only in memory, for one thread at a time."""
+    connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    connection.execute("PRAGMA foreign_keys = ON")
+    return _engine_on(lambda: connection, sa.StaticPool)
+
+
+def _engine_on(connect: Callable[[], sqlite3.Connection], pool: type[sa.Pool]) -> sa.Engine:
+    engine = sa.create_engine("sqlite://", creator=connect, poolclass=pool, hide_parameters=True)
     sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
     return engine
 
@@ -87,7 +100,7 @@ class Database:
     def __init__(self, engine: sa.Engine, vault: Vault, name: str) -> None:
         self.engine, self.vault, self.name = engine, vault, name
         self.needs_scrub = False  # whether a scrub is still owed
-        self.on_revision: Callable[[], None] = lambda: None  # is called after each commit that revises
+        self.on_revision: Callable[[], None] = lambda: None  # is called when a revision is made, or is found
         self._local = engine.dialect.name == "sqlite"
         self._snapshots = (
             engine if self._local else engine.execution_options(isolation_level="REPEATABLE READ")

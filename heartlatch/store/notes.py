@@ -93,6 +93,11 @@ def chain_note(host: str) -> Note[dict[str, Any]]:
     return Note(f"chain {host}")
 
 
+def published_note(site: str) -> Note[int]:
+    """What `PUBLISHED` is for a host's own chain, for its copy of a site's."""
+    return Note(f"published {site}")
+
+
 def cursor_note(source: str, host: str) -> Note[tuple[int, str | None, str]]:
     """The `Cursor` up to which a host's chain was copied from the store with the identity `source`."""
     return Note(f"copied {host} from {source}")

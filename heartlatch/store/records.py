@@ -29,6 +29,9 @@ class Records:
         self.allow_lists = AllowLists(self.notes, self.revocations)
         self.own_people = People(database, self.audit, self.revocations, self.allow_lists)
 
+    def catch_up(self) -> None:
+        """Bring these records up to date, if they are a copy of others."""
+
     def lockdowns(self) -> list[str]:
         """The doors in lockdown; "*" is all of them."""
         return sorted({lockdown.value for lockdown in self.revocations.lockdowns()})

@@ -14,19 +14,19 @@ import sqlalchemy as sa
 from heartlatch.access.events import Alarm, Payload
 from heartlatch.access.names import fold
 from heartlatch.access.people import Person
-from heartlatch.access.rules import Calendar
+from heartlatch.access.rules import Calendar, Rules
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import StoreError
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned import LearnedMatcher
 from heartlatch.models.matcher import Gallery, Matcher, Template
-from heartlatch.store import Store
 from heartlatch.store.calibration import stored_calibration
 from heartlatch.store.codec import decode_array, encode_array
 from heartlatch.store.database import label
 from heartlatch.store.notes import ALARMS, CALENDAR
 from heartlatch.store.people import Enrolled
 from heartlatch.store.profiles import batches, revisions
+from heartlatch.store.records import Records
 from heartlatch.store.schema import people, templates
 
 
@@ -47,6 +47,18 @@ class Snapshot:
         """The name that goes with an id, if anyone has it."""
         person = self.people.get(person_id or "")
         return person.name if person else None
+
+    def rules(self, calendar: Calendar) -> Rules:
+        """What doors decide by. The given calendar counts unless a site has one."""
+        return Rules(
+            self.people,
+            self.badges,
+            self.calendar or calendar,
+            self.lockdowns,
+            self.ambiguous,
+            self.alarms,
+            fewest_frames=self.gallery.fewest_frames,
+        )
 
     def outcome(self, enrolled: Enrolled) -> Payload:
         """How an enrolment went, with the names of those who are too close to the person to tell apart."""
@@ -73,7 +85,7 @@ _Members = dict[str, _Member]
 class Roster:
     """Follows a store. With `caching`, it saves the templates that it had to derive."""
 
-    def __init__(self, store: Store, matcher: Matcher, *, caching: bool = True) -> None:
+    def __init__(self, store: Records, matcher: Matcher, *, caching: bool = True) -> None:
         self.matcher = self._uncalibrated = matcher
         self._store, self._vault, self._caching = store, store.database.vault, caching
         self._matcher_mark = _mark(matcher)
@@ -85,7 +97,7 @@ class Roster:
         """Take up any change, reading only the people who changed."""
         with self._turn:
             if (revision := self._store.database.revision()) != self.snapshot.revision:
-                self._store.rollback.reconcile()  # in case the file was overwritten with an older one
+                self._store.database.on_revision()  # in case the file was overwritten with an older one
                 self.snapshot = self._load(revision)
             return self.snapshot
 

@@ -4,7 +4,8 @@ import subprocess
 import sys
 from urllib.request import urlopen
 
-from rig.programs import HEARTLATCH, ROOT, cli, free_port, lines, outcomes
+from heartlatch.testing.programs import free_port
+from rig.programs import HEARTLATCH, ROOT, cli, lines, outcomes
 
 
 def test_the_demo_runs_from_a_built_wheel_outside_the_checkout(tmp_path):

@@ -22,7 +22,8 @@ from heartlatch.errors import LinkError
 from heartlatch.simulator import mqtt_sensor, pty_sensor, read
 from heartlatch.store import Store
 from heartlatch.store.notes import CLOCK
-from rig.programs import ALICE, FRONT, HEARTLATCH, LAB, cli, free_port, lines, outcomes
+from heartlatch.testing.programs import free_port
+from rig.programs import ALICE, FRONT, HEARTLATCH, LAB, cli, lines, outcomes
 
 ON_PORTS = [
     (192, {"baud": 9600, "format": "text"}),

@@ -12,8 +12,9 @@ import pytest
 from heartlatch.daemon.web.console.server import MAX_CONNECTIONS
 from heartlatch.daemon.web.console.settings import ConsoleSettings
 from heartlatch.errors import ConfigError
+from heartlatch.testing.programs import free_port
 from rig.console import OPERATOR, PASSWORD, cookie_of
-from rig.programs import FRONT, HEARTLATCH, Daemon, cli, free_port, lines, until
+from rig.programs import FRONT, HEARTLATCH, Daemon, cli, lines, until
 
 UPGRADE = {
     "Connection": "Upgrade",

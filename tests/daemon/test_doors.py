@@ -10,20 +10,8 @@ import pytest
 from heartlatch.simulator import Faults, Recording
 from heartlatch.store import Store
 from heartlatch.store.notes import CLOCK
-from rig.programs import (
-    ALICE,
-    BADGE_LAB,
-    BOB,
-    LAB,
-    STRANGER,
-    Subscriber,
-    cli,
-    free_port,
-    lines,
-    outcomes,
-    play,
-    until,
-)
+from heartlatch.testing.programs import free_port
+from rig.programs import ALICE, BADGE_LAB, BOB, LAB, STRANGER, Subscriber, cli, lines, outcomes, play, until
 
 BADGE = "heartlatch/door/lab/badge"
 SWITCHES = """

@@ -9,8 +9,9 @@ import pytest
 
 from heartlatch.drivers.pace import HOLD_S
 from heartlatch.simulator import mqtt_sensor
+from heartlatch.testing.programs import Mosquitto
 from rig.packets import PacketSender, packet
-from rig.programs import ALICE, BOB, FRONT, LAB, Mosquitto, Subscriber, Wire, outcomes, play, until
+from rig.programs import ALICE, BOB, FRONT, LAB, Subscriber, Wire, outcomes, play, until
 from rig.stalls import Board, Proxy, timed
 
 EXIT = 'doors.lab.exit_button = { type = "mqtt", topic = "lab/exit", trust_broker = true }\n'

@@ -11,6 +11,7 @@ from datetime import datetime
 import pytest
 
 from heartlatch.simulator import SyntheticPerson
+from heartlatch.testing.programs import Mosquitto
 from rig.programs import (
     ALICE,
     BOB,
@@ -18,7 +19,6 @@ from rig.programs import (
     HEARTLATCH,
     LAB,
     ROOT,
-    Mosquitto,
     Subscriber,
     cli,
     lines,

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from heartlatch.drivers.mqtt.broker import AtSpeed, BrokerSettings, connect
 from heartlatch.errors import LinkError
+from heartlatch.testing.programs import Mosquitto, free_port
 from rig.packets import packet
-from rig.programs import Mosquitto, free_port
 
 FREEZE_S = 1.0  # for which a broker answers nothing
 CONNACK = b"\x20\x02\x00\x00"

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from heartlatch.daemon.config import Config
@@ -30,10 +31,10 @@ def build_runner(
     outputs: dict[str, Output] = (
         {"mqtt": UnlockTopic(services.publisher)} if config.mqtt and settings.mqtt_unlock else {}
     )
-    jobs = {}
-    for number, output in enumerate(settings.outputs, 1):
-        label = f"{output.type}{number}" if output.type in outputs else output.type
-        outputs[label], jobs[label] = output, output.run
+    outputs |= settings.named_outputs
+    jobs: dict[str, Callable[[], Awaitable[None]]] = {
+        label: output.run for label, output in settings.named_outputs.items()
+    }
     runner = DoorRunner(name, settings, sensor, outputs, services)
     sensor.any_speed = not settings.replay_guard
     if old:

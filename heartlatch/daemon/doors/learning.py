@@ -10,10 +10,12 @@ from heartlatch.ecg.frames import Frame
 from heartlatch.errors import EnrolmentError, NoSuchPersonError
 from heartlatch.models.enrolment import enrol
 from heartlatch.models.learned.same_person import learnable
+from heartlatch.models.matcher import Matcher
 from heartlatch.store import Store
+from heartlatch.store.people import People
 from heartlatch.store.roster import Roster
 
-_LEARN_EVERY = timedelta(hours=20)  # once a day, for someone who keeps regular hours
+LEARN_EVERY = timedelta(hours=20)  # once a day, for someone who keeps regular hours
 _MAX_WAITING = 20  # anyone past these is learned from on another day
 
 
@@ -42,8 +44,13 @@ class Learner:
 
     def _vouchers(self, person_id: str, frames: list[Frame]) -> list[str]:
         """The ids of the supervised enrolments that vouch for a touch, if it is time to learn from one."""
-        entries, recently = self._store.own_people.get(person_id).entries, datetime.now(UTC) - _LEARN_EVERY
-        if any(entry.created > timestamp(recently) for entry in entries):
+        people, recently = self._store.own_people, timestamp(datetime.now(UTC) - LEARN_EVERY)
+        if any(entry.created > recently for entry in people.get(person_id).entries):
             return []
-        vouched = learnable(self._roster.matcher, self._store.own_people.enrolments(person_id), frames)
-        return [entry.id for entry in entries if vouched and not entry.adapted]
+        return vouchers_for(people, self._roster.matcher, person_id, frames)
+
+
+def vouchers_for(people: People, matcher: Matcher, person_id: str, frames: list[Frame]) -> list[str]:
+    """List the ids of a person's supervised enrolments if they vouch for a touch, and otherwise none."""
+    supervised = [entry.id for entry in people.get(person_id).entries if not entry.adapted]
+    return supervised if learnable(matcher, people.enrolments(person_id), frames) else []

@@ -22,7 +22,8 @@ from heartlatch.daemon.config import DoorSettings
 from heartlatch.daemon.doors.denials import Denials
 from heartlatch.daemon.doors.learning import Learner
 from heartlatch.daemon.doors.matching import BatchedMatcher
-from heartlatch.daemon.doors.replay_history import ReplayHistory, SavedTraces
+from heartlatch.daemon.doors.replay_history import ReplayHistory
+from heartlatch.daemon.doors.replay_memory import SavedTraces
 from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.events.journal import Journal
 from heartlatch.daemon.events.publisher import Publisher

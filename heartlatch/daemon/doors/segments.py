@@ -1,8 +1,7 @@
 """Every beat that a sensor hears, gathered for the replay guard's memory whatever its door makes of it."""
 
 import math
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -54,13 +53,13 @@ class Segment:
         """The frames by which to judge whose it is."""
         return self.frames[: self.usable] if self.usable >= _FEWEST_USABLE else self.frames
 
-    def add(self, beat: Beat) -> None:
+    def add(self, beat: Beat, now: float) -> None:
         """Take the next beat."""
         place = len(self.frames) if beat.flaw else self.usable
         self.frames.insert(place, Frame(beat.frame.slots.astype(np.float32), beat.frame.rr))  # half the size
         self.peaks.insert(place, beat.peak)
         self.usable += not beat.flaw
-        self.heard, self._traced = time.monotonic(), None
+        self.heard, self._traced = now, None
 
     def trace(self) -> Trace:
         """What is remembered of it."""
@@ -72,12 +71,16 @@ class Segment:
 class Unsaved:
     """The segments of all sensors that are not in the store yet, by the person whom they have matched."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.clock = clock
         self._by_person: dict[str | None, dict[Segment, None]] = {}
         self._count = 0
 
     def __iter__(self) -> Iterator[Segment]:
         return (segment for segments in self._by_person.values() for segment in segments)
+
+    def __len__(self) -> int:
+        return self._count
 
     @property
     def full(self) -> bool:
@@ -128,7 +131,7 @@ class Segmenter:
                 if latest:
                     self._close(latest)
             elif segment := latest if latest and not latest.closed else self._open():
-                segment.add(tracker_event)
+                segment.add(tracker_event, self._unsaved.clock())
                 self._holder.beats += 1
                 if len(segment.frames) == _SEGMENT_FRAMES:
                     self._close(segment)
@@ -158,7 +161,7 @@ class Segmenter:
 
     def settle(self, segment: Segment, *, stopping: bool) -> bool:
         """Close one of its segments if no more beats will come, and say whether it may be saved now."""
-        if stopping or time.monotonic() - segment.heard > _IDLE_S:
+        if stopping or self._unsaved.clock() - segment.heard > _IDLE_S:
             self._close(segment)
         held = self._postponements or (max(segment.peaks) >= self.attempt_start and self.judging)
         return segment.closed and (stopping or not held)

@@ -7,11 +7,11 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Protocol, TypedDict
 
 import numpy as np
 
-from heartlatch.access.events import Reason
+from heartlatch.access.events import Reason, documented
 from heartlatch.daemon.doors.backlog import BacklogFilter, BrokenTouch
 from heartlatch.daemon.events.publisher import Publisher
 from heartlatch.daemon.tasks import Batch
@@ -48,6 +48,24 @@ class Listener(Protocol):
 
     def abort(self, reason: Reason) -> None:
         """What has been heard of this touch must not be used."""
+
+
+@documented
+class SensorState(TypedDict):
+    """A sensor's health."""
+
+    connected: bool
+    """Whether its port is open, or its topic has had a message in the last 5 s."""
+    contact: bool
+    """Whether somebody is touching it."""
+    rate: float | None
+    """The samples a second that were measured. It is null until 10 s have been heard."""
+    rate_ok: bool | None
+    """Whether that is within 2 % of the rate that is set."""
+    dropped: int
+    """How often input was thrown away."""
+    lost: int
+    """How many samples never came, as far as the format tells."""
 
 
 class Sensor:
@@ -92,7 +110,7 @@ class Sensor:
         """Where its state is retained."""
         return f"{self._publisher.prefix}/sensor/{self.name}/state"
 
-    def state(self) -> dict[str, object]:
+    def state(self) -> SensorState:
         """Its health."""
         rate = self.measured_rate
         return {

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import math
+import time
 from collections import deque
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
@@ -15,14 +16,16 @@ from heartlatch.daemon.tasks import first_to_end
 from heartlatch.drivers.mqtt.broker import MAX_LAG_S, BrokerSettings, Connection, Handler, connect
 from heartlatch.errors import LinkError, StoreError
 from heartlatch.store import Store
-from heartlatch.store.notes import PUBLISHED
+from heartlatch.store.audit import AuditRecord
+from heartlatch.store.notes import PUBLISHED, published_note
 
 _BATCH = 200
 _IN_FLIGHT = 100  # batches
 _FAREWELL_S = 1.5
+_LOOK_S = 1.0  # between looks at the disk, for the records that commands and the admin API have written
 
-_Receipts = asyncio.Queue[tuple[asyncio.Task[LinkError | None], int]]
-"""Batches on their way to the broker, each with the number of its last audit record."""
+_Receipts = asyncio.Queue[tuple[asyncio.Task[LinkError | None], str, int]]
+"""Batches on their way to the broker, each with the chain and the number of its last audit record."""
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +33,12 @@ log = logging.getLogger(__name__)
 class Publisher:
     """Outlives any one connection. Events come from the audit trail, so an outage or a restart loses none."""
 
-    def __init__(self, store: Store, journal: Journal, published: int | None) -> None:
+    def __init__(self, store: Store, journal: Journal) -> None:
         self.prefix = BrokerSettings().prefix
-        self._audit, self._journal, self._published = store.audit, journal, published
+        self._audit, self._journal = store.audit, journal
+        site = store.audit.copied_chain  # which has the changes to a site's people
+        self._notes = {store.audit.host: PUBLISHED} | ({site: published_note(site)} if site else {})
+        self._published = {chain: store.notes.get(note) for chain, note in self._notes.items()}
         self._connection: Connection | None = None
         self._handlers: Mapping[str, Handler] = {}
         self._retained: dict[str, object] = {}
@@ -66,10 +72,11 @@ class Publisher:
 
     async def follow_from_now(self, *, follow: bool) -> None:
         """A broker that is newly configured gets new events only, and not the whole trail."""
-        if follow and self._published is None:
-            self._mark(await asyncio.to_thread(self._audit.last))
-        elif not follow and self._published is not None:
-            self._mark(None)
+        for chain, published in self._published.items():
+            if follow and published is None:
+                self._mark(chain, await asyncio.to_thread(self._audit.last, chain))
+            elif not follow and published is not None:
+                self._mark(chain, None)
 
     async def listen(self, handlers: Mapping[str, Handler]) -> None:
         """Read these topics from now on, and no others, without dropping the connection."""
@@ -99,13 +106,13 @@ class Publisher:
                         await connection.publish(status, "offline", 1, retain=True)
 
     def _announce(self, event: Event, durable: bool) -> None:  # noqa: FBT001
-        if not durable and event.door:
+        if not durable:
             self._unrecorded.append(event)
         self._new_events.set()
 
-    def _mark(self, number: int | None) -> None:
-        self._published = number
-        self._journal.note(PUBLISHED, lambda: number)
+    def _mark(self, chain: str, number: int | None) -> None:
+        self._published[chain] = number
+        self._journal.note(self._notes[chain], lambda: number)
 
     async def _send_states(self, connection: Connection) -> None:
         while True:
@@ -124,33 +131,45 @@ class Publisher:
 
     async def _send_events(self, connection: Connection, receipts: _Receipts) -> None:
         """Send without waiting for the broker's receipts, which queue behind every incoming sample."""
-        sent = self._published or 0
+        sent, next_look = {chain: number or 0 for chain, number in self._published.items()}, 0.0
         while True:
             self._new_events.clear()
+            if looking := time.monotonic() >= next_look:
+                next_look = time.monotonic() + _LOOK_S
             with suppress(StoreError):  # the doors raise the alarm for that, and it must get out
-                while records := await self._journal.after(sent, _BATCH):
-                    sent = records[-1].number
-                    sending = self._send(connection, [(door, text) for _, door, text in records if door])
-                    await receipts.put((asyncio.create_task(_outcome(sending)), sent))
+                for chain in sent if looking else [self._audit.host]:
+                    while records := await self._records_after(chain, sent[chain], from_disk=looking):
+                        sent[chain] = records[-1].number
+                        sending = self._send(connection, [(door, text) for _, door, text in records])
+                        await receipts.put((asyncio.create_task(_outcome(sending)), chain, sent[chain]))
             while self._unrecorded:
                 event = self._unrecorded.popleft()
                 await self._send(connection, [(event.door, json.dumps(event.payload()))])
             if not self._connection:  # the farewell
                 await receipts.join()
                 return
-            await self._new_events.wait()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._new_events.wait(), next_look - time.monotonic())
+
+    async def _records_after(self, chain: str, number: int, *, from_disk: bool) -> list[AuditRecord]:
+        if from_disk:
+            return await asyncio.to_thread(self._audit.after, number, _BATCH, chain)
+        return await self._journal.after(number, _BATCH)
 
     async def _take_receipts(self, receipts: _Receipts) -> None:
         while True:
-            batch, last = await receipts.get()
+            batch, chain, last = await receipts.get()
             if failure := await batch:
                 raise failure
-            self._mark(last)
+            self._mark(chain, last)
             receipts.task_done()
 
     async def _send(self, connection: Connection, events: Sequence[tuple[str | None, str]]) -> None:
-        """Publish events, each with its door, and wait until the broker has them all."""
-        messages = [(f"{self.prefix}/door/{door}/event", payload) for door, payload in events]
+        """Publish events, each with its door if it has one, and wait until the broker has them all."""
+        messages = [
+            (f"{self.prefix}/{f'door/{door}' if door else 'admin'}/event", payload)
+            for door, payload in events
+        ]
         for message in messages[:-1]:
             connection.post(*message, 1)
         if messages:

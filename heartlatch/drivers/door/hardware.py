@@ -30,6 +30,7 @@ class MqttSwitch(Settings):
         return word in _ON if word in _ON | _OFF else None
 
 
+OutputSettings = Annotated[GpioRelay | LcusRelay | OsdpOutput | Webhook, Field(discriminator="type")]
 Switch = Annotated[GpioSwitch | MqttSwitch, Field(discriminator="type")]
 
 
@@ -37,9 +38,7 @@ class Hardware(Settings):
     """The keys of a `[doors.<id>]` table that name devices."""
 
     mqtt_unlock: bool = True
-    outputs: tuple[
-        Annotated[GpioRelay | LcusRelay | OsdpOutput | Webhook, Field(discriminator="type")], ...
-    ] = ()
+    outputs: tuple[OutputSettings, ...] = ()
     readers: tuple[Annotated[SerialReader | OsdpReader, Field(discriminator="type")], ...] = ()
     contact: Switch | None = None
     exit_button: Switch | None = None
@@ -48,6 +47,14 @@ class Hardware(Settings):
     def devices(self) -> list[Settings]:
         """Every device of the door."""
         return [*self.outputs, *self.readers, *filter(None, (self.contact, self.exit_button))]
+
+    @property
+    def named_outputs(self) -> dict[str, OutputSettings]:
+        """The outputs by the names that their alarms use: the type, and a number too from the second of a type."""
+        named: dict[str, OutputSettings] = {}
+        for number, output in enumerate(self.outputs, 1):
+            named[f"{output.type}{number}" if output.type in named else output.type] = output
+        return named
 
     @model_validator(mode="after")
     def _trusted_button(self) -> Self:

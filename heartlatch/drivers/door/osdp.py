@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _STEP_S = 0.02
 _MAX_BYTES = 4096
+CREDENTIAL_SENT = "credential_sent"
 _KEY_BYTES = 16
 
 
@@ -170,14 +171,20 @@ class OsdpOutput(_Link):
                     reader.set_event_completion_handler(None)
                     reader.flush_events()
 
-    async def unlock(self, command: Unlock) -> str | None:
-        """Report the badge as if it had been read. An exit request has none, and is the panel's own affair."""
-        import osdp
-
+    def credential(self, command: Unlock) -> int | None:
+        """The number that the panel is to get. An exit request has none, and is the panel's own affair."""
         if not command.person:
             return None
         if not (command.badge and command.badge.isdigit() and int(command.badge) < 2 ** (self.bits - 2)):
             raise LinkError(f"{command.person} has no badge number that fits Wiegand {self.bits}.")
+        return int(command.badge)
+
+    async def unlock(self, command: Unlock) -> str | None:
+        """Report the badge as if it had been read."""
+        import osdp
+
+        if (number := self.credential(command)) is None:
+            return None
         session = _sessions.get(self.serial)
         if not session or not session.reader.is_sc_active() or session.bus.deadline < math.inf:
             raise LinkError(
@@ -185,13 +192,13 @@ class OsdpOutput(_Link):
             )
         session.sent, session.bus.deadline = asyncio.Future(), command.deadline
         session.reader.submit_event(
-            osdp.events.CardRead(data=encode_wiegand(int(command.badge), self.bits), bits=self.bits)
+            osdp.events.CardRead(data=encode_wiegand(number, self.bits), bits=self.bits),
         )
         if not await session.sent:
             raise LinkError(
                 f"The panel on {self.serial} did not take the credential in time, so it was withdrawn."
             )
-        return "credential_sent"
+        return CREDENTIAL_SENT
 
     async def lock(self) -> None:
         """Do nothing, because the panel times the lock."""

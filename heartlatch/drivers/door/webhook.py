@@ -28,7 +28,7 @@ class Webhook(Settings):
         """Send the command."""
         import aiohttp
 
-        body = json.dumps(command.payload() | {"door": command.door}).encode()
+        body = json.dumps({**command.payload(), "door": command.door}).encode()
         signature = hmac.new(self.key_file.secret, body, "sha256").hexdigest()
         headers = {"Content-Type": "application/json", "X-Heartlatch-Signature": f"sha256={signature}"}
         try:

@@ -10,8 +10,10 @@ from aiohttp.typedefs import Middleware
 
 from heartlatch.daemon.web.api import audit, doors, people, sensors, tickets
 from heartlatch.daemon.web.api.calls import WIRING, errors
+from heartlatch.daemon.web.api.operations import nothing_ignored
 from heartlatch.daemon.wiring import Wiring
 
+ROUTES = [route for part in (doors, sensors, people, audit, tickets) for route in part.routes]
 MAX_BODY_BYTES = 64 * 1024
 _IDLE_S = 20.0  # a connection with no whole request for this long is closed
 
@@ -20,10 +22,9 @@ log = logging.getLogger(__name__)
 
 def application(wiring: Wiring, *guards: Middleware) -> web.Application:
     """The API, behind guards of which one must name the request's `ACTOR`."""
-    app = web.Application(middlewares=[errors, *guards], client_max_size=MAX_BODY_BYTES)
+    app = web.Application(middlewares=[errors, *guards, nothing_ignored], client_max_size=MAX_BODY_BYTES)
     app[WIRING], app[tickets.TICKETS] = wiring, {}
-    for part in (doors, sensors, people, audit, tickets):
-        app.add_routes(part.routes)
+    app.add_routes(ROUTES)
     return app
 
 

@@ -12,7 +12,9 @@ from pydantic import AfterValidator, AwareDatetime, Field
 
 from heartlatch.access.events import Payload, timestamp
 from heartlatch.daemon.doors.denials import explain
+from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import MAX_PAGE_ROWS, PAGE_ROWS, WIRING, apart, put_on_record
+from heartlatch.daemon.web.api.operations import operation
 from heartlatch.daemon.web.api.streams import download
 from heartlatch.errors import NotFoundError
 from heartlatch.settings import Settings
@@ -62,7 +64,9 @@ class _Export(_Filter):
 
 
 @routes.get("/api/audit")
+@operation(answers.AuditPage, query=_Page)
 async def _page(request: web.Request) -> web.Response:
+    """Search the audit trail."""
     query = _Page.parse(dict(request.query))
     found = await apart(query.records(request).audit.latest, query.search, query.limit + 1, query.offset)
     events, following = found[: query.limit], None
@@ -73,7 +77,9 @@ async def _page(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/audit/export", allow_head=False)
+@operation(str, query=_Export, form="file")
 async def _export(request: web.Request) -> web.StreamResponse:
+    """Export the audit trail as CSV or as JSON lines."""
     query = _Export.parse(dict(request.query))
     person = None  # goes on record by their id, so that an erasure reaches this record too
     with suppress(NotFoundError):
@@ -87,7 +93,9 @@ async def _export(request: web.Request) -> web.StreamResponse:
 
 
 @routes.get("/api/denials/{id}")
+@operation(answers.Denial)
 async def _denial(request: web.Request) -> web.Response:
+    """Show the evidence of a recent denial."""
     wiring = request.app[WIRING]
     event, decision = wiring.services.denials.get(request.match_info["id"])
     person = event.person or event.claim

@@ -13,6 +13,7 @@ from pydantic import Field
 from heartlatch.access.denial_stats import MIN_DENIALS, denial_stats, denials_by_person
 from heartlatch.access.events import Payload
 from heartlatch.access.people import Listing, Person
+from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.audit import pages
 from heartlatch.daemon.web.api.calls import (
     ACTOR,
@@ -23,6 +24,7 @@ from heartlatch.daemon.web.api.calls import (
     body,
     put_on_record,
 )
+from heartlatch.daemon.web.api.operations import operation
 from heartlatch.daemon.web.api.streams import download
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import NotFoundError, StoreError
@@ -52,7 +54,9 @@ class _Confirmation(Settings):
 
 
 @routes.get("/api/people")
+@operation(answers.PeoplePage, query=_Query)
 async def _search(request: web.Request) -> web.Response:
+    """Search for people by name, badge or group."""
     query = _Query.parse(dict(request.query))
     found = await apart(_people(request).search, query.search, query.limit + 1, query.offset)
     return web.json_response(
@@ -65,17 +69,23 @@ async def _search(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/often-denied")
+@operation(list[answers.OftenDenied])
 async def _often_denied(request: web.Request) -> web.Response:
+    """List the people who should enrol again."""
     return web.json_response(await apart(_often_denied_people, request.app[WIRING]))
 
 
 @routes.get(_PERSON)
+@operation(answers.Profile)
 async def _get(request: web.Request) -> web.Response:
+    """Show a person, by their name or their id."""
     return web.json_response((await apart(_people(request).get, _name(request))).payload())
 
 
 @routes.patch(_PERSON)
+@operation(answers.Profile, query=_Confirmation, body=answers.PersonFields)
 async def _change(request: web.Request) -> web.Response:
+    """Change a person."""
     if not (changes := await body(request)):
         raise web.HTTPBadRequest(text="Say what to change.")
     listing = await apart(
@@ -86,21 +96,27 @@ async def _change(request: web.Request) -> web.Response:
 
 
 @routes.delete(_PERSON)
+@operation(answers.Erased, query=_Confirmation)
 async def _erase(request: web.Request) -> web.Response:
+    """Erase a person."""
     person = await apart(_people(request).erase, _name(request), request[ACTOR], _approval(request))
     await _take_up(request)
     return web.json_response({"name": person.name, "erased": True})
 
 
 @routes.delete(_PERSON + "/enrolments/{id}")
+@operation(answers.Dropped)
 async def _drop(request: web.Request) -> web.Response:
+    """Drop one enrolment."""
     count = await apart(_people(request).drop, _name(request), request.match_info["id"], request[ACTOR])
     await _take_up(request)
     return web.json_response({"name": _name(request), "dropped": count})
 
 
 @routes.get(_PERSON + "/export", allow_head=False)
+@operation(answers.Dossier, form="file")
 async def _export(request: web.Request) -> web.StreamResponse:
+    """Export all that is kept of a person."""
     listing = await apart(_people(request).get, _name(request))
     await put_on_record(request, "export_person", person=listing.person)
     return await download(

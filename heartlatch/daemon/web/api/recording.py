@@ -10,7 +10,9 @@ from pydantic import Field
 
 from heartlatch.access.events import Payload
 from heartlatch.daemon.doors.sensor import Sensor
+from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import WIRING, body, named, put_on_record
+from heartlatch.daemon.web.api.operations import operation
 from heartlatch.daemon.web.api.streams import lines
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.tracker import TrackerEvent
@@ -22,16 +24,20 @@ _REPORT_S = 0.25
 routes = web.RouteTableDef()  # for the Unix socket only, never the console
 
 
-class _Length(Settings):
+class RecordingRequest(Settings):
     """For how long to record."""
 
     seconds: float = Field(gt=0, le=600)
 
 
 @routes.post("/api/sensors/{sensor}/record")
+@operation(
+    answers.ProgressLine | answers.RecordingResult | answers.Refusal, body=RecordingRequest, form="lines"
+)
 async def _record(request: web.Request) -> web.StreamResponse:
+    """Record a sensor. This is served only on the Unix socket."""
     sensor = named(request, "sensor", request.app[WIRING].sensors)
-    seconds = _Length.parse(await body(request)).seconds
+    seconds = RecordingRequest.parse(await body(request)).seconds
     await put_on_record(request, "record", detail=f"sensor {sensor.name} for {seconds:g} s")
     return await lines(request, _copy(sensor, seconds))
 

@@ -11,7 +11,9 @@ from aiohttp import web
 from heartlatch.access.events import Payload
 from heartlatch.daemon.doors import enrolling
 from heartlatch.daemon.doors.sensor import Sensor
+from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import ACTOR, WIRING, apart, body, named, put_on_record
+from heartlatch.daemon.web.api.operations import operation
 from heartlatch.daemon.web.api.streams import feed, lines
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.ecg.signal import Samples
@@ -27,13 +29,15 @@ routes = web.RouteTableDef()
 def sensor_states(wiring: Wiring) -> list[Payload]:
     """Each sensor's health, and whom it is lent to."""
     return [
-        {"sensor": name} | sensor.state() | {"lent": enrolling.loan_of(sensor)}
+        {"sensor": name, **sensor.state(), "lent": enrolling.loan_of(sensor)}
         for name, sensor in sorted(wiring.sensors.items())
     ]
 
 
 @routes.get("/api/sensors")
+@operation(list[answers.NamedSensor])
 async def _sensors(request: web.Request) -> web.Response:
+    """List the sensors."""
     wiring = request.app[WIRING]
     states = sensor_states(wiring)
     return web.json_response(
@@ -42,13 +46,21 @@ async def _sensors(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/sensors/{sensor}/live")
+@operation(answers.LiveSignal, form="feed")
 async def _live(request: web.Request) -> web.StreamResponse:
+    """Follow a sensor's signal."""
     wiring = request.app[WIRING]
     return await feed(request, _trace(wiring, named(request, "sensor", wiring.sensors)))
 
 
 @routes.post("/api/sensors/{sensor}/enrol")
+@operation(
+    answers.ProgressLine | answers.EnrolmentResult | answers.Refusal,
+    body=enrolling.EnrolmentRequest,
+    form="lines",
+)
 async def _enrol(request: web.Request) -> web.StreamResponse:
+    """Enrol a person at a sensor."""
     wiring = request.app[WIRING]
     sensor, appointment = (
         named(request, "sensor", wiring.sensors),
@@ -58,7 +70,11 @@ async def _enrol(request: web.Request) -> web.StreamResponse:
 
 
 @routes.post("/api/sensors/{sensor}/trial")
+@operation(
+    answers.ProgressLine | answers.TrialResult | answers.Refusal, body=enrolling.TrialRequest, form="lines"
+)
 async def _trial(request: web.Request) -> web.StreamResponse:
+    """Judge the next touch, and open nothing."""
     wiring = request.app[WIRING]
     sensor, name = (
         named(request, "sensor", wiring.sensors),

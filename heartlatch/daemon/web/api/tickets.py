@@ -9,7 +9,10 @@ import time
 from aiohttp import web
 
 from heartlatch.access.latch import FRESH_S
+from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import WIRING
+from heartlatch.daemon.web.api.operations import operation
+from heartlatch.settings import Settings
 
 _MAX_TICKETS = 10_000
 
@@ -19,8 +22,16 @@ TICKETS = web.AppKey("tickets", dict[str, float])
 routes = web.RouteTableDef()
 
 
+class TicketQuery(Settings):
+    """The query of a call that must not come late."""
+
+    ticket: str | None = None
+
+
 @routes.post("/api/tickets")
+@operation(answers.Ticket)
 async def _issue(request: web.Request) -> web.Response:
+    """Take a ticket for an unlock, or for ending a lockdown."""
     tickets, now = request.app[TICKETS], time.monotonic()
     while tickets and (len(tickets) >= _MAX_TICKETS or now - next(iter(tickets.values())) > FRESH_S):
         del tickets[next(iter(tickets))]

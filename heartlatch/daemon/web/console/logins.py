@@ -14,7 +14,9 @@ from pydantic import Field
 from heartlatch.access.events import AdminAct, admin_act
 from heartlatch.access.lockout import Lockouts, Subject
 from heartlatch.daemon.tasks import abandonable
+from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import ACTOR, body
+from heartlatch.daemon.web.api.operations import operation
 from heartlatch.daemon.web.api.streams import hang_up
 from heartlatch.daemon.web.console.accounts import MAX_PASSWORD, Account, Accounts
 from heartlatch.daemon.web.console.origin_checks import SETTINGS, client_address
@@ -30,7 +32,9 @@ _RECHECK_S = 1.0  # for an answer that is still streaming
 routes = web.RouteTableDef()
 
 
-class _Credentials(Settings):
+class Credentials(Settings):
+    """An operator's login."""
+
     name: str = Field(max_length=64)
     password: str = Field(max_length=MAX_PASSWORD)
 
@@ -133,9 +137,10 @@ async def _hang_up_on_logout(request: web.Request) -> None:
 
 
 @routes.post("/api/login")
+@operation(answers.LoggedIn, body=Credentials)
 async def log_in(request: web.Request) -> web.Response:
     """Trade a name and a password for a cookie."""
-    given = _Credentials.parse(await body(request))
+    given = Credentials.parse(await body(request))
     cookie, account = await request.app[LOGINS].begin(given.name, given.password, client_address(request))
     response, secure = web.json_response({"name": account.name}), request.app[SETTINGS].encrypted
     response.set_cookie(COOKIE, cookie, path="/api", secure=secure, httponly=True, samesite="Strict")
@@ -143,12 +148,16 @@ async def log_in(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/login")
+@operation(answers.LoggedIn)
 async def _who(request: web.Request) -> web.Response:
+    """Say who is logged in."""
     return web.json_response({"name": request[ACCOUNT].name})
 
 
 @routes.delete("/api/login")
+@operation(answers.LoggedIn)
 async def _log_out(request: web.Request) -> web.Response:
+    """Log out."""
     request.app[LOGINS].end(request.cookies.get(COOKIE, ""))
     response = web.json_response({"name": None})
     response.del_cookie(COOKIE, path="/api")

@@ -16,7 +16,7 @@ _PROMPT_S = 15.0  # for an answer that waits only for the disk and the outputs
 _ERRORS = {"confirm": UnconfirmedError, "force": AnotherHeartError}
 
 
-def call(
+def call(  # noqa: PLR0913
     state: Path,
     method: str,
     path: str,

@@ -1,0 +1,285 @@
+"""Scenarios: people, steps and expectations in a TOML file, for testing without Python."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
+
+from heartlatch.access.events import EventMessage
+from heartlatch.access.messages import DoorState
+from heartlatch.access.people import Day
+from heartlatch.drivers.recordings import Recording, read
+from heartlatch.errors import ConfigError, HeartlatchError
+from heartlatch.settings import File, Settings, read_toml
+from heartlatch.simulator.synthetic import SyntheticPerson
+from heartlatch.testing.site import SYNTHETIC_TOUCH_S, DoorUnderTest, SiteUnderTest, Visitor
+from heartlatch.testing.steps import ExpectationError, Step, check_keys
+from heartlatch.testing.virtual import VirtualSite
+
+MAX_WAIT_S = 10 * 366 * 86400
+
+
+def _fields_of(kind: type | None = None) -> AfterValidator:
+    """TOML has no null, so empty text stands for it."""
+
+    def checked(fields: dict[str, Any]) -> dict[str, Any]:
+        if not fields:
+            raise ValueError("give at least one key")
+        try:
+            check_keys(fields, kind) if kind else None
+        except ConfigError as error:
+            raise ValueError(error) from None
+        return {key: None if value == "" else value for key, value in fields.items()}
+
+    return AfterValidator(checked)
+
+
+def _signal(value: object) -> object:
+    if isinstance(value, str):
+        return {"recording": value}
+    return {"synthetic": value} if isinstance(value, int) else value
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+_Seed = Annotated[int, Field(ge=0, strict=True)]
+_Badge = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+class Signal(Settings):
+    """A recording or a synthetic person. Text alone is a `recording`, and a number alone is `synthetic`."""
+
+    recording: str | None = None  # a path, or the name of one of the scenario's synthetic people
+    rate: float | None = Field(None, gt=0)
+    channel: str | int | None = None
+    start: float = Field(0, ge=0, le=1e7)
+    seconds: float | None = Field(None, gt=0, le=3600)
+    synthetic: _Seed | None = None
+    visit: _Seed | None = None  # the same visit twice is a replay
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.recording is None) == (self.synthetic is None):
+            raise ValueError("give either recording or synthetic")
+        own = {"synthetic", "visit"} if self.recording is None else {"recording", "rate", "channel", "start"}
+        for key in self.model_fields_set - own - {"seconds"}:
+            raise ValueError(
+                f"{key} does not go with {'synthetic' if self.recording is None else 'a recording'}"
+            )
+        return self
+
+
+_Signal = Annotated[Signal, BeforeValidator(_signal)]
+
+
+class ScenarioPerson(Settings):
+    """A `[people.<name>]` table."""
+
+    enroll: Annotated[list[_Signal], BeforeValidator(_as_list)] = Field(default_factory=list)
+    synthetic: _Seed | None = None
+    badge: _Badge | None = None
+    groups: tuple[str, ...] = ()
+    suspended: StrictBool = False
+    valid_from: Day | None = None
+    valid_until: Day | None = None
+
+    @model_validator(mode="after")
+    def _one_heart(self) -> Self:
+        if bool(self.enroll) == (self.synthetic is not None) or any(not one.recording for one in self.enroll):
+            raise ValueError("give either enroll, with recordings, or synthetic")
+        return self
+
+
+class ScenarioStep(Settings):
+    """A `[[steps]]` table. Its actions are done in the order of these keys."""
+
+    name: str | None = None
+    at: Annotated[datetime, BeforeValidator(str)] | None = None
+    after: float | None = Field(None, ge=0, le=MAX_WAIT_S)  # seconds
+    door: str | None = None
+    change: dict[str, Annotated[dict[str, Any], _fields_of()]] = Field(default_factory=dict)
+    erase: str | None = None
+    lockdown: StrictBool | None = None
+    plugged_in: StrictBool | None = None
+    badge: _Badge | None = None
+    touch: _Signal | None = None
+    exit_button: Literal[True] | None = None
+    unlock: Literal[True] | None = None
+    open: StrictBool | None = None
+    expect: Annotated[dict[str, Any], _fields_of(EventMessage)] | None = None
+    expect_events: list[Annotated[dict[str, Any], _fields_of(EventMessage)]] | None = None
+    expect_state: Annotated[dict[str, Any], _fields_of(DoorState)] | None = None
+
+    @property
+    def checks(self) -> bool:
+        """Whether it expects anything."""
+        return any(one is not None for one in (self.expect, self.expect_events, self.expect_state))
+
+    @model_validator(mode="after")
+    def _one_time(self) -> Self:
+        if self.at and self.after is not None:
+            raise ValueError("give either at or after")
+        return self
+
+
+class _File(Settings):
+    config: File
+    people: dict[str, ScenarioPerson] = Field(default_factory=dict)
+    steps: list[Any]  # each is checked apart, so that an error can count the steps from 1
+
+
+class StepResult(NamedTuple):
+    """How one step of a scenario went."""
+
+    number: int  # from 1
+    name: str
+    step: Step
+    checked: bool  # whether it expected anything
+    failure: ExpectationError | None
+
+
+class Scenario:
+    """A scenario file, read and checked. Its paths start from its own folder."""
+
+    def __init__(self, file: str | PathLike[str]) -> None:
+        self.file = Path(file)
+        table = read_toml(self.file)
+        with self._errors_in("the file"):
+            parsed = _File.parse(table, self.file.parent)
+        self.config, self.people, self.steps = parsed.config, parsed.people, list[ScenarioStep]()
+        for number, step in enumerate(parsed.steps, 1):
+            with self._errors_in(f"step {number}"):
+                self.steps.append(ScenarioStep.parse(step))
+        if not any(step.checks for step in self.steps):
+            raise ConfigError(f"{self.file}: no step has an expect, so the scenario could never fail.")
+        self._read = cache(self._read_signal)
+
+    def run(self, site: SiteUnderTest | None = None) -> None:
+        """Run the steps, on a virtual site unless another is given, and raise at the first that fails."""
+        __tracebackhide__ = True
+        for result in self.results(site):
+            if result.failure:
+                raise result.failure
+
+    def results(self, site: SiteUnderTest | None = None) -> Iterator[StepResult]:
+        """Run all the steps, and give the result of each."""
+        if site is None:
+            with self._errors_in("config"):
+                own = VirtualSite(self.config)
+            with own:
+                yield from self.results(own)
+            return
+        for name, person in self.people.items():
+            with self._errors_in(f"people.{name}"):
+                profile = person.model_dump(exclude_unset=True, exclude={"enroll"})
+                site.enroll(name, *map(self._read, person.enroll), **profile)
+        first = next(((number, step.at) for number, step in enumerate(self.steps, 1) if step.at), None)
+        latest = None  # the latest time that a step has stated
+        if first:  # so that the steps before it do not depend on today's date
+            with self._errors_in(f"step {first[0]}"):
+                latest = site.moment_of(site.go_to(first[1]).began)
+        for number, planned in enumerate(self.steps, 1):
+            with self._errors_in(f"step {number}"):
+                waited = _wait(site, planned, latest)
+                latest = site.moment_of(planned.at) if planned.at else latest
+                step = _joined(list(self._act(site, planned)) or [waited], planned.door)
+                failure = _failure(step, planned)
+            yield StepResult(number, planned.name or step.text, step, planned.checks, failure)
+
+    def _act(self, site: SiteUnderTest, planned: ScenarioStep) -> Iterator[Step]:
+        if planned.door:
+            site.door(planned.door)
+        for name, fields in planned.change.items():
+            yield site.change(name, **fields)
+        if planned.erase:
+            yield site.erase(planned.erase)
+        if planned.lockdown is not None:
+            yield site.lockdown(planned.door, on=planned.lockdown)
+        at_a_door: dict[str, Callable[[DoorUnderTest], Step]] = {
+            "plugged_in": lambda door: door.plug_in() if planned.plugged_in else door.unplug(),
+            "touch" if planned.touch else "badge": lambda door: self._present(door, planned),
+            "exit_button": lambda door: door.press_exit(),
+            "unlock": lambda door: door.unlock(),
+            "open": lambda door: door.open() if planned.open else door.close(),
+        }
+        for key, action in at_a_door.items():
+            if key in planned.model_fields_set:
+                yield action(site.door(planned.door))
+
+    def _present(self, door: DoorUnderTest, planned: ScenarioStep) -> Step:
+        """Someone who goes on to open the door lets go of the sensor as soon as they are answered."""
+        if not (signal := planned.touch):
+            return door.badge(planned.badge or "")
+        visitor, label = (
+            self._visitor(signal, door),
+            signal.recording or f"synthetic person {signal.synthetic}",
+        )
+        early = bool(planned.open)
+        return door.touch(
+            visitor, badge=planned.badge, seconds=signal.seconds, until_answered=early, label=label
+        )
+
+    def _visitor(self, signal: Signal, door: DoorUnderTest) -> Visitor:
+        named = self.people.get(signal.recording or "")
+        if (seed := named.synthetic if named else signal.synthetic) is None:
+            return self._read(signal)
+        if signal.visit is None:
+            return seed
+        return SyntheticPerson(seed).record(
+            signal.seconds or SYNTHETIC_TOUCH_S, door.sensor.rate, signal.visit
+        )
+
+    def _read_signal(self, signal: Signal) -> Recording:
+        whole = read(self.file.parent / (signal.recording or ""), signal.rate, signal.channel)
+        if signal.start >= whole.seconds:
+            raise ConfigError(f"{signal.recording} is only {whole.seconds:g} s long. Give an earlier start.")
+        return whole.excerpt(signal.start, signal.seconds)
+
+    @contextmanager
+    def _errors_in(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except HeartlatchError as error:
+            raise ConfigError(f"{self.file}, {place}: {error}") from error
+
+
+def _wait(site: SiteUnderTest, planned: ScenarioStep, latest: datetime | None) -> Step:
+    """A step whose time has come while the ones before were going on begins as soon as they have ended."""
+    if planned.after:
+        return site.wait(planned.after)
+    if planned.at and not (latest and latest <= site.moment_of(planned.at) <= site.now):
+        return site.go_to(planned.at)
+    return Step(site, len(site.steps), "no action", site.now)
+
+
+def _joined(steps: list[Step], door: str | None) -> Step:
+    """Return the actions of one step of a scenario as a single step."""
+    return Step(
+        steps[0].site,
+        steps[-1].number,
+        ", ".join(step.text for step in steps),
+        steps[0].began,
+        door or steps[-1].door,
+        next((step.recording for step in steps if step.recording), None),
+        [happening for step in steps for happening in step.happenings],
+    )
+
+
+def _failure(step: Step, planned: ScenarioStep) -> ExpectationError | None:
+    try:
+        if planned.expect is not None:
+            step.expect(**planned.expect)
+        if planned.expect_events is not None:
+            step.expect_events(*planned.expect_events)
+        if planned.expect_state is not None:
+            step.expect_state(**planned.expect_state)
+    except ExpectationError as failure:
+        return failure
+    return None
