@@ -213,24 +213,37 @@ def _spliced(member: Excerpt, stranger: Excerpt, peaks: int, *, matched: bool) -
 def door_list(study: Study) -> Iterator[str]:
     """A door without badges for five people, in a store of five and in a store of everyone."""
     found: dict[str, list[bool]] = {}
-    for cohort in study.cohorts(protocols.ONE_VISIT):
-        templates = {name: one for name, one in cohort.templates.items() if one is not None}
-        names, store = list(templates), cohort.matcher.gallery(templates)
-        for five in (frozenset(names[start : start + 5]) for start in range(0, len(names) - 4, 5)):
-            alone = cohort.matcher.gallery({name: templates[name] for name in five})
-            for title, door, among in (
-                ("five stored", alone, None),
-                ("all stored", store, five),
-                ("all searched", store, None),
-            ):
-                touches = [(name, touch) for name in names for touch in cohort.probes[name]]
-                ended = decisions(door, [(touch, Question(among=among)) for _, touch in touches])
-                for (name, _), decision in zip(touches, ended, strict=True):
-                    key = f"{title}, {'members admitted' if name in five else 'others taken for a member'}"
-                    found.setdefault(key, []).append(
-                        decision.verdict.person in ({name} if name in five else five)
-                    )
+    for outcomes in WORKERS.map("", _at_doors_for_five, study.cohorts(protocols.ONE_VISIT)):
+        for key, hit in outcomes:
+            found.setdefault(key, []).append(hit)
     yield from (f"{title:40} {tally(hits)}" for title, hits in sorted(found.items()))
+
+
+def _at_doors_for_five(cohort: Cohort) -> list[tuple[str, bool]]:
+    """Everyone tries their first probe at a door for each five people."""
+    templates = {name: one for name, one in cohort.templates.items() if one is not None}
+    names, store, outcomes = list(templates), cohort.matcher.gallery(templates), []
+    touches = {name: cohort.probes[name][0] for name in names if cohort.probes[name]}
+
+    def named(door: gallery.LearnedGallery, among: frozenset[str] | None = None) -> list[str | None]:
+        ended = decisions(door, [(touch, Question(among=among)) for touch in touches.values()])
+        return [decision.verdict.person for decision in ended]
+
+    among_all = named(store)
+    for five in (frozenset(names[start : start + 5]) for start in range(0, len(names) - 4, 5)):
+        alone = named(cohort.matcher.gallery({name: templates[name] for name in five}))
+        for title, people in (
+            ("five stored", alone),
+            ("all stored", named(store, five)),
+            ("all searched", among_all),
+        ):
+            outcomes += [
+                (f"{title}, members admitted", person == name)
+                if name in five
+                else (f"{title}, others taken for a member", person in five)
+                for name, person in zip(touches, people, strict=True)
+            ]
+    return outcomes
 
 
 def learning(study: Study) -> Iterator[str]:
