@@ -58,3 +58,4 @@ def start(tmp_path, stack):
     yield started
     for daemon in daemons:
         assert "Traceback" not in daemon.log, daemon.log
+        assert "Unable to clean up" not in daemon.log, daemon.log

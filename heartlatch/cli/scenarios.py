@@ -33,6 +33,7 @@ def test(
 
     if plot:
         require("plot", "matplotlib")
+        plot.mkdir(parents=True, exist_ok=True)
     report, status = JunitReport(), 0
     for file in scenarios:
         began, outcomes, problem = time.perf_counter(), list["StepResult"](), None
@@ -84,7 +85,6 @@ def _draw(file: Path, failed: list[StepResult], folder: Path) -> None:
 
     touches = [(one, signal) for one in failed if (signal := one.step.recording)]
     for outcome, signal in touches[:MAX_PLOTS]:
-        folder.mkdir(parents=True, exist_ok=True)
         title = f"Step {outcome.number}: {outcome.name}\n{outcome.failure and outcome.failure.summary}"
         picture = folder / f"{file.stem}-step-{outcome.number}.png"
         draw_beats([(title, signal, find_peaks(signal.samples, signal.rate))], picture)

@@ -23,6 +23,7 @@ from urllib.parse import quote
 import tomli_w
 
 from heartlatch.access.door import ECHO_S
+from heartlatch.access.events import Reason
 from heartlatch.access.latch import PRESS_S
 from heartlatch.access.messages import Prompt
 from heartlatch.access.playback import track_recording
@@ -40,6 +41,7 @@ from heartlatch.testing.programs import Mosquitto, Process, comes_true
 from heartlatch.testing.site import DoorUnderTest, SiteUnderTest
 from heartlatch.testing.steps import Step
 
+_MAX_SPEED = 100
 _PATIENCE_S = 10.0  # for something that is certain to come
 _EXPECTATION_S = 2.0  # for something that a test expects, and that is late if it is not there yet
 _KEPT_KEYS = ("matcher", "timezone", "holidays", "schedules", "home_assistant")
@@ -57,6 +59,8 @@ class LiveSite(SiteUnderTest):
 
     def __init__(self, config: str | PathLike[str], speed: float = 20.0) -> None:
         super().__init__(config)
+        if not 1 <= speed <= _MAX_SPEED:
+            raise ConfigError(f"The speed is from 1 to {_MAX_SPEED}.")
         self.speed = speed
         with self._stack as stack:  # which stops whatever has been started, if the rest fails
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="heartlatch-")))
@@ -193,19 +197,23 @@ class LiveDoor(DoorUnderTest):
 
     def _show_badge(self, text: str) -> None:
         self._wait_out(f"badge {text}", ECHO_S)
-        before, shown = len(self.events), self.state["prompt"]
+        self._wait_out("any badge", 0)
+        before, listening = len(self.events), {Prompt.TOUCH, Prompt.HOLD_STILL}
+        had_a_badge = self.state["prompt"] in listening
         self._publish(f"{self._topic}/badge", text)
-        listening = {Prompt.TOUCH, Prompt.HOLD_STILL}
-        patience = (
-            _EXPECTATION_S if shown in listening else _PATIENCE_S
-        )  # the same badge again changes nothing
-        comes_true(lambda: len(self.events) > before or self.state["prompt"] in listening - {shown}, patience)
 
-    def _start_touch(self, signal: Recording) -> None:
+        def answered() -> bool:
+            refused = any(event["reason"] != Reason.INTERRUPTED for event in self.events[before:])
+            return refused or (not had_a_badge and self.state["prompt"] in listening)
+
+        # Nothing shows that one good badge has taken the place of another.
+        comes_true(answered, _EXPECTATION_S if had_a_badge else _PATIENCE_S)
+
+    def _start_touch(self, signal: Recording, *, real_time: bool) -> None:
         def count(seconds: float) -> None:
             self._played += seconds
 
-        self._played = 0.0
+        self._played, self._sensor.speed = 0.0, 1.0 if real_time else self._site.speed
         self._playing = (
             self._site.submit(self._sensor.play(signal, progress=count)),
             signal,

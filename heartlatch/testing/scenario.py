@@ -1,8 +1,9 @@
 """Scenarios: people, steps and expectations in a TOML file, for testing without Python."""
 
+import glob
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -17,11 +18,12 @@ from heartlatch.drivers.recordings import Recording, read
 from heartlatch.errors import ConfigError, HeartlatchError
 from heartlatch.settings import File, Settings, read_toml
 from heartlatch.simulator.synthetic import SyntheticPerson
-from heartlatch.testing.site import SYNTHETIC_TOUCH_S, DoorUnderTest, SiteUnderTest, Visitor
+from heartlatch.testing.site import MAX_TOUCH_S, SYNTHETIC_TOUCH_S, DoorUnderTest, SiteUnderTest, Visitor
 from heartlatch.testing.steps import ExpectationError, Step, check_keys
 from heartlatch.testing.virtual import VirtualSite
 
 MAX_WAIT_S = 10 * 366 * 86400
+_STEP_S = 60.0  # more than an ordinary step takes
 
 
 def _fields_of(kind: type | None = None) -> AfterValidator:
@@ -60,7 +62,7 @@ class Signal(Settings):
     rate: float | None = Field(None, gt=0)
     channel: str | int | None = None
     start: float = Field(0, ge=0, le=1e7)
-    seconds: float | None = Field(None, gt=0, le=3600)
+    seconds: float | None = Field(None, gt=0, le=MAX_TOUCH_S)
     synthetic: _Seed | None = None
     visit: _Seed | None = None  # the same visit twice is a replay
 
@@ -123,9 +125,12 @@ class ScenarioStep(Settings):
         return any(one is not None for one in (self.expect, self.expect_events, self.expect_state))
 
     @model_validator(mode="after")
-    def _one_time(self) -> Self:
+    def _makes_sense(self) -> Self:
         if self.at and self.after is not None:
             raise ValueError("give either at or after")
+        idle = self.model_fields_set <= {"name", "door", "expect", "expect_events", "expect_state"}
+        if idle and (self.expect or self.expect_events is not None):
+            raise ValueError("it neither waits nor does anything, so it can have no event")
         return self
 
 
@@ -180,18 +185,24 @@ class Scenario:
             with self._errors_in(f"people.{name}"):
                 profile = person.model_dump(exclude_unset=True, exclude={"enroll"})
                 site.enroll(name, *map(self._read, person.enroll), **profile)
-        first = next(((number, step.at) for number, step in enumerate(self.steps, 1) if step.at), None)
-        latest = None  # the latest time that a step has stated
-        if first:  # so that the steps before it do not depend on today's date
-            with self._errors_in(f"step {first[0]}"):
-                latest = site.moment_of(site.go_to(first[1]).began)
+        self._set_the_clock(site)
+        began = site.now  # of the step before
         for number, planned in enumerate(self.steps, 1):
             with self._errors_in(f"step {number}"):
-                waited = _wait(site, planned, latest)
-                latest = site.moment_of(planned.at) if planned.at else latest
-                step = _joined(list(self._act(site, planned)) or [waited], planned.door)
+                waited, began = _wait(site, planned, began), site.now
+                step = _joined(waited, list(self._act(site, planned)), planned.door)
                 failure = _failure(step, planned)
             yield StepResult(number, planned.name or step.text, step, planned.checks, failure)
+
+    def _set_the_clock(self, site: SiteUnderTest) -> None:
+        """Start before the first time that is stated, so that the steps up to it do not depend on today's date."""
+        lead = 0.0
+        for number, planned in enumerate(self.steps, 1):
+            if planned.at:
+                with self._errors_in(f"step {number}"):
+                    site.go_to(site.moment_of(planned.at) - timedelta(seconds=lead))
+                return
+            lead += (planned.after or 0) + _STEP_S
 
     def _act(self, site: SiteUnderTest, planned: ScenarioStep) -> Iterator[Step]:
         if planned.door:
@@ -228,6 +239,14 @@ class Scenario:
 
     def _visitor(self, signal: Signal, door: DoorUnderTest) -> Visitor:
         named = self.people.get(signal.recording or "")
+        if (
+            named
+            and named.enroll
+            and not list(self.file.parent.glob(f"{glob.escape(signal.recording or '')}*"))
+        ):
+            raise ConfigError(
+                f"{signal.recording} is not a synthetic person. Give the path of a recording of them."
+            )
         if (seed := named.synthetic if named else signal.synthetic) is None:
             return self._read(signal)
         if signal.visit is None:
@@ -250,25 +269,29 @@ class Scenario:
             raise ConfigError(f"{self.file}, {place}: {error}") from error
 
 
-def _wait(site: SiteUnderTest, planned: ScenarioStep, latest: datetime | None) -> Step:
-    """A step whose time has come while the ones before were going on begins as soon as they have ended."""
-    if planned.after:
+def _wait(site: SiteUnderTest, planned: ScenarioStep, last_began: datetime) -> Step:
+    """A step whose time has come during the step before, or only just, begins at once."""
+    if planned.at:
+        at, now = site.moment_of(planned.at), site.moment_of(site.now)
+        if not min(last_began, now - timedelta(seconds=_STEP_S)) <= at <= now:
+            return site.go_to(planned.at)
+    elif planned.after:
         return site.wait(planned.after)
-    if planned.at and not (latest and latest <= site.moment_of(planned.at) <= site.now):
-        return site.go_to(planned.at)
     return Step(site, len(site.steps), "no action", site.now)
 
 
-def _joined(steps: list[Step], door: str | None) -> Step:
-    """Return the actions of one step of a scenario as a single step."""
+def _joined(waited: Step, actions: list[Step], door: str | None) -> Step:
+    """Return the wait and the actions of one step of a scenario as a single step."""
+    steps = actions or [waited]
     return Step(
-        steps[0].site,
+        waited.site,
         steps[-1].number,
         ", ".join(step.text for step in steps),
         steps[0].began,
         door or steps[-1].door,
         next((step.recording for step in steps if step.recording), None),
         [happening for step in steps for happening in step.happenings],
+        before=waited.happenings if actions else [],
     )
 
 

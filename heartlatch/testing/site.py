@@ -26,7 +26,7 @@ from heartlatch.store.records import Records
 from heartlatch.testing.steps import Happening, Step
 
 ACTOR = "test"
-SYNTHETIC_TOUCH_S = 8.0
+SYNTHETIC_TOUCH_S, MAX_TOUCH_S = 8.0, 3600
 _FIRST_VISIT = 1000  # of a synthetic person at a door, so that the low numbers are free for a test's own use
 _CONFIRMED = Approval(confirmed=True)
 
@@ -99,7 +99,7 @@ class SiteUnderTest(ABC):
         if synthetic is None:
             sittings = [track_recording(one.samples, one.rate) for one in map(self.recording, recordings)]
         else:
-            self._synthetic[name], sittings = SyntheticPerson(synthetic), [_synthetic_sitting(synthetic)]
+            self._synthetic[name], sittings = _synthetic_person(synthetic), [_synthetic_sitting(synthetic)]
         enrolment, heard = enrol_on(sittings, "file"), [one.frames for one in sittings]
         flawed = [frame for one in sittings for frame in one.flawed]
         self.begin(f"enrol {name}")
@@ -146,7 +146,9 @@ class SiteUnderTest(ABC):
 
     def recording(self, visitor: Visitor, seconds: float | None = None, rate: float = 250.0) -> Recording:
         """Return the signal of a visitor. A synthetic person gives a new one each time, at this rate."""
-        heart = SyntheticPerson(visitor) if isinstance(visitor, int) else visitor
+        if seconds is not None and not 0 < seconds <= MAX_TOUCH_S:
+            raise ConfigError(f"A touch lasts more than 0 s, and at most {MAX_TOUCH_S} s.")
+        heart = _synthetic_person(visitor) if isinstance(visitor, int) else visitor
         heart = self._synthetic.get(heart, heart) if isinstance(heart, str) else heart
         if isinstance(heart, SyntheticPerson):
             return heart.record(seconds or SYNTHETIC_TOUCH_S, rate, next(self._visits))
@@ -208,6 +210,7 @@ class DoorUnderTest(ABC):
         self.prompts: list[Prompt] = []
         self.pulses: dict[str, list[Pulse]] = {}  # by output
         self.plugged_in = True
+        self._held: Step | None = None  # the latest `hold`
 
     def badge(self, number: str | int) -> Step:
         """Show a badge."""
@@ -216,23 +219,10 @@ class DoorUnderTest(ABC):
         self._show_badge(str(number))
         return step
 
-    def hold(
-        self,
-        visitor: Visitor,
-        *,
-        badge: str | int | None = None,
-        seconds: float | None = None,
-        label: str = "",
-    ) -> Step:
+    def hold(self, visitor: Visitor, *, badge: str | int | None = None, seconds: float | None = None) -> Step:
         """Begin a touch, which goes on while the test does other things. It ends with its signal or `let_go`."""
-        recording = self._site.recording(visitor, seconds, self.sensor.rate)
-        self._release()
-        step = self._site.begin("", self.name) if badge is None else self.badge(badge)
-        step.text = ", ".join(filter(None, [step.text, f"touch by {label or _described(visitor)}"]))
-        step.recording = recording
-        if self.plugged_in:
-            self._start_touch(_at_sensor(recording, self.sensor.rate, self.sensor.codec().limits))
-        return step
+        self._held = self._begin_touch(visitor, badge, seconds, _described(visitor), real_time=True)
+        return self._held
 
     def touch(
         self,
@@ -244,7 +234,7 @@ class DoorUnderTest(ABC):
         label: str = "",
     ) -> Step:
         """Show a badge if there is one, touch the sensor for the whole signal or `until_answered`, and let go."""
-        step = self.hold(visitor, badge=badge, seconds=seconds, label=label)
+        step = self._begin_touch(visitor, badge, seconds, label or _described(visitor), real_time=False)
         self._finish_touch(lambda: until_answered and step.decision is not None)
         self._release()
         if badge is not None:  # which is answered in any case, if only when its time has run out
@@ -289,6 +279,19 @@ class DoorUnderTest(ABC):
         self._unlock()
         return step
 
+    def _begin_touch(
+        self, visitor: Visitor, badge: str | int | None, seconds: float | None, label: str, *, real_time: bool
+    ) -> Step:
+        recording = self._site.recording(visitor, seconds, self.sensor.rate)
+        self._release()
+        self._held = None
+        step = self._site.begin("", self.name) if badge is None else self.badge(badge)
+        step.text, step.recording = ", ".join(filter(None, [step.text, f"touch by {label}"])), recording
+        if self.plugged_in:
+            signal = _at_sensor(recording, self.sensor.rate, self.sensor.codec().limits)
+            self._start_touch(signal, real_time=real_time)
+        return step
+
     def _move(self, text: str, *, is_open: bool) -> Step:
         self._require(self.settings.contact, "has no contact, so it cannot tell whether it is open")
         step = self._site.begin(text, self.name)
@@ -314,14 +317,18 @@ class DoorUnderTest(ABC):
         self.pulses[output].append(Pulse(self._site.now, seconds))
 
     def _note(self, what: Payload | Prompt | str) -> None:
+        happening, held = Happening(self._site.now, self.name, what), self._held
         if self._site.steps:
-            self._site.steps[-1].happenings.append(Happening(self._site.now, self.name, what))
+            self._site.steps[-1].happenings.append(happening)
+        if held and held is not self._site.steps[-1] and not held.decision:
+            held.later.append(happening)
 
     @abstractmethod
     def _show_badge(self, text: str) -> None: ...
 
     @abstractmethod
-    def _start_touch(self, signal: Recording) -> None: ...
+    def _start_touch(self, signal: Recording, *, real_time: bool) -> None:
+        """Begin to play a signal. Unless it must be in `real_time`, it may be played faster."""
 
     @abstractmethod
     def _finish_touch(self, enough: Callable[[], bool]) -> None:
@@ -342,6 +349,12 @@ class DoorUnderTest(ABC):
 
     @abstractmethod
     def _unlock(self) -> None: ...
+
+
+def _synthetic_person(seed: int) -> SyntheticPerson:
+    if seed < 0:
+        raise ConfigError("The seed of a synthetic person is a number from 0 up.")
+    return SyntheticPerson(seed)
 
 
 @cache

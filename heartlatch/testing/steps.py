@@ -54,6 +54,8 @@ class Step:
     door: str | None = None
     recording: Recording | None = None  # that was played
     happenings: list[Happening] = field(default_factory=list)
+    before: list[Happening] = field(default_factory=list)  # while a scenario's step waited for its time
+    later: list[Happening] = field(default_factory=list)  # under other steps, until its touch was answered
 
     def __repr__(self) -> str:
         return f"<Step {self.text}: {_outcome(self.events)}>"
@@ -61,15 +63,14 @@ class Step:
     @property
     def events(self) -> list[Payload]:
         """The events of its door, or of every door if it has none, as a subscriber gets them."""
-        return [
-            what for _, door, what in self.happenings if isinstance(what, dict) and self.door in {None, door}
-        ]
+        return self._events_in([*self.before, *self.happenings, *self.later])
 
     @property
     def decision(self) -> Payload | None:
-        """Its first grant or deny, or else its first event."""
-        decisions = [one for one in self.events if one["event_type"] in {EventType.GRANT, EventType.DENY}]
-        return next(iter(decisions + self.events), None)
+        """The first grant or deny since its action began, or else the first event."""
+        events = self._events_in([*self.happenings, *self.later])
+        decisions = [one for one in events if one["event_type"] in {EventType.GRANT, EventType.DENY}]
+        return next(iter(decisions + events), None)
 
     def expect(self, **fields: object) -> Self:
         """Fail unless its decision has these fields. None stands for a field that is null or absent."""
@@ -99,11 +100,16 @@ class Step:
         __tracebackhide__ = True
         check_keys(fields, DoorState)
         door = self.site.door(self.door)
+        if isinstance(alarms := fields.get("alarms"), list):
+            fields["alarms"] = sorted(alarms, key=str)
         if not self.site.eventually(lambda: _has(door.state, fields)):
             raise ExpectationError(
                 f"Expected {_written(fields)}, but the door has {_written(door.state)}.", self
             )
         return self
+
+    def _events_in(self, happenings: Sequence[Happening]) -> list[Payload]:
+        return [what for _, door, what in happenings if isinstance(what, dict) and self.door in {None, door}]
 
 
 def check_keys(fields: Fields, kind: type) -> None:

@@ -3,6 +3,7 @@
 It is a second runner of `access.door.Door`, beside the daemon's, and answers each action at once.
 """
 
+import json
 import math
 import secrets
 from collections import deque
@@ -205,7 +206,7 @@ class VirtualDoor(DoorUnderTest):
             case messages.CreditFrames(person_id, frames, fresh):
                 self._segmenter.credit(person_id, frames, fresh=fresh)
             case messages.Record(event):
-                self._note_event(event.payload())
+                self._note_event(json.loads(json.dumps(event.payload())))
                 return [messages.Recorded(action)]
             case messages.Unlock():
                 return [self._pulse(output, action) for output in self.pulses]
@@ -244,7 +245,7 @@ class VirtualDoor(DoorUnderTest):
     def _show_badge(self, text: str) -> None:
         self._act(messages.Badge(text, self._site.tick, self._touching))
 
-    def _start_touch(self, signal: Recording) -> None:
+    def _start_touch(self, signal: Recording, *, real_time: bool) -> None:  # noqa: ARG002
         self._signal, self._began, self._heard = signal, self._site.tick, 0
         self._coming = deque(_shifted(event, self._began) for event in _tracked(signal))
         self.tell(messages.Tick())

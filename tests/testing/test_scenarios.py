@@ -21,6 +21,7 @@ steps = [
   { door = "front", badge = 1001, touch = 4 },
   { door = "front", badge = 1001, touch = "alice" },
   { door = "front", badge = 1002, touch = "bob" },
+  { door = "front", badge = 1001 },
   { door = "front", badge = 9 },
   { door = "lab", touch = { synthetic = 0, visit = 1 } },
   { door = "lab", touch = { synthetic = 0, visit = 2, seconds = 2.9 } },
@@ -66,10 +67,20 @@ def test_a_scenario_gives_the_same_events_on_a_virtual_site_and_through_the_daem
     virtual = events(None)
     assert events(live_site(EXAMPLES / "heartlatch.toml")) == virtual
     assert [" ".join(event[2] for event in step) for step in virtual] == [
-        "no_badge", "no_match", "match", "not_allowed no_badge", "unknown_badge", "replay", "poor_signal",
-        "not_allowed", "match", "", "lockdown lockdown", "lockdown operator", "no_match", "button", "",
+        "no_badge", "no_match", "match", "not_allowed no_badge", "", "interrupted unknown_badge", "replay",
+        "poor_signal", "not_allowed", "match", "", "lockdown lockdown", "lockdown operator", "no_match", "button", "",
         "forced", "forced",
     ]  # fmt: skip
+
+
+def test_a_step_has_the_events_of_its_wait_and_the_decision_of_its_action(tmp_path):
+    steps = """steps = [
+      { after = 3600, door = "front", open = true, expect_state.alarms = ["forced"] },
+      { at = 2027-03-01T17:30:00, door = "front", unlock = true },
+    ]"""
+    _, (_, _, step, *_) = Scenario(scenario(tmp_path, steps)).results()
+    assert [event["reason"] for event in step.events] == ["held_open", "operator"]
+    assert step.decision["time"] == "2027-03-01T16:30:00.000Z"
 
 
 def test_a_failure_is_told_reported_and_drawn(tmp_path):
@@ -124,11 +135,16 @@ def test_recordings_are_found_beside_the_scenario_and_steps_may_overlap(tmp_path
     ("steps", "cause"),
     [
         ('{ door = "lab", touch = 0 }', "could never fail"),
+        ("{ expect_events = [] }", "neither waits nor does anything"),
+        (
+            "{ at = 2027-03-01T09:00:00 }, { after = 432000 }, { at = 2027-03-02T09:00:00, expect_events = [] }",
+            "step 3: Time cannot go back",
+        ),
         ("{ expect = {} }", "step 1: expect: give at least one key"),
         ('{}, { expect.persn = "a" }', "step 2: expect: unknown key 'persn'; did you mean 'person'"),
         ('{ tuch = 0, expect.door = "" }', "did you mean 'touch'"),
         ('{ touch = 0, expect.door = "" }', "Say which door"),
-        ('{ door = "back", expect.door = "" }', "no door 'back'"),
+        ('{ door = "back", unlock = true, expect.door = "" }', "no door 'back'"),
         ('{ door = "lab", touch = "bob", expect.door = "" }', "bob: there is no such file"),
         (
             '{ door = "lab", touch = { synthetic = 0, start = 1 }, expect.door = "" }',

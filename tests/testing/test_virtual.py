@@ -83,6 +83,14 @@ def test_a_worn_sensor_needs_only_a_badge_and_a_badge_runs_out(site, front):
     site.wait(2).expect_events({"reason": "timeout", "claim": "alice"})
 
 
+def test_two_doors_are_touched_at_once_and_each_step_has_its_own_decision(site, front):
+    site.enroll("bob", synthetic=1, groups=["staff"])
+    held = front.hold("alice", badge=1001)
+    site.door("lab").touch("bob").expect_events({"person": "bob"})
+    held.expect_events({"person": "alice"})
+    assert len(site.events) == 2
+
+
 def test_a_lockout_ends_by_itself(site, front):
     for _ in range(5):
         front.touch(STRANGER, badge=1001).expect(reason="no_match")

@@ -159,7 +159,7 @@ def _weights(found: Mapping[str, Sequence[Trials]]) -> list[float]:
                 rows.append(np.hstack([terms, *(terms[:, :2] * (title == other) for other in titles[1:])]))
                 labels += [members] * len(terms)
                 weights += [share * prior / len(terms)] * len(terms)
-    regression = LogisticRegression(C=np.inf, solver="newton-cholesky", fit_intercept=False)
+    regression = LogisticRegression(alpha=0, solver="newton-cholesky", fit_intercept=False)
     fitted = regression.fit(np.concatenate(rows, dtype=float), labels, weights).coef_[0, : len(TERMS)]
     fitted[TERMS.index("constant")] -= np.log(PRIOR_ODDS)
     fitted[TERMS.index("1/beats")] -= EARLY_NATS

@@ -60,9 +60,9 @@ class LabelClassifier:
     def fit(cls, descriptions: Numbers, labels: Mask) -> Self:
         """Fit to descriptions (records, features) and labels (records, labels)."""
         trees = ExtraTreesRegressor(80, min_samples_leaf=4, max_features="sqrt", random_state=0)
-        shrinking = min(1.0, 5 / descriptions.shape[1])
+        shrinking = max(1.0, descriptions.shape[1] / 5)
         regressions = [
-            make_pipeline(StandardScaler(), LogisticRegression(C=shrinking, max_iter=300)).fit(
+            make_pipeline(StandardScaler(), LogisticRegression(alpha=shrinking, max_iter=300)).fit(
                 descriptions, y
             )
             for y in labels.T

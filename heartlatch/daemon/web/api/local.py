@@ -29,10 +29,11 @@ async def admin_socket(wiring: Wiring) -> AsyncIterator[None]:
     app, file = application(wiring, _peer), wiring.config.state / SOCKET_FILE
     app.add_routes(recording.routes)
     try:
-        async with running(app) as runner:
-            with socket_address(wiring.config.state) as address:
+        # The address must last until the server has closed, since asyncio then removes the socket by it.
+        with socket_address(wiring.config.state) as address:
+            async with running(app) as runner:
                 await web.UnixSite(runner, address).start()
-            file.chmod(0o600)
-            yield
+                file.chmod(0o600)
+                yield
     finally:
         file.unlink(missing_ok=True)
