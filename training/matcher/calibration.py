@@ -16,7 +16,7 @@ from heartlatch.models import gate
 from heartlatch.models.enrolment import enrol
 from heartlatch.models.half_beats import HalfBeats
 from heartlatch.models.learned import LearnedMatcher, one_attempt
-from heartlatch.models.learned.calibration import DECADES, TERMS, Calibration, Evidence
+from heartlatch.models.learned.calibration import DECADES, NATS_PER_DECADE, TERMS, Calibration, Evidence
 from heartlatch.models.learned.handover import Handover, measures
 from heartlatch.models.learned.model import Model
 from training.matcher.corpus import Person, Source
@@ -29,9 +29,9 @@ PRIOR_ODDS = 1 / 300  # of a member, at which the ratio is fitted; doors decide 
 EARLY_NATS = 3.0
 STRANGER_LOOKS = 100_000  # of one gallery, from which the weights are fitted
 FEWEST_EVENTS = 3  # pairs of people beyond a threshold, for a group to have measured it
-# The share of each stated rate that the average stranger may reach. Some people are passed for more often than
-# others, and sensors differ, so a threshold that just held on average would often not hold.
-MARGIN = 0.75
+# The share of each stated rate that the average stranger may reach. Some groups of people are twice as alike as
+# the average, and sensors differ, so a threshold that just held on average would often not hold.
+MARGIN = 0.45
 
 DIRECTIONS = 14  # of a half beat, in which a change of person is looked for
 
@@ -122,14 +122,16 @@ def calibration(found: Mapping[str, Sequence[Trials]]) -> Calibration:
     """Fit the ratio, and take for each rate the strictest threshold that any group needs.
 
     Heartprint needs the strictest, but is too small to measure the lowest rates. From one rate to the next, the
-    threshold therefore rises by at least as much as it does for the groups that have measured both.
+    threshold therefore rises by at least as much as it does for the groups that have measured both. It also rises
+    at least as a true ratio's would, since Heartprint has closer pairs of people than the larger groups predict.
     """
     ratio = Calibration(_weights(found), UNCALIBRATED.thresholds)
     tails = np.array([_tail(ratio, own, GROUPS[title].deepest) for title, own in found.items()])
     thresholds = [float(np.nanmax(tails[:, 0]))]
-    for looser, stricter in pairwise(tails.T):
+    for (looser, stricter), decades in zip(pairwise(tails.T), np.diff(DECADES), strict=True):
         needed = np.nanmax(stricter)
-        thresholds.append(float(max(needed, thresholds[-1] + needed - looser[~np.isnan(stricter)].max())))
+        step = max(needed - looser[~np.isnan(stricter)].max(), NATS_PER_DECADE * decades)
+        thresholds.append(float(max(needed, thresholds[-1] + step)))
     return Calibration(ratio.weights, thresholds)
 
 
