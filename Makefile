@@ -10,14 +10,23 @@ PROGRAMS += avr-gcc:gcc-avr gcc:gcc /usr/lib/avr/include/avr/io.h:avr-libc \
 MISSING = $(foreach p,$(PROGRAMS),$(shell PATH="$(PATH)" command -v $(firstword $(subst :, ,$p)) >/dev/null \
 	|| test -e /$(firstword $(subst :, ,$p)) || echo $(lastword $(subst :, ,$p))))
 
-.PHONY: firmware demo test coverage lint programs bench faults
+.PHONY: firmware demo test pytest coverage lint programs bench faults
 
 demo: .venv/has-demo
 	$(BIN)/heartlatch demo
 
-test: lint programs
+# Two jobs at a time, so that Debian's packages arrive beside Python's, and the linters run beside the tests.
+test:
+	$(MAKE) --jobs 2 --output-sync=line .venv/has-dev programs
+	$(MAKE) --jobs 2 --output-sync=line pytest lint
+
+# The tests start the command hundreds of times, so it is compiled first, even where Python is told not to.
+# They run side by side, so each gets one thread for its arithmetic.
+pytest: export OMP_NUM_THREADS = 1
+pytest: .venv/has-dev programs
+	$(BIN)/python -m compileall -q heartlatch rig
+	$(BIN)/pytest -n 5 --dist worksteal --ignore tests/access
 	$(BIN)/pytest -n 2 tests/access --cov heartlatch/access --cov-fail-under 100
-	$(BIN)/pytest -n 4 --ignore tests/access
 
 coverage: .venv/has-dev programs
 	$(BIN)/pytest -n 4 --cov heartlatch
@@ -33,6 +42,7 @@ programs:
 		apt-get install -qy --no-install-recommends $(MISSING))
 
 bench: .venv/has-dev .venv/has-research programs
+	$(BIN)/python -m compileall -q heartlatch
 	$(BIN)/python -m benchmarks.budgets
 	$(BIN)/python -m benchmarks.capacity
 	$(BIN)/python -m benchmarks.commands

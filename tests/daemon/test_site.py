@@ -1,5 +1,6 @@
 import signal
 import time
+from collections import Counter
 
 import psutil
 import psycopg
@@ -7,6 +8,7 @@ import pytest
 
 from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
+from rig.contract import check_message
 from rig.programs import ALICE, BOB, cli, lines, until
 from tests.daemon.sites import enrol, join, site_trail, touch, touch_until
 
@@ -44,6 +46,9 @@ def test_changes_at_one_host_reach_the_other_within_two_seconds(host, broker, su
         assert cli(*command, "--state", north.state).returncode == 0
         time.sleep(PROMISED_S)
         assert touch(broker, south, "south", person.record(visit=visit)) == outcome
+    acts = [(one["id"], one["reason"]) for one in subscriber.json("admin/event") if one["person_id"] == alice]
+    assert [(reason, hosts) for (_, reason), hosts in Counter(acts).items()] == [("change", 2), ("erase", 2)]
+    assert "hostStatus" in {check_message(message) for message in subscriber.messages}
     with psycopg.connect(database.url) as connection:
         sealed = b"".join(blob for (blob,) in connection.execute("SELECT sealed FROM enrolments"))
     assert len(sealed) > 10_000

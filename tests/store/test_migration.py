@@ -8,6 +8,7 @@ import sys
 import tarfile
 from collections import Counter
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -21,9 +22,11 @@ from heartlatch.store import Store, schema
 from heartlatch.store.audit import Search
 from heartlatch.store.backup import restore
 from heartlatch.store.chains import BrokenChainError
+from heartlatch.store.database import Database, sqlite_engine
 from heartlatch.store.migrations.history import Act, History
-from heartlatch.store.notes import ALARMS, LOCKOUTS
+from heartlatch.store.notes import ALARMS, LOCKOUTS, PULLED, Notes
 from heartlatch.store.site.postgres import SiteSettings
+from heartlatch.store.vault import Vault
 from rig.programs import ALICE, BOB, LAB, Daemon, Postgres, SyntheticPerson, until
 from tests.daemon.sites import touch
 
@@ -36,6 +39,14 @@ def old(tmp_path):
     with tarfile.open(Path(__file__).with_name("v0001") / "stores.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path
+
+
+def as_if_just_pulled(state):
+    """The files were made long ago, and a host with a copy that old would rightly admit nobody."""
+    database = Database(sqlite_engine(state / "store.db"), Vault.from_file(state / "store.key"), "")
+    notes = Notes(database)
+    notes.put(PULLED, notes.get(PULLED) | {"time": datetime.now(UTC).timestamp()})
+    database.engine.dispose()
 
 
 def at_doors(records):
@@ -168,6 +179,7 @@ def test_a_restore_by_the_first_release_gives_nobody_another_s_movements(acts, e
 
 KILLED = """
 import os, signal, sys, sqlalchemy
+from datetime import UTC, datetime
 from pathlib import Path
 from heartlatch.store import Store
 
@@ -216,6 +228,7 @@ def test_a_site_is_upgraded_host_by_host(old, stack, broker, reachable):
     for name in ("north", "south"):
         (folder := old / f"{name}-host").mkdir()
         (old / name).rename(folder / "state")
+        as_if_just_pulled(folder / "state")
         toml = broker.toml + database.toml(name, old / "site.key") + LAB.replace("lab", name)
         hosts[name] = stack.enter_context(Daemon(folder, toml))
     hosts["north"].start().says("site: connected")

@@ -253,7 +253,7 @@ class LearnedGallery(Gallery):
     def _count_targets(self, trees: NDArray[np.intp]) -> dict[str, int]:
         """Count each person's trees, leaving out people with a lookalike, whom nobody can pass for without a badge.
 
-        A lower count lowers the threshold and may reveal more lookalikes, so it is repeated until it settles.
+        A higher count raises the threshold and leaves fewer lookalikes, so it is raised from 0 until it settles.
         A large gallery is searched only in part, which can only leave the count too high.
         """
         signatures, owners = self._leaves.signatures, self._owners
@@ -262,9 +262,10 @@ class LearnedGallery(Gallery):
         scores[owners[:, None] == owners[::step]] = -1e3
         closest = np.full(len(self.names), -np.inf)
         np.maximum.at(closest, owners, self._calibration.ratios(Evidence(scores.max(axis=1, initial=-1e3))))
-        while (alike := (trees > 0) & (closest >= self._lookalike_ratio(int(trees.sum())))).any():
-            trees = np.where(alike, 0, trees)
-        return dict(zip(self.names, trees.tolist(), strict=True))
+        counted = np.zeros_like(trees)
+        while (more := trees * (closest < self._lookalike_ratio(int(counted.sum())))).sum() > counted.sum():
+            counted = more
+        return dict(zip(self.names, counted.tolist(), strict=True))
 
     def _lookalike_ratio(self, targets: int) -> float:
         return self._calibration.threshold(IDENTIFY_FALSE_ACCEPT / max(targets, 1))
