@@ -12,6 +12,9 @@ from heartlatch.models.learned.encoder import Floats, compare
 
 MOST_NAMES = 256  # a gallery is rebuilt whenever someone is enrolled, so a large one gives a sample
 PRIOR_PEOPLE = 50.0  # as how many people the strangers at large count
+# The thresholds have a margin for a site whose people are unusually alike. One that shows otherwise gets most of
+# that margin back, and no more.
+LEAST_CROWDING = 0.55
 CHANCE_LINK = 0.1  # the share of galleries in which two different people may be taken for one heart
 
 type Indices = NDArray[np.intp]
@@ -30,15 +33,15 @@ class SiteCohort:
     def crowding(self, signatures: Floats, probes: Indices, leaves: Indices) -> Numbers:
         """Return how much likelier a probe is among the others here than among strangers at large, in nats.
 
-        `probes` index the `signatures`, and broadcast with `leaves`. The result is never negative, so a site's
-        people can only make a door stricter than it was calibrated to be.
+        `probes` index the `signatures`, and broadcast with `leaves`. The result is negative for a probe that
+        resembles none of many others.
         """
         ratios = np.exp(
             self._calibration.ratios(Evidence(compare(signatures, self._hearts))), dtype=np.float64
         )
         others = ratios.sum(axis=1)[probes] - ratios[probes, self._own[leaves]]
         mean = (PRIOR_PEOPLE + others) / (PRIOR_PEOPLE + len(self._hearts) - 1)
-        return np.asarray(np.log(mean.clip(min=1)))
+        return np.asarray(np.log(mean.clip(min=LEAST_CROWDING)))
 
 
 def distinct_hearts(signatures: Floats, calibration: Calibration) -> list[int]:
