@@ -174,12 +174,13 @@ def test_beats_beyond_the_stored_limit_open_nothing_whatever_their_signature_say
     assert wrong.threshold < wrong.score < honest.score - 1
 
 
-def test_a_sites_own_people_lower_the_ratio_of_a_probe_that_is_like_one_of_them_and_never_raise_it():
+def test_a_sites_own_people_lower_the_ratio_of_a_probe_that_is_like_one_of_them_and_raise_others_a_little():
     def as_alice(seed, **others):
         return gallery(alice=0, **others).scores(sitting(seed).frames)["alice"]
 
     assert as_alice(1, bob=1) < as_alice(1) - 5
-    assert as_alice(0, bob=1, cy=2) == pytest.approx(as_alice(0), abs=0.01)
+    assert as_alice(0, bob=1, cy=2) - as_alice(0) == pytest.approx(np.log(52 / 50), abs=0.01)
+    assert 0.3 < as_alice(0, **{f"p{seed}": seed for seed in range(1, 70)}) - as_alice(0) <= 0.6
 
 
 @pytest.mark.parametrize(("gain", "up", "down"), [(1e-4, 1, 1), (-1e4, 1, 1), (1, 2, 5), (-3, 8, 1)])

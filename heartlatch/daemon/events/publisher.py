@@ -134,11 +134,12 @@ class Publisher:
         sent, next_look = {chain: number or 0 for chain, number in self._published.items()}, 0.0
         while True:
             self._new_events.clear()
-            if looking := time.monotonic() >= next_look:
-                next_look = time.monotonic() + _LOOK_S
+            sources = [(self._audit.host, False)]  # what the doors have just recorded waits for no disk
+            if time.monotonic() >= next_look:
+                sources, next_look = sources + [(chain, True) for chain in sent], time.monotonic() + _LOOK_S
             with suppress(StoreError):  # the doors raise the alarm for that, and it must get out
-                for chain in sent if looking else [self._audit.host]:
-                    while records := await self._records_after(chain, sent[chain], from_disk=looking):
+                for chain, from_disk in sources:
+                    while records := await self._records_after(chain, sent[chain], from_disk=from_disk):
                         sent[chain] = records[-1].number
                         sending = self._send(connection, [(door, text) for _, door, text in records])
                         await receipts.put((asyncio.create_task(_outcome(sending)), chain, sent[chain]))
