@@ -247,21 +247,27 @@ def _at_doors_for_five(cohort: Cohort) -> list[tuple[str, bool]]:
 
 
 def learning(study: Study) -> Iterator[str]:
-    """Admission at visit 3 after an enrolment at visit 1, and after the door has had the chance to learn visit 2."""
+    """Admission after one day's enrolment, and after the door has had the chance to learn from visit 2."""
+    # Visit 2 is weeks from visit 1 and a year from visit 3. Taken backwards, it is a recent day after an old enrolment.
+    for title, turn, enrolled in (("visit 1 to 3", 0, 0), ("visit 3 to 1", 2, 1)):
+        for kind, hits in _after_learning(study, turn, enrolled).items():
+            yield f"{title}: {kind:64} {tally(hits)}"
+
+
+def _after_learning(study: Study, turn: int, enrolled: int) -> dict[str, list[bool]]:
+    """Of the two visits of a turn, the one with the index `enrolled` enrols, and the other is offered."""
     found: dict[str, list[bool]] = {}
     visits = {(one.name, one.turn): one for _, people in study.listed(protocols.TWO_VISITS) for one in people}
-    for matcher, people in study.galleries(protocols.TWO_VISITS, None)[
-        ::3
-    ]:  # those enrolled on visits 1 and 2
-        people = [one for one in people if len(one.enrolments) == 2]  # noqa: PLW2901
-        learned = {}
+    for matcher, everyone in study.galleries(protocols.TWO_VISITS, None)[turn::3]:
+        people = [one for one in everyone if len(one.enrolments) == 2]
+        first, learned = {one.name: [one.enrolments[enrolled]] for one in people}, {}
         for person in people:
-            touches = (person.track(excerpt) for excerpt in visits[person.name, 0].visits[1])
-            vouched = [one for one in touches if learnable(matcher, person.enrolments[:1], one.frames[:20])]
-            learned[person.name] = [*person.enrolments[:1], *(enrol_on([one], "") for one in vouched[:1])]
+            touches = map(person.track, visits[person.name, turn].visits[1 - enrolled])
+            vouched = [one for one in touches if learnable(matcher, first[person.name], one.frames[:20])]
+            learned[person.name] = [*first[person.name], *(enrol_on([one], "") for one in vouched[:1])]
             found.setdefault("people who were learned from", []).append(bool(vouched))
         for title, enrolments in {
-            "one day enrolled": {one.name: one.enrolments[:1] for one in people},
+            "one day enrolled": first,
             "one day enrolled, one offered for learning": learned,
             "two days enrolled": {one.name: one.enrolments for one in people},
         }.items():
@@ -270,7 +276,7 @@ def learning(study: Study) -> Iterator[str]:
                 trials = [(touch, Question(one.name, rate)) for one in people for touch in one.probes]
                 granted = [bool(one.verdict.person) for one in decisions(door, trials)]
                 found.setdefault(f"{title}, admitted {kind}", []).extend(granted)
-    yield from (f"{title:68} {tally(hits)}" for title, hits in found.items())
+    return found
 
 
 def warnings(study: Study) -> Iterator[str]:
