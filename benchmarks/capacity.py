@@ -13,7 +13,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -287,20 +287,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = (*LOADS, "people", "peers")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    chosen = parser.parse_args().only
+    parser.add_argument("--scale", type=float, default=1, help="Times as many doors, for another machine.")
+    options = parser.parse_args()
+    loads = {
+        name: replace(load, doors=max(round(load.doors * options.scale), 1)) for name, load in LOADS.items()
+    }
     os.sched_setaffinity(0, CORES[-1:])
     with TemporaryDirectory() as name:
         enrol_crowd((folder := Path(name)) / "crowd", DISTINCT)
-        for part in chosen:
+        for part in options.only:
             (own := folder / part).mkdir()
             if part == "heartprint" and not HEARTPRINT.is_dir():
                 print(f"heartprint: skipped, since {HEARTPRINT} is missing. Set HEARTLATCH_DATA.")
             elif part == "heartprint":
                 enrol_heartprint(own / "state")
-                measure(own, LOADS[part])
+                measure(own, loads[part])
             elif part in LOADS:
                 shutil.copytree(folder / "crowd", own / "state")
-                measure(own, LOADS[part])
+                measure(own, loads[part])
             elif part == "people":
                 large_gallery(own, 10_000)
             else:
