@@ -19,7 +19,7 @@ from heartlatch.models.mean_beat import MeanBeat, views
 
 LEARNING_FALSE_ACCEPT = 3e-3  # the rate at which a stranger with the badge would be learned from, at most
 
-SAME_HEART = 0.58  # the closeness below which a sitting is refused; nine strangers in ten stay under it
+SAME_HEART = 0.58  # the closeness below which a sitting is refused; six strangers in seven stay under it
 
 # Noise excuses a low closeness, so more is asked of two sittings that are both unusually steady.
 STEADY_FROM = 2.6  # the closeness between stretches of a sitting; nine real sittings in ten stay under it
