@@ -25,7 +25,7 @@ test:
 pytest: export OMP_NUM_THREADS = 1
 pytest: .venv/has-dev programs
 	$(BIN)/python -m compileall -q heartlatch rig
-	$(BIN)/pytest -n 5 --dist worksteal --ignore tests/access
+	$(BIN)/pytest -n 4 --ignore tests/access
 	$(BIN)/pytest -n 2 tests/access --cov heartlatch/access --cov-fail-under 100
 
 coverage: .venv/has-dev programs
