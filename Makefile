@@ -17,8 +17,8 @@ demo: .venv/has-demo
 
 # Two jobs at a time, so that Debian's packages arrive beside Python's, and the linters run beside the tests.
 test:
-	$(MAKE) --jobs 2 --output-sync=line .venv/has-dev programs
-	$(MAKE) --jobs 2 --output-sync=line pytest lint
+	$(MAKE) --jobs 2 --no-print-directory .venv/has-dev programs
+	$(MAKE) --jobs 2 --no-print-directory pytest lint
 
 # The tests start the command hundreds of times, so it is compiled first, even where Python is told not to.
 # They run side by side, so each gets one thread for its arithmetic.

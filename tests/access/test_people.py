@@ -6,6 +6,7 @@ from datetime import date
 import pytest
 
 from heartlatch.access.events import admin_act
+from heartlatch.access.names import printable
 from heartlatch.access.people import Entry, Listing, Person
 from heartlatch.access.revocations import Kind, Revocation, enforce, taken_away
 from heartlatch.errors import ConfigError
@@ -74,3 +75,11 @@ def test_dates_that_leave_no_day_suspend():
 def test_an_admin_act_names_the_person_and_who_did_it():
     payload = admin_act("erase", "olga", person=ANN).payload()
     assert (payload["event_type"], payload["person_id"], payload["actor"]) == ("admin", ANN.id, "olga")
+
+
+def test_a_name_is_shown_without_what_a_terminal_would_obey():
+    assert printable("Zoë\x1b[2J\n") == "Zoë\\x1b[2J\n"
+
+
+def test_an_admin_act_says_who_did_it():
+    assert admin_act("reload", "maria").payload()["actor"] == "maria"
