@@ -13,7 +13,7 @@ import tempfile
 import time
 import tty
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import paho.mqtt.client as mqtt
@@ -42,12 +42,12 @@ doors.lab.allow = ["everyone"]
 BADGE_LAB = LAB.replace("identify", "verify")
 
 
+run_command = partial(subprocess.run, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
+
+
 def cli(*arguments, **options):
     """Run the installed command. It must never end in a traceback."""
-    command = [HEARTLATCH, *map(str, arguments)]
-    done = subprocess.run(
-        command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=200, check=False, **options
-    )
+    done = run_command([HEARTLATCH, *map(str, arguments)], timeout=200, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from heartlatch.testing.programs import Mosquitto
+from rig import forked
 from rig.programs import Daemon, Subscriber, enrol_alice_and_bob
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -20,6 +21,13 @@ def data():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop(f"No recordings in {folder}: set HEARTLATCH_DATA (see docs/development.md).")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _quick_commands(request, monkeypatch):
+    """These tests use many commands, but are not about how one starts. All others run the installed program."""
+    if request.path.parent.name in {"console", "daemon", "store"}:
+        monkeypatch.setattr("rig.programs.run_command", forked.run)
 
 
 @pytest.fixture

@@ -81,5 +81,6 @@ def test_a_name_is_shown_without_what_a_terminal_would_obey():
     assert printable("Zoë\x1b[2J\n") == "Zoë\\x1b[2J\n"
 
 
-def test_an_admin_act_says_who_did_it():
-    assert admin_act("reload", "maria").payload()["actor"] == "maria"
+def test_an_admin_act_says_who_did_it_and_what():
+    payload = admin_act("lockdown", "maria", detail="front").payload()
+    assert (payload["actor"], payload["detail"]) == ("maria", "front")

@@ -40,6 +40,16 @@ def every_page(console, path, key, **query):
         query |= page["next"]
 
 
+def test_a_reader_who_leaves_before_a_feed_has_begun_is_no_error(console):
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+    for _ in range(10):
+        with closing(console.connect()) as connection:
+            key = {"Sec-WebSocket-Key": "A" * 22 + "=="}
+            connection.request("GET", "/api/live", headers=console.bearer | upgrade | key)
+    assert console.get("doors")
+    assert "Traceback" not in console.log
+
+
 def test_people_are_searched_and_paged(console):
     names = [person["name"] for person in every_page(console, "people", "people", limit=1)]
     assert names == sorted(set(names)) and {"alice", "bob"} <= set(names)  # noqa: PT018

@@ -72,8 +72,9 @@ async def feed(request: web.Request, messages: AsyncGenerator[Payload]) -> web.S
             pass
 
     async with _feeds, aclosing(messages):
-        await socket.prepare(request)
-        await first_to_end(speak(), listen())
+        with suppress(ConnectionError):  # the reader may have left already
+            await socket.prepare(request)
+            await first_to_end(speak(), listen())
     hang_up(request)
     return socket
 
