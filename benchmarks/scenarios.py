@@ -35,7 +35,7 @@ def time_of_a_week(touches: int, file: Path) -> float:
         )
     file.write_text(text)
     began = time.perf_counter()
-    print(cli("test", file).stdout.splitlines()[-1].rpartition(": ")[2])
+    print(cli("test", file, timeout=None).stdout.splitlines()[-1].rpartition(": ")[2])
     return time.perf_counter() - began
 
 

@@ -47,7 +47,7 @@ run_command = partial(subprocess.run, capture_output=True, text=True, stdin=subp
 
 def cli(*arguments, **options):
     """Run the installed command. It must never end in a traceback."""
-    done = run_command([HEARTLATCH, *map(str, arguments)], timeout=200, **options)
+    done = run_command([HEARTLATCH, *map(str, arguments)], **{"timeout": 200} | options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
