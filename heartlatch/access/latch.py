@@ -23,7 +23,7 @@ from heartlatch.access.messages import (
 from heartlatch.access.rules import Policy, Rules
 
 FRESH_S = 2.0  # a permit older than this opens nothing: whoever earned it may have gone
-_PERMITS = {EventType.GRANT, EventType.EXIT, EventType.UNLOCK}
+PERMITS = {EventType.GRANT, EventType.EXIT, EventType.UNLOCK}
 _SETTLE_S = 1.0  # a bolt is still travelling, and a closing door bounces
 _ANSWER_S = 3.0  # how long "granted" or "denied" stays on show
 PRESS_S = 1.0  # presses closer than this are one
@@ -113,7 +113,7 @@ class Latch:
         """An event is durable. If it is a fresh permit that has not been used or overruled, unlock."""
         event, actions = record.event, self._clear(Alarm.AUDIT_FAILED, now)
         self._show_denied(event, now)
-        if event.event_type not in _PERMITS or event.id in self._used:
+        if event.event_type not in PERMITS or event.id in self._used:
             return actions
         overruled = self._stopped or (event.event_type is EventType.GRANT and rules.in_lockdown(self._door))
         if overruled or now.tick - record.issued > FRESH_S:
@@ -138,7 +138,7 @@ class Latch:
         """The audit trail has failed, so a permit becomes a deny."""
         event = record.event
         self._show_denied(event, now)
-        if event.event_type in _PERMITS:
+        if event.event_type in PERMITS:
             event = replace(event, event_type=EventType.DENY, reason=Reason.AUDIT_FAILED)
         alarms = self._alarm_events(Alarm.AUDIT_FAILED, now, failure)
         return [RecordLater(one) for one in (event, *alarms)]

@@ -76,7 +76,10 @@ def _show(file: Path, outcomes: list[StepResult], *, finished: bool, as_json: bo
         summary = (
             f"{'FAILED' if failures else 'passed'} {file}: {count - failures} of {count} steps as expected"
         )
-        remark(summary) if as_json else result({}, summary, as_json=False)
+        if as_json:
+            remark(summary)
+        else:
+            result({}, summary, as_json=False)
 
 
 def _draw(file: Path, failed: list[StepResult], folder: Path) -> None:

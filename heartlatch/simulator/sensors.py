@@ -28,7 +28,7 @@ BLOCK = 25  # samples in a message: as many as fit a small board's packet
 POLAR_BLOCK = 73
 RELEASE_S = 1.2  # enough for a flat line to count as one
 _WAITED_S = 0.15  # a send that took this long was waiting for a listener, and there is nothing to catch up
-_TOPIC_SPEED = 100.0  # at most, since a broker drops the messages that its subscriber cannot keep up with
+TOPIC_SPEED = 100.0  # at most, since a broker drops the messages that its subscriber cannot keep up with
 
 
 class Send(Protocol):
@@ -184,7 +184,7 @@ async def _on_topic(
             signer = _Signer(connection, settings.key_file.secret, topic)
             await connection.subscribe({challenge_topic(broker.prefix): signer.on_challenge})
             send = lambda data, **_: signer.send(data)  # noqa: E731
-        yield SimulatedSensor(topic, settings, min(speed or _TOPIC_SPEED, _TOPIC_SPEED), send)
+        yield SimulatedSensor(topic, settings, min(speed or TOPIC_SPEED, TOPIC_SPEED), send)
 
 
 class _Signer:

@@ -24,7 +24,7 @@ import tomli_w
 
 from heartlatch.access.door import ECHO_S
 from heartlatch.access.events import Reason
-from heartlatch.access.latch import PRESS_S
+from heartlatch.access.latch import PERMITS, PRESS_S
 from heartlatch.access.messages import Prompt
 from heartlatch.access.playback import track_recording
 from heartlatch.daemon.config import Config
@@ -35,13 +35,12 @@ from heartlatch.drivers.recordings import Recording
 from heartlatch.ecg.tracker import Contact
 from heartlatch.errors import ConfigError, LinkError
 from heartlatch.settings import read_toml
-from heartlatch.simulator.sensors import configured_sensor
+from heartlatch.simulator.sensors import TOPIC_SPEED, configured_sensor
 from heartlatch.store import Store
 from heartlatch.testing.programs import Mosquitto, Process, comes_true
 from heartlatch.testing.site import DoorUnderTest, SiteUnderTest
 from heartlatch.testing.steps import Step
 
-_MAX_SPEED = 100
 _PATIENCE_S = 10.0  # for something that is certain to come
 _EXPECTATION_S = 2.0  # for something that a test expects, and that is late if it is not there yet
 _KEPT_KEYS = ("matcher", "timezone", "holidays", "schedules", "home_assistant")
@@ -59,8 +58,8 @@ class LiveSite(SiteUnderTest):
 
     def __init__(self, config: str | PathLike[str], speed: float = 20.0) -> None:
         super().__init__(config)
-        if not 1 <= speed <= _MAX_SPEED:
-            raise ConfigError(f"The speed is from 1 to {_MAX_SPEED}.")
+        if not 1 <= speed <= TOPIC_SPEED:
+            raise ConfigError(f"The speed is from 1 to {TOPIC_SPEED:g}.")
         self.speed = speed
         with self._stack as stack:  # which stops whatever has been started, if the rest fails
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="heartlatch-")))
@@ -186,7 +185,7 @@ class LiveDoor(DoorUnderTest):
             raised = {
                 one["reason"]: one["event_type"] for one in events if one["event_type"].startswith("alarm")
             }
-            permits = sum(one["event_type"] in {"grant", "exit", "unlock"} for one in events)
+            permits = sum(one["event_type"] in PERMITS for one in events)
             return (
                 state.items() <= self.state.items()
                 and sorted(alarm for alarm, kind in raised.items() if kind == "alarm") == self.state["alarms"]
@@ -230,7 +229,9 @@ class LiveDoor(DoorUnderTest):
         if not self._playing:
             return
         (playing, signal, before), self._playing = self._playing, None
-        self._site.submit(self._sensor.release()).result() if playing.cancel() else playing.result()
+        if playing.cancel():  # and so will not send its own release
+            playing = self._site.submit(self._sensor.release())
+        playing.result()
         heard = track_recording(signal.excerpt(0, self._played).samples, signal.rate).tracker_events
         contacts = sum(isinstance(event, Contact) for event in heard)
         self._site.wait_for(lambda: self._decisions() >= before + contacts)

@@ -33,7 +33,8 @@ def _fields_of(kind: type | None = None) -> AfterValidator:
         if not fields:
             raise ValueError("give at least one key")
         try:
-            check_keys(fields, kind) if kind else None
+            if kind:
+                check_keys(fields, kind)
         except ConfigError as error:
             raise ValueError(error) from None
         return {key: None if value == "" else value for key, value in fields.items()}
