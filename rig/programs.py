@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 import tty
 from contextlib import AbstractContextManager
 from functools import cache, partial
@@ -22,7 +21,7 @@ from heartlatch.access.people import Person
 from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.simulator import SyntheticPerson, mqtt_sensor, pty_sensor
 from heartlatch.store import Store
-from heartlatch.testing.programs import Process, free_port
+from heartlatch.testing.programs import Process, comes_true, free_port
 
 HEARTLATCH = Path(sys.executable).with_name("heartlatch")
 ROOT = Path(__file__).parents[1]
@@ -58,10 +57,8 @@ def lines(done):
 
 def until(condition, seconds=30, what=None):
     """The condition's first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, what() if what else "timed out"
-        time.sleep(0.01)
+    value = comes_true(condition, seconds)
+    assert value, what() if what else "timed out"
     return value
 
 

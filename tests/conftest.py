@@ -25,9 +25,10 @@ def data():
 
 @pytest.fixture(autouse=True)
 def _quick_commands(request, monkeypatch):
-    """These tests use many commands, but are not about how one starts. All others run the installed program."""
-    if request.path.parent.name in {"console", "daemon", "store"}:
+    """Most tests are not about how a command starts. Those that are run the installed program."""
+    if not request.node.get_closest_marker("installed"):
         monkeypatch.setattr("rig.programs.run_command", forked.run)
+        monkeypatch.setattr(Daemon, "launch", forked.launch)
 
 
 @pytest.fixture

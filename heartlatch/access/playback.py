@@ -7,7 +7,7 @@ from heartlatch.access.attempts import Attempts, Decision
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.quality import Flaw
 from heartlatch.ecg.signal import Samples
-from heartlatch.ecg.tracker import Beat, Tracker, TrackerEvent
+from heartlatch.ecg.tracker import Beat, Tracker, TrackerEvent, look_ahead
 from heartlatch.errors import EnrolmentError
 from heartlatch.models.enrolment import Enrolment, enrol
 from heartlatch.models.matcher import Gallery, MatchRequest, Question, Verdict
@@ -76,7 +76,24 @@ def decisions(gallery: Gallery, trials: Sequence[tuple[TrackedRecording, Questio
 def track_recording(samples: Samples, rate: float) -> TrackedRecording:
     """Push a recording through a tracker, and let go at its end."""
     tracker = Tracker(rate)
-    tracker_events = tracker.push(samples)
+    return _released(tracker, tracker.push(samples))
+
+
+def track_recordings(recordings: Sequence[tuple[Samples, float]]) -> list[TrackedRecording]:
+    """Track many recordings, each with its rate. They go hop by hop together, which takes far less time."""
+    coming = {Tracker(rate): samples for samples, rate in recordings}
+    found = {tracker: list[TrackerEvent]() for tracker in coming}
+    while coming := {tracker: samples for tracker, samples in coming.items() if len(samples)}:
+        look_ahead(
+            blocks := {tracker: samples[: tracker.detector.hop] for tracker, samples in coming.items()}
+        )
+        for tracker, block in blocks.items():
+            found[tracker] += tracker.push(block)
+            coming[tracker] = coming[tracker][len(block) :]
+    return [_released(tracker, tracker_events) for tracker, tracker_events in found.items()]
+
+
+def _released(tracker: Tracker, tracker_events: list[TrackerEvent]) -> TrackedRecording:
     flaw = tracker.flaw
     return TrackedRecording([*tracker_events, *tracker.release()], tracker.seconds, flaw)
 

@@ -16,8 +16,20 @@ _ROW_FRAMES = 256  # touches are packed into rows, so that a recall reads few
 _KEPT_ROWS = 20  # from each source, so that door traffic never pushes out an enrolment
 _TURN = 10  # touches saved in one turn at the lock that grants also wait for
 
-# "worn" is the rest of a very long touch, and "alike" is for beats that were closer to someone else.
-Source = Literal["enrolment", "door", "worn", "alike"]
+# Built once, since building a statement costs more than running it.
+_PERSON = sa.select(people.c.id).where(people.c.id == sa.bindparam("person"))
+_LAST_SERIAL = sa.select(sa.func.max(traces.c.serial))
+_NEWEST_FIRST = (
+    sa.select(traces.c.id)
+    .filter_by(person=sa.bindparam("person"), source=sa.bindparam("source"))
+    .order_by(traces.c.serial.desc())
+)
+_SEALED = sa.select(traces.c.sealed).filter_by(id=sa.bindparam("id"))
+_DELETE = traces.delete().filter_by(id=sa.bindparam("id"))
+
+# "worn" is the rest of a very long touch, "alike" is for beats that were closer to someone else, and "site" is a
+# host's copy of what any door of its site has heard.
+Source = Literal["enrolment", "door", "worn", "alike", "site"]
 
 
 class HeardTrace(NamedTuple):
@@ -53,18 +65,18 @@ class Traces:
 
     def add(self, connection: sa.Connection, person_id: str, trace: Trace, source: Source) -> None:
         """Remember more, and forget the oldest. Someone who has been erased meanwhile is passed over."""
-        if not connection.scalar(sa.select(people.c.id).where(people.c.id == person_id)):
+        if not connection.scalar(_PERSON, {"person": person_id}):
             return
-        serial = (connection.scalar(sa.select(sa.func.max(traces.c.serial))) or 0) + 1
-        theirs = (
-            sa.select(traces.c.id).filter_by(person=person_id, source=source).order_by(traces.c.serial.desc())
-        )
-        obsolete = list(connection.scalars(theirs.offset(_KEPT_ROWS)))
-        if latest := connection.execute(theirs.add_columns(traces.c.sealed).limit(1)).first():
-            earlier = decode_array(self._vault.unseal(label(traces, person_id), latest.sealed))
+        serial = (connection.scalar(_LAST_SERIAL) or 0) + 1
+        ids = connection.scalars(_NEWEST_FIRST, {"person": person_id, "source": source}).all()
+        obsolete = [*ids[_KEPT_ROWS:]]
+        if ids:
+            latest = connection.execute(_SEALED, {"id": ids[0]}).scalar_one()
+            earlier = decode_array(self._vault.unseal(label(traces, person_id), latest))
             if len(earlier) < _ROW_FRAMES:
-                trace, obsolete = np.concatenate([earlier, trace]), [*obsolete, latest.id]
-        connection.execute(traces.delete().where(traces.c.id.in_(obsolete)))
+                trace, obsolete = np.concatenate([earlier, trace]), [*obsolete, ids[0]]
+        if obsolete:
+            connection.execute(_DELETE, [{"id": id_} for id_ in obsolete])
         sealed = self._vault.seal(label(traces, person_id), encode_array(trace))
         row = {"id": uuid4().hex, "person": person_id, "serial": serial, "source": source, "sealed": sealed}
         connection.execute(traces.insert(), row)

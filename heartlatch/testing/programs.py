@@ -18,14 +18,12 @@ from heartlatch.errors import LinkError
 _START_S, _STOP_S = 30.0, 20.0
 
 
-def comes_true(condition: Callable[[], object], seconds: float) -> bool:
-    """Wait until a condition holds, and say whether it did in time."""
+def comes_true[Value](condition: Callable[[], Value], seconds: float) -> Value:
+    """Wait until a condition holds or the time is over, and return its last value."""
     deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
+    while not (value := condition()) and time.monotonic() <= deadline:
         time.sleep(0.01)
-    return True
+    return value
 
 
 def free_port() -> int:
@@ -64,10 +62,14 @@ class Process:
         """Whether it has finished starting."""
         return True
 
+    def launch(self) -> subprocess.Popen[bytes]:
+        """Make its process, with an empty log."""
+        with self.log_file.open("w") as log:
+            return subprocess.Popen(self.command, stdout=log, stderr=log, env=os.environ | self.env)  # noqa: S603
+
     def start(self) -> Self:
         """Start it, and wait until it is ready."""
-        with self.log_file.open("w") as log:
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=os.environ | self.env)  # noqa: S603
+        self.process = self.launch()
         started = comes_true(lambda: self.ready() or self.process.poll() is not None, _START_S)
         if not started or self.process.poll() is not None:
             raise LinkError(f"{self.command[0]} did not start. Its log says:\n{self.log}")

@@ -2,9 +2,10 @@
 
 import glob
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import cache
+from itertools import batched
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -18,12 +19,13 @@ from heartlatch.drivers.recordings import Recording, read
 from heartlatch.errors import ConfigError, HeartlatchError
 from heartlatch.settings import File, Settings, read_toml
 from heartlatch.simulator.synthetic import SyntheticPerson
-from heartlatch.testing.site import MAX_TOUCH_S, SYNTHETIC_TOUCH_S, DoorUnderTest, SiteUnderTest, Visitor
+from heartlatch.testing.site import MAX_TOUCH_S, SYNTHETIC_TOUCH_S, DoorUnderTest, SiteUnderTest
 from heartlatch.testing.steps import ExpectationError, Step, check_keys
 from heartlatch.testing.virtual import VirtualSite
 
 MAX_WAIT_S = 10 * 366 * 86400
 _STEP_S = 60.0  # more than an ordinary step takes
+_PREPARED_STEPS = 50
 
 
 def _fields_of(kind: type | None = None) -> AfterValidator:
@@ -188,12 +190,25 @@ class Scenario:
                 site.enroll(name, *map(self._read, person.enroll), **profile)
         self._set_the_clock(site)
         began = site.now  # of the step before
-        for number, planned in enumerate(self.steps, 1):
+        for number, planned, recording in self._with_recordings(site):
             with self._errors_in(f"step {number}"):
                 waited, began = _wait(site, planned, began), site.now
-                step = _joined(waited, list(self._act(site, planned)), planned.door)
+                step = _joined(waited, list(self._act(site, planned, recording)), planned.door)
                 failure = _failure(step, planned)
             yield StepResult(number, planned.name or step.text, step, planned.checks, failure)
+
+    def _with_recordings(self, site: SiteUnderTest) -> Iterator[tuple[int, ScenarioStep, Recording | None]]:
+        """Give each step with its number and its touch. The site gets to prepare many touches at a time."""
+        for steps in batched(enumerate(self.steps, 1), _PREPARED_STEPS, strict=False):
+            recordings, signals = {}, []
+            for number, planned in steps:
+                with suppress(HeartlatchError):  # which comes again when it is that step's turn
+                    if planned.touch:
+                        door = site.door(planned.door)
+                        recordings[number] = self._recording(site, planned.touch, door.sensor.rate)
+                        signals.append(door.sensed(recordings[number]))
+            site.prepare(signals)
+            yield from ((number, planned, recordings.get(number)) for number, planned in steps)
 
     def _set_the_clock(self, site: SiteUnderTest) -> None:
         """Start before the first time that is stated, so that the steps up to it do not depend on today's date."""
@@ -205,7 +220,7 @@ class Scenario:
                 return
             lead += (planned.after or 0) + _STEP_S
 
-    def _act(self, site: SiteUnderTest, planned: ScenarioStep) -> Iterator[Step]:
+    def _act(self, site: SiteUnderTest, planned: ScenarioStep, recording: Recording | None) -> Iterator[Step]:
         if planned.door:
             site.door(planned.door)
         for name, fields in planned.change.items():
@@ -216,7 +231,7 @@ class Scenario:
             yield site.lockdown(planned.door, on=planned.lockdown)
         at_a_door: dict[str, Callable[[DoorUnderTest], Step]] = {
             "plugged_in": lambda door: door.plug_in() if planned.plugged_in else door.unplug(),
-            "touch" if planned.touch else "badge": lambda door: self._present(door, planned),
+            "touch" if planned.touch else "badge": lambda door: self._present(site, door, planned, recording),
             "exit_button": lambda door: door.press_exit(),
             "unlock": lambda door: door.unlock(),
             "open": lambda door: door.open() if planned.open else door.close(),
@@ -225,20 +240,20 @@ class Scenario:
             if key in planned.model_fields_set:
                 yield action(site.door(planned.door))
 
-    def _present(self, door: DoorUnderTest, planned: ScenarioStep) -> Step:
+    def _present(
+        self, site: SiteUnderTest, door: DoorUnderTest, planned: ScenarioStep, recording: Recording | None
+    ) -> Step:
         """Someone who goes on to open the door lets go of the sensor as soon as they are answered."""
         if not (signal := planned.touch):
             return door.badge(planned.badge or "")
-        visitor, label = (
-            self._visitor(signal, door),
-            signal.recording or f"synthetic person {signal.synthetic}",
-        )
-        early = bool(planned.open)
         return door.touch(
-            visitor, badge=planned.badge, seconds=signal.seconds, until_answered=early, label=label
+            recording or self._recording(site, signal, door.sensor.rate),
+            badge=planned.badge,
+            until_answered=bool(planned.open),
+            label=signal.recording or f"synthetic person {signal.synthetic}",
         )
 
-    def _visitor(self, signal: Signal, door: DoorUnderTest) -> Visitor:
+    def _recording(self, site: SiteUnderTest, signal: Signal, rate: float) -> Recording:
         named = self.people.get(signal.recording or "")
         if (
             named
@@ -251,10 +266,8 @@ class Scenario:
         if (seed := named.synthetic if named else signal.synthetic) is None:
             return self._read(signal)
         if signal.visit is None:
-            return seed
-        return SyntheticPerson(seed).record(
-            signal.seconds or SYNTHETIC_TOUCH_S, door.sensor.rate, signal.visit
-        )
+            return site.recording(seed, signal.seconds, rate)
+        return SyntheticPerson(seed).record(signal.seconds or SYNTHETIC_TOUCH_S, rate, signal.visit)
 
     def _read_signal(self, signal: Signal) -> Recording:
         whole = read(self.file.parent / (signal.recording or ""), signal.rate, signal.channel)

@@ -1,7 +1,7 @@
 """What a test can do at a site and at its doors, whether the site is virtual or live."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -181,6 +181,9 @@ class SiteUnderTest(ABC):
         self.steps.append(step := Step(self, len(self.steps) + 1, text, self.now, door))
         return step
 
+    def prepare(self, signals: Sequence[Recording]) -> None:  # noqa: B027
+        """Take note of what the sensors are about to be given, in case that makes the touches quicker."""
+
     @abstractmethod
     def go_to(self, when: datetime | str) -> Step:
         """Let time pass until a moment, which is in the site's local time unless it has an offset."""
@@ -279,6 +282,10 @@ class DoorUnderTest(ABC):
         self._unlock()
         return step
 
+    def sensed(self, recording: Recording) -> Recording:
+        """Return a recording as this door's sensor gives it."""
+        return _at_sensor(recording, self.sensor.rate, self.sensor.codec().limits)
+
     def _begin_touch(
         self, visitor: Visitor, badge: str | int | None, seconds: float | None, label: str, *, real_time: bool
     ) -> Step:
@@ -288,8 +295,7 @@ class DoorUnderTest(ABC):
         step = self._site.begin("", self.name) if badge is None else self.badge(badge)
         step.text, step.recording = ", ".join(filter(None, [step.text, f"touch by {label}"])), recording
         if self.plugged_in:
-            signal = _at_sensor(recording, self.sensor.rate, self.sensor.codec().limits)
-            self._start_touch(signal, real_time=real_time)
+            self._start_touch(self.sensed(recording), real_time=real_time)
         return step
 
     def _move(self, text: str, *, is_open: bool) -> Step:

@@ -7,7 +7,7 @@ import json
 import math
 import secrets
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -21,7 +21,7 @@ from heartlatch.access.attempts import LIMIT_S
 from heartlatch.access.door import Door
 from heartlatch.access.events import Moment
 from heartlatch.access.lockout import Lockouts
-from heartlatch.access.playback import track_recording
+from heartlatch.access.playback import TrackedRecording, track_recording, track_recordings
 from heartlatch.access.rules import Rules
 from heartlatch.daemon.doors.learning import LEARN_EVERY, vouchers_for
 from heartlatch.daemon.doors.replay_memory import ReplayMemory, SavedTraces
@@ -63,6 +63,7 @@ class VirtualSite(SiteUnderTest):
         self.due: dict[VirtualDoor, float] = {}  # the tick at which each busy door must be woken
         self._saved: dict[str, SavedTraces] = {}  # by person
         self._offers: list[tuple[messages.Learn, str]] = []  # each with its sensor
+        self._prepared: dict[Recording, TrackedRecording] = {}
         self.doors = {name: VirtualDoor(self, name) for name in self.config.doors}
 
     @property
@@ -104,6 +105,16 @@ class VirtualSite(SiteUnderTest):
     def eventually(self, condition: Callable[[], bool]) -> bool:
         """Whether a condition holds. Nothing is ever on its way here."""
         return condition()
+
+    def prepare(self, signals: Sequence[Recording]) -> None:
+        """Track these signals together."""
+        unique = list(dict.fromkeys(signals))
+        tracked = track_recordings([(signal.samples, signal.rate) for signal in unique])
+        self._prepared = dict(zip(unique, tracked, strict=True))
+
+    def tracked(self, signal: Recording) -> Sequence[TrackerEvent]:
+        """Return what a tracker finds in a signal."""
+        return (self._prepared.get(signal) or _tracked(signal)).tracker_events
 
     def saved_traces(self, person_id: str) -> SavedTraces:
         """Return what the store remembers of a person's heart."""
@@ -247,7 +258,7 @@ class VirtualDoor(DoorUnderTest):
 
     def _start_touch(self, signal: Recording, *, real_time: bool) -> None:  # noqa: ARG002
         self._signal, self._began, self._heard = signal, self._site.tick, 0
-        self._coming = deque(_shifted(event, self._began) for event in _tracked(signal))
+        self._coming = deque(_shifted(event, self._began) for event in self._site.tracked(signal))
         self.tell(messages.Tick())
 
     def _finish_touch(self, enough: Callable[[], bool]) -> None:
@@ -257,7 +268,7 @@ class VirtualDoor(DoorUnderTest):
     def _release(self) -> None:
         """A signal that is cut short is tracked again up to here, since its last beats depend on its end."""
         if self._signal and self._coming:
-            events = _tracked(self._signal.excerpt(0, self._site.tick - self._began))[self._heard :]
+            events = self._site.tracked(self._signal.excerpt(0, self._site.tick - self._began))[self._heard :]
             self._coming.clear()
             for event in events:
                 self._hear(_shifted(event, self._began))
@@ -280,8 +291,8 @@ class VirtualDoor(DoorUnderTest):
 
 
 @lru_cache(maxsize=256)
-def _tracked(signal: Recording) -> list[TrackerEvent]:
-    return list(track_recording(signal.samples, signal.rate).tracker_events)
+def _tracked(signal: Recording) -> TrackedRecording:
+    return track_recording(signal.samples, signal.rate)
 
 
 def _shifted(event: TrackerEvent, start: float) -> TrackerEvent:

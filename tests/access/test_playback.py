@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from heartlatch.access.playback import enrol_on, track_recording
+from heartlatch.access.playback import enrol_on, track_recording, track_recordings
 from heartlatch.ecg.quality import Flaw
 from heartlatch.errors import EnrolmentError
 from heartlatch.models.choice import DEFAULT_MATCHER
@@ -33,3 +33,17 @@ def test_a_clean_recording_that_is_too_short_blames_no_flaw():
     with pytest.raises(EnrolmentError) as refusal:
         enrol_on([track_recording(ALICE.record(5).samples, 250)], "file")
     assert not any(flaw.advice in str(refusal.value) for flaw in Flaw)
+
+
+def test_recordings_that_are_tracked_together_give_what_each_gives_alone():
+    signals = [
+        (ALICE.record(seconds, rate).samples, rate) for seconds, rate in [(9, 250), (6.03, 250), (7, 500)]
+    ]
+    signals[0][0][1100:1110] = np.nan
+    for together, signal in zip(track_recordings(signals), signals, strict=True):
+        alone = track_recording(*signal)
+        assert [event.at for event in together.tracker_events] == [event.at for event in alone.tracker_events]
+        np.testing.assert_allclose(
+            [one.slots for one in together.heard], [one.slots for one in alone.heard], atol=1e-9
+        )
+        assert together.heard

@@ -25,6 +25,7 @@ def save(tmp_path):
     return saved
 
 
+@pytest.mark.installed
 @pytest.mark.parametrize(("command", "allowed"), [("--help", set()), ("doors", {"pydantic"})])  # Typer's own
 def test_help_and_a_call_to_the_daemon_load_nothing_heavy(tmp_path, start, command, allowed):
     start(FRONT)

@@ -4,8 +4,12 @@ import subprocess
 import sys
 from urllib.request import urlopen
 
+import pytest
+
 from heartlatch.testing.programs import free_port
 from rig.programs import HEARTLATCH, ROOT, cli, lines, outcomes
+
+pytestmark = pytest.mark.installed
 
 
 def test_the_demo_runs_from_a_built_wheel_outside_the_checkout(tmp_path):

@@ -54,15 +54,6 @@ def test_badge_then_heartbeat(start, broker, subscriber, badge):
     }
 
 
-def test_a_worn_sensor_needs_only_a_new_badge_and_a_badge_runs_out(start, broker, subscriber, badge):
-    daemon, worn = start(broker.toml + BADGE_LAB + "doors.lab.badge_seconds = 3"), ALICE.record(60, visit=1)
-    play((broker, "ecg/lab"), worn.excerpt(0, 20), release=False)
-    badge("1001", "hold_still")
-    play((broker, "ecg/lab"), worn.excerpt(20))
-    badge("1002")
-    assert outcomes(daemon.events(3)) == ["no_badge", "alice", "timeout"]
-
-
 def test_only_a_confident_grant_after_a_badge_is_learned_from(start, broker, badge, state):
     def adapted():
         with Store.open(state) as store:

@@ -1,6 +1,8 @@
 import shutil
 from collections import Counter
 
+import pytest
+
 from heartlatch.evaluation.datasets import ecg_id
 from heartlatch.simulator import read
 from rig.programs import cli, lines, outcomes, play
@@ -11,6 +13,8 @@ sensors.mqtt = { mqtt = "ecg/lab", rate = 500, trust_broker = true }
 doors.pty = { sensor = "pty", mode = "identify", allow = ["everyone"], lockout = false, replay_guard = false }
 doors.mqtt = { sensor = "mqtt", mode = "identify", allow = ["everyone"], lockout = false, replay_guard = false }
 """
+
+pytestmark = pytest.mark.installed
 
 
 def test_ecg_id_people_enter_through_a_pty_and_mqtt_and_strangers_do_not(

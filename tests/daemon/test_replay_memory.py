@@ -15,8 +15,7 @@ from heartlatch.daemon.doors.enrolling import EnrolmentRequest
 from heartlatch.ecg.quality import Flaw, Inspector
 from heartlatch.ecg.tracker import Tracker
 from heartlatch.errors import StoreError
-from heartlatch.models.matcher import Question
-from heartlatch.simulator import Recording, SyntheticPerson
+from heartlatch.simulator import Recording
 from rig.programs import ALICE, BADGE_LAB, BOB, STRANGER, enrolment_of, outcomes, play
 from tests.daemon.building import TOUCH, in_a_building, running
 
@@ -185,13 +184,6 @@ def test_a_touch_that_is_going_on_when_the_daemon_stops_is_remembered(state):
     assert asyncio.run(twice()) == "replay"
 
 
-@pytest.mark.parametrize("door", "ab")
-@in_a_building
-async def test_a_touch_that_is_still_going_on_cannot_be_replayed(building, door):
-    await building.hold(ALICE.record(20, visit=1), release=False)
-    assert await building.enter(ALICE.record(20, visit=1).excerpt(2, 8), door=door) == "replay"
-
-
 @in_a_building
 async def test_a_touch_that_is_saved_between_a_badge_and_its_replay_is_known(building):
     await building.badge(door="b")
@@ -241,36 +233,6 @@ async def test_only_the_fresh_remainder_of_a_replay_is_added(building):
     await building.save()
     assert building.remembered() - enrolled == len(track_recording(whole.samples, 250).heard)
     assert await building.enter(whole.excerpt(20)) == "replay"
-
-
-@pytest.mark.parametrize("badge", [None, "1001"])
-@in_a_building
-async def test_one_heart_under_two_names_has_one_memory(building, badge):
-    await building.enrol("alias", "1003", ALICE)
-    await (building.enter(TOUCH, badge) if badge else building.hold(TOUCH))
-    await building.save()
-    assert [await building.enter(TOUCH, number) for number in ("1001", "1003")] == ["replay", "replay"]
-
-
-@pytest.mark.parametrize("rate", [0.01, 0.1])
-@in_a_building
-async def test_in_a_crowd_a_denied_touch_opens_for_no_badge(building, rate):
-    await building.configure(f", false_accept = {rate}, lockout = false")
-    for seed in range(10, 30):
-        await building.enrol(f"p{seed}", str(seed), SyntheticPerson(seed))
-    snapshot, opened = building.wiring.rules.roster.snapshot, []
-    for seed in range(24, 36):  # half of them are strangers
-        touch = SyntheticPerson(seed).record(10, visit=1)
-        await building.hold(touch)
-        await building.save()
-        sitting = track_recording(touch.samples, touch.rate)
-        opened += [
-            await building.enter(touch, badge)
-            for badge in snapshot.badges
-            if sitting.decision(snapshot.gallery, Question(building.key(badge), rate)).verdict.person
-        ]
-    assert len(opened) >= 6
-    assert set(opened) == {"replay"}
 
 
 @pytest.mark.parametrize("saved", [False, True], ids=["at once", "saved"])

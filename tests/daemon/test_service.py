@@ -27,7 +27,7 @@ from rig.programs import (
     until,
 )
 
-pytestmark = pytest.mark.usefixtures("state")
+pytestmark = [pytest.mark.usefixtures("state"), pytest.mark.installed]
 
 
 def test_topics_and_payloads_are_as_documented(start, broker, subscriber, stack):
