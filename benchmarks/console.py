@@ -22,6 +22,7 @@ from heartlatch.access.events import Event, timestamp
 from heartlatch.access.people import Person
 from heartlatch.store import Store, schema
 from heartlatch.store.database import label
+from heartlatch.store.profiles import Profile
 from rig.console import OPERATOR, PASSWORD, Console
 from rig.programs import enrol_alice_and_bob
 
@@ -95,7 +96,7 @@ def copy_people(store: Store, total: int) -> list[Person]:
         }
         for number, person in enumerate(everyone[DISTINCT:]):
             twin = everyone[number % DISTINCT].id
-            store.profiles.put(connection, person, originals[schema.templates][twin]["revision"])
+            store.profiles.put(connection, Profile(person, originals[schema.templates][twin]["revision"]))
             for table, rows in originals.items():
                 sealed = vault.seal(
                     label(table, person.id), vault.unseal(label(table, twin), rows[twin]["sealed"])

@@ -2,6 +2,19 @@
 
 import os
 import pwd
+from enum import StrEnum, auto
+
+
+class Role(StrEnum):
+    """What an account of the console may do. Each call of the API says which of the narrower roles may make it."""
+
+    OPERATOR = auto()  # anything, with a password
+    PROGRAM = auto()  # anything, with a token
+    RECEPTIONIST = auto()
+    GUARD = auto()
+    AUDITOR = auto()
+    HR = auto()
+    MONITOR = auto()
 
 
 def user_name(uid: int | None = None) -> str:

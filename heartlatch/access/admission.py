@@ -1,19 +1,30 @@
-"""From a badge and the decision on a heartbeat to a grant or a deny."""
+"""From a badge, and a PIN or the decision on a heartbeat, to a grant or a deny."""
+
+from typing import NamedTuple
 
 from heartlatch.access.attempts import Decision
 from heartlatch.access.events import Event, EventType, Moment, Reason, coarse
-from heartlatch.access.lockout import Lockouts, Subject
+from heartlatch.access.lockout import Lockouts, Subject, badge_subject
 from heartlatch.access.people import Person
+from heartlatch.access.pins import pin_matches
 from heartlatch.access.rules import Policy, Rules
 from heartlatch.models.matcher import Question
 
-_FAILURES = {Reason.NO_MATCH, Reason.REPLAY}
+_FAILURES = {Reason.NO_MATCH, Reason.REPLAY, Reason.WRONG_PIN}
 _BROKEN_OFF = {Reason.POOR_SIGNAL, Reason.TIMEOUT, Reason.INTERRUPTED}
 _BEATS_THAT_COUNT = 3  # a matcher could have granted by then, so breaking off must not be a free try
 _ADVICE = {
     Reason.REPLAY: "This signal was heard before. On a test door, set replay_guard = false.",
     Reason.STORE_ERROR: "The list of people is out of date or cannot be read. Check the store or the site.",
+    Reason.NOT_ENROLLED: "This person has no heartbeat enrolled, and no PIN that this door takes now.",
 }
+
+
+class Claim(NamedTuple):
+    """A badge that was shown, and its holder as they were then."""
+
+    holder: Person
+    number: str
 
 
 class Admission:
@@ -21,80 +32,112 @@ class Admission:
 
     def __init__(self, door: str, policy: Policy, lockouts: Lockouts) -> None:
         self._door, self._policy, self._lockouts = door, policy, lockouts
-        # Whose badge is waiting for a heartbeat, as they were when they showed it.
-        self.claim: Person | None = None
+        self.claim: Claim | None = None  # which is waiting for a heartbeat or a PIN
         self.claim_ends = 0.0
 
     @property
     def listening(self) -> bool:
         """Whether a heartbeat would be judged now. It is not while the door waits for a badge."""
-        return bool(self.claim) or self._policy.mode == "identify"
+        return bool(self.claim) or self._policy.mode != "verify"
+
+    def wants_pin(self, now: Moment, rules: Rules) -> bool:
+        """Whether a badge is waiting whose holder may key in a PIN here."""
+        return bool(self.claim and rules.takes_pin(self.claim.holder, self._policy, now))
 
     def question(self, now: Moment, rules: Rules) -> Question:
-        """What to ask the matcher: whether this is the badge's holder, or else who of those who may come in."""
-        if self.claim:
-            return Question(self.claim.id, self._policy.false_accept)
-        return Question(None, self._policy.false_accept, rules.admissible(self._policy, now))
+        """What to ask the matcher."""
+        return rules.question(self._policy, now, self.claim.holder.id if self.claim else None)
 
-    def barrier(self, now: Moment, rules: Rules, claim: Person | None = None) -> Reason | None:
-        """The reason why no heartbeat would be heard now, if there is one."""
+    def barrier(self, now: Moment, rules: Rules, claim: Claim | None = None) -> Reason | None:
+        """The reason why no heartbeat and no PIN would be heard now, if there is one."""
         if rules.in_lockdown(self._door):
             return Reason.LOCKDOWN
-        if any(self._lockouts.remaining(subject, now) > 0 for subject in self._subjects(claim)):
-            return Reason.LOCKED_OUT
-        return None
+        return Reason.LOCKED_OUT if self.delay(now, claim) > 0 else None
 
-    def badge(self, holder: Person | None, now: Moment, rules: Rules) -> Event | None:
+    def delay(self, now: Moment, claim: Claim | None) -> float:
+        """The seconds for which this badge, or else a touch without one, is locked out."""
+        return self._lockouts.remaining(subject, now) if (subject := self._subject(claim)) else 0.0
+
+    def badge(self, number: str, now: Moment, rules: Rules) -> Event | None:
         """Take a badge as a claim, or deny it at once."""
         self.claim = None
-        if not holder:
+        if not (holder := rules.badges.get(number)):
             return self._event(Reason.UNKNOWN_BADGE, Decision(), now)
-        if reason := self.barrier(now, rules, holder) or rules.refusal(holder, self._policy, now):
-            return self._event(reason, Decision(), now, claim=holder)
-        self.claim, self.claim_ends = holder, now.tick + self._policy.badge_seconds
+        claim = Claim(holder, number)
+        reason = _withdrawn(number, holder) or self.barrier(now, rules, claim)
+        if reason := reason or rules.refusal(holder, self._policy, now):
+            return self._event(reason, Decision(), now, claim)
+        self.claim, self.claim_ends = claim, now.tick + self._policy.badge_seconds
         return None
 
-    def decide(self, decision: Decision, now: Moment, rules: Rules) -> Event:
-        """Apply the rules to the decision on an attempt."""
+    def decide(self, decision: Decision, now: Moment, rules: Rules, pin: str | None = None) -> Event:
+        """Apply the rules to the decision on an attempt, or to the PIN that has ended it."""
         claim, self.claim = self.claim, None
-        # A barrier hides the verdict, or someone who is locked out could go on trying heartbeats.
+        # A barrier hides the verdict, or someone who is locked out could go on trying.
         if barrier := self.barrier(now, rules, claim):
-            return self._event(barrier, decision, now, claim=claim)
-        person = rules.people.get(decision.verdict.person or "")
-        if person and (claim.id == person.id if claim else self._policy.mode == "identify"):
-            withdrawn = claim and claim.badge != person.badge
-            if refusal := Reason.UNKNOWN_BADGE if withdrawn else rules.refusal(person, self._policy, now):
-                return self._event(refusal, decision, now, person=person)
-            for subject in self._subjects(person):
-                self._lockouts.clear(subject)
-            return self._event(Reason.MATCH, decision, now, person=person)
+            return self._event(barrier, decision, now, claim)
+        if person := self._proven(decision, claim, pin, now, rules):
+            refusal = (claim and _withdrawn(claim.number, person)) or rules.refusal(person, self._policy, now)
+            if not refusal:
+                self._lockouts.clear(Subject("door", self._door))
+                self._lockouts.clear(self._subject(claim) or Subject("door", self._door))
+            return self._event(
+                refusal or (Reason.MATCH if pin is None else Reason.PIN), decision, now, claim, person
+            )
         reason = Reason.NO_MATCH if decision.reason is Reason.MATCH else decision.reason
-        if reason in _FAILURES or (reason in _BROKEN_OFF and decision.beats_heard >= _BEATS_THAT_COUNT):
-            for subject in self._subjects(claim):
-                self._lockouts.fail(subject, now)
-        return self._event(reason, decision, now, claim=claim)
+        reason = reason if pin is None else Reason.WRONG_PIN
+        self.count(reason, decision.beats_heard, claim, now)
+        inconclusive = reason is Reason.NO_MATCH and not claim and self._policy.mode == "either"
+        return self._event(Reason.NO_BADGE if inconclusive else reason, decision, now, claim)
 
-    def _subjects(self, claim: Person | None) -> list[Subject]:
-        subjects = [Subject("door", self._door), *([Subject("person", claim.id)] if claim else [])]
-        return subjects if self._policy.lockout else []
+    def count(self, reason: Reason, beats: int, claim: Claim | None, now: Moment) -> None:
+        """Count an attempt that has ended for this reason toward a lockout, if it was a failure."""
+        failed = reason in _FAILURES or (reason in _BROKEN_OFF and beats >= _BEATS_THAT_COUNT)
+        if failed and (subject := self._subject(claim)):
+            self._lockouts.fail(subject, now, self._door)
+
+    def _proven(
+        self, decision: Decision, claim: Claim | None, pin: str | None, now: Moment, rules: Rules
+    ) -> Person | None:
+        """The person, as they are now, who has shown all that this door asks for."""
+        if not claim:
+            return None if self._policy.mode == "verify" else rules.people.get(decision.verdict.person or "")
+        if not (person := rules.people.get(claim.holder.id)):
+            return None
+        if pin is None:
+            return person if decision.verdict.person == person.id else None
+        right = rules.takes_pin(person, self._policy, now) and pin_matches(pin, person.pin_hash or "")
+        return person if right else None
+
+    def _subject(self, claim: Claim | None) -> Subject | None:
+        """What a failure counts against: the badge, or else the door if that judges touches without one."""
+        if not self._policy.lockout or not (claim or self._policy.mode != "verify"):
+            return None
+        return badge_subject(*claim) if claim else Subject("door", self._door)
 
     def _event(
         self,
         reason: Reason,
         decision: Decision,
         now: Moment,
-        *,
+        claim: Claim | None = None,
         person: Person | None = None,
-        claim: Person | None = None,
     ) -> Event:
         return Event(
-            EventType.GRANT if reason is Reason.MATCH else EventType.DENY,
+            EventType.GRANT if reason in {Reason.MATCH, Reason.PIN} else EventType.DENY,
             reason,
             now.wall,
             self._door,
             self._policy.sensor,
             person,
-            claim,
+            claim.holder if claim and not person else None,
             coarse(decision.seconds),
             detail=decision.verdict.detail if reason is Reason.POOR_SIGNAL else _ADVICE.get(reason),
+            badge=claim.number if claim else None,
         )
+
+
+def _withdrawn(number: str, person: Person) -> Reason | None:
+    if number in person.numbers:
+        return None
+    return Reason.LOST_BADGE if number in person.lost_numbers else Reason.UNKNOWN_BADGE

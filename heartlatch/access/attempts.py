@@ -77,6 +77,11 @@ class Attempts:
         """Whether an attempt is waiting for its decision."""
         return self._attempt is not None
 
+    @property
+    def beats_heard(self) -> int:
+        """The usable beats of the open attempt."""
+        return self._attempt.beats_heard if self._attempt else 0
+
     def overdue(self, now: float) -> bool:
         """Whether the open attempt has run out of time."""
         return self._attempt is not None and now > self._attempt.start + LIMIT_S

@@ -7,6 +7,8 @@ One grant goes through it like this:
     MatchResult    a match makes the door ask for that person's history
     HistoryResult  the frames are checked for a replay, and the rules again     replay.py, admission.py
     Recorded       the grant is durable, so the door unlocks                    latch.py
+
+A door in "either" mode also starts at the second line, and a `Pin` takes the place of the three in the middle.
 """
 
 import math
@@ -16,14 +18,15 @@ from typing import NamedTuple
 
 from heartlatch.access.admission import Admission
 from heartlatch.access.attempts import LIMIT_S, Attempts, Decision, Evidence
-from heartlatch.access.events import EventType, Moment, Reason
+from heartlatch.access.events import Alarm, Event, Moment, Reason, timestamp
 from heartlatch.access.latch import FRESH_S, Latch
 from heartlatch.access.learning import LearningCandidate
-from heartlatch.access.lockout import Lockouts
+from heartlatch.access.lockout import Lockouts, Subject
 from heartlatch.access.messages import (
     Abort,
     Action,
     Badge,
+    ClearLockout,
     CreditFrames,
     Decided,
     DoorState,
@@ -33,6 +36,7 @@ from heartlatch.access.messages import (
     Input,
     MatchResult,
     OrderedInput,
+    Pin,
     PrefetchHistory,
     Prompt,
     Record,
@@ -66,7 +70,7 @@ class Door:
     """One door. While it waits for the matcher or a history, the sensor's inputs and badges wait in order."""
 
     def __init__(self, name: str, policy: Policy, lockouts: Lockouts) -> None:
-        self.name, self._policy = name, policy
+        self.name, self._policy, self._lockouts = name, policy, lockouts
         self.attempts, self.latch = Attempts(), Latch(name, policy)
         self.attempt_start = -math.inf  # in seconds of signal; an attempt is compared only with earlier beats
         self._admission, self._candidate = Admission(name, policy, lockouts), LearningCandidate()
@@ -74,6 +78,7 @@ class Door:
         self._wait: _Wait | None = None
         self._recording: Record | None = None  # the latest decision, until it is durable
         self._attempt_ends = 0.0
+        self._lockout_ends = math.inf  # the tick at which to look at those that began here
         self._last_badge: tuple[str | None, float] = None, -math.inf
         self._shown: DoorState | None = None
 
@@ -90,10 +95,11 @@ class Door:
     @property
     def due(self) -> float:
         """The tick before which a `Tick` changes nothing, unless the rules have changed."""
-        if not self._shown or self._shown["prompt"] is Prompt.LOCKED_OUT:
+        if not self._shown:
             return -math.inf
         return min(
             self.latch.due,
+            self._lockout_ends,
             self._wait.since + FRESH_S if self._wait else math.inf,
             self._attempt_ends if self.attempts.open else math.inf,
             self._admission.claim_ends if self._admission.claim else math.inf,
@@ -102,7 +108,7 @@ class Door:
     def handle(self, message: Input, now: Moment, rules: Rules) -> list[Action]:
         """Take one input, and return what is to be done about it, in order."""
         match message:
-            case Beat() | Contact() | Release() | SignalTime() | Gap() | Badge():
+            case Beat() | Contact() | Release() | SignalTime() | Gap() | Badge() | Pin():
                 actions = self._enqueue(message, now, rules)
             case MatchResult() | HistoryResult():
                 actions = self._resume(message, now, rules)
@@ -110,6 +116,9 @@ class Door:
                 actions = self._tick(now, rules)
             case Abort(reason):
                 actions = self._abort(reason, now, rules)
+            case ClearLockout():
+                self._lockouts.clear(Subject("door", self.name))
+                actions = self._follow_lockouts(now, rules)
             case _:
                 if isinstance(message, Recorded) and message.record is self._recording:
                     self._recording = None
@@ -118,32 +127,45 @@ class Door:
             actions += self._take_next(now, rules)
         if (state := self.state(now, rules)) != self._shown:
             self._shown = state
-            actions.insert(
-                0, Show(state)
-            )  # first, since an action may be answered at once with a newer state
+            # First, since an action may be answered at once with a newer state.
+            actions.insert(0, Show(state))
         return actions
 
     def state(self, now: Moment, rules: Rules) -> DoorState:
         """What an LED, a display or a dashboard should show."""
-        admission, latch = self._admission, self.latch
-        if admission.claim or (self.attempts.open and admission.listening):
-            prompt = Prompt.HOLD_STILL if self.attempts.open else Prompt.TOUCH
-        elif self._recording and self._shown:  # no prompt flickers between a decision and its answer
-            prompt = self._shown["prompt"]
-        else:
-            ready = Prompt.TOUCH if admission.listening else Prompt.BADGE
-            prompt = latch.answer or Prompt(admission.barrier(now, rules) or ready)
+        latch = self.latch
         return {
-            "prompt": prompt,
+            "prompt": self._prompt(now, rules),
             "lock": "unlocked" if latch.unlocked else "locked",
             "open": latch.open,
+            "held_until": timestamp(latch.hold.until) if latch.hold else None,
             "lockdown": rules.in_lockdown(self.name),
             "alarms": sorted(latch.alarms),
         }
 
+    def is_new_badge(self, text: str, now: Moment, rules: Rules) -> bool:
+        """Whether a reader's text is a badge that nobody has, and cannot be meant as a PIN."""
+        number = _number(text)
+        return bool(number) and number not in rules.badges and not self._admission.wants_pin(now, rules)
+
+    def _prompt(self, now: Moment, rules: Rules) -> Prompt:
+        admission, latch = self._admission, self.latch
+        if self.attempts.open and admission.listening:
+            return Prompt.HOLD_STILL
+        if admission.claim:
+            return Prompt.PIN if admission.wants_pin(now, rules) else Prompt.TOUCH
+        if self._recording and self._shown:  # no prompt flickers between a decision and its answer
+            return self._shown["prompt"]
+        if latch.answer or latch.hold:
+            return latch.answer or Prompt.OPEN
+        barrier = admission.barrier(now, rules)
+        if barrier is Reason.LOCKED_OUT and self._policy.mode == "either":
+            return Prompt.BADGE
+        return Prompt(barrier or (Prompt.TOUCH if admission.listening else Prompt.BADGE))
+
     def _enqueue(self, message: OrderedInput, now: Moment, rules: Rules) -> list[Action]:
         if isinstance(message, Badge):
-            (last, shown), number = self._last_badge, _number(message)
+            (last, shown), number = self._last_badge, _number(message.text)
             if now.tick - shown < (ECHO_S if number == last else _BADGE_GAP_S):
                 return []
             self._last_badge = number, now.tick
@@ -155,7 +177,9 @@ class Door:
         actions: list[Action] = []
         match message:
             case Badge():
-                return self._badge(message, now, rules)
+                return self._badge(message, came, now, rules)
+            case Pin(text):
+                return self._pin(text, came, now, rules)
             case Gap(at):
                 self.attempts.gap(at)
                 return []
@@ -170,17 +194,34 @@ class Door:
                 actions = [] if evidence else self._candidate.end()  # with evidence, `_judged` ends it
         return actions + (self._ask_matcher(evidence, came, now, rules) if evidence else [])
 
-    def _badge(self, badge: Badge, now: Moment, rules: Rules) -> list[Action]:
-        holder, claim = rules.badges.get(_number(badge) or ""), self._admission.claim
-        if holder and holder == claim:
+    def _badge(self, badge: Badge, came: float, now: Moment, rules: Rules) -> list[Action]:
+        number, admission = _number(badge.text), self._admission
+        holder, claim = rules.badges.get(number), admission.claim
+        if badge.keypad and not holder and admission.wants_pin(now, rules):
+            return self._pin(badge.text, came, now, rules)
+        if claim == (holder, number):
             return []
         actions = self._end_claim(Reason.INTERRUPTED, now, rules) if claim else []
-        if denial := self._admission.badge(holder, now, rules):
-            return [*actions, Record(denial, now.tick)]
+        if denial := admission.badge(number, now, rules):
+            return [*actions, Record(denial, now.tick), *self._alarms_for(denial, None, now, rules)]
+        if (
+            self.attempts.open
+        ):  # the badge ends a touch without one, which has had its chance at an "either" door
+            admission.count(Reason.INTERRUPTED, self.attempts.beats_heard, None, now)
+            actions += self._follow_lockouts(now, rules)
         self.attempts.restart(badge.at, touching=badge.touching)
         if holder and self._policy.replay_guard:
             actions.append(PrefetchHistory(holder.id))  # while the person reaches for the sensor
         return actions + self._begin(badge.at, now)
+
+    def _pin(self, text: str, came: float, now: Moment, rules: Rules) -> list[Action]:
+        """A PIN ends the claim of a badge that may have one, and means nothing otherwise."""
+        if not self._admission.wants_pin(now, rules):
+            return []
+        if not rules.current or came > self._admission.claim_ends:
+            return self._end_claim(Reason.TIMEOUT if rules.current else Reason.STORE_ERROR, now, rules)
+        self.attempts.stop(Reason.INTERRUPTED)
+        return self._decided(Decision(), now, rules, text)
 
     def _begin(self, start: float, now: Moment) -> list[Action]:
         self.attempt_start, self._attempt_ends = start, now.tick + _TRICKLE_S
@@ -234,17 +275,52 @@ class Door:
         actions = self._decided(self.attempts.judged(evidence, verdict), now, rules)
         return actions + self._candidate.end() if evidence.final else actions
 
-    def _decided(self, decision: Decision | None, now: Moment, rules: Rules) -> list[Action]:
+    def _decided(
+        self, decision: Decision | None, now: Moment, rules: Rules, pin: str | None = None
+    ) -> list[Action]:
         if not decision or decision.repeated:  # one touch gets one answer
             return []
-        claim, event = self._admission.claim, self._admission.decide(decision, now, rules)
-        learns = event.event_type is EventType.GRANT and self._policy.adapt and self._policy.replay_guard
-        self._candidate.decided(claim.id if claim and learns else None)
+        claim = self._admission.claim
+        was_free = self._admission.delay(now, claim) <= 0
+        event = self._admission.decide(decision, now, rules, pin)
+        learns = event.reason is Reason.MATCH and self._policy.adapt and self._policy.replay_guard
+        self._candidate.decided(claim.holder.id if claim and learns else None)
         self._recording = Record(event, now.tick)
-        return [Decided(event, decision), self._recording]
+        delay = self._admission.delay(now, claim) if was_free else None
+        return [Decided(event, decision), self._recording, *self._alarms_for(event, delay, now, rules)]
+
+    def _alarms_for(self, event: Event, delay: float | None, now: Moment, rules: Rules) -> list[Action]:
+        """Raise the alarm for a lost badge, or for the `delay` that an attempt has started."""
+        holder = event.claim or event.person
+        if event.reason is Reason.LOST_BADGE:
+            return self.latch.alert(
+                Alarm.LOST_BADGE, now, holder, "A badge that was reported lost was tried."
+            )
+        if not delay or delay < 0:
+            return []
+        length = f"for {delay:.0f} s" if delay < math.inf else "until an operator clears it"
+        detail = f"{'The badge' if holder else 'A touch without a badge'} is locked out {length}."
+        return self.latch.alert(Alarm.LOCKED_OUT, now, holder, detail) + self._follow_lockouts(now, rules)
+
+    def _follow_lockouts(self, now: Moment, rules: Rules) -> list[Action]:
+        """The alarm stands for as long as any lockout that began here, also after a restart."""
+        self._lockouts.follow(rules.people)
+        if (left := self._lockouts.remaining_at(self.name, now)) <= 0:
+            self._lockout_ends = math.inf
+            return self.latch.clear(Alarm.LOCKED_OUT, now)
+        own = self._admission.delay(now, None)  # whose end changes the prompt
+        self._lockout_ends, raised = (
+            now.tick + (own if own > 0 else left),
+            Alarm.LOCKED_OUT in self.latch.alarms,
+        )
+        return (
+            []
+            if raised
+            else self.latch.alert(Alarm.LOCKED_OUT, now, None, "There were too many failures in a row.")
+        )
 
     def _tick(self, now: Moment, rules: Rules) -> list[Action]:
-        actions = self.latch.tick(now, rules)
+        actions = self.latch.tick(now, rules) + self._follow_lockouts(now, rules)
         if self._wait and now.tick - self._wait.since > FRESH_S:
             actions += self._abort(Reason.OVERLOAD, now, rules)
         if self.attempts.open and now.tick > self._attempt_ends:
@@ -268,7 +344,8 @@ class Door:
         return self._decided(self.attempts.stop(reason) or unanswered, now, rules)
 
 
-def _number(badge: Badge) -> str | None:
+def _number(text: str) -> str:
+    """A badge's number, or nothing if the text is none."""
     with suppress(ValueError):
-        return badge_number(badge.text)
-    return None
+        return badge_number(text)
+    return ""

@@ -1,6 +1,7 @@
 """The record of what happened, and the clock that dates it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum, auto
@@ -30,6 +31,8 @@ class EventType(StrEnum):
     DENY = auto()
     EXIT = auto()
     UNLOCK = auto()
+    HOLD = auto()
+    HOLD_ENDED = auto()
     OUTPUT = auto()
     ALARM = auto()
     ALARM_CLEARED = auto()
@@ -40,15 +43,19 @@ class Reason(StrEnum):
     """Why a door opened or stayed locked. docs/mqtt.md explains each one."""
 
     MATCH = auto()
+    PIN = auto()
     BUTTON = auto()
     OPERATOR = auto()
     # The heartbeat
     NO_MATCH = auto()
     POOR_SIGNAL = auto()
     REPLAY = auto()
+    NOT_ENROLLED = auto()
     # The badge
     NO_BADGE = auto()
     UNKNOWN_BADGE = auto()
+    LOST_BADGE = auto()
+    WRONG_PIN = auto()
     TIMEOUT = auto()
     INTERRUPTED = auto()
     # The rules
@@ -74,6 +81,9 @@ class Alarm(StrEnum):
 
     FORCED = auto()
     HELD_OPEN = auto()
+    EMERGENCY = auto()
+    LOST_BADGE = auto()
+    LOCKED_OUT = auto()
     LOCKDOWN = auto()
     AUDIT_FAILED = auto()
     NOT_OPENED = auto()
@@ -90,9 +100,10 @@ OutputReason = NewType("OutputReason", str)
 """A reason that comes from one of a door's outputs: its receipt, or the alarm `<output>_failed`."""
 
 AdminAct = Literal[
-    "create", "enrol", "adapt", "change", "drop", "erase", "trial", "record", "export_person", "export_audit",
+    "create", "add", "enrol", "adapt", "change", "drop", "erase", "import", "clear_lockout", "read_badge",
+    "trial", "record", "export_person", "export_audit", "rules", "hold", "release", "acknowledge",
     "lockdown", "lockdown_ended", "trust_clock", "reload", "calibrate", "prune", "backup", "restore", "readmit",
-    "login", "login_failed", "logout", "set_account", "remove_account",
+    "rotate_key", "login", "login_failed", "logout", "set_account", "remove_account",
     "join", "leave", "recover", "forget_host", "publish_rules",
 ]  # fmt: skip
 
@@ -109,6 +120,26 @@ class Moment:
 def timestamp(time: datetime) -> str:
     """UTC to the millisecond, in a form that sorts as text."""
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+@documented
+class Change(TypedDict):
+    """The value of one field before and after an admin act."""
+
+    old: Any
+    new: Any
+
+
+type Changes = dict[str, Change]
+
+
+def changes_between(old: Mapping[str, object], new: Mapping[str, object]) -> Changes:
+    """The fields that differ. One that is missing counts as null."""
+    return {
+        key: {"old": old.get(key), "new": new.get(key)}
+        for key in {**old, **new}
+        if old.get(key) != new.get(key)
+    }
 
 
 @documented
@@ -138,13 +169,15 @@ class EventMessage(TypedDict):
     seconds: int | None
     """The length of the attempt, rounded up to a multiple of 5."""
     claim: NotRequired[str]
-    """On a deny, the name of the person whose badge was shown."""
+    """On a deny or an alarm, the name of the person whose badge was shown."""
     claim_id: NotRequired[str]
     """Their id."""
     detail: NotRequired[str]
     """A sentence for a person to read."""
     actor: NotRequired[str]
     """Who gave the command."""
+    changes: NotRequired[dict[str, Change]]
+    """For an admin act, each field that it changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +194,8 @@ class Event:
     seconds: int | None = None  # from `coarse`
     detail: str | None = None
     actor: str | None = None  # who did an admin act
+    changes: Changes | None = None
+    badge: str | None = field(default=None, repr=False)  # that was shown; only for the door's outputs
     id: str = field(default_factory=lambda: str(uuid4()))
 
     def payload(self) -> Payload:
@@ -184,6 +219,8 @@ class Event:
             message["detail"] = self.detail
         if self.actor:
             message["actor"] = self.actor
+        if self.changes is not None:
+            message["changes"] = self.changes
         return dict(message)
 
 
@@ -193,7 +230,13 @@ def coarse(seconds: float) -> int:
 
 
 def admin_act(
-    reason: AdminAct, actor: str, *, person: Person | None = None, detail: str | None = None
+    reason: AdminAct,
+    actor: str,
+    *,
+    person: Person | None = None,
+    detail: str | None = None,
+    changes: Changes | None = None,
 ) -> Event:
     """A change that someone is making now."""
-    return Event(EventType.ADMIN, reason, datetime.now(UTC), person=person, detail=detail, actor=actor)
+    now = datetime.now(UTC)
+    return Event(EventType.ADMIN, reason, now, person=person, detail=detail, actor=actor, changes=changes)

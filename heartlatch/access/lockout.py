@@ -1,65 +1,101 @@
-"""A growing delay after repeated failures, by door and by claimed person."""
+"""A growing delay after repeated failures. A badge that keeps failing is blocked until an operator clears it."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from heartlatch.access.events import Moment
+from heartlatch.access.people import Person
 
 FREE_FAILURES = 5
+MOST_FAILURES = 10  # of one badge with no grant between them, however much time passes
 FIRST_DELAY_S = 20.0
 LONGEST_DELAY_S = {
-    "door": 120.0,  # short, as it keeps everyone out
-    "person": 900.0,
+    "door": 120.0,  # short, as it keeps out everyone who comes without a badge
+    "badge": 900.0,
+    "login": 900.0,
 }
-FORGET_S = 900.0  # this long after a delay has run out, the count starts again
+FORGET_S = 900.0  # this long after a delay has run out, the count starts again, unless it is a badge's
+
+type Saved = Mapping[str, tuple[int, float, str]]
+"""For each subject: its failures, and the wall time and the door of the last."""
 
 
 class Subject(NamedTuple):
     """What failures are counted against."""
 
-    kind: str  # "door" or "person"
+    kind: str  # a key of `LONGEST_DELAY_S`
     name: str
+
+
+def badge_subject(holder: Person, number: str) -> Subject:
+    """Clearing a person's lockouts changes this name, so every host of a site starts to count again."""
+    return Subject("badge", f"{holder.id} {holder.lockouts_cleared} {number}")
 
 
 class _Failures(NamedTuple):
     failures: int
     tick: float  # of the last one
+    door: str
 
 
 class Lockouts:
-    """The failures of a whole host, so that a claimed person's count follows them from door to door."""
+    """The failures of a whole host, so that a badge's count follows it from door to door."""
 
     def __init__(self) -> None:
         self._records: dict[Subject, _Failures] = {}
+        self._people: Mapping[str, Person] = {}
 
     def remaining(self, subject: Subject, now: Moment) -> float:
-        """Seconds until the subject may try again; zero or less if it may now."""
+        """Seconds until the subject may try again; zero or less if it may now, and infinite if it is blocked."""
         if not (record := self._records.get(subject)):
             return 0.0
+        if subject.kind == "badge" and record.failures >= MOST_FAILURES:
+            return math.inf
         doublings = min(record.failures - FREE_FAILURES, 16)
         delay = min(FIRST_DELAY_S * 2.0**doublings, LONGEST_DELAY_S[subject.kind]) if doublings >= 0 else 0.0
         return record.tick + delay - now.tick
 
-    def fail(self, subject: Subject, now: Moment) -> None:
+    def remaining_at(self, door: str, now: Moment) -> float:
+        """The same for the longest of the lockouts that began at a door."""
+        subjects = (subject for subject, record in self._records.items() if record.door == door)
+        return max((self.remaining(subject, now) for subject in subjects), default=0.0)
+
+    def fail(self, subject: Subject, now: Moment, door: str = "") -> None:
         """Count a failure."""
-        recent = subject in self._records and self.remaining(subject, now) > -FORGET_S
-        self._records[subject] = _Failures(self._records[subject].failures + 1 if recent else 1, now.tick)
+        earlier = self._records[subject].failures if self._counts(subject, now) else 0
+        self._records[subject] = _Failures(earlier + 1, now.tick, door)
 
     def clear(self, subject: Subject) -> None:
         """Forget the subject's failures."""
         self._records.pop(subject, None)
 
-    def saved(self, now: Moment) -> dict[str, tuple[int, float]]:
-        """The counts, each with the wall time of its last failure."""
+    def follow(self, people: Mapping[str, Person]) -> None:
+        """Forget the failures of badges that have been withdrawn or cleared."""
+        if people is not self._people:
+            self._people = people
+            for subject in [subject for subject in self._records if subject.kind == "badge"]:
+                person_id, _, number = subject.name.split()
+                holder = people.get(person_id)
+                if not (holder and number in holder.numbers and subject == badge_subject(holder, number)):
+                    del self._records[subject]
+
+    def saved(self, now: Moment) -> Saved:
+        """The counts, in a form that outlasts a restart."""
         boot = now.wall.timestamp() - now.tick
         return {
-            "/".join(subject): (count, boot + tick)
-            for subject, (count, tick) in self._records.items()
-            if self.remaining(subject, now) > -FORGET_S
+            "/".join(subject): (count, boot + tick, door)
+            for subject, (count, tick, door) in self._records.items()
+            if self._counts(subject, now)
         }
 
-    def restore(self, saved: Mapping[str, tuple[int, float]], now: Moment) -> None:
+    def restore(self, saved: Saved, now: Moment) -> None:
         """Take up saved counts. A clock that has gone back restarts a delay, but never lengthens it."""
-        for subject, (failures, wall) in saved.items():
+        for subject, (failures, wall, door) in saved.items():
             elapsed = max(now.wall.timestamp() - wall, 0)
-            self._records[Subject(*subject.split("/", 1))] = _Failures(failures, now.tick - elapsed)
+            self._records[Subject(*subject.split("/", 1))] = _Failures(failures, now.tick - elapsed, door)
+
+    def _counts(self, subject: Subject, now: Moment) -> bool:
+        return subject in self._records and (
+            subject.kind == "badge" or self.remaining(subject, now) > -FORGET_S
+        )

@@ -8,7 +8,7 @@ Four kinds of action get an answer, which comes back as another input:
     Unlock, Relock  ->  OutputResult    one from each of the door's outputs
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import Literal, TypedDict
@@ -75,7 +75,7 @@ class UnlockMessage(TypedDict):
     """The command for a remote lock, which must ignore one that it has seen before or that has expired."""
 
     id: str
-    """The id of the event that permits it."""
+    """The id of the event that permits it. While a door is held open, each command has a new one."""
     seconds: float
     """For how long to open. The lock closes again on its own timer."""
     expires: Timestamp
@@ -93,6 +93,7 @@ class Unlock:
     deadline: float  # the same moment as a tick
     person: str | None = None  # their name; None for an exit request or an operator's unlock
     badge: str | None = None
+    holding: bool = False  # it is one of the many that keep a door held open
 
     def payload(self) -> UnlockMessage:
         """The command as a remote lock receives it."""
@@ -104,14 +105,23 @@ class Relock:
     """Lock the door again."""
 
 
+@dataclass(frozen=True, slots=True)
+class RequestHold:
+    """The first person of the door's `hold_open` hours has come in. The hold begins once it is in the rules."""
+
+    until: datetime
+
+
 class Prompt(StrEnum):
     """What the person at the door is told."""
 
     BADGE = auto()
+    PIN = auto()
     TOUCH = auto()
     HOLD_STILL = auto()
     GRANTED = auto()
     DENIED = auto()
+    OPEN = auto()
     LOCKED_OUT = auto()
     LOCKDOWN = auto()
 
@@ -126,6 +136,8 @@ class DoorState(TypedDict):
     """What the lock was last told."""
     open: bool | None
     """Whether the door stands open. It is null without a door contact."""
+    held_until: Timestamp | None
+    """Until when it is held unlocked, if it is."""
     lockdown: bool
     """Whether an operator has shut the door."""
     alarms: list[Alarm | str]
@@ -149,7 +161,7 @@ class Learn:
 
 Action = (
     MatchRequest | HistoryRequest | PrefetchHistory | CreditFrames | Decided | Record | RecordLater | Unlock | Relock
-    | Show | Learn
+    | RequestHold | Show | Learn
 )  # fmt: skip
 
 # Inputs from the sensor and the badge readers, which a door takes strictly in order. `at` is in seconds of signal.
@@ -176,9 +188,17 @@ class Badge:
     text: str
     at: float
     touching: bool
+    keypad: bool = False  # it comes from a reader that may have keys, so it may be a PIN instead
 
 
-OrderedInput = TrackerEvent | SignalTime | Gap | Badge
+@dataclass(frozen=True, slots=True)
+class Pin:
+    """Someone has keyed in a PIN."""
+
+    text: str = field(repr=False)
+
+
+OrderedInput = TrackerEvent | SignalTime | Gap | Badge | Pin
 
 # Answers to actions
 
@@ -256,5 +276,22 @@ class OperatorUnlock:
     asked: float
 
 
-LatchInput = Recorded | OutputResult | ExitButton | DoorContact | OperatorUnlock
-Input = OrderedInput | MatchResult | HistoryResult | Tick | Abort | LatchInput
+@dataclass(frozen=True, slots=True)
+class Emergency:
+    """Whether a hard-wired release, such as a fire alarm's, has freed the lock."""
+
+    active: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Acknowledge:
+    """An operator has seen the alarm for a lost badge."""
+
+
+@dataclass(frozen=True, slots=True)
+class ClearLockout:
+    """An operator ends the door's own lockout."""
+
+
+LatchInput = Recorded | OutputResult | ExitButton | DoorContact | OperatorUnlock | Emergency | Acknowledge
+Input = OrderedInput | MatchResult | HistoryResult | Tick | Abort | ClearLockout | LatchInput

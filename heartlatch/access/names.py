@@ -4,6 +4,7 @@ import unicodedata
 
 EVERYONE = "everyone"
 _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and in Indic scripts
+_STROKED = str.maketrans("øłđħı", "oldhi")  # letters that Unicode does not take apart
 
 
 def is_printable(character: str) -> bool:
@@ -14,6 +15,12 @@ def is_printable(character: str) -> bool:
 def printable(text: str) -> str:
     """The text with an escape in place of anything that a terminal would obey, or that XML cannot hold."""
     return "".join(c if is_printable(c) or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def plain(name: str) -> str:
+    """The form in which names are searched, so that accents do not count either."""
+    letters = unicodedata.normalize("NFKD", fold(name)).translate(_STROKED)
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 def fold(name: str) -> str:

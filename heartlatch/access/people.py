@@ -4,17 +4,23 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from datetime import date
-from typing import Annotated, Any, Self
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
 from uuid import uuid4
 
 from pydantic import AfterValidator, Field, model_validator
 
-from heartlatch.access.names import EVERYONE, is_printable
-from heartlatch.errors import ConfigError
+from heartlatch.access.names import EVERYONE, fold, is_printable
+from heartlatch.access.pins import hash_pin
+from heartlatch.access.validity import Limit, end_of, start_of
+from heartlatch.errors import ConfigError, NotFoundError
 from heartlatch.settings import Settings
 
 MAX_NAME = 64
+MAX_BADGES = 10
+_FIXED = {"id", "consents", "pin_hash", "lockouts_cleared"}
+
+type BadgeState = Literal["held", "lost", "returned"]
 
 
 def _name(text: str) -> str:
@@ -26,6 +32,7 @@ def _name(text: str) -> str:
     return name
 
 
+@lru_cache(maxsize=2**16)
 def badge_number(text: str) -> str:
     """The one spelling of a badge: "0042" is "42", and FACILITY:CARD is the number that Wiegand carries."""
     text = text.strip().upper()
@@ -38,6 +45,15 @@ def badge_number(text: str) -> str:
     raise ValueError("a badge is up to 32 digits or letters, or FACILITY:CARD with each below 65536")
 
 
+def employee_key(number: str) -> str:
+    """The one spelling of an employee number, whose leading zeros a spreadsheet may have dropped."""
+    return fold(number).lstrip("0") or "0"
+
+
+def _as_typed(badges: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple({badge_number(text): text.strip() for text in badges}.values())
+
+
 def _group(name: str) -> str:
     if "," in name:
         raise ValueError("a group's name has no comma; give each group on its own")
@@ -46,7 +62,7 @@ def _group(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(_name)]
 Group = Annotated[Name, AfterValidator(_group)]
-Day = Annotated[date, Field(ge=date(2000, 1, 1))]  # or a bare number would pass, as seconds since 1970
+Badges = Annotated[tuple[str, ...], AfterValidator(_as_typed)]
 
 
 class Consent(Settings):
@@ -62,27 +78,88 @@ class Person(Settings):
 
     id: str = Field(default_factory=lambda: uuid4().hex, pattern=r"^[0-9a-f]{32}$")
     name: Name
-    badge: Annotated[str, AfterValidator(badge_number)] | None = None
+    employee_number: Name | None = None
+    badges: Annotated[Badges, Field(max_length=MAX_BADGES)] = ()  # as they were typed
+    lost_badges: Annotated[Badges, Field(max_length=100)] = ()
     groups: Annotated[
         tuple[Group, ...], Field(max_length=100), AfterValidator(lambda g: tuple(sorted({*g})))
     ] = ()
     suspended: bool = False
-    valid_from: Day | None = None  # both days count, in the site's time zone
-    valid_until: Day | None = None
+    valid_from: Limit | None = None
+    valid_until: Limit | None = None
+    pin_hash: str | None = Field(None, repr=False)
+    pin_until: Limit | None = None
+    lockouts_cleared: int = 0  # how often
     consent: Annotated[str, Field(max_length=200)] | None = None  # when and how they agreed to be enrolled
     consents: tuple[Consent, ...] = ()  # every value that `consent` was given, oldest first
 
+    @property
+    def badge(self) -> str | None:
+        """The first of their badges."""
+        return next(iter(self.badges), None)
+
+    @property
+    def numbers(self) -> list[str]:
+        """The numbers of their badges, as a reader gives them."""
+        return [*map(badge_number, self.badges)]
+
+    @property
+    def lost_numbers(self) -> list[str]:
+        """The same for the badges that they have lost."""
+        return [*map(badge_number, self.lost_badges)]
+
     def changed(self, changes: Mapping[str, object]) -> Self:
-        """This person with some fields changed."""
-        if fixed := sorted({"id", "consents"} & changes.keys()):
+        """This person with some fields changed. It also takes a `pin`, and one `badge` in place of all."""
+        if fixed := sorted(_FIXED & changes.keys()):
             raise ConfigError(f"A person's {fixed[0]} cannot be changed.")
-        return self.parse(self.model_dump() | dict(changes))
+        fields = _with_badges(changes)
+        if "pin" in fields:
+            pin = fields.pop("pin")
+            fields = {"pin_until": None, **fields, "pin_hash": None if pin is None else hash_pin(pin)}
+        return self.parse(vars(self) | fields)
+
+    def with_badge(self, text: str, state: BadgeState) -> Self:
+        """This person with one badge added or found again, reported lost, or taken back."""
+        number = Person.parse({"name": self.name, "badge": text}).numbers[0]
+        typed = dict(zip(self.numbers + self.lost_numbers, self.badges + self.lost_badges, strict=True))
+        if state != "held" and number not in typed:
+            raise NotFoundError(f"{self.name} has no badge {text}. `heartlatch people list` shows theirs.")
+        fields = {
+            key: [one for one in badges if badge_number(one) != number] + [typed.get(number, text)] * wanted
+            for key, badges, wanted in (
+                ("badges", self.badges, state == "held"),
+                ("lost_badges", self.lost_badges, state == "lost"),
+            )
+        }
+        return self.changed(fields)
+
+    def payload(self) -> dict[str, Any]:
+        """As the command line and the API give it. `badge` is the first one, and `pin` says if they have one."""
+        fields = self.model_dump(mode="json", exclude={"pin_hash", "lockouts_cleared"})
+        return fields | {"badge": self.badge, "pin": bool(self.pin_hash)}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_badge(cls, fields: object) -> object:
+        return _with_badges(fields) if isinstance(fields, dict) else fields
 
     @model_validator(mode="after")
-    def _dates_in_order(self) -> Self:
-        if self.valid_from and self.valid_until and self.valid_until < self.valid_from:
+    def _consistent(self) -> Self:
+        if self.valid_from and end_of(self.valid_until) < start_of(self.valid_from):
             raise ValueError("valid_until is before valid_from")
+        if self.lost_badges and not {*self.numbers}.isdisjoint(self.lost_numbers):
+            raise ValueError("that badge was reported lost; if it was found, use `people badge add`")
         return self
+
+
+def _with_badges(fields: Mapping[str, object]) -> dict[str, object]:
+    """Turn `badge`, which is one or none, into `badges`."""
+    given = dict(fields)
+    if "badge" in given:
+        if "badges" in given:
+            raise ConfigError("Give either badge or badges.")
+        given["badges"] = [] if (badge := given.pop("badge")) is None else [badge]
+    return given
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,4 +195,4 @@ class Listing:
 
     def payload(self) -> dict[str, Any]:
         """As the command line and the API give it."""
-        return self.person.model_dump(mode="json") | {"enrolments": [*map(asdict, self.entries)]}
+        return self.person.payload() | {"enrolments": [*map(asdict, self.entries)]}

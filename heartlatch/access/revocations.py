@@ -7,12 +7,12 @@ of a store can therefore be merged in any order, with no clock, and neither brin
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from datetime import date
 from enum import StrEnum
 from uuid import uuid4
 
 from heartlatch.access.names import fold
-from heartlatch.access.people import MAX_NAME, Listing, Person
+from heartlatch.access.people import MAX_NAME, Listing, Person, badge_number
+from heartlatch.access.validity import end_of, limit_text, parse_limit, start_of
 
 _RENAMED = " (renamed)"
 
@@ -25,12 +25,15 @@ class Kind(StrEnum):
     SUSPENDED = "suspended"
     NAME = "name"
     BADGE = "badge"
+    LOST_BADGE = "lost_badge"
+    PIN = "pin"
     GROUP = "group"
     ENROLMENT = "enrolment"
     VALID_FROM = "valid_from"
     VALID_UNTIL = "valid_until"
     LOCKDOWN = "lockdown"  # of every door
     DOOR_LOCKDOWN = "door_lockdown"
+    HOLD = "hold"  # of a door, ended before its time
     ACCOUNT = "account"  # a password or a token for the console
 
 
@@ -56,9 +59,14 @@ def taken_away(before: Listing, after: Listing | None) -> list[Revocation]:
     name = Revocation(Kind.NAME, old.id, digest(old.name))
     if not after:
         return [Revocation(Kind.ERASED, old.id), name]
+    lost = after.person.lost_numbers
     candidates = [
         name,
-        *([Revocation(Kind.BADGE, old.id, digest(old.badge))] if old.badge else []),
+        *(
+            Revocation(Kind.LOST_BADGE if number in lost else Kind.BADGE, old.id, digest(number))
+            for number in old.numbers
+        ),
+        *([Revocation(Kind.PIN, old.id, _pin_digest(old))] if old.pin_hash else []),
         *(Revocation(Kind.GROUP, old.id, digest(group)) for group in old.groups),
         *(Revocation(Kind.ENROLMENT, old.id, entry.id) for entry in before.entries),
         *limits(after.person),
@@ -70,7 +78,7 @@ def limits(person: Person) -> list[Revocation]:
     """The revocations that hold a person to their present suspension and dates."""
     days = {Kind.VALID_FROM: person.valid_from, Kind.VALID_UNTIL: person.valid_until}
     suspension = [Revocation(Kind.SUSPENDED, person.id)] if person.suspended else []
-    return suspension + [Revocation(kind, person.id, str(day)) for kind, day in days.items() if day]
+    return suspension + [Revocation(kind, person.id, limit_text(day)) for kind, day in days.items() if day]
 
 
 def defies(listing: Listing, revocation: Revocation) -> bool:
@@ -87,25 +95,39 @@ def enforce(listing: Listing, revocations: Iterable[Revocation]) -> Listing | No
 
 
 def _without(listing: Listing, revocation: Revocation) -> Listing | None:
-    person, value, changes = listing.person, revocation.value, dict[str, object]()
-    match revocation.kind:
-        case Kind.ERASED | Kind.REMOVED:
-            return None
-        case Kind.ENROLMENT:
-            return listing.without(value)
+    if revocation.kind in {Kind.ERASED, Kind.REMOVED}:
+        return None
+    if revocation.kind is Kind.ENROLMENT:
+        return listing.without(revocation.value)
+    if not (changes := _changes(listing.person, revocation.kind, revocation.value)):
+        return listing
+    left = listing.person.model_copy(update=changes)
+    if end_of(left.valid_until) < start_of(left.valid_from):  # no time is left
+        left = left.model_copy(update={"suspended": True, "valid_from": left.valid_until})
+    return replace(listing, person=left)
+
+
+def _changes(person: Person, kind: Kind, value: str) -> dict[str, object]:
+    changes: dict[str, object] = {}
+    match kind:
         case Kind.SUSPENDED:
             changes["suspended"] = True
         case Kind.NAME if digest(person.name) == value:  # the new name is not known here
             changes["name"] = person.name[: MAX_NAME - len(_RENAMED)] + _RENAMED
-        case Kind.BADGE if person.badge and digest(person.badge) == value:
-            changes["badge"] = None
+        case Kind.BADGE | Kind.LOST_BADGE:
+            gone = tuple(badge for badge in person.badges if digest(badge_number(badge)) == value)
+            changes["badges"] = tuple(badge for badge in person.badges if badge not in gone)
+            changes["lost_badges"] = person.lost_badges + gone * (kind is Kind.LOST_BADGE)
+        case Kind.PIN if _pin_digest(person) == value:
+            changes |= {"pin_hash": None, "pin_until": None}
         case Kind.GROUP:
             changes["groups"] = tuple(group for group in person.groups if digest(group) != value)
         case Kind.VALID_FROM:
-            changes["valid_from"] = max(person.valid_from or date.min, date.fromisoformat(value))
+            changes["valid_from"] = max(person.valid_from, parse_limit(value), key=start_of)
         case Kind.VALID_UNTIL:
-            changes["valid_until"] = min(person.valid_until or date.max, date.fromisoformat(value))
-    left = person.model_copy(update=changes)
-    if left.valid_from and left.valid_until and left.valid_until < left.valid_from:  # no day is left
-        left = left.model_copy(update={"suspended": True, "valid_from": left.valid_until})
-    return replace(listing, person=left)
+            changes["valid_until"] = min(person.valid_until, parse_limit(value), key=end_of)
+    return changes
+
+
+def _pin_digest(person: Person) -> str:
+    return digest(f"{person.pin_hash} {person.pin_until}")

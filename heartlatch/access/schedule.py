@@ -45,11 +45,11 @@ def _days(run: str) -> Sequence[str]:
     return from_first[: from_first.index(last) + 1]
 
 
-def within(spans: Sequence[Span], local: datetime, holidays: Container[date]) -> bool:
-    """Whether the clock on the wall reads a time in one of the spans. A holiday is no weekday."""
+def closing_time(spans: Sequence[Span], local: datetime, holidays: Container[date]) -> datetime | None:
+    """What the clock on the wall will read when the present span ends, if there is one. A holiday is no weekday."""
+    ends = []
     for day in (local.date(), local.date() - timedelta(days=1)):
-        name = _HOLIDAY if day in holidays else _WEEK[day.weekday()]
-        reading = local.replace(tzinfo=None) - datetime.combine(day, time())
-        if any(name in span.days and span.start <= reading < span.end for span in spans):
-            return True
-    return False
+        name, midnight = _HOLIDAY if day in holidays else _WEEK[day.weekday()], datetime.combine(day, time())
+        reading = local.replace(tzinfo=None) - midnight
+        ends += [midnight + one.end for one in spans if name in one.days and one.start <= reading < one.end]
+    return max(ends, default=None)

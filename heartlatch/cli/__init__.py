@@ -10,6 +10,7 @@ import typer
 
 from heartlatch import __version__
 from heartlatch.cli import (
+    access,
     audit,
     backup,
     beats,
@@ -24,6 +25,7 @@ from heartlatch.cli import (
     doors,
     enroll,
     evaluate,
+    key,
     people,
     probe,
     record,
@@ -52,6 +54,7 @@ for command in (
     service.run,
     enroll.enroll,
     check.check,
+    access.access,
     evaluate.evaluate,
     calibrate.calibrate,
     beats.beats,
@@ -65,7 +68,7 @@ for command in (
     backup.restore,
 ):
     app.command()(command)
-for group in (people, doors, audit, console, site):
+for group in (people, doors, audit, console, site, key):
     app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 
 

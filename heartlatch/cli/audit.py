@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,30 +15,22 @@ from heartlatch.cli import options
 from heartlatch.cli.output import DENIED, complain, result, table, tracked
 
 if TYPE_CHECKING:
-    from heartlatch.store.audit import Audit
+    from heartlatch.store.audit import Audit, Search
 
 app = typer.Typer(cls=options.ListByDefault, help="Query, export, verify and prune the audit trail.")
 
 
-def _time(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text).astimezone(UTC)
-    except OverflowError as error:
-        raise ValueError(text) from error
-
-
-Kind = Annotated[
-    Literal["grant", "deny", "exit", "unlock", "output", "alarm", "alarm_cleared", "admin"] | None,
-    typer.Option("--type"),
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option("--type", metavar="TYPE", help="Such as grant, deny, alarm or admin; repeatable."),
 ]
-DoorId = Annotated[str | None, typer.Option("--door", metavar="ID")]
-Who = Annotated[str | None, typer.Option("--person", metavar="NAME")]
-Time = Annotated[
-    datetime | None,
-    typer.Option(metavar="TIME", parser=_time, help="ISO 8601; local time unless it has a zone."),
+Operator = Annotated[
+    str | None, typer.Option("--operator", "--actor", metavar="NAME", help="Who gave the command.")
 ]
-
-
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="ISO 8601; the site's time unless it has a zone.")
+]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="The same. A day is included.")]
 Local = Annotated[bool, typer.Option("--local", help="In a site: this host's own records, not the site's.")]
 
 
@@ -50,24 +43,26 @@ class Format(StrEnum):
 
 @app.command("list")
 def list_(
-    kind: Kind = None,
-    door: DoorId = None,
-    person: Who = None,
-    since: Time = None,
-    until: Time = None,
+    kinds: Kinds = None,
+    door: options.DoorId = None,
+    person: options.Who = None,
+    actor: Operator = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int, typer.Option(min=1, max=10**6, help="Show the latest so many.")] = 50,
     local: Local = False,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show the latest records, oldest first."""
-    from heartlatch.store.audit import Search
-
-    with _trail(state, config, local) as trail:
-        events = trail.latest(Search(kind, door, person, since, until), limit)
+    """Show the latest records, oldest first, in the site's time."""
+    given = {"door": door, "person": person, "actor": actor, "since": since, "until": until}
+    with _searching(state, config, local, kinds, given) as (trail, search, zone):
+        events = trail.latest(search, limit)[::-1]
+    for event in () if as_json else events:
+        event["time"] = f"{datetime.fromisoformat(event['time']).astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
     table(
-        events[::-1],
+        events,
         ("time", "event_type", "door", "person", "claim", "reason", "actor", "detail"),
         as_json=as_json,
     )
@@ -76,23 +71,24 @@ def list_(
 @app.command()
 def export(
     form: Annotated[Format, typer.Option("--format")] = Format.CSV,
-    kind: Kind = None,
-    door: DoorId = None,
-    person: Who = None,
-    since: Time = None,
-    until: Time = None,
+    kinds: Kinds = None,
+    door: options.DoorId = None,
+    person: options.Who = None,
+    actor: Operator = None,
+    since: Since = None,
+    until: Until = None,
     local: Local = False,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
     """Print every matching record, as CSV that is safe in a spreadsheet or as JSON lines."""
-    from heartlatch.store.audit import Search
     from heartlatch.store.export import as_csv, as_json_lines
 
     write = as_json_lines if as_json or form is Format.JSON else as_csv
-    with _trail(state, config, local) as trail:
-        sys.stdout.writelines(write(trail.export(Search(kind, door, person, since, until))))
+    given = {"door": door, "person": person, "actor": actor, "since": since, "until": until}
+    with _searching(state, config, local, kinds, given) as (trail, search, _):
+        sys.stdout.writelines(write(trail.export(search)))
 
 
 @app.command()
@@ -128,12 +124,29 @@ def prune(
 ) -> None:
     """Remove old records. What is left still verifies."""
     options.confirm(f"Remove the records older than {days} days for good?", yes=yes)
-    with _trail(state, config, local) as trail:
-        count = trail.prune(datetime.now(UTC) - timedelta(days), user_name())
+    with options.open_store(state, config) as store:
+        count = (store if local else store.primary).audit.prune(
+            datetime.now(UTC) - timedelta(days), user_name()
+        )
     result({"pruned": count}, f"Removed {count} records.", as_json=as_json)
 
 
 @contextmanager
-def _trail(state: options.State, config: options.ConfigFile, local: bool) -> Iterator[Audit]:
+def _searching(
+    state: Path | None,
+    config: Path | None,
+    local: bool,
+    kinds: list[str] | None,
+    given: dict[str, str | None],
+) -> Iterator[tuple[Audit, Search, tzinfo | None]]:
+    """The trail, a search of it that has been checked, and the site's time zone."""
+    from heartlatch.store.audit import Search
+
     with options.open_store(state, config) as store:
-        yield (store if local else store.primary).audit
+        records, zone = store if local else store.primary, store.calendar().timezone
+        # Loading the configuration is slow, and a daemon that has run has declared the same.
+        loaded = options.loaded_config(state, config) if given["door"] or not zone else None
+        zone = zone or (loaded.timezone if loaded and not store.site else None)
+        search = Search.parse(given | {"event_type": ",".join(kinds or ())}, zone)
+        records.check_search(search, loaded.doors if loaded else ())
+        yield records.audit, search, zone

@@ -1,18 +1,18 @@
 """`heartlatch console`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from heartlatch.actors import user_name
+from heartlatch.actors import Role, user_name
 from heartlatch.cli import options
 from heartlatch.cli.output import remark, result, table
 
 app = typer.Typer(cls=options.ListByDefault, help="Say who may use the web console and its API.")
 
-
-_COLUMNS = ("name", "role", "created")
+RoleOption = Annotated[
+    Role | None, typer.Option("--role", help="Default: the role it has, or else anything.")
+]
 
 
 @app.command("list")
@@ -24,12 +24,13 @@ def list_(
 
     with options.open_store(state, config) as store:
         accounts = Accounts(store).listing()
-    table([{key: getattr(one, key) for key in _COLUMNS} for one in accounts], _COLUMNS, as_json=as_json)
+    table([one.payload() for one in accounts], ("name", "role", "created"), as_json=as_json)
 
 
 @app.command()
 def add(
     name: options.NameArgument,
+    role: RoleOption = None,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
@@ -38,17 +39,14 @@ def add(
     from heartlatch.daemon.web.console.accounts import Accounts
 
     with options.open_store(state, config) as store:
-        if sys.stdin.isatty():
-            password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
-        else:
-            password = sys.stdin.buffer.readline(4096).decode(errors="replace").rstrip("\r\n")
-        Accounts(store).set_password(name, password, user_name())
-    result({"name": name, "role": "operator"}, f"{name} can log in to the console.", as_json=as_json)
+        account = Accounts(store).set_password(name, options.read_secret("Password"), user_name(), role)
+    result(account.payload(), f"{name} can log in to the console as {account.role}.", as_json=as_json)
 
 
 @app.command()
 def token(
     name: options.NameArgument,
+    role: RoleOption = None,
     monitor: Annotated[bool, typer.Option("--monitor", help="Allow it /metrics and nothing else.")] = False,
     state: options.State = None,
     config: options.ConfigFile = None,
@@ -58,9 +56,9 @@ def token(
     from heartlatch.daemon.web.console.accounts import Accounts
 
     with options.open_store(state, config) as store:
-        secret = Accounts(store).issue_token(name, "monitor" if monitor else "program", user_name())
+        account, secret = Accounts(store).issue_token(name, user_name(), Role.MONITOR if monitor else role)
     remark("Send it as `Authorization: Bearer TOKEN`. It is shown only this once.")
-    result({"name": name, "token": secret}, secret, as_json=as_json)
+    result(account.payload() | {"token": secret}, secret, as_json=as_json)
 
 
 @app.command()

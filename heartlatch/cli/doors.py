@@ -1,5 +1,6 @@
 """`heartlatch doors`."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -12,8 +13,9 @@ from heartlatch.cli.output import BAD_INPUT, complain, result, table
 from heartlatch.daemon.web.client import call, call_now
 from heartlatch.errors import HeartlatchError, LinkError, StoreError
 
-app = typer.Typer(cls=options.ListByDefault, help="See, unlock and lock down doors.")
+app = typer.Typer(cls=options.ListByDefault, help="See, unlock, hold open and lock down doors.")
 
+Door = Annotated[str, typer.Argument(metavar="DOOR")]
 DoorOrAll = Annotated[str, typer.Argument(metavar="[DOOR]", help="Default: every door.", show_default=False)]
 
 
@@ -23,19 +25,56 @@ def list_(
 ) -> None:
     """Show the running daemon's doors."""
     doors = call(options.state_folder(state, config), "GET", "doors")
-    table(doors, ("door", "mode", "prompt", "lock", "open", "alarms"), as_json=as_json)
+    table(doors, ("door", "mode", "prompt", "lock", "held_until", "open", "alarms"), as_json=as_json)
 
 
 @app.command()
 def unlock(
-    door: Annotated[str, typer.Argument(metavar="DOOR")],
+    door: Door,
     state: options.State = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
     """Unlock a door for its usual time."""
-    event = call_now(options.state_folder(state, config), "POST", f"doors/{quote(door, safe='')}/unlock")
+    event = call_now(options.state_folder(state, config), "POST", _path(door, "unlock"))
     result(event, f"Unlocked {door}.", as_json=as_json)
+
+
+@app.command()
+def hold(
+    door: Door,
+    until: Annotated[
+        str, typer.Option(metavar="TIME", help="17:30 today, or 2027-03-01T17:30; the site's time.")
+    ],
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Keep a door unlocked until a time. That outlasts a restart, and a lockdown ends it."""
+    answer = call_now(options.state_folder(state, config), "PUT", _path(door, "hold"), {"until": until})
+    result(answer, f"Holding {door} open until {until}.", as_json=as_json)
+
+
+@app.command()
+def release(
+    door: Door, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """End a door's hold before its time. This needs no daemon."""
+    with options.open_store(state, config, create=False) as store:
+        store.holds.release(door, user_name(), datetime.now(UTC))
+    result({"released": door}, f"The hold of {door} has ended.", as_json=as_json)
+
+
+@app.command("clear-lockout")
+def clear_lockout(
+    door: Door, state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """End a door's lockout of touches without a badge. For a badge, use `people clear-lockout`."""
+    answer = call(options.state_folder(state, config), "DELETE", _path(door, "lockout"))
+    left = (
+        " A badge is still locked out: see `audit --type alarm`." if "locked_out" in answer["alarms"] else ""
+    )
+    result(answer, f"Cleared the failures at {door}.{left}", as_json=as_json)
 
 
 @app.command()
@@ -48,12 +87,18 @@ def lockdown(
 ) -> None:
     """Admit nobody until further notice. It outlasts a restart."""
     folder = options.state_folder(state, config)
-    if door == "*":
-        doors = _lock_down_all(folder, end=end)
-    else:  # through the daemon, which knows if the name is mistyped
-        doors = _ask_daemon(folder, f"doors/{quote(door, safe='')}/lockdown", end=end)
+    # A single door goes through the daemon, which knows if its name is mistyped.
+    doors = (
+        _lock_down_all(folder, end=end)
+        if door == "*"
+        else _ask_daemon(folder, _path(door, "lockdown"), end=end)
+    )
     text = f"In lockdown: {'every door' if '*' in doors else ', '.join(doors) or 'no door'}."
     result({"lockdowns": doors}, text, as_json=as_json)
+
+
+def _path(door: str, part: str) -> str:
+    return f"doors/{quote(door, safe='')}/{part}"
 
 
 def _lock_down_all(folder: Path, *, end: bool) -> list[str]:
@@ -75,9 +120,16 @@ def _ask_daemon(folder: Path, path: str, *, end: bool) -> list[str]:
 
 @app.command()
 def acknowledge(
-    state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
+    door: Annotated[str | None, typer.Argument(metavar="[DOOR]")] = None,
+    state: options.State = None,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Clear the alarm that says that the store was put back from an older copy."""
+    """Clear a door's alarm for a lost badge or, with no door, the alarm that the store was put back from a copy."""
+    if door:
+        answer = call(options.state_folder(state, config), "DELETE", _path(door, "alarms/lost_badge"))
+        result(answer, f"The alarm lost_badge is cleared at {door}.", as_json=as_json)
+        return
     from heartlatch.access.events import Alarm
 
     with options.open_store(state, config, create=False) as store:

@@ -42,8 +42,11 @@ def enroll(
     folder: Annotated[
         Path | None, typer.Option("--from", metavar="DIR", help="Enrol one person for each subfolder.")
     ] = None,
-    badge: options.Badge = None,
+    badges: options.Badges = None,
     groups: options.Groups = None,
+    employee_number: options.EmployeeNumber = None,
+    valid_from: options.Limit = None,
+    valid_until: options.Limit = None,
     replace: Annotated[bool, typer.Option("--replace", help="Drop their earlier enrolments.")] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Add the heartbeat even if it is clearly someone else's.")
@@ -62,11 +65,17 @@ def enroll(
         raise typer.BadParameter(
             "give NAME RECORDING..., NAME --sensor ID, NAME --synthetic SEED, or --from DIR"
         )
-    if folder and badge:
-        raise typer.BadParameter("a badge belongs to one person", param_hint="--badge")
-    profile = {
-        key: value for key, value in {"badge": badge, "groups": groups, "consent": consent}.items() if value
-    }
+    if folder and (badges or employee_number):
+        raise typer.BadParameter("a badge or an employee number belongs to one person")
+    given = options.given_fields(
+        badges=badges,
+        groups=groups,
+        employee_number=employee_number,
+        valid_from=valid_from,
+        valid_until=valid_until,
+        consent=consent,
+    )
+    profile = {key: value for key, value in given.items() if value}
     if sensor:
         request = {
             "person": {"name": name, **profile},
@@ -144,7 +153,9 @@ def _from_files(
             outcomes.append(_refusal(name, error))
     store.catch_up()
     snapshot = Roster(store, DEFAULT_MATCHER.build()).snapshot
-    return [one if isinstance(one, dict) else snapshot.outcome(one) for one in outcomes]
+    groups = {group for one in outcomes if not isinstance(one, dict) for group in one.person.groups}
+    questions = store.people.questions(groups, approval) if "groups" in profile else []
+    return [one if isinstance(one, dict) else snapshot.outcome(one, questions) for one in outcomes]
 
 
 def _live(state: Path, sensor: str, request: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from typer.core import TyperGroup
 from heartlatch.errors import ConfigError, StoreError, UnconfirmedError
 
 if TYPE_CHECKING:
+    from heartlatch.daemon.config import Config
     from heartlatch.store import Store
     from heartlatch.store.allow_lists import Approval
 
@@ -40,7 +41,16 @@ Rate = Annotated[float | None, typer.Option(metavar="HZ", help="The sampling rat
 Lead = Annotated[str | None, typer.Option(metavar="LEAD", help="The lead, by name or by number from 0.")]
 NameArgument = Annotated[str, typer.Argument(metavar="NAME")]
 Recordings = Annotated[list[str], typer.Argument(metavar="RECORDING...", help="WFDB records or text files.")]
-Badge = Annotated[str | None, typer.Option(metavar="NUMBER", help="Their badge.")]
+DoorId = Annotated[str | None, typer.Option("--door", metavar="ID")]
+Who = Annotated[str | None, typer.Option("--person", metavar="NAME")]
+Badges = Annotated[
+    list[str] | None, typer.Option("--badge", metavar="NUMBER", help="A badge of theirs; repeatable.")
+]
+EmployeeNumber = Annotated[str | None, typer.Option(metavar="NUMBER", help="By which an import knows them.")]
+Limit = Annotated[
+    str | None,
+    typer.Option(metavar="DATE", help="A day, which counts too, or a minute such as 2027-03-01T17:30."),
+]
 Consent = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Record when and how they have agreed to be enrolled.")
 ]
@@ -77,6 +87,31 @@ def state_folder(state: Path | None, config: Path | None) -> Path:
 def _unchecked(file: Path) -> dict[str, Any]:
     usable = file.is_file() and file.stat().st_size <= _MAX_CONFIG_BYTES
     return tomllib.loads(file.read_text("utf-8-sig")) if usable else {}
+
+
+def loaded_config(state: Path | None, config: Path | None) -> Config | None:
+    """The configuration, if that is where the store was found and it can be read."""
+    from heartlatch.daemon.config import Config
+
+    with suppress(ConfigError):
+        return Config.load(config_file(config), read_keys=False) if config or not state else None
+    return None
+
+
+def given_fields(**fields: str | list[str] | None) -> dict[str, object]:
+    """The fields of a person that options have given. An empty text clears one."""
+    return {
+        key: [*filter(None, value)] if isinstance(value, list) else value or None
+        for key, value in fields.items()
+        if value is not None
+    }
+
+
+def read_secret(name: str) -> str:
+    """Ask for a password or a PIN, or read it from standard input."""
+    if sys.stdin.isatty():
+        return str(typer.prompt(name, hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.buffer.readline(4096).decode(errors="replace").rstrip("\r\n")
 
 
 def approval(state: Path | None, config: Path | None, *, confirmed: bool) -> Approval:

@@ -3,7 +3,7 @@
 import json
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,12 +20,19 @@ def init(
     simulated: Annotated[
         bool, typer.Option("--simulated", help="Write a test door that needs no hardware and no broker.")
     ] = False,
+    mode: Annotated[
+        Literal["verify", "either", "identify"] | None,
+        typer.Option(help="What opens the door: a badge and a touch, a touch alone if it can, or only that."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a commented configuration to start from."""
     folder = json.dumps(str(state.absolute()) if state else "state", ensure_ascii=False)
     starter = "starter-simulated.toml" if simulated else "starter.toml"
     text = files(__package__).joinpath(starter).read_text().replace('"state"', folder, 1)
+    if mode and simulated:
+        raise typer.BadParameter("a test door has no badges", param_hint="--mode")
+    text = text.replace('mode = "verify"  ', f'mode = "{mode or "verify"}"'.ljust(17), 1)
     config.parent.mkdir(parents=True, exist_ok=True)
     try:
         with config.open("x") as file:

@@ -38,7 +38,7 @@ def join(yes: options.Yes = False, config: options.ConfigFile = None, as_json: o
             lambda sure: joining.join(store, settings, loaded.calendar, user_name(), confirmed=sure), yes=yes
         )
         try:
-            Claim(site, loaded.state).make(loaded.parts, loaded.allow_lists)
+            Claim(site, loaded.state).make(loaded.parts, loaded.doors)
         except ConfigError as error:
             remark(f"warning: the daemon will not start. {error}")
     text = f"Joined, with {moved} people. Every host needs {settings.key_file}, and so does every backup of the site."
@@ -107,14 +107,17 @@ def recover(
 @app.command("publish-rules")
 def publish_rules(config: options.ConfigFile = None, as_json: options.Json = False) -> None:
     """Make this configuration's time zone, holidays and schedules those of every host."""
-    from heartlatch.access.events import admin_act
+    from heartlatch.access.events import admin_act, changes_between
     from heartlatch.daemon.config import Config
+    from heartlatch.store.door_rules import calendar_settings
     from heartlatch.store.notes import CALENDAR
 
     loaded = Config.load(options.config_file(config))
     calendar = loaded.calendar.model_dump(mode="json")
     with _site(loaded.state, None) as site:
-        site.audit.record([admin_act("publish_rules", user_name())], {CALENDAR: calendar}, revise=True)
+        changes = changes_between(calendar_settings(site.notes.get(CALENDAR)), calendar_settings(calendar))
+        act = admin_act("publish_rules", user_name(), changes=changes)
+        site.audit.record([act], {CALENDAR: calendar}, revise=True)
     result(
         calendar,
         f"Published {len(loaded.schedules)} schedules and {len(loaded.holidays)} holidays.",

@@ -18,7 +18,6 @@ from heartlatch.drivers.mqtt.broker import BrokerSettings, connect
 from heartlatch.drivers.probe import capture_sensor
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.errors import HeartlatchError
-from heartlatch.settings import Secret
 from heartlatch.store import Store
 from heartlatch.store.folder import DATABASE_FILE, KEY_FILE
 from heartlatch.store.ledger import ledger_folders
@@ -69,7 +68,7 @@ def _permissions(config: Config) -> Iterator[Finding]:
         yield from _ownership(state, user)
     exposed = [
         path
-        for path in dict.fromkeys([state, *_secret_files(config)])
+        for path in dict.fromkeys([state, *config.secret_files])
         if os.path.exists(path) and path.stat().st_mode & stat.S_IRWXO  # noqa: PTH110
     ]
     for path in exposed:
@@ -87,14 +86,6 @@ def _ownership(state: Path, user: str) -> Iterator[Finding]:
         if os.path.exists(file) and not os.access(file, os.R_OK):  # noqa: PTH110
             fix = f"Run `sudo chown -R {owner}: {state}`."
             yield Finding("permissions", "problem", f"{user} may not read {file}. {fix}")
-
-
-def _secret_files(config: Config) -> Iterator[Path]:
-    devices = (device for door in config.doors.values() for device in door.devices)
-    for table in (config.mqtt, config.console, config.site, *config.sensors.values(), *devices):
-        for key in ("key_file", "password_file"):
-            if named := getattr(table, key, None):
-                yield named.file if isinstance(named, Secret) else named
 
 
 def _store_and_clock(config: Config) -> Iterator[Finding]:
@@ -159,7 +150,7 @@ def _rules(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
         )
     schedules = (snapshot.calendar or config).schedules
     for name, door in config.doors.items():
-        for who, schedule in ((allowance.who, allowance.schedule) for allowance in door.allow):
+        for who, schedule in ((entry.who, entry.schedule) for entry in door.entries):
             if fold(who) not in names:
                 yield Finding(f"door {name}", "warning", f"It allows {who!r}, who is no person and no group.")
             if schedule and schedule not in schedules:

@@ -15,12 +15,21 @@ from heartlatch.drivers.mqtt.broker import BrokerSettings, Topic
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import ConfigError
 from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName
-from heartlatch.settings import File, Id, Settings, read_toml
+from heartlatch.settings import File, Id, Secret, Settings, read_toml
 from heartlatch.store.site.postgres import SiteSettings
 
 
 class DoorSettings(Policy, Hardware):
     """A `[doors.<id>]` table."""
+
+    @model_validator(mode="after")
+    def _has_keypad(self) -> Self:
+        if self.pin and not (self.readers or self.trust_broker):
+            raise ValueError(
+                "no PIN can reach it; add readers. For a keypad on MQTT, let nobody else read or write "
+                "its topic in the broker's ACL, then set trust_broker = true"
+            )
+        return self
 
 
 class HomeAssistant(Settings):
@@ -73,9 +82,19 @@ class Config(Calendar):
         return [f"door {name}" for name in self.doors] + [f"sensor {name}" for name in self.sensors]
 
     @property
-    def allow_lists(self) -> dict[str, list[str]]:
-        """The names in each door's `allow`."""
-        return {name: _values(door.allow, "who") for name, door in self.doors.items()}
+    def secret_files(self) -> list[Path]:
+        """The keys and passwords that it names."""
+        return self._files("key_file", "password_file")
+
+    @property
+    def named_files(self) -> list[Path]:
+        """Those, and its certificates."""
+        return self._files("key_file", "password_file", "cert_file", "ca_file")
+
+    def _files(self, *keys: str) -> list[Path]:
+        devices = [device for door in self.doors.values() for device in door.devices]
+        tables = [*filter(None, (self.mqtt, self.console, self.site)), *self.sensors.values(), *devices]
+        return [one.file if isinstance(one, Secret) else one for key in keys for one in _values(tables, key)]
 
     def only(self, parts: Collection[str]) -> Self:
         """This configuration with none but these of its `parts`."""
@@ -86,18 +105,25 @@ class Config(Calendar):
         return self.model_copy(update={"sensors": sensors, "doors": doors})
 
     @model_validator(mode="after")
-    def _wired(self) -> Self:
+    def _doors_complete(self) -> Self:
         for name, door in self.doors.items():
             _require(f"doors.{name}.sensor", door.sensor, "sensors", self.sensors)
-            for schedule in () if self.site else _values(door.allow, "schedule"):  # a site has its own
-                _require(f"doors.{name}.allow", schedule, "schedules", self.schedules)
-            if door.mode == "verify" and not (self.mqtt or door.readers):
+            for entry in () if self.site else door.entries:  # a site has its own schedules
+                if entry.schedule:
+                    key = "hold_open" if entry is door.hold_open else "allow"
+                    _require(f"doors.{name}.{key}", entry.schedule, "schedules", self.schedules)
+            if door.mode != "identify" and not (self.mqtt or door.readers):
                 raise ValueError(
                     f'doors.{name}: no badge can reach it; add [mqtt] or readers, or set mode = "identify"'
                 )
             if door.mode == "identify" and door.readers:
                 raise ValueError(f'doors.{name}: its readers would be ignored; set mode = "verify"')
+        return self
+
+    @model_validator(mode="after")
+    def _nothing_shared(self) -> Self:
         devices = [device for door in self.doors.values() for device in door.devices]
+        devices += {*_values(self.doors.values(), "emergency")}
         topics = [*_values(self.sensors.values(), "mqtt"), *_values(devices, "topic")]
         if (topics or self.home_assistant) and not self.mqtt:
             raise ValueError(

@@ -125,7 +125,7 @@ def _load(file: Path) -> Config:
         raise ConfigError(f"{file} has no sensor. Add a [sensors.<id>] table.")
     if config.mqtt:
         config.mqtt.credentials()
-    for device in (device for door in config.doors.values() for device in door.devices):
+    for device in (device for door in config.doors.values() for device in (*door.devices, door.emergency)):
         if (kind := getattr(device, "type", "")) in _LIBRARIES:
             require(kind, _LIBRARIES[kind])
     return config

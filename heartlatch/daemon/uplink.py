@@ -66,9 +66,7 @@ class Uplink:
         """Refuse doors and sensors that another host has. If the site is away, new ones wait for its return."""
         async with self._turn:
             try:
-                await asyncio.wait_for(
-                    abandonable(self._claim.make, config.parts, config.allow_lists), _CLAIM_S
-                )
+                await asyncio.wait_for(abandonable(self._claim.make, config.parts, config.doors), _CLAIM_S)
             except StoreError, TimeoutError:
                 await asyncio.to_thread(self._claim.assume, config.parts)
                 self._config, self._confirmed = config, False
@@ -126,5 +124,5 @@ class Uplink:
     async def _renew(self) -> None:
         stands = await abandonable(self._claim.stands)
         if self._config and not (stands and self._confirmed):
-            await abandonable(self._claim.make, self._config.parts, self._config.allow_lists)
+            await abandonable(self._claim.make, self._config.parts, self._config.doors)
             self._confirmed, self._refusal = True, None

@@ -10,6 +10,7 @@ from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.denials import Denials
 from heartlatch.daemon.doors.devices import build_runner, door_topics
+from heartlatch.daemon.doors.emergencies import EmergencyInputs
 from heartlatch.daemon.doors.enrolling import LiveEnrolment
 from heartlatch.daemon.doors.learning import Learner
 from heartlatch.daemon.doors.matching import BatchedMatcher
@@ -24,7 +25,6 @@ from heartlatch.daemon.tasks import Batch, Tasks
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.drivers.door.relays import note_relays
 from heartlatch.drivers.formats.signed import Challenges
-from heartlatch.drivers.mqtt.broker import Handler
 from heartlatch.drivers.sensors import keep_challenging
 from heartlatch.errors import StoreError
 from heartlatch.store import Store
@@ -56,11 +56,13 @@ class Wiring:
             self.publisher,
             Learner(store, roster),
             Denials(wanted=bool(config.console)),
+            store.holds,
         )
         self.enrolment = LiveEnrolment(store, roster, history)
         self.config = config.model_copy(update={"mqtt": None, "sensors": {}, "doors": {}})
         self.sensors: dict[str, Sensor] = {}
         self.doors: dict[str, DoorRunner] = {}
+        self._emergencies = EmergencyInputs(self.doors)
         self._ports: dict[str, Tasks] = {}
         self._broker = Tasks()
         self._arrivals = Batch(track_together, _REST_S)
@@ -72,8 +74,7 @@ class Wiring:
         async with self._turn:
             if uplink := self.uplink:
                 await uplink.claim(config)
-            else:
-                await asyncio.to_thread(self._declare, config)
+            await asyncio.to_thread(self._declare, config)
             await self._rewire(config.only(uplink.held) if uplink else config)
             self.wanted = config
 
@@ -88,8 +89,8 @@ class Wiring:
 
     def _declare(self, config: Config) -> None:
         """A failure is left to the alarm that a failing disk raises anyway."""
-        with suppress(StoreError), self.store.database.writing() as connection:
-            self.store.allow_lists.declare(connection, "", config.allow_lists)
+        with suppress(StoreError):
+            self.store.declare(config.doors, None if self.uplink else config.calendar, "configuration")
 
     async def _rewire(self, config: Config) -> None:
         """Stop what has gone or changed, then start what is new."""
@@ -143,6 +144,7 @@ class Wiring:
             await door.close()
         for tasks in (*self._ports.values(), self._challenger):
             await tasks.stop()
+        await self._emergencies.stop()
         await self.journal.flush()
         await self._broker.stop()
         await self.journal.flush()
@@ -180,7 +182,7 @@ class Wiring:
 
     async def _subscribe(self, *, reconnect: bool) -> None:
         publisher = self.publisher
-        handlers: dict[str, Handler] = {}
+        handlers = await self._emergencies.rewire()
         for sensor in self.sensors.values():
             if sensor.settings.mqtt:
                 handlers[sensor.settings.mqtt] = sensor.on_message

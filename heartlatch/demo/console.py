@@ -47,7 +47,7 @@ async def run(port: int, say: Say, report: Callable[[Payload], None]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     staff = [
-        Person(name=name, badge=str(badge), groups=groups, consent="A synthetic person")
+        Person(name=name, badges=(str(badge),), groups=groups, consent="A synthetic person")
         for badge, (name, groups) in enumerate(_STAFF.items(), 1001)
     ]
     enrolments = {person: _synthetic_person(person.name).record(50) for person in staff}
@@ -110,9 +110,9 @@ class _Crowd:
             return
         person, visit = self._random.choice(everyone).person, next(self._visits)
         if door == "lab":
-            if not person.badge:
+            if not person.badges:
                 return
-            await self._stage.broker.publish("heartlatch/door/lab/badge", person.badge)
+            await self._stage.broker.publish("heartlatch/door/lab/badge", person.badges[0])
         heart = _synthetic_person(person.name if visit % _STRANGER_EVERY else f"stranger {visit}")
         await sensor.touch(heart.record(_TOUCH_S, visit=visit), None if visit % _FIDGET_EVERY else _FIDGETING)
 

@@ -13,9 +13,10 @@ from heartlatch.store.notes import SITE, SITE_LOCKDOWN, Notes
 from heartlatch.store.people import People
 from heartlatch.store.records import Records, identify
 from heartlatch.store.rollback import RollbackGuard
+from heartlatch.store.rotation import reseal, reseal_copies, rotate
 from heartlatch.store.site.postgres import SiteSettings
 from heartlatch.store.site.sync import Site
-from heartlatch.store.vault import Vault
+from heartlatch.store.vault import Keyring, Vault
 
 
 class Store(Records):
@@ -29,13 +30,14 @@ class Store(Records):
             database, identify(database, _site_person_ids(database, site) if migrating else None)
         )
         self.state, self.rollback = state, RollbackGuard(state, self)
-        # No copy of a file has both the inode of the original and its time of change.
-        self.copy_mark = f"{key.stat().st_ino} {key.stat().st_ctime_ns}"
+        self._copy_mark = ""
         self.site: Site | None = None
         if joined := self.notes.get(SITE):
             settings = site or SiteSettings.parse(joined["settings"])
             self.site = Site(settings, joined["identity"], self, self.copy_mark)
             self.audit.copied_chain = self.site.identity
+        if database.vault.key in database.vault.ring.retired:  # as after restoring an old backup
+            reseal(self, database.vault.ring.current, None)
         if migrating:
             erase_from_copies(state, self, [])  # which migrates them too
         self.rollback.reconcile()
@@ -60,6 +62,21 @@ class Store(Records):
         with folder_lock(state):
             prepare(state)
             return cls(state, site)
+
+    def copy_mark(self) -> str:
+        """What tells this store from its copies. No copy of a file has both its inode and its time of change."""
+        with suppress(OSError):
+            key = (self.state / KEY_FILE).stat()
+            if not self.rollback.replaced:
+                self._copy_mark = f"{key.st_ino} {key.st_ctime_ns}"
+        return self._copy_mark
+
+    def rotate_key(self, actor: str) -> Path:
+        """Give this host's store a new key, and the copies in its folder too. Returns the key file."""
+        self.database.examine(quick=True)
+        rotate(self, self.state / KEY_FILE, actor)
+        reseal_copies(self.state, self)
+        return self.state / KEY_FILE
 
     def catch_up(self) -> None:
         """In a site, bring this copy up to date now."""
@@ -86,7 +103,7 @@ class Store(Records):
     def has_key(self) -> bool:
         """Whether the state folder still has the key, without which no command and no restart opens the store."""
         with suppress(StoreError):
-            return Vault.from_file(self.state / KEY_FILE).sign(b"") == self.database.vault.sign(b"")
+            return self.database.vault.key in Keyring.read(self.state / KEY_FILE).keys
         return False
 
     def __enter__(self) -> Self:
@@ -115,7 +132,7 @@ class Store(Records):
 def _site_person_ids(database: Database, settings: SiteSettings | None) -> PersonIds | None:
     """For migrating a host's store: the site, which is migrated first if it can be reached."""
     with suppress(HeartlatchError):
-        if joined := Notes(database).get(SITE):
+        if database.identity() and (joined := Notes(database).get(SITE)):
             site = (settings or SiteSettings.parse(joined["settings"])).connect()
             if identify(site) == joined["identity"]:
                 return Records(site, joined["identity"]).audit.person_ids

@@ -1,8 +1,9 @@
 """Which names the doors' allow lists hold, so that no change of a name alters a list's meaning unnoticed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 import sqlalchemy as sa
 
@@ -10,10 +11,11 @@ from heartlatch.access.names import fold
 from heartlatch.access.people import Person
 from heartlatch.access.revocations import Kind, digest
 from heartlatch.errors import UnconfirmedError
-from heartlatch.store.notes import ALLOW_LISTS, Notes
+from heartlatch.store.door_rules import DoorRules, doors_from
 from heartlatch.store.revocations import Revocations
 
-_MOST_DOORS = 10  # that a message names
+_MOST_DOORS = _MOST_SENTENCES = 10  # that a message names
+_MOST_QUESTIONS = 20
 
 type Lists = Mapping[str, Collection[str]]
 """The names in each door's `allow`."""
@@ -27,58 +29,92 @@ class Approval:
     lists: Lists = field(default_factory=dict)
 
 
+UNCONFIRMED = Approval()
+
+
 class AllowLists:
-    """Each daemon declares its own. Only digests are kept, so that an erased name is not left behind here."""
+    """Reads the lists that daemons have declared. The methods join their caller's transaction."""
 
-    def __init__(self, notes: Notes, revocations: Revocations) -> None:
-        self._notes, self._revocations = notes, revocations
-
-    def declare(self, connection: sa.Connection, host: str, lists: Lists) -> None:
-        """Replace the lists of one host."""
-        hosts = self._notes.read(connection, ALLOW_LISTS) or {}
-        self._notes.write(connection, ALLOW_LISTS, hosts | {host: _digests(lists)})
+    def __init__(self, door_rules: DoorRules, revocations: Revocations) -> None:
+        self._door_rules, self._revocations = door_rules, revocations
 
     def check(
-        self, connection: sa.Connection, before: Person | None, after: Person | None, approval: Approval
+        self,
+        connection: sa.Connection,
+        changes: Iterable[tuple[Person | None, Person | None]],
+        approval: Approval,
     ) -> None:
-        """Refuse a change that alters whom a list means, unless it is confirmed. None is someone absent."""
-        if approval.confirmed:
-            return
-        old, new = (person and fold(person.name) for person in (before, after))
-        consequences = []
-        if before and old != new and (doors := self._doors(connection, before.name, approval)):
-            loses = (
-                "They would lose that access" if after else "It would mean whoever is given that name next"
-            )
-            consequences.append(f"{before.name!r} is in the allow list of {doors}. {loses}.")
-        gained = {*after.groups} - {*(before.groups if before else ())} if after else set()
-        for name in sorted(gained | ({after.name} if after and old != new else set())):
-            doors = self._doors(connection, name, approval)
-            if doors and self.former_names(connection, {name: after.id if after else ""}):
-                consequences.append(
-                    f"{name!r} was someone else's name, and is still in the allow list of {doors}. "
-                    "This person would inherit that access."
+        """Refuse changes that alter whom a list means, unless they are confirmed."""
+        if not approval.confirmed and (said := [*self.consequences(connection, changes, approval)]):
+            raise UnconfirmedError(" ".join([*dict.fromkeys(said)][:_MOST_SENTENCES]))
+
+    def consequences(
+        self,
+        connection: sa.Connection,
+        changes: Iterable[tuple[Person | None, Person | None]],
+        approval: Approval,
+    ) -> Iterator[str]:
+        """Say how people's changes would alter whom a list means. Each has a before and an after, or None."""
+        listed, given_up = self._listed(connection, approval), self._given_up(connection)
+        for before, after in changes if listed else ():
+            old, new = (person and fold(person.name) for person in (before, after))
+            if before and old != new and (doors := listed.get(digest(before.name))):
+                loses = (
+                    "They would lose that access"
+                    if after
+                    else "It would mean whoever is given that name next"
                 )
-            elif doors and before and name not in gained:
-                consequences.append(f"{name!r} is in the allow list of {doors}. They would gain that access.")
-        if consequences:
-            raise UnconfirmedError(" ".join(consequences))
+                yield f"{before.name!r} is in the allow list of {_named(doors)}. {loses}."
+            if not after:
+                continue
+            gained = {*after.groups} - {*(before.groups if before else ())}
+            for name in sorted(gained | ({after.name} if old != new else set())):
+                if not (doors := listed.get(digest(name))):
+                    continue
+                if given_up[digest(name)] - {after.id}:
+                    yield (
+                        f"{name!r} was someone else's name, and is still in the allow list of {_named(doors)}. "
+                        "This person would inherit that access."
+                    )
+                elif before and name not in gained:
+                    yield f"{name!r} is in the allow list of {_named(doors)}. They would gain that access."
 
     def former_names(self, connection: sa.Connection, names: Mapping[str, str]) -> list[str]:
         """Takes names with the ids of their bearers, and returns those that someone else has given up."""
+        given_up = self._given_up(connection)
+        return [name for name, bearer in names.items() if given_up[digest(name)] - {bearer}]
+
+    def questions(
+        self, connection: sa.Connection, groups: Iterable[str], sizes: Mapping[str, int], approval: Approval
+    ) -> list[str]:
+        """Question those of some groups that no door lists and only one person has. `sizes` counts every group."""
+        listed, questions = self._listed(connection, approval), []
+        lonely = sorted(group for group in {*groups} if sizes.get(group) == 1 and digest(group) not in listed)
+        usual = [*{*(name for names in approval.lists.values() for name in names), *sizes} - {*lonely}]
+        for group in lonely[:_MOST_QUESTIONS]:
+            guess = "".join(f" Did you mean {name!r}?" for name in get_close_matches(group, usual, 1))
+            questions.append(f"No door lists the group {group!r}, and nobody else is in it.{guess}")
+        return questions
+
+    def _given_up(self, connection: sa.Connection) -> defaultdict[str, set[str | None]]:
+        """Who has given up each name, by its digest."""
         given_up = defaultdict[str, set[str | None]](set)
         for one in self._revocations.in_force(connection, Kind.NAME):
             given_up[one.value].add(one.person_id)
-        return [name for name, bearer in names.items() if given_up[digest(name)] - {bearer}]
+        return given_up
 
-    def _doors(self, connection: sa.Connection, name: str, approval: Approval) -> str:
-        """The doors that list a name, as words."""
-        everywhere = [*(self._notes.read(connection, ALLOW_LISTS) or {}).values(), _digests(approval.lists)]
-        wanted = digest(name)
-        doors = sorted({door for lists in everywhere for door, names in lists.items() if wanted in names})
-        more = f" and {len(doors) - _MOST_DOORS} more" if len(doors) > _MOST_DOORS else ""
-        return ", ".join(f"door {door}" for door in doors[:_MOST_DOORS]) + more
+    def _listed(self, connection: sa.Connection, approval: Approval) -> dict[str, set[str]]:
+        """The doors that list each name, by its digest."""
+        listed: dict[str, set[str]] = {}
+        for door, policy in doors_from(self._door_rules.settings(connection)).items():
+            for entry in policy.entries:
+                listed.setdefault(entry.who, set()).add(door)
+        for door, names in approval.lists.items():
+            for name in names:
+                listed.setdefault(digest(name), set()).add(door)
+        return listed
 
 
-def _digests(lists: Lists) -> dict[str, list[str]]:
-    return {door: [digest(name) for name in names] for door, names in lists.items()}
+def _named(doors: Collection[str]) -> str:
+    more = f" and {len(doors) - _MOST_DOORS} more" if len(doors) > _MOST_DOORS else ""
+    return ", ".join(f"door {door}" for door in sorted(doors)[:_MOST_DOORS]) + more

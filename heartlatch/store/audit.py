@@ -6,23 +6,30 @@ import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, tzinfo
 from itertools import count, takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sa
 
+from heartlatch.access.changes import described
 from heartlatch.access.events import Event, EventType, Payload, admin_act, timestamp
-from heartlatch.errors import DamagedStoreError
+from heartlatch.access.validity import moment_of
+from heartlatch.actors import Role
+from heartlatch.errors import ConfigError, DamagedStoreError, NoSuchPersonError, NotFoundError
 from heartlatch.store.chains import TURN_ROWS, BrokenChainError, Chains
 from heartlatch.store.database import Database, long_calls
+from heartlatch.store.door_rules import FORMER_NAME, names_by_digest, with_names
 from heartlatch.store.notes import FORWARDED, PRUNED_BEFORE, Note, Notes
 from heartlatch.store.profiles import Profiles
 from heartlatch.store.schema import audit, people, removed
 from heartlatch.store.vault import Vault
 
 ERASED = "an erased person"
+PIECE_ROWS = 200
+_SEALED = ("detail", "changes")  # of an admin act that concerns a person
+_OF_ACTORS = ("admin", "unlock", "alarm_cleared")  # the kinds of event that may have one
 
 _EVENT_ID = re.compile(r'"id": "([^"]+)"')  # finds nothing, rather than failing, in a ruined record
 _NAMED = (
@@ -36,11 +43,25 @@ _NAMED = (
 class Search:
     """Which records are wanted."""
 
-    event_type: str | None = None
+    event_types: Collection[str] = ()
     door: str | None = None
     person: str | None = None  # an id, or a present name
     since: datetime | None = None
-    until: datetime | None = None
+    until: datetime | None = None  # the first moment that is left out
+    actor: str | None = None  # a name, or all that a record has for it
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], zone: tzinfo | None) -> Self:
+        """Read a search as an operator gives it. Its `event_type` may list several, with commas between them."""
+        kinds = [kind.strip() for kind in (given["event_type"] or "").split(",") if kind.strip()]
+        for kind in kinds:
+            if kind not in EventType:
+                raise ConfigError(f"There is no event type {kind!r}. The types are: {', '.join(EventType)}.")
+        since, until = (
+            moment_of(given[key], zone, end=key == "until") if given[key] else None
+            for key in ("since", "until")
+        )
+        return cls(kinds, given["door"], given["person"], since, until, given["actor"])
 
 
 class AuditRecord(NamedTuple):
@@ -69,18 +90,23 @@ class Audit:
     ) -> list[AuditRecord]:
         """Make events durable, together with the notes that they change."""
         with self._database.writing(revise=revise) as connection:
-            records = self.append(connection, *events) if events else []
+            numbered = self.append(connection, *events) if events else ()
             for note, value in notes.items():
                 self._notes.write(connection, note, value)
-        return records
+        return [AuditRecord(number, payload["door"], json.dumps(payload)) for number, payload in numbered]
 
-    def append(self, connection: sa.Connection, *events: Event) -> list[AuditRecord]:
-        """Add events within the transaction of the change that they describe."""
-        payloads = [json.dumps(event.payload()) for event in events]
+    def append(self, connection: sa.Connection, *events: Event) -> Iterator[tuple[int, Payload]]:
+        """Add events within the transaction of the change that they describe, and give each with its number."""
         ends = self.chains.ends(connection, self.host)
-        records = list(map(AuditRecord, count(ends.last + 1), [event.door for event in events], payloads))
-        self.chains.extend(connection, self.host, ends, [self._stored(connection, event) for event in events])
-        return records
+        concerned = [
+            event.person.id for event in events if event.person and event.event_type is EventType.ADMIN
+        ]
+        secrets, payloads = (
+            self._profiles.secrets(connection, concerned),
+            [event.payload() for event in events],
+        )
+        self.chains.extend(connection, self.host, ends, [_stored(payload, secrets) for payload in payloads])
+        return zip(count(ends.last - len(events) + 1), payloads)
 
     def last(self, chain: str | None = None) -> int:
         """The number of the latest record of a chain, which by default is this host's."""
@@ -122,12 +148,35 @@ class Audit:
                 (json.loads(denial), json.loads(then or "null")) for denial, then in connection.execute(query)
             ]
 
-    def export(self, search: Search) -> Iterator[Payload]:
-        """All matching records, oldest first."""
+    def pages(self, search: Search) -> Iterator[list[Payload]]:
+        """Every matching record, newest first, a few at a time so that a slow reader holds up no erasure."""
+        offset = 0
+        while events := self.latest(search, PIECE_ROWS, offset):
+            yield events
+            until, offset = next_page(events, search, offset)
+            search = replace(search, until=until)
+
+    def check(self, search: Search, doors: Collection[str]) -> None:
+        """Refuse a search for a door or a person that does not exist. `doors` may have no records yet."""
+        with self._database.reading() as connection:
+
+            def recorded(which: sa.ColumnElement[bool]) -> bool:
+                return bool(connection.scalar(sa.select(sa.exists().where(which))))
+
+            if (door := search.door) and door not in doors and not recorded(audit.c.door == door):
+                raise NotFoundError(
+                    f"There is no door {door!r}. The doors are: {', '.join(sorted(doors)) or 'none'}."
+                )
+            if (who := search.person) and not self._profiles.id_of(connection, who):  # noqa: SIM102
+                if not recorded(audit.c.person_id == self._person_id(connection, who)):
+                    raise NoSuchPersonError(who)
+
+    def export(self, search: Search, *, names: bool = True) -> Iterator[Payload]:
+        """All matching records, oldest first. Without `names`, allow lists keep their digests."""
         with self._database.reading() as connection:
             query = self._matching(connection, search).order_by(audit.c.time, audit.c.number)
             for payload, name in connection.execute(query.execution_options(yield_per=1000)):
-                yield self._shown(connection, payload, name)
+                yield self._shown(connection, payload, name, names=names)
 
     def person_ids(self, times: Collection[str]) -> dict[str, str | None]:
         """The person's id in each record of these times, by the id of its event."""
@@ -177,39 +226,51 @@ class Audit:
                 self.chains.cut(connection, host, old[-1].number)
         return len(old)
 
-    def _stored(self, connection: sa.Connection, event: Event) -> str:
-        """An event with nothing in it that could name a person once they are erased."""
-        payload = event.payload() | {"person": None}
-        payload.pop("claim", None)
-        if event.event_type is EventType.ADMIN and event.person and (detail := payload.pop("detail", None)):  # noqa: SIM102
-            if secret := self._profiles.secret(connection, event.person.id):
-                payload["sealed_detail"] = seal_detail(secret, event.id, detail)
-        return json.dumps(payload)
-
-    def _shown(self, connection: sa.Connection, stored: str, name: str | None) -> Payload:
+    def _shown(
+        self, connection: sa.Connection, stored: str, name: str | None, *, names: bool = True
+    ) -> Payload:
         """The reverse of `_stored`, given the person's present name."""
         payload: Payload = json.loads(stored)
-        if payload["person_id"] or "claim_id" in payload:
-            payload["person" if payload["person_id"] else "claim"] = name or ERASED
-        if (sealed := payload.pop("sealed_detail", None)) and name:
-            vault = Vault(self._profiles.secret(connection, payload["person_id"]) or b"")
-            # The secret of someone who was erased and then readmitted may differ.
-            with suppress(DamagedStoreError):
-                payload["detail"] = vault.unseal(payload["id"], base64.b64decode(sealed)).decode()
+        if (person_id := payload["person_id"]) or "claim_id" in payload:
+            payload["person" if person_id else "claim"] = name or ERASED
+        if payload["event_type"] != EventType.ADMIN:
+            return payload
+        sealed = {key: text for key in _SEALED if (text := payload.pop(f"sealed_{key}", None))}
+        if sealed and (secret := self._profiles.secrets(connection, [person_id]).get(person_id)):
+            with suppress(
+                DamagedStoreError
+            ):  # the secret of someone who was erased and readmitted may differ
+                for key, text in sealed.items():
+                    value = Vault(secret).unseal(payload["id"], base64.b64decode(text)).decode()
+                    payload[key] = value if key == "detail" else json.loads(value)
+        if names and (changes := payload.get("changes")):
+            if not person_id:
+                known = names_by_digest(connection)
+                payload["changes"] = changes = with_names(changes, lambda key: known.get(key, FORMER_NAME))
+            payload["detail"] = ": ".join(filter(None, [payload.get("detail"), described(changes)]))
         return payload
+
+    def _person_id(self, connection: sa.Connection, who: str) -> str:
+        """The id of someone who is erased still finds their records."""
+        gone = [person.id for person in self._profiles.removed(connection, who)]
+        return self._profiles.id_of(connection, who) or [who, *gone][-1]
 
     def _matching(self, connection: sa.Connection, search: Search) -> sa.Select[*tuple[Any, ...]]:
         query: sa.Select[*tuple[Any, ...]] = _NAMED
-        if search.event_type:
-            query = query.where(audit.c.event_type == search.event_type)
+        kinds = {*search.event_types}
+        if search.actor:
+            query = query.where(
+                sa.or_(*(audit.c.payload.icontains(one, autoescape=True) for one in _actors(search.actor)))
+            )
+            query = query.where(audit.c.event_type.in_(_OF_ACTORS))
+        if kinds:
+            query = query.where(audit.c.event_type.in_(kinds))
         if search.door:
             # Events other than grants are rarer than a door's records, so keep SQLite off the door's index.
-            rare = search.event_type not in {None, "", "grant"}
+            rare = kinds and "grant" not in kinds
             query = query.where((audit.c.door.concat("") if rare else audit.c.door) == search.door)
-        if search.person:  # the id of someone who is erased still finds their records
-            gone = [person.id for person in self._profiles.removed(connection, search.person)]
-            person_id = self._profiles.id_of(connection, search.person) or [search.person, *gone][-1]
-            query = query.where(audit.c.person_id == person_id)
+        if search.person:
+            query = query.where(audit.c.person_id == self._person_id(connection, search.person))
         if search.since:
             query = query.where(audit.c.time >= timestamp(search.since))
         if search.until:
@@ -217,9 +278,32 @@ class Audit:
         return query.where(audit.c.host != self.copied_chain) if self.copied_chain else query
 
 
-def seal_detail(secret: bytes, event_id: str, detail: str) -> str:
-    """The detail of a record about a person, which can be read only for as long as their secret exists."""
-    return base64.b64encode(Vault(secret).seal(event_id, detail.encode(errors="replace"))).decode()
+def next_page(events: list[Payload], search: Search, offset: int) -> tuple[datetime, int]:
+    """The `until` and `offset` of the next page, which is as quick as the first and unmoved by new records."""
+    last = events[-1]["time"]
+    until = datetime.fromisoformat(last) + timedelta(milliseconds=1)
+    return until, sum(event["time"] == last for event in events) + (offset if until == search.until else 0)
+
+
+def _stored(event: Payload, secrets: Mapping[str, bytes]) -> str:
+    """An event with nothing in it that could name a person once they are erased, and their secret with them."""
+    stored = event | {"person": None}
+    stored.pop("claim", None)
+    if event["event_type"] == EventType.ADMIN and event["person_id"]:
+        secret = secrets.get(event["person_id"])
+        for key in _SEALED:
+            if (value := stored.pop(key, None)) is not None and secret:
+                text = (value if key == "detail" else json.dumps(value)).encode(errors="replace")
+                stored[f"sealed_{key}"] = base64.b64encode(Vault(secret).seal(event["id"], text)).decode()
+    return json.dumps(stored)
+
+
+def _actors(name: str) -> list[str]:
+    """How a record's JSON may end an actor of this name: alone, after a role, or behind a `sudo`."""
+    quoted = json.dumps(name)[1:]
+    return [f'"actor": "{prefix}{quoted}' for prefix in ("", *(f"{role} " for role in Role))] + [
+        f" for {quoted}"
+    ]
 
 
 def recorded_at(connection: sa.Connection, times: Collection[str]) -> dict[str, str | None]:

@@ -3,12 +3,14 @@
 import os
 import shutil
 import socket
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from heartlatch.access.changes import person_changes
 from heartlatch.access.events import admin_act
 from heartlatch.access.people import Listing
 from heartlatch.access.revocations import Kind, Revocation, defies, taken_away
@@ -18,18 +20,20 @@ from heartlatch.store.copies import new_copy, opened, write_copy
 from heartlatch.store.folder import DATABASE_FILE, KEY_FILE, daemon_lock, folder_lock
 from heartlatch.store.ledger import Ledger
 from heartlatch.store.mirror import copy_people, copy_trail, differences
-from heartlatch.store.notes import CALIBRATION, JUST_MIGRATED, PUBLISHED, PULLED, SITE
+from heartlatch.store.notes import CALIBRATION, CONFIGURATION, JUST_MIGRATED, PUBLISHED, PULLED, SITE
 from heartlatch.store.records import Records, found, identify
 from heartlatch.store.revocations import news
 from heartlatch.store.rollback import changed_before_upgrade
 from heartlatch.store.site.joining import refuse_clashes
-from heartlatch.store.vault import Vault
+from heartlatch.store.vault import Keyring, Vault
 
 _WORDS = {
     Kind.ERASED: "erased",
     Kind.REMOVED: "removed by a restore",
     Kind.SUSPENDED: "suspended",
     Kind.BADGE: "badge withdrawn",
+    Kind.LOST_BADGE: "badge reported lost",
+    Kind.PIN: "PIN changed",
     Kind.GROUP: "taken out of a group",
     Kind.ENROLMENT: "enrolment dropped",
     Kind.VALID_FROM: "valid from a later day",
@@ -50,14 +54,31 @@ class Restored:
     removed: list[str] = field(default_factory=list)  # since they were enrolled after the backup
 
 
-def back_up(store: Store, file: Path, actor: str) -> None:
-    """Copy the store to a new file."""
+def back_up(store: Store, file: Path, actor: str, files: Mapping[str, bytes] = {}) -> None:
+    """Copy the store to a new file. The `files` of a configuration go into it too, sealed like the rest."""
     if os.path.lexists(file):
         raise StoreError(f"{file} already exists. Give a new name.")
     if not file.parent.is_dir():
         raise StoreError(f"There is no folder {file.parent}. Make it first.")
-    store.audit.record([admin_act("backup", actor)])
-    write_copy(store.database, file)
+    store.audit.record([admin_act("backup", actor, detail="with the configuration" if files else None)])
+    with TemporaryDirectory(dir=file.parent) as folder:
+        write_copy(store.database, draft := Path(folder) / DATABASE_FILE)
+        if files:
+            with opened(draft, store.database.vault) as copy:
+                copy.notes.put(
+                    CONFIGURATION, {name: b64encode(data).decode() for name, data in files.items()}
+                )
+        draft.rename(file)
+
+
+def configuration_in(file: Path, key_file: Path) -> dict[str, bytes]:
+    """The files of the configuration that a backup holds."""
+    with TemporaryDirectory() as folder, _nothing_restored(copy := Path(folder) / DATABASE_FILE, file):
+        with opened(Path(shutil.copyfile(file, copy)), Vault.from_file(key_file)) as backup:
+            files = backup.notes.get(CONFIGURATION)
+        if not files:
+            raise StoreError(f"{file} holds no configuration, since it was made without --with-config.")
+    return {name: b64decode(text) for name, text in files.items()}
 
 
 def restore(state: Path, file: Path, key_file: Path | None, actor: str, choose: Choose) -> Restored:
@@ -65,6 +86,9 @@ def restore(state: Path, file: Path, key_file: Path | None, actor: str, choose: 
 
     A sound store gets the backup's people and keeps its own audit trail. Any other is moved aside, not deleted.
     """
+    with suppress(StoreError):  # an older key file must not take the place of one that has its keys and more
+        if key_file and {*Keyring.read(key_file).keys} <= {*Keyring.read(state / KEY_FILE).keys}:
+            key_file = None
     key = key_file or state / KEY_FILE
     if not (key_file or key.exists()):
         raise StoreError(f"{state} has no key. Give the one that the backup was made with, as --key-file.")
@@ -116,7 +140,7 @@ def _refuse_strange(backup: Records, store: Store, state: Path) -> None:
         raise StoreError(
             "This would undo other hosts' changes too. Restore the site with PostgreSQL's tools."
         )
-    if store.database.vault.sign(b"") != backup.database.vault.sign(b""):
+    if store.database.vault.original.key != backup.database.vault.original.key:
         raise StoreError(f"{state} holds another store, with another key. Restore into an empty folder.")
 
 
@@ -153,7 +177,12 @@ def _restore_people(backup: Records, store: Store, state: Path, actor: str, choo
                 store.audit.append(connection, admin_act("readmit", actor, person=listing.person))
             if id_ in readmitted or id_ in now:
                 lifting = id_ in readmitted  # otherwise what is revoked even now must stand
-                store.revocations.record_change(connection, now.get(id_, listing), listing, lifting=lifting)
+                store.revocations.record_changes(
+                    connection, [(now.get(id_, listing), listing)], lifting=lifting
+                )
+            if id_ in now and (changes := person_changes(now[id_], listing)):
+                act = admin_act("change", actor, person=listing.person, detail="restored", changes=changes)
+                store.audit.append(connection, act)
     # The present traces stay, or replays would be forgotten.
     copy_people(backup, store, sorted(wanted.keys() & now.keys()), traces=False)
     copy_people(backup, store, sorted(wanted.keys() - now.keys()))
@@ -181,7 +210,7 @@ def _as_restored(then: Listing, now: Listing | None) -> Listing:
     if not now:
         return then
     person = then.person.model_copy(
-        update={key: getattr(now.person, key) for key in ("name", "consent", "consents")}
+        update={key: getattr(now.person, key) for key in ("name", "consent", "consents", "lockouts_cleared")}
     )
     return Listing(person, [entry for entry in then.entries if not entry.adapted or entry in now.entries])
 
@@ -234,7 +263,7 @@ def _prepare_whole(backup: Records, state: Path, actor: str, choose: Choose) -> 
     found(backup.database, socket.gethostname(), admin_act("restore", actor, detail="the whole store"))
     reborn = Records(backup.database, identify(backup.database))
     acts = [admin_act("readmit", actor, person=then[id_].person) for id_ in readmitted]
-    reborn.audit.record(acts, {PUBLISHED: None, PULLED: None, JUST_MIGRATED: None})
+    reborn.audit.record(acts, {PUBLISHED: None, PULLED: None, JUST_MIGRATED: None, CONFIGURATION: None})
     restored.summary = "Restored the whole store."
     if not known:
         restored.summary += " No ledger was found here, so repeat every revocation made since the backup."

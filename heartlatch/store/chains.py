@@ -54,8 +54,9 @@ class Chains:
         rows = []
         for payload in payloads:
             ends.last += 1
-            rows.append(self._row(host, ends.last, payload, ends.last_mac))
-            ends.last_mac = rows[-1]["mac"].hex()
+            mac = self._vault.sign(_signed(ends.last_mac, host, ends.last, payload))
+            rows.append(_row(host, ends.last, payload, mac))
+            ends.last_mac = mac.hex()
         if rows:
             connection.execute(audit.insert(), rows)
             self._notes.write(connection, chain_note(host), asdict(ends))
@@ -77,7 +78,8 @@ class Chains:
             for row in rows:
                 since = number = number + 1
                 try:
-                    sound = row == self._row(host, number, row["payload"], mac)
+                    signed = self._vault.has_signed(_signed(mac, host, number, row["payload"]), row["mac"])
+                    sound = signed and row == _row(host, number, row["payload"], row["mac"])
                 except ValueError, KeyError, TypeError:
                     sound = False
                 if not sound:
@@ -97,15 +99,20 @@ class Chains:
             connection.scalar(sa.select(audit.c.mac).filter_by(host=host, number=number)) or b""
         ).hex()
 
-    def _row(self, host: str, number: int, payload: str, previous_mac: str) -> dict[str, Any]:
-        event = json.loads(payload)
-        return {
-            "host": host,
-            "number": number,
-            "time": event["time"],
-            "event_type": event["event_type"],
-            "door": event["door"],
-            "person_id": event["person_id"] or event.get("claim_id"),
-            "payload": payload,
-            "mac": self._vault.sign(f"{previous_mac} {host} {number} {payload}".encode()),
-        }
+
+def _signed(previous_mac: str, host: str, number: int, payload: str) -> bytes:
+    return f"{previous_mac} {host} {number} {payload}".encode()
+
+
+def _row(host: str, number: int, payload: str, mac: bytes) -> dict[str, Any]:
+    event = json.loads(payload)
+    return {
+        "host": host,
+        "number": number,
+        "time": event["time"],
+        "event_type": event["event_type"],
+        "door": event["door"],
+        "person_id": event["person_id"] or event.get("claim_id"),
+        "payload": payload,
+        "mac": mac,
+    }

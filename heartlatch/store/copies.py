@@ -23,6 +23,11 @@ def new_copy(state: Path, why: str) -> Path:
     return state / f"{why}-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
 
 
+def whole_copies(state: Path) -> list[Path]:
+    """The copies that are not damaged."""
+    return [*state.glob("before-restore-*.db"), *state.glob("replaced-*.db")]
+
+
 def write_copy(database: Database, file: Path) -> None:
     """Copy a store as it is at one instant. The copy stays sealed, and does not hold the key."""
     with TemporaryDirectory(dir=file.parent) as folder, database.reading() as connection:
@@ -37,7 +42,7 @@ def write_copy(database: Database, file: Path) -> None:
 @contextmanager
 def opened(file: Path, vault: Vault, newer: PersonIds | None = None) -> Iterator[Records]:
     """A database file that is no host's store. It is migrated if need be."""
-    database = Database(sqlite_engine(file), vault, str(file))
+    database = Database(sqlite_engine(file), vault.copy(), str(file))
     try:
         yield Records(database, identify(database, newer))
     finally:
@@ -46,7 +51,7 @@ def opened(file: Path, vault: Vault, newer: PersonIds | None = None) -> Iterator
 
 def erase_from_copies(state: Path, store: Records, erasures: list[Revocation]) -> None:
     """Apply erasures to each whole copy, which is thereby migrated too."""
-    for file in (*state.glob("before-restore-*.db"), *state.glob("replaced-*.db")):
+    for file in whole_copies(state):
         try:
             with opened(file, store.database.vault, store.audit.person_ids) as copy:
                 copy.revocations.adopt(erasures)

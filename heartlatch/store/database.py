@@ -1,5 +1,6 @@
 """Transactions and schema versions, on any database that SQLAlchemy speaks."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -17,8 +18,13 @@ from heartlatch.store import schema
 from heartlatch.store.vault import Vault
 
 _TAKE_TURN = schema.head.update().values(revision=schema.head.c.revision)
+_IDENTITY = sa.select(schema.notes.c.sealed).filter_by(name="identity")
 _BUSY_S = 10.0
 _LONG_CALL_S = 1800.0
+_OTHER_KEY = (
+    "If the site's key was rotated, copy its file from the host that did that. "
+    "If the database is from a dump made before a rotation, run `heartlatch site recover`."
+)
 _PRAGMAS = (
     "journal_mode = WAL",  # readers never hold up a door's audit record
     "synchronous = FULL",  # what was committed survives a power cut
@@ -102,6 +108,8 @@ class Database:
         self.needs_scrub = False  # whether a scrub is still owed
         self.on_revision: Callable[[], None] = lambda: None  # is called when a revision is made, or is found
         self._local = engine.dialect.name == "sqlite"
+        # Whoever has a retired key could forge a server's database, but has no way to a file beside the new key.
+        self.takes_retired_keys = self._local
         self._snapshots = (
             engine if self._local else engine.execution_options(isolation_level="REPEATABLE READ")
         )
@@ -115,6 +123,7 @@ class Database:
         """A transaction with no other writer beside it. `revise` tells running daemons to look again."""
         with self._transaction(self.engine) as connection:
             connection.execute(schema.head.update().values(revision=new_revision()) if revise else _TAKE_TURN)
+            self.follow_key(connection)  # so that nothing is ever written under a key that was rotated away
             yield connection
         if revise:
             self.on_revision()
@@ -122,7 +131,27 @@ class Database:
     def revision(self) -> str:
         """A value that differs after any change that a door must honour."""
         with self.reading() as connection:
+            self.follow_key(connection)
             return str(connection.scalar(sa.select(schema.head.c.revision)))
+
+    def follow_key(self, connection: sa.Connection) -> None:
+        """Use whichever key of the key file the database is under now, or raise if it has none of them."""
+        if sealed := connection.scalar(_IDENTITY):
+            try:
+                self.vault.follow("note identity", sealed, retired=self.takes_retired_keys)
+            except DamagedStoreError as error:
+                if self._local:
+                    raise
+                raise DamagedStoreError(error.cause, _OTHER_KEY) from error
+
+    def identity(self) -> str | None:
+        """The name that the database was given when it was made. Reading it proves the key."""
+        if not self.version():
+            return None
+        with self.reading() as connection:
+            self.follow_key(connection)
+            sealed = connection.scalar(_IDENTITY)
+            return sealed and str(json.loads(self.vault.unseal("note identity", sealed)))
 
     def version(self) -> str | None:
         """The schema version, or None where there is no schema."""

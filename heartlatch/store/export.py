@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from heartlatch.access.events import Payload
 
@@ -33,12 +33,12 @@ class _Echo:
         return line
 
 
-def as_csv(events: Iterable[Payload]) -> Iterator[str]:
+def as_csv(events: Iterable[Mapping[str, object]], columns: Sequence[str] = COLUMNS) -> Iterator[str]:
     """CSV in which no cell is a formula: one that could be is given a leading apostrophe."""
     writer = csv.writer(_Echo())
-    yield writer.writerow(COLUMNS)
+    yield writer.writerow(columns)
     for event in events:
-        cells = [*map(event.get, COLUMNS)]
+        cells = [*map(event.get, columns)]
         line = writer.writerow(cells)
         yield writer.writerow(map(_defused, cells)) if _MAY_HOLD_FORMULA.search(f",{line}") else line
 

@@ -26,8 +26,8 @@ class Ledger:
     """
 
     def __init__(self, state: Path, vault: Vault) -> None:
-        self._state, self._vault = state, vault
-        self._stem = vault.sign(b"ledger").hex()[:16]
+        self._state, self._vault = state, vault.original  # which a folder from before a rotation has too
+        self._stem = self._vault.sign(b"ledger").hex()[:16]
 
     @property
     def exists(self) -> bool:

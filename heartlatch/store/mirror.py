@@ -15,7 +15,7 @@ from heartlatch.store.audit import recorded_at
 from heartlatch.store.chains import TURN_ROWS
 from heartlatch.store.database import Database, label
 from heartlatch.store.notes import cursor_note
-from heartlatch.store.profiles import batches, revisions
+from heartlatch.store.profiles import Profile, batches, revisions
 from heartlatch.store.records import Records
 from heartlatch.store.revocations import news
 
@@ -45,28 +45,19 @@ def copy_people(source: Records, target: Records, ids: Sequence[str], *, traces:
     people, tables = schema.people, [schema.enrolments, schema.templates, *[schema.traces] * traces]
     for some in batches(ids):
         with source.database.reading() as connection:
+            secrets = source.profiles.secrets(connection, some)
             profiles = [
-                (
-                    source.profiles.unseal(row.id, row.sealed),
-                    row.revision,
-                    source.profiles.secret(connection, row.id),
-                )
-                for row in connection.execute(people.select().where(people.c.id.in_(some))).all()
+                Profile(source.profiles.unseal(row.id, row.sealed), row.revision, secrets[row.id])
+                for row in connection.execute(people.select().where(people.c.id.in_(some)))
             ]
             rows = {
-                table: resealed(connection, _theirs(table, some), table, source.database, target.database)
-                for table in tables
+                table: unsealed(connection, _theirs(table, some), table, source.database) for table in tables
             }
-        badges = [target.profiles.badge_mac(person.badge) for person, *_ in profiles if person.badge]
         with target.database.writing(revise=True) as connection:
-            # Whoever had one of these badges has handed it on.
-            connection.execute(people.update().where(people.c.badge.in_(badges)).values(badge=None))
-            for profile in profiles:
-                target.profiles.put(connection, *profile)
+            target.profiles.put(connection, *profiles)
             for table in tables:
                 connection.execute(table.delete().where(_theirs(table, some)))
-                if rows[table]:
-                    connection.execute(table.insert(), rows[table])
+                insert_sealed(connection, rows[table], table, target.database)
             target.revocations.enforce(connection, some)
 
 
@@ -128,19 +119,23 @@ def copy_trail(source: Records, target: Records) -> None:
         copy_chain(source, target, host)
 
 
-def resealed(
-    connection: sa.Connection,
-    which: sa.ColumnElement[bool],
-    table: sa.Table,
-    source: Database,
-    target: Database,
+def unsealed(
+    connection: sa.Connection, which: sa.ColumnElement[bool], table: sa.Table, source: Database
 ) -> Rows:
-    """Some rows of a table in the source, ready for the target."""
-    rows = [dict(row) for row in connection.execute(table.select().where(which)).mappings()]
-    for row in rows:
-        bound = label(table, row["person"])
-        row["sealed"] = target.vault.seal(bound, source.vault.unseal(bound, row["sealed"]))
-    return rows
+    """Some rows of a table, each with its sealed value in the clear."""
+    rows = connection.execute(table.select().where(which)).mappings()
+    return [
+        {**row, "sealed": source.vault.unseal(label(table, row["person"]), row["sealed"])} for row in rows
+    ]
+
+
+def insert_sealed(connection: sa.Connection, rows: Rows, table: sa.Table, target: Database) -> None:
+    """The reverse of `unsealed`. They are sealed within the transaction, during which the key cannot change."""
+    if rows:
+        sealed = [
+            row | {"sealed": target.vault.seal(label(table, row["person"]), row["sealed"])} for row in rows
+        ]
+        connection.execute(table.insert(), sealed)
 
 
 def _theirs(table: sa.Table, ids: Sequence[str]) -> sa.ColumnElement[bool]:

@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 import sqlalchemy as sa
 
+from heartlatch.access.lockout import Saved
 from heartlatch.store.database import Database
 from heartlatch.store.schema import notes
 
@@ -34,6 +35,15 @@ class SavedCalibration(TypedDict):
 
     model: str  # the hash of the model that they were fitted for
     fit: dict[str, Any]  # the fields of a `Calibration`
+
+
+class SavedHold(TypedDict):
+    """The latest hold of a door."""
+
+    id: str
+    until: str
+    scheduled: bool
+    lockdowns: int  # that the door had had when it began
 
 
 class Membership(TypedDict):
@@ -68,15 +78,17 @@ IDENTITY = Note[str]("identity")
 JUST_MIGRATED = Note[bool]("just migrated")
 CHAINS = Note[list[str]]("chains")  # the hosts that have one
 PRUNED_BEFORE = Note[str]("pruned before")
+CONFIGURATION = Note[dict[str, str]]("configuration")  # only in a backup: files in base64, by their paths
 PUBLISHED = Note[int]("published")  # the number of the last audit record that the broker has
 
 # What the doors go by
 ALARMS = Note[dict[str, str]]("alarms")  # each with what to do about it
-ALLOW_LISTS = Note[dict[str, dict[str, list[str]]]]("allow lists")  # digests of names, by host and door
+DOOR_RULES = Note[dict[str, dict[str, Any]]]("door rules")  # by host
+HOLDS = Note[dict[str, SavedHold]]("holds")  # by door
 CALENDAR = Note[dict[str, Any]]("calendar")  # the fields of a `Calendar`
 CALIBRATION = Note[SavedCalibration]("calibration")
 CLOCK = Note[SavedClock | float]("clock")  # a migrated store has only the time
-LOCKOUTS = Note[dict[str, tuple[int, float]]]("lockouts")  # failures, and the time of the last, by subject
+LOCKOUTS = Note[Saved]("lockouts")
 ACCOUNTS = Note[dict[str, dict[str, Any]]]("console accounts")  # the fields of each `Account`, by name
 
 # A site

@@ -1,5 +1,6 @@
 """What operators and doors do to people. Every change is one transaction, with its audit record."""
 
+import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
@@ -9,22 +10,25 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from heartlatch.access.events import AdminAct, admin_act, timestamp
-from heartlatch.access.names import EVERYONE, fold
-from heartlatch.access.people import Consent, Listing, Person, badge_number
+from heartlatch.access.changes import person_changes
+from heartlatch.access.events import AdminAct, Event, admin_act, timestamp
+from heartlatch.access.names import plain
+from heartlatch.access.people import BadgeState, Consent, Listing, Person, badge_number
+from heartlatch.access.people_list import Edit
 from heartlatch.access.replay import trace
 from heartlatch.ecg.frames import Frame
 from heartlatch.errors import AnotherHeartError, EnrolmentError, NotFoundError, StoreError
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned.advice import advice_on
 from heartlatch.models.learned.same_person import is_another_heart
-from heartlatch.store.allow_lists import AllowLists, Approval
+from heartlatch.store.allow_lists import UNCONFIRMED, AllowLists, Approval
 from heartlatch.store.audit import Audit
 from heartlatch.store.codec import decode_enrolment, encode_enrolment
+from heartlatch.store.conflicts import Conflicts
 from heartlatch.store.database import Database, label
-from heartlatch.store.profiles import Profiles
+from heartlatch.store.profiles import Profile, Profiles
 from heartlatch.store.revocations import Revocations
-from heartlatch.store.schema import enrolments, memberships, people, templates
+from heartlatch.store.schema import badges, enrolments, memberships, people, templates
 from heartlatch.store.traces import Traces
 
 MAX_ENROLMENTS = 10  # of one person, made by an operator
@@ -43,7 +47,7 @@ class Enrolled(NamedTuple):
 
 
 class People:
-    """Everyone who is enrolled. `who` is a person's id or name, and `actor` says who makes a change."""
+    """Everyone whom the store knows. `who` is a person's id or name, and `actor` says who makes a change."""
 
     def __init__(self, database: Database, audit: Audit, revocations: Revocations, lists: AllowLists) -> None:
         self._database, self._vault, self._audit = database, database.vault, audit
@@ -52,11 +56,13 @@ class People:
         self._profiles, self._traces = Profiles(database.vault), Traces(database)
 
     def search(self, text: str = "", limit: int | None = None, offset: int = 0) -> list[Listing]:
-        """The people whose name holds this text, or whose badge or group it is, by name."""
-        in_group = people.c.id.in_(sa.select(memberships.c.person).filter_by(folded=fold(text)))
-        found = people.c.folded.contains(fold(text), autoescape=True) | in_group
+        """The people whose name holds this text, or whose badge, group or employee number it is, by name."""
+        in_group = people.c.id.in_(sa.select(memberships.c.person).filter_by(plain=plain(text)))
+        found = people.c.plain.contains(plain(text), autoescape=True) | in_group
+        found |= people.c.employee == self._profiles.employee_mac(text)
         with suppress(ValueError):
-            found |= people.c.badge == self._profiles.badge_mac(badge_number(text))
+            mac = self._profiles.badge_mac(badge_number(text))
+            found |= people.c.id.in_(sa.select(badges.c.person).filter_by(mac=mac))
         with self._database.reading() as connection:
             return self._profiles.listings(
                 connection, people.select().where(found).limit(limit).offset(offset)
@@ -93,7 +99,7 @@ class People:
         force: bool = False,
         heard: Sequence[Sequence[Frame]] = (),
         flawed: Sequence[Frame] = (),
-        approval: Approval = Approval(),  # noqa: B008
+        approval: Approval = UNCONFIRMED,
     ) -> Enrolled:
         """Add an enrolment, and the person if they are new. Of a known person, only the fields given change.
 
@@ -101,7 +107,7 @@ class People:
         which the enrolment may not all have kept. The replay guard remembers those and the `flawed` ones.
         """
         heard = heard or [enrolment.frames]
-        with self._writing() as connection:
+        with self.writing() as connection:
             before, after = self._plan(connection, person, approval, replace=replace)
             doubt = self._doubt(connection, after, enrolment, heard)
             if doubt and not force:
@@ -114,7 +120,9 @@ class People:
             frames = [*chain(*heard, flawed)][:_MAX_HEARD]
             self._traces.add(connection, after.id, trace(frames), "enrolment")
             notes = [word for word, applies in (("forced", doubt), ("replacing all", replace)) if applies]
-            self._record(connection, before or Listing(after, []), "enrol", actor, ", ".join(notes))
+            self._record(
+                connection, before, after.id, admin_act("enrol", actor, detail=", ".join(notes) or None)
+            )
         if replace:
             self._database.scrub(_PATIENCE_S)
         return Enrolled(after, len(enrolment.frames), bool(doubt), advice_on(enrolment))
@@ -129,23 +137,62 @@ class People:
             self._profiles.reduce(connection, listing.person.id, Listing(listing.person, kept))
             self._add(connection, listing.person.id, enrolment)
 
+    def add(self, fields: Mapping[str, object], actor: str, approval: Approval = UNCONFIRMED) -> Listing:
+        """Add a person who has no heartbeat enrolled, or none yet."""
+        person = Person.parse({"name": fields.get("name")}).changed(fields)
+        with self.writing() as connection:
+            person = _with_consent(self._checked(connection, Edit(None, person), approval), actor)
+            self._profiles.put(connection, Profile(person))
+            self._record(connection, None, person.id, admin_act("add", actor))
+        return Listing(person, [])
+
     def change(
-        self,
-        who: str,
-        changes: Mapping[str, object],
-        actor: str,
-        approval: Approval = Approval(),  # noqa: B008
+        self, who: str, changes: Mapping[str, object], actor: str, approval: Approval = UNCONFIRMED
     ) -> Listing:
         """Change some of a person's fields, their name included."""
-        with self._writing() as connection:
-            listing = self._profiles.find(connection, who)
-            person = self._checked(connection, listing.person, listing.person.changed(changes), approval)
-            person = _with_consent(person, actor) if "consent" in changes else person
-            self._profiles.put(connection, person)
-            detail = ", ".join(key if key == "badge" else f"{key}={value}" for key, value in changes.items())
-            was = f" (was {listing.person.name})" if person.name != listing.person.name else ""
-            self._record(connection, listing, "change", actor, detail + was)
-        return Listing(person, listing.entries)
+
+        def changed(person: Person) -> Person:
+            return (
+                _with_consent(person.changed(changes), actor)
+                if "consent" in changes
+                else person.changed(changes)
+            )
+
+        return self._edit(who, changed, admin_act("change", actor), approval)
+
+    def set_badge(self, who: str, badge: str, state: BadgeState, actor: str) -> Listing:
+        """Give a person one more badge, report one lost, or take one back."""
+        return self._edit(who, lambda person: person.with_badge(badge, state), admin_act("change", actor))
+
+    def clear_lockout(self, who: str, actor: str) -> Listing:
+        """Let all of a person's badges be tried again, at every host."""
+
+        def cleared(person: Person) -> Person:
+            return person.model_copy(update={"lockouts_cleared": person.lockouts_cleared + 1})
+
+        return self._edit(who, cleared, admin_act("clear_lockout", actor))
+
+    def questions(self, groups: Collection[str], approval: Approval) -> list[str]:
+        """Question those of these groups that no door lists, and that only one person has."""
+        sizes = sa.select(memberships.c.name, sa.func.count()).group_by(memberships.c.name)
+        with self._database.reading() as connection:
+            return (
+                self._lists.questions(connection, groups, dict(connection.execute(sizes).all()), approval)
+                if groups
+                else []
+            )
+
+    def writing(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction in which people may be changed."""
+        self.before_change()
+        return self._database.writing(revise=True)
+
+    def save(self, connection: sa.Connection, edits: Sequence[Edit]) -> None:
+        """Write edits that have been checked, and revoke what they take away."""
+        self._profiles.put(connection, *(Profile(after) for _, after in edits))
+        afters = [Listing(after, before.entries if before else []) for before, after in edits]
+        pairs = [(edit.before or after, after) for edit, after in zip(edits, afters, strict=True)]
+        self._revocations.record_changes(connection, pairs)
 
     def drop(self, who: str, enrolment_id: str | None, actor: str) -> int:
         """Remove one enrolment, with what it has vouched for, or else all that doors have learned.
@@ -157,7 +204,7 @@ class People:
             left = listing.without(enrolment_id) if enrolment_id else Listing(listing.person, supervised)
             if enrolment_id and left == listing:
                 raise StoreError(f"{name} has no enrolment {enrolment_id!r}. `people show` lists them.")
-            if not left.entries:
+            if listing.entries and not left.entries:
                 raise StoreError(
                     f"That is the last supervised enrolment of {name}. Enrol them again, or erase them."
                 )
@@ -165,18 +212,18 @@ class People:
         self._database.scrub(_PATIENCE_S)
         return len(listing.entries) - len(left.entries)
 
-    def erase(self, who: str, actor: str, approval: Approval = Approval()) -> Person:  # noqa: B008
+    def erase(self, who: str, actor: str, approval: Approval = UNCONFIRMED) -> Person:
         """Remove a person, their name and every byte derived from their heartbeat."""
         try:
-            with self._writing() as connection:
+            with self.writing() as connection:
                 # A namesake whom a restore has removed may be the same person, and goes with them.
                 listings = [Listing(person, []) for person in self._profiles.removed(connection, who)]
                 if self._profiles.id_of(connection, who) or not listings:
                     listings.append(self._profiles.find(connection, who))
                 for listing in listings:
-                    self._lists.check(connection, listing.person, None, approval)
+                    self._lists.check(connection, [(listing.person, None)], approval)
                     self._profiles.reduce(connection, listing.person.id, None)
-                    self._record(connection, listing, "erase", actor, None)
+                    self._record(connection, listing, listing.person.id, admin_act("erase", actor))
         finally:  # so that repeating an erasure finishes one that was cut short
             scrubbed = self._database.scrub(_PATIENCE_S)
         if not scrubbed:
@@ -186,29 +233,36 @@ class People:
             )
         return listing.person
 
-    def _writing(self) -> AbstractContextManager[sa.Connection]:
-        self.before_change()
-        return self._database.writing(revise=True)
+    def _edit(
+        self, who: str, changed: Callable[[Person], Person], act: Event, approval: Approval = UNCONFIRMED
+    ) -> Listing:
+        with self.writing() as connection:
+            before = self._profiles.find(connection, who)
+            person = self._checked(connection, Edit(before, changed(before.person)), approval)
+            self._profiles.put(connection, Profile(person))
+            self._record(connection, before, person.id, act)
+        return Listing(person, before.entries)
 
     @contextmanager
     def _changing(
         self, who: str, act: AdminAct, actor: str, detail: str | None = None
     ) -> Iterator[tuple[sa.Connection, Listing]]:
-        with self._writing() as connection:
+        with self.writing() as connection:
             listing = self._profiles.find(connection, who)
             yield connection, listing
-            self._record(connection, listing, act, actor, detail)
+            self._record(connection, listing, listing.person.id, admin_act(act, actor, detail=detail))
 
-    def _record(
-        self, connection: sa.Connection, before: Listing, act: AdminAct, actor: str, detail: str | None
-    ) -> None:
-        """Finish a change: drop what was derived, and note what was revoked and who did it."""
-        connection.execute(templates.delete().filter_by(person=before.person.id))
-        if act != "adapt":  # a door revokes nothing, and lifts nothing
-            self._revocations.record_change(
-                connection, before, self._profiles.get(connection, before.person.id)
+    def _record(self, connection: sa.Connection, before: Listing | None, person_id: str, act: Event) -> None:
+        """Finish a change: drop what was derived, and note what was revoked, what has changed and who did it."""
+        connection.execute(templates.delete().filter_by(person=person_id))
+        after = self._profiles.get(connection, person_id)
+        if known := before or after:
+            if act.reason != "adapt":  # a door revokes nothing, and lifts nothing
+                self._revocations.record_changes(connection, [(known, after)])
+            act = dataclasses.replace(
+                act, time=datetime.now(UTC), person=known.person, changes=person_changes(before, after)
             )
-        self._audit.append(connection, admin_act(act, actor, person=before.person, detail=detail))
+            self._audit.append(connection, act)
 
     def _plan(
         self, connection: sa.Connection, given: Person, approval: Approval, *, replace: bool
@@ -222,16 +276,20 @@ class People:
         if not known:
             if by_id:
                 raise NotFoundError(f"{given.name} has been erased. To enrol them anew, start again.")
-            return None, self._checked(connection, None, Person(name=given.name).changed(fields), approval)
+            return None, self._checked(
+                connection, Edit(None, Person(name=given.name).changed(fields)), approval
+            )
         name = known.person.name
-        if given.badge and known.person.badge not in {None, given.badge} and not replace:
+        if given.badges and {*given.numbers} <= {*known.person.numbers}:
+            del fields["badges"]  # they keep their other ones
+        elif given.badges and known.person.badges and not replace:
             raise StoreError(
                 f"Someone called {name} is already enrolled, with another badge. If this is another "
-                "person, choose another name; otherwise change the badge with `people set`."
+                "person, choose another name; otherwise use `people badge add`."
             )
         if not replace and sum(not entry.adapted for entry in known.entries) >= MAX_ENROLMENTS:
             raise StoreError(f"{name} has {MAX_ENROLMENTS} enrolments, the limit. Drop one, or replace all.")
-        return known, self._checked(connection, known.person, known.person.changed(fields), approval)
+        return known, self._checked(connection, Edit(known, known.person.changed(fields)), approval)
 
     def _doubt(
         self,
@@ -249,41 +307,14 @@ class People:
             return "These recordings are clearly not all of one heart. Nothing was saved."
         return None
 
-    def _checked(
-        self, connection: sa.Connection, before: Person | None, person: Person, approval: Approval
-    ) -> Person:
+    def _checked(self, connection: sa.Connection, edit: Edit, approval: Approval) -> Person:
         """The person with each group in its usual spelling, unless the change would confuse a door."""
-        others, others_groups = people.c.id != person.id, memberships.c.person != person.id
-
-        def namesake(name: str) -> str | None:
-            query: sa.Select[str] = sa.select(people.c.name).filter_by(folded=fold(name)).where(others)
-            return connection.scalar(query.limit(1))
-
-        def group(name: str) -> str | None:
-            query: sa.Select[str] = (
-                sa.select(memberships.c.name).filter_by(folded=fold(name)).where(others_groups)
-            )
-            return connection.scalar(query.limit(1))
-
-        holder = sa.select(people.c.name).filter_by(badge=self._profiles.badge_mac(person.badge or ""))
-        if other := connection.scalar(holder.where(others)):
-            raise StoreError(f"That badge belongs to {other}. Take it from them first.")
-        new_name = [] if before and before.name == person.name else [person.name]
-        new_groups = [name for name in person.groups if not (before and name in before.groups)]
-        if reserved := [name for name in new_name + new_groups if fold(name) in {"", EVERYONE}]:
-            raise StoreError(f"{reserved[0]!r} cannot be a name. Choose another.")
-        if new_name and (other := namesake(person.name)):
-            raise StoreError(f"Someone is already called {other}. Choose another name.")
-        # An allow list names groups and people alike, so one name must never mean both.
-        both = [*filter(group, new_name), *filter(namesake, new_groups)]
-        if new_name or new_groups:
-            both += [name for name in person.groups if fold(name) == fold(person.name)]
-        if both:
-            raise StoreError(f"{both[0]!r} would name both a person and a group. Choose another name.")
-        spellings = {fold(name): (name in new_groups and group(name)) or name for name in person.groups}
-        person = person.changed({"groups": list(spellings.values())})
-        self._lists.check(connection, before, person, approval)
-        return person
+        conflicts = Conflicts(connection, self._profiles, [edit])
+        for conflict in conflicts:
+            raise StoreError(conflict.message)
+        edit = conflicts.respelled(edit)
+        self._lists.check(connection, [edit.persons], approval)
+        return edit.after
 
     def _add(self, connection: sa.Connection, person_id: str, enrolment: Enrolment) -> None:
         row = {

@@ -1,19 +1,21 @@
 """People's rows, read and written as they are. Every method joins its caller's transaction."""
 
-import secrets
-from collections.abc import Iterator, Sequence
-from typing import Any
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from heartlatch.access.names import fold
-from heartlatch.access.people import Entry, Listing, Person
+from heartlatch.access.names import fold, plain
+from heartlatch.access.people import Entry, Listing, Person, employee_key
 from heartlatch.errors import NoSuchPersonError, StoreError
 from heartlatch.store.database import label, new_revision
-from heartlatch.store.schema import enrolments, memberships, people, removed
+from heartlatch.store.schema import badges, enrolments, memberships, people, removed
 from heartlatch.store.vault import KEY_BYTES, Vault
 
 _BATCH = 100  # people in one query, and in one turn at a lock that doors also need
+_KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
+_SECRETS = sa.select(people.c.id, people.c.secret).where(people.c.id.in_(_KEYS))
 
 
 def revisions(connection: sa.Connection) -> dict[str, str]:
@@ -21,9 +23,17 @@ def revisions(connection: sa.Connection) -> dict[str, str]:
     return dict(connection.execute(sa.select(people.c.id, people.c.revision)).all())
 
 
-def batches(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+def batches[Id](ids: Sequence[Id]) -> Iterator[Sequence[Id]]:
     """The ids, a query's worth at a time."""
     return (ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH))
+
+
+class Profile(NamedTuple):
+    """A person to be written. Only a copy from another database brings a revision and a secret."""
+
+    person: Person
+    revision: str | None = None
+    secret: bytes | None = None
 
 
 class Profiles:
@@ -40,10 +50,19 @@ class Profiles:
         """What stands for a badge in the table, so that the number cannot be read or tried without the key."""
         return self._vault.sign(f"badge {badge}".encode())
 
-    def secret(self, connection: sa.Connection, person_id: str) -> bytes | None:
-        """A key that exists only as long as the person does."""
-        sealed = connection.scalar(sa.select(people.c.secret).filter_by(id=person_id))
-        return self._vault.unseal(f"secret of {person_id}", sealed) if sealed else None
+    def employee_mac(self, number: str) -> bytes:
+        """The same for an employee number."""
+        return self._vault.sign(f"employee {employee_key(number)}".encode())
+
+    def macs(self, person: Person) -> tuple[bytes | None, list[bytes]]:
+        """What stands for a person's employee number, and for each of their badges."""
+        employee = self.employee_mac(person.employee_number) if person.employee_number else None
+        return employee, [*map(self.badge_mac, person.numbers + person.lost_numbers)]
+
+    def secrets(self, connection: sa.Connection, ids: Sequence[str]) -> dict[str, bytes]:
+        """For each of these people who exists, a key that exists only as long as they do."""
+        rows = (row for some in batches(ids) for row in connection.execute(_SECRETS, {"keys": some}))
+        return {id_: self._vault.unseal(f"secret of {id_}", sealed) for id_, sealed in rows}
 
     def id_of(self, connection: sa.Connection, who: str) -> str | None:
         """The id of the person who has this id or this name."""
@@ -67,6 +86,10 @@ class Profiles:
         """The person who has this id, if anyone does."""
         return next(iter(self.listings(connection, people.select().where(people.c.id == person_id))), None)
 
+    def everyone(self, connection: sa.Connection) -> list[Listing]:
+        """All the people, by name."""
+        return self.listings(connection, people.select())
+
     def listings(self, connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Listing]:
         """The people whose rows a query selects, by name."""
         query = query.order_by(people.c.name, people.c.id)
@@ -77,30 +100,56 @@ class Profiles:
             listings[person_id].entries.append(Entry(*fields))
         return list(listings.values())
 
-    def put(
-        self,
-        connection: sa.Connection,
-        person: Person,
-        revision: str | None = None,
-        secret: bytes | None = None,
-    ) -> None:
-        """Write a person's row. Only a copy from another database brings a revision and a secret."""
-        row = {
-            "name": person.name,
-            "folded": fold(person.name),
-            "badge": self.badge_mac(person.badge) if person.badge else None,
-            "revision": revision or new_revision(),
-            "sealed": self._vault.seal(label(people, person.id), person.model_dump_json().encode()),
-        }
-        key = {"secret": self._vault.seal(f"secret of {person.id}", secret or secrets.token_bytes(KEY_BYTES))}
-        if not connection.execute(
-            people.update().filter_by(id=person.id), row | key if secret else row
-        ).rowcount:
-            connection.execute(people.insert(), row | key | {"id": person.id})
-            connection.execute(removed.delete().filter_by(id=person.id))
-        connection.execute(memberships.delete().filter_by(person=person.id))
-        if groups := [{"person": person.id, "name": name, "folded": fold(name)} for name in person.groups]:
-            connection.execute(memberships.insert(), groups)
+    def put(self, connection: sa.Connection, *profiles: Profile) -> None:
+        """Write people's rows. Whoever else had one of their numbers has handed it on."""
+        ids, new, known = [one.person.id for one in profiles], [], []
+        kept = self.secrets(connection, ids)
+        for person, revision, secret in profiles:
+            key = secret or kept.get(person.id) or os.urandom(KEY_BYTES)
+            row = {
+                "name": person.name,
+                "folded": fold(person.name),
+                "plain": plain(person.name),
+                "revision": revision or new_revision(),
+                "secret": self._vault.seal(f"secret of {person.id}", key),
+                "sealed": self._vault.seal(label(people, person.id), person.model_dump_json().encode()),
+            }
+            if person.id in kept:
+                known.append(row | {"key": person.id})
+            else:
+                new.append(row | {"id": person.id})
+        _execute(connection, people.update().filter_by(id=sa.bindparam("key")), known)
+        _execute(connection, people.insert(), new)
+        _delete(connection, removed.c.id, [row["id"] for row in new])
+        self._index(connection, [one.person for one in profiles], [*kept])
+
+    def index_all(self, connection: sa.Connection) -> None:
+        """Make everyone's MACs again, as a new key needs."""
+        everyone = [listing.person for listing in self.everyone(connection)]
+        self._index(connection, everyone, [person.id for person in everyone])
+
+    def _index(self, connection: sa.Connection, persons: Sequence[Person], indexed: Sequence[str]) -> None:
+        """Write what people are found by. Those whose ids are `indexed` may have such rows already."""
+        groups, numbers, holders = [], dict[bytes, str](), dict[bytes, str]()
+        for person in persons:
+            employee, badge_macs = self.macs(person)
+            numbers |= {employee: person.id} if employee else {}
+            holders |= dict.fromkeys(badge_macs, person.id)
+            groups += [
+                {"person": person.id, "name": one, "folded": fold(one), "plain": plain(one)}
+                for one in person.groups
+            ]
+        _delete(connection, memberships.c.person, indexed)
+        _delete(connection, badges.c.person, indexed)
+        _delete(connection, badges.c.mac, [*holders])
+        for column, keys in ((people.c.id, indexed), (people.c.employee, [*numbers])):
+            unnumber = people.update().where(column.in_(_KEYS)).values(employee=None)
+            for some in batches(keys):
+                connection.execute(unnumber, {"keys": some})
+        _execute(connection, memberships.insert(), groups)
+        _execute(connection, badges.insert(), [{"mac": mac, "person": id_} for mac, id_ in holders.items()])
+        number = people.update().filter_by(id=sa.bindparam("key"))
+        _execute(connection, number, [{"key": id_, "employee": mac} for mac, id_ in numbers.items()])
 
     def keep_name(self, connection: sa.Connection, person: Person) -> None:
         """Keep the name of someone who is gone but was not erased, for their audit records."""
@@ -120,8 +169,19 @@ class Profiles:
             for table in (people, removed):
                 connection.execute(table.delete().filter_by(id=person_id))
             return
-        self.put(connection, left.person)
+        self.put(connection, Profile(left.person))
         kept = [entry.id for entry in left.entries]
         connection.execute(
             enrolments.delete().filter_by(person=person_id).where(enrolments.c.id.not_in(kept))
         )
+
+
+def _execute(connection: sa.Connection, statement: sa.Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        connection.execute(statement, rows)
+
+
+def _delete(connection: sa.Connection, column: sa.Column[Any], keys: Sequence[object]) -> None:
+    statement = column.table.delete().where(column.in_(_KEYS))
+    for some in batches(keys):
+        connection.execute(statement, {"keys": some})

@@ -1,14 +1,18 @@
 """What any database of heartlatch's holds, be it a host's or a site's."""
 
 import secrets
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 from heartlatch.access.events import Alarm, Event, EventType, admin_act
 from heartlatch.access.revocations import Kind, Revocation
+from heartlatch.access.rules import Calendar, Policy
 from heartlatch.errors import DamagedStoreError
 from heartlatch.store.allow_lists import AllowLists
-from heartlatch.store.audit import Audit
+from heartlatch.store.audit import Audit, Search
 from heartlatch.store.database import Database, PersonIds
+from heartlatch.store.door_rules import DoorRules, calendar_from, doors_from
+from heartlatch.store.holds import Holds
 from heartlatch.store.notes import ALARMS, IDENTITY, PULLED, Notes
 from heartlatch.store.people import People
 from heartlatch.store.profiles import Profiles
@@ -26,7 +30,9 @@ class Records:
         self.traces = Traces(database)
         self.profiles = Profiles(database.vault)
         self.revocations = Revocations(database, self.profiles)
-        self.allow_lists = AllowLists(self.notes, self.revocations)
+        self.door_rules = DoorRules(self.notes, self.revocations)
+        self.allow_lists = AllowLists(self.door_rules, self.revocations)
+        self.holds = Holds(database, self.audit, self.revocations)
         self.own_people = People(database, self.audit, self.revocations, self.allow_lists)
 
     def catch_up(self) -> None:
@@ -34,7 +40,26 @@ class Records:
 
     def lockdowns(self) -> list[str]:
         """The doors in lockdown; "*" is all of them."""
-        return sorted({lockdown.value for lockdown in self.revocations.lockdowns()})
+        with self.database.reading() as connection:
+            return sorted({lockdown.value for lockdown in self.revocations.lockdowns(connection)})
+
+    def calendar(self) -> Calendar:
+        """The site's calendar, or else the one that this host's daemon last declared."""
+        with self.database.reading() as connection:
+            return calendar_from(self.door_rules.settings(connection))
+
+    def check_search(self, search: Search, doors: Collection[str] = ()) -> None:
+        """Refuse a search of the trail for an unknown person, or for a door that is neither declared nor given."""
+        if search.door:
+            with self.database.reading() as connection:
+                doors = {*doors, *doors_from(self.door_rules.settings(connection))}
+        self.audit.check(search, doors)
+
+    def declare(self, doors: Mapping[str, Policy], calendar: Calendar | None, actor: str) -> None:
+        """Note the rules by which this host's doors go from now on, and put any change to them on record."""
+        with self.database.writing() as connection:
+            if changes := self.door_rules.declare(connection, "", doors, calendar):
+                self.audit.append(connection, admin_act("rules", actor, changes=changes))
 
     def switch_lockdown(self, door: str, actor: str, *, on: bool) -> None:
         """Start or end the lockdown of a door, or of "*"."""
@@ -43,7 +68,7 @@ class Records:
             if on:  # anew each time, since another copy may already have lifted the one that is here
                 self.revocations.put(connection, Revocation(kind, value=door))
             else:
-                standing = self.revocations.in_force(connection, Kind.LOCKDOWN, Kind.DOOR_LOCKDOWN)
+                standing = self.revocations.lockdowns(connection)
                 self.revocations.lift(connection, (one for one in standing if one.value == door))
             self.audit.append(
                 connection, admin_act("lockdown" if on else "lockdown_ended", actor, detail=door)
@@ -78,7 +103,7 @@ def found(database: Database, name: str, first: Event | None = None) -> None:
 
 def identify(database: Database, newer: PersonIds | None = None) -> str:
     """Read a database's identity, which also proves the key, and bring the database up to date."""
-    if database.version() and (identity := Notes(database).get(IDENTITY)):
+    if identity := database.identity():
         database.migrate(newer)
         return identity
     raise DamagedStoreError(f"The store {database.name} is empty or damaged.")

@@ -1,9 +1,10 @@
 """A database's revocations, and holding its people to them."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -11,19 +12,22 @@ from heartlatch.access.people import Listing
 from heartlatch.access.revocations import Kind, Revocation, defies, enforce, limits, taken_away
 from heartlatch.store.database import Database
 from heartlatch.store.profiles import Profiles, batches
-from heartlatch.store.schema import revocations
+from heartlatch.store.schema import listed_names, revocations
 from heartlatch.store.vault import Vault
 
 Marks = AbstractSet[tuple[str, bool]]
 """Which revocations a copy has: the id of each, and whether it is lifted."""
 
 _LOCKDOWNS = Kind.LOCKDOWN, Kind.DOOR_LOCKDOWN
-_OF_ONE_HOST = Kind.DOOR_LOCKDOWN, Kind.ACCOUNT, Kind.REMOVED
+_OF_ONE_HOST = Kind.DOOR_LOCKDOWN, Kind.HOLD, Kind.ACCOUNT, Kind.REMOVED
 
 
 def seal(vault: Vault, revocation: Revocation) -> bytes:
     """A revocation as it is stored."""
-    return vault.seal(f"revocation {revocation.id}", json.dumps(asdict(revocation)).encode())
+    return vault.seal(
+        f"revocation {revocation.id}",
+        json.dumps({key: getattr(revocation, key) for key in revocation.__slots__}).encode(),
+    )
 
 
 def unseal(vault: Vault, revocation_id: str, sealed: bytes) -> Revocation:
@@ -45,7 +49,11 @@ class Revocations:
 
     def in_force(self, connection: sa.Connection, *kinds: Kind) -> list[Revocation]:
         """The revocations of these kinds that have not been lifted."""
-        return [one for one in self._read(connection, revocations.c.kind.in_(kinds)) if not one.lifted]
+        return [one for one in self.ever(connection, *kinds) if not one.lifted]
+
+    def ever(self, connection: sa.Connection, *kinds: Kind) -> list[Revocation]:
+        """All revocations of these kinds."""
+        return self._read(connection, revocations.c.kind.in_(kinds))
 
     def against(self, connection: sa.Connection, *person_ids: str) -> list[Revocation]:
         """The revocations in force against these people."""
@@ -53,36 +61,44 @@ class Revocations:
             one for one in self._read(connection, revocations.c.person_id.in_(person_ids)) if not one.lifted
         ]
 
-    def lockdowns(self) -> list[Revocation]:
+    def lockdowns(self, connection: sa.Connection) -> list[Revocation]:
         """The lockdowns in force. The value of each is its door, or "*" for every door."""
-        with self._database.reading() as connection:
-            return self.in_force(connection, *_LOCKDOWNS)
+        return self.in_force(connection, *_LOCKDOWNS)
 
     def put(self, connection: sa.Connection, revocation: Revocation) -> None:
         """Store a revocation. One that was lifted stays lifted."""
         stored = connection.scalar(sa.select(revocations.c.lifted).filter_by(id=revocation.id))
-        row = {"lifted": revocation.lifted, "sealed": seal(self._database.vault, revocation)}
         if stored is None:
-            keys = {"id": revocation.id, "kind": revocation.kind.value, "person_id": revocation.person_id}
-            connection.execute(revocations.insert(), row | keys)
+            self._insert(connection, [revocation])
         elif not stored:
-            connection.execute(revocations.update().filter_by(id=revocation.id), row)
+            connection.execute(revocations.update().filter_by(id=revocation.id), self._row(revocation))
 
     def lift(self, connection: sa.Connection, lifted: Iterable[Revocation]) -> None:
         """End these revocations, for good."""
         for revocation in lifted:
             self.put(connection, replace(revocation, lifted=True))
 
-    def record_change(
-        self, connection: sa.Connection, before: Listing, after: Listing | None, *, lifting: bool = True
+    def record_changes(
+        self,
+        connection: sa.Connection,
+        changes: Sequence[tuple[Listing, Listing | None]],
+        *,
+        lifting: bool = True,
     ) -> None:
-        """Revoke what an operator's change takes from a person, and lift what it gives back."""
-        standing = self.against(connection, before.person.id)
-        self.lift(connection, (one for one in standing if lifting and after and defies(after, one)))
-        for revocation in {*taken_away(before, after), *(limits(after.person) if after else ())} - {
-            *standing
-        }:
-            self.put(connection, revocation)
+        """Revoke what an operator's changes take from people, and lift what they give back."""
+        standing, new = defaultdict[str | None, list[Revocation]](list), list[Revocation]()
+        for some in batches([before.person.id for before, _ in changes]):
+            for one in self.against(connection, *some):
+                standing[one.person_id].append(one)
+        for before, after in changes:
+            theirs = standing[before.person.id]
+            self.lift(connection, (one for one in theirs if lifting and after and defies(after, one)))
+            due = {
+                *(taken_away(before, after) if before != after else ()),
+                *(limits(after.person) if after else ()),
+            }
+            new += due - {*theirs}
+        self._insert(connection, new)
 
     def enforce(self, connection: sa.Connection, person_ids: Collection[str]) -> int:
         """Take from these people whatever has been revoked. Returns how many of them lost something."""
@@ -128,6 +144,22 @@ class Revocations:
         if count:
             self._database.scrub(patience=0.2)
         return count
+
+    def _insert(self, connection: sa.Connection, new: Sequence[Revocation]) -> None:
+        """A name that is given up also leaves the names of the allow lists, in whichever copy this reaches."""
+        if new:
+            connection.execute(revocations.insert(), [*map(self._row, new)])
+        if names := [{"key": one.value} for one in new if one.kind is Kind.NAME and not one.lifted]:
+            connection.execute(listed_names.delete().filter_by(digest=sa.bindparam("key")), names)
+
+    def _row(self, revocation: Revocation) -> dict[str, object]:
+        return {
+            "id": revocation.id,
+            "kind": revocation.kind.value,
+            "person_id": revocation.person_id,
+            "lifted": revocation.lifted,
+            "sealed": seal(self._database.vault, revocation),
+        }
 
     def _read(self, connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Revocation]:
         rows = connection.execute(sa.select(revocations.c.id, revocations.c.sealed).where(which))

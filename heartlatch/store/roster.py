@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from heartlatch.access.events import Alarm, Payload
 from heartlatch.access.names import fold
 from heartlatch.access.people import Person
-from heartlatch.access.rules import Calendar, Rules
+from heartlatch.access.rules import Calendar, Hold, Rules
 from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.errors import StoreError
 from heartlatch.models.enrolment import Enrolment
@@ -27,7 +27,9 @@ from heartlatch.store.notes import ALARMS, CALENDAR
 from heartlatch.store.people import Enrolled
 from heartlatch.store.profiles import batches, revisions
 from heartlatch.store.records import Records
-from heartlatch.store.schema import people, templates
+from heartlatch.store.schema import enrolments, people, templates
+
+_ENROLMENT_IDS = sa.select(enrolments.c.person, enrolments.c.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,8 @@ class Snapshot:
     lockdowns: frozenset[str]  # doors, or "*" for all
     alarms: Mapping[Alarm, str]  # each with what to do about it
     calendar: Calendar | None  # a site's
+    unenrolled: frozenset[str]  # the ids of the people who are not in the gallery
+    holds: Mapping[str, Hold]
 
     def name(self, person_id: str | None) -> str | None:
         """The name that goes with an id, if anyone has it."""
@@ -58,9 +62,11 @@ class Snapshot:
             self.ambiguous,
             self.alarms,
             fewest_frames=self.gallery.fewest_frames,
+            unenrolled=self.unenrolled,
+            holds=self.holds,
         )
 
-    def outcome(self, enrolled: Enrolled) -> Payload:
+    def outcome(self, enrolled: Enrolled, questions: Sequence[str] = ()) -> Payload:
         """How an enrolment went, with the names of those who are too close to the person to tell apart."""
         person = enrolled.person
         return {
@@ -68,7 +74,7 @@ class Snapshot:
             "person_id": person.id,
             "beats": enrolled.beats,
             "unlike_earlier": enrolled.forced,
-            "advice": enrolled.advice,
+            "advice": [*enrolled.advice, *questions],
             "lookalikes": sorted(self.people[other].name for other in self.gallery.lookalikes(person.id)),
         }
 
@@ -76,7 +82,8 @@ class Snapshot:
 class _Member(NamedTuple):
     revision: str
     person: Person
-    template: Template
+    enrolments: frozenset[str]  # their ids
+    template: Template | None  # None if they have no heartbeat enrolled
 
 
 _Members = dict[str, _Member]
@@ -122,19 +129,22 @@ class Roster:
         self._members = dict(sorted((kept | cached | derived).items()))
         self.matcher = self._calibrated()
         everyone = {person_id: member.person for person_id, member in self._members.items()}
+        enrolled = {id_: one.template for id_, one in self._members.items() if one.template is not None}
         return Snapshot(
             revision,
             everyone,
-            {person.badge: person for person in everyone.values() if person.badge},
-            _ambiguous(everyone.values()),
-            self.matcher.gallery({person_id: member.template for person_id, member in self._members.items()}),
+            {number: one for one in everyone.values() for number in one.numbers + one.lost_numbers},
+            ambiguous_names(everyone.values()),
+            self.matcher.gallery(enrolled),
             frozenset(self._store.lockdowns()),
             {Alarm(name): text for name, text in (self._store.notes.get(ALARMS) or {}).items()},
             Calendar.parse(calendar) if (calendar := self._store.notes.get(CALENDAR)) else None,
+            frozenset(everyone.keys() - enrolled.keys()),
+            self._store.holds.standing(),
         )
 
     def _read(self, connection: sa.Connection, ids: Sequence[str]) -> tuple[_Members, _Members]:
-        """These people: those whose template was in the cache, and those whose had to be derived."""
+        """These people: those whose template was in the cache, and the others."""
         cached, derived, own = _Members(), _Members(), self._store.own_people
         fits = (
             (templates.c.person == people.c.id)
@@ -144,14 +154,22 @@ class Roster:
         columns = people.c.id, people.c.revision, people.c.sealed, templates.c.sealed
         query = sa.select(*columns).outerjoin(templates, fits)
         for batch in batches(ids):
+            sources = defaultdict[str, frozenset[str]](frozenset)
+            for owner, id_ in connection.execute(_ENROLMENT_IDS.where(enrolments.c.person.in_(batch))):
+                sources[owner] |= {id_}
             rows = connection.execute(query.where(people.c.id.in_(batch))).all()
             for person_id, revision, profile, sealed in rows:
-                if sealed:
+                known, theirs = self._members.get(person_id), sources[person_id]
+                if not theirs:
+                    template = None
+                elif known and known.enrolments == theirs:  # or an import would have thousands derived again
+                    template = known.template
+                elif sealed:
                     template = decode_array(self._vault.unseal(label(templates, person_id), sealed))
                 else:
                     template = self.matcher.template(own.read_enrolments(connection, person_id))
-                person = self._store.profiles.unseal(person_id, profile)
-                (cached if sealed else derived)[person_id] = _Member(revision, person, template)
+                member = _Member(revision, self._store.profiles.unseal(person_id, profile), theirs, template)
+                (derived if theirs and not sealed else cached)[person_id] = member
         return cached, derived
 
     def _calibrated(self) -> Matcher:
@@ -173,7 +191,7 @@ class Roster:
                     "sealed": self._vault.seal(label(templates, person_id), encode_array(member.template)),
                 }
                 for person_id, member in members.items()
-                if current.get(person_id) == member.revision
+                if member.template is not None and current.get(person_id) == member.revision
             ]
             if rows:
                 stale = templates.delete().where(templates.c.person == sa.bindparam("name"))
@@ -181,7 +199,7 @@ class Roster:
                 connection.execute(templates.insert(), rows)
 
 
-def _ambiguous(everyone: Collection[Person]) -> frozenset[str]:
+def ambiguous_names(everyone: Collection[Person]) -> frozenset[str]:
     """No change makes such a name, but a store from before names were folded may have some."""
     names = Counter(fold(person.name) for person in everyone)
     names.update({fold(group) for group in {group for person in everyone for group in person.groups}})

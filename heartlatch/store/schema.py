@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-VERSION = "0002"
+VERSION = "0003"
 
 metadata = sa.MetaData()
 
@@ -27,7 +27,8 @@ people = sa.Table(
     sa.Column("id", sa.String, primary_key=True),
     sa.Column("name", sa.String, nullable=False, index=True),
     sa.Column("folded", sa.String, nullable=False, index=True),  # the name, as it is compared
-    sa.Column("badge", sa.LargeBinary, unique=True),  # a MAC of the number, which is a credential
+    sa.Column("plain", sa.String, nullable=False, server_default=""),  # and as it is searched
+    sa.Column("employee", sa.LargeBinary, unique=True),  # a MAC of their employee number
     sa.Column("secret", sa.LargeBinary, nullable=False),  # sealed; the key to the details in their records
     sa.Column("revision", sa.String, nullable=False),  # changes with the person or their enrolments
     sa.Column("sealed", sa.LargeBinary, nullable=False),
@@ -40,6 +41,18 @@ memberships = sa.Table(
     _owner(primary_key=True),
     sa.Column("name", sa.String, primary_key=True),
     sa.Column("folded", sa.String, nullable=False, index=True),
+    sa.Column("plain", sa.String, nullable=False, server_default=""),
+)
+
+# The same for everyone's badges, the lost ones too. A number is a credential, so only its MAC is here.
+badges = sa.Table("badges", metadata, sa.Column("mac", sa.LargeBinary, primary_key=True), _owner())
+
+# The names in doors' allow lists, which the audit trail knows only by their digests.
+listed_names = sa.Table(
+    "listed_names",
+    metadata,
+    sa.Column("digest", sa.String, primary_key=True),
+    sa.Column("name", sa.String, nullable=False),
 )
 
 enrolments = sa.Table(

@@ -141,9 +141,13 @@ class LiveSite(SiteUnderTest):
             for name, sensor in self.config.sensors.items()
         }
         for name, door in self.config.doors.items():
-            copy["doors"][name] = own = table["doors"][name] | {"outputs": [], "readers": []}
-            for key, switch in (("contact", door.contact), ("exit_button", door.exit_button)):
-                if switch:
+            copy["doors"][name] = own = table["doors"][name] | {
+                "outputs": [],
+                "readers": [],
+                "trust_broker": True,
+            }
+            for key in ("contact", "exit_button", "emergency"):
+                if switch := getattr(door, key):
                     topic = switch.topic if isinstance(switch, MqttSwitch) else f"testing/{key}/{name}"
                     own[key] = {"type": "mqtt", "topic": topic, "trust_broker": True}
         return copy
@@ -197,7 +201,7 @@ class LiveDoor(DoorUnderTest):
     def _show_badge(self, text: str) -> None:
         self._wait_out(f"badge {text}", ECHO_S)
         self._wait_out("any badge", 0)
-        before, listening = len(self.events), {Prompt.TOUCH, Prompt.HOLD_STILL}
+        before, listening = len(self.events), {Prompt.PIN, Prompt.TOUCH, Prompt.HOLD_STILL}
         had_a_badge = self.state["prompt"] in listening
         self._publish(f"{self._topic}/badge", text)
 
@@ -239,6 +243,17 @@ class LiveDoor(DoorUnderTest):
 
     def _await_answer(self, answered: Callable[[], bool]) -> None:
         self._site.wait_for(answered, self.settings.badge_seconds + _PATIENCE_S)
+
+    def _key_in(self, pin: str) -> None:
+        wanted, before = self.state["prompt"] == Prompt.PIN, self._decisions()
+        self._publish(f"{self._topic}/pin", pin)
+        self._site.wait_for(lambda: not wanted or self._decisions() > before)
+        self.settle()
+
+    def _set_emergency(self, *, active: bool) -> None:
+        self._switch(self._served.emergency, "on" if active else "off")
+        self._site.wait_for(lambda: ("emergency" in self.state["alarms"]) == active)
+        self.settle()
 
     def _press_exit(self) -> None:
         self._wait_out("exit", PRESS_S)

@@ -4,7 +4,7 @@ import glob
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from itertools import batched
 from os import PathLike
 from pathlib import Path
@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_v
 
 from heartlatch.access.events import EventMessage
 from heartlatch.access.messages import DoorState
-from heartlatch.access.people import Day
+from heartlatch.access.validity import Limit
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.errors import ConfigError, HeartlatchError
 from heartlatch.settings import File, Settings, read_toml
@@ -90,14 +90,17 @@ class ScenarioPerson(Settings):
     enroll: Annotated[list[_Signal], BeforeValidator(_as_list)] = Field(default_factory=list)
     synthetic: _Seed | None = None
     badge: _Badge | None = None
+    badges: tuple[_Badge, ...] = ()
+    pin: str | None = None
+    pin_until: Limit | None = None
     groups: tuple[str, ...] = ()
     suspended: StrictBool = False
-    valid_from: Day | None = None
-    valid_until: Day | None = None
+    valid_from: Limit | None = None
+    valid_until: Limit | None = None
 
     @model_validator(mode="after")
     def _one_heart(self) -> Self:
-        if bool(self.enroll) == (self.synthetic is not None) or any(not one.recording for one in self.enroll):
+        if (self.enroll and self.synthetic is not None) or any(not one.recording for one in self.enroll):
             raise ValueError("give either enroll, with recordings, or synthetic")
         return self
 
@@ -111,10 +114,15 @@ class ScenarioStep(Settings):
     door: str | None = None
     change: dict[str, Annotated[dict[str, Any], _fields_of()]] = Field(default_factory=dict)
     erase: str | None = None
+    lost_badge: _Badge | None = None
+    clear_lockout: str | None = None
     lockdown: StrictBool | None = None
+    hold_until: Annotated[datetime, BeforeValidator(str)] | Literal[""] | None = None
+    emergency: StrictBool | None = None
     plugged_in: StrictBool | None = None
     badge: _Badge | None = None
     touch: _Signal | None = None
+    pin: str | None = None
     exit_button: Literal[True] | None = None
     unlock: Literal[True] | None = None
     open: StrictBool | None = None
@@ -186,8 +194,9 @@ class Scenario:
             return
         for name, person in self.people.items():
             with self._errors_in(f"people.{name}"):
-                profile = person.model_dump(exclude_unset=True, exclude={"enroll"})
-                site.enroll(name, *map(self._read, person.enroll), **profile)
+                site.add(name, **person.model_dump(exclude_unset=True, exclude={"enroll", "synthetic"}))
+                if person.enroll or person.synthetic is not None:
+                    site.enroll(name, *map(self._read, person.enroll), synthetic=person.synthetic)
         self._set_the_clock(site)
         began = site.now  # of the step before
         for number, planned, recording in self._with_recordings(site):
@@ -221,24 +230,26 @@ class Scenario:
             lead += (planned.after or 0) + _STEP_S
 
     def _act(self, site: SiteUnderTest, planned: ScenarioStep, recording: Recording | None) -> Iterator[Step]:
+        door = partial(site.door, planned.door)
         if planned.door:
-            site.door(planned.door)
+            door()
         for name, fields in planned.change.items():
             yield site.change(name, **fields)
-        if planned.erase:
-            yield site.erase(planned.erase)
-        if planned.lockdown is not None:
-            yield site.lockdown(planned.door, on=planned.lockdown)
-        at_a_door: dict[str, Callable[[DoorUnderTest], Step]] = {
-            "plugged_in": lambda door: door.plug_in() if planned.plugged_in else door.unplug(),
-            "touch" if planned.touch else "badge": lambda door: self._present(site, door, planned, recording),
-            "exit_button": lambda door: door.press_exit(),
-            "unlock": lambda door: door.unlock(),
-            "open": lambda door: door.open() if planned.open else door.close(),
+        in_order: dict[str, Callable[[], Step]] = {
+            "erase": lambda: site.erase(planned.erase or ""),
+            "lost_badge": lambda: site.report_lost(planned.lost_badge or ""),
+            "clear_lockout": lambda: site.clear_lockout(planned.clear_lockout or ""),
+            "lockdown": lambda: site.lockdown(planned.door, on=bool(planned.lockdown)),
+            "hold_until": lambda: site.hold_open(planned.door, planned.hold_until or None),
+            "emergency": lambda: door().emergency(on=bool(planned.emergency)),
+            "plugged_in": lambda: door().plug_in() if planned.plugged_in else door().unplug(),
+            "touch" if planned.touch else "badge": lambda: self._present(site, door(), planned, recording),
+            "pin": lambda: door().pin(planned.pin or ""),
+            "exit_button": lambda: door().press_exit(),
+            "unlock": lambda: door().unlock(),
+            "open": lambda: door().open() if planned.open else door().close(),
         }
-        for key, action in at_a_door.items():
-            if key in planned.model_fields_set:
-                yield action(site.door(planned.door))
+        yield from (action() for key, action in in_order.items() if key in planned.model_fields_set)
 
     def _present(
         self, site: SiteUnderTest, door: DoorUnderTest, planned: ScenarioStep, recording: Recording | None
@@ -257,7 +268,7 @@ class Scenario:
         named = self.people.get(signal.recording or "")
         if (
             named
-            and named.enroll
+            and named.synthetic is None
             and not list(self.file.parent.glob(f"{glob.escape(signal.recording or '')}*"))
         ):
             raise ConfigError(

@@ -91,7 +91,7 @@ class SiteUnderTest(ABC):
     ) -> Person:
         """Enrol someone on the recordings of one sitting, or as the synthetic person with this seed.
 
-        The `profile` may have a `badge`, `groups`, `suspended`, `valid_from` and `valid_until`.
+        The `profile` may have any field that `change` takes, but for a `pin`.
         """
         if bool(recordings) == (synthetic is not None):
             raise ConfigError(f"Enrol {name} either on recordings or as a synthetic person.")
@@ -111,15 +111,52 @@ class SiteUnderTest(ABC):
         self._enrolled[person.id] = self.now
         return person
 
+    def add(self, name: str, **profile: object) -> Person:
+        """Add someone who has no heartbeat enrolled. The `profile` may have any field that `change` takes."""
+        self.begin(f"add {name}")
+        with self._changing():
+            return self._records.own_people.add(
+                {"name": name, **_with_badge_as_text(profile)}, ACTOR, _CONFIRMED
+            ).person
+
     def person(self, name: str) -> Listing:
         """Return a person and their enrolments."""
         return self._records.own_people.get(name)
 
     def change(self, name: str, /, **fields: object) -> Step:
         """Change some fields of a person. None clears one."""
-        step = self.begin(f"change {name}: {', '.join(f'{key}={value}' for key, value in fields.items())}")
+        shown = (key if key == "pin" else f"{key}={value}" for key, value in fields.items())
+        step = self.begin(f"change {name}: {', '.join(shown)}")
         with self._changing():
             self._records.own_people.change(name, _with_badge_as_text(fields), ACTOR, _CONFIRMED)
+        return step
+
+    def report_lost(self, badge: str | int) -> Step:
+        """Report a badge lost."""
+        people, step = self._records.own_people, self.begin(f"report badge {badge} lost")
+        holders = [one.person for one in people.search(str(badge)) if _is_holder(one.person, str(badge))]
+        if not holders:
+            raise ConfigError(f"Nobody has the badge {badge}.")
+        with self._changing():
+            people.set_badge(holders[0].id, str(badge), "lost", ACTOR)
+        return step
+
+    def clear_lockout(self, name: str) -> Step:
+        """Let a person's badges be tried again."""
+        step = self.begin(f"clear the lockout of {name}")
+        with self._changing():
+            self._records.own_people.clear_lockout(name, ACTOR)
+        return step
+
+    def hold_open(self, door: str | None, until: datetime | str | None) -> Step:
+        """Keep a door unlocked until a time, or with None end its hold."""
+        name, holds = self.door(door).name, self._records.holds
+        step = self.begin(f"hold open until {until}" if until else "end the hold", name)
+        with self._changing():
+            if until:
+                holds.start(name, self.moment_of(until), ACTOR, self.now)
+            else:
+                holds.release(name, ACTOR, self.now)
         return step
 
     def erase(self, name: str) -> Step:
@@ -222,6 +259,14 @@ class DoorUnderTest(ABC):
         self._show_badge(str(number))
         return step
 
+    def pin(self, digits: str, *, badge: str | int | None = None) -> Step:
+        """Show a badge if there is one, and key in a PIN."""
+        self._require(self.settings.pin, "takes no PIN")
+        step = self._site.begin("", self.name) if badge is None else self.badge(badge)
+        step.text = ", ".join(filter(None, [step.text, "a PIN"]))
+        self._key_in(digits)
+        return step
+
     def hold(self, visitor: Visitor, *, badge: str | int | None = None, seconds: float | None = None) -> Step:
         """Begin a touch, which goes on while the test does other things. It ends with its signal or `let_go`."""
         self._held = self._begin_touch(visitor, badge, seconds, _described(visitor), real_time=True)
@@ -275,6 +320,13 @@ class DoorUnderTest(ABC):
     def close(self) -> Step:
         """Close the door."""
         return self._move("close the door", is_open=False)
+
+    def emergency(self, *, on: bool = True) -> Step:
+        """Switch the door's emergency input on or off."""
+        self._require(self.settings.emergency, "has no emergency input")
+        step = self._site.begin(f"emergency input {'on' if on else 'off'}", self.name)
+        self._set_emergency(active=on)
+        return step
 
     def unlock(self) -> Step:
         """Unlock the door as an operator."""
@@ -348,6 +400,12 @@ class DoorUnderTest(ABC):
     def _await_answer(self, answered: Callable[[], bool]) -> None: ...
 
     @abstractmethod
+    def _key_in(self, pin: str) -> None: ...
+
+    @abstractmethod
+    def _set_emergency(self, *, active: bool) -> None: ...
+
+    @abstractmethod
     def _press_exit(self) -> None: ...
 
     @abstractmethod
@@ -355,6 +413,10 @@ class DoorUnderTest(ABC):
 
     @abstractmethod
     def _unlock(self) -> None: ...
+
+
+def _is_holder(person: Person, badge: str) -> bool:
+    return Person.parse({"name": person.name, "badge": badge}).numbers[0] in person.numbers
 
 
 def _synthetic_person(seed: int) -> SyntheticPerson:

@@ -63,6 +63,7 @@ class VirtualSite(SiteUnderTest):
         self.due: dict[VirtualDoor, float] = {}  # the tick at which each busy door must be woken
         self._saved: dict[str, SavedTraces] = {}  # by person
         self._offers: list[tuple[messages.Learn, str]] = []  # each with its sensor
+        self._holds: list[tuple[str, datetime]] = []
         self._prepared: dict[Recording, TrackedRecording] = {}
         self.doors = {name: VirtualDoor(self, name) for name in self.config.doors}
 
@@ -94,6 +95,7 @@ class VirtualSite(SiteUnderTest):
         """Wake each door whenever it has something to do, for this long or until it is `enough`."""
         end = self.tick + seconds
         while not enough():
+            self._start_holds()
             door = min(self.due, key=self.due.__getitem__, default=None)
             if door is None or self.due[door] > end:
                 self.tick = end
@@ -128,6 +130,10 @@ class VirtualSite(SiteUnderTest):
         if self.moment.wall - self._enrolled[touch.person_id] >= LEARN_EVERY:
             self._offers.append((touch, sensor))
 
+    def request_hold(self, door: str, until: datetime) -> None:
+        """Take a door's scheduled hold, to start once that door has dealt with the present input."""
+        self._holds.append((door, until))
+
     def save_touches(self, *, all_of_them: bool = False) -> None:
         """Move the touches that have ended into the store, if there are enough of them."""
         if all_of_them or self.memory.backlog >= _UNSAVED:
@@ -144,6 +150,11 @@ class VirtualSite(SiteUnderTest):
         self.save_touches(all_of_them=True)
         for door in self.doors.values():
             door.tell(messages.Tick())
+
+    def _start_holds(self) -> None:
+        while self._holds:
+            with self._changing():
+                self._records.holds.start_scheduled(*self._holds.pop(0), self.now)
 
     def _learn(self) -> None:
         people = self._records.own_people
@@ -165,7 +176,7 @@ class VirtualDoor(DoorUnderTest):
     def __init__(self, site: VirtualSite, name: str) -> None:
         super().__init__(site, name)
         self._door, self._segmenter = Door(name, self.settings, site.lockouts), site.memory.segmenter()
-        site.memory.allow_for(self.settings.false_accept)
+        site.memory.allow_for(self.settings.loosest_rate)
         self._outputs = self.settings.named_outputs
         has_topic = site.config.mqtt and self.settings.mqtt_unlock
         self.pulses = {output: [] for output in (*(["mqtt"] if has_topic else []), *self._outputs)}
@@ -223,6 +234,8 @@ class VirtualDoor(DoorUnderTest):
                 return [self._pulse(output, action) for output in self.pulses]
             case messages.Relock():
                 self._end_pulses()
+            case messages.RequestHold(until):
+                site.request_hold(self.name, until)
             case messages.Show(state):
                 self._note_state(state)
             case messages.Learn():
@@ -239,7 +252,13 @@ class VirtualDoor(DoorUnderTest):
             except LinkError as error:
                 return messages.OutputResult(name, command, failure=str(error))
             receipt = CREDENTIAL_SENT
-        self._note_pulse(name, command.seconds)
+        last, now = next(reversed(self.pulses[name]), None), self._site.now.timestamp()
+        if (
+            command.holding and last and now < last.start.timestamp() + last.seconds
+        ):  # a hold is one long pulse
+            last.seconds = round(now + command.seconds - last.start.timestamp(), 2)
+        else:
+            self._note_pulse(name, command.seconds)
         return messages.OutputResult(name, command, receipt)
 
     def _end_pulses(self) -> None:
@@ -278,6 +297,12 @@ class VirtualDoor(DoorUnderTest):
 
     def _await_answer(self, answered: Callable[[], bool]) -> None:
         self._site.pass_time(self.settings.badge_seconds + ACTION_S, answered)
+
+    def _key_in(self, pin: str) -> None:
+        self._act(messages.Pin(pin))
+
+    def _set_emergency(self, *, active: bool) -> None:
+        self._act(messages.Emergency(active))
 
     def _press_exit(self) -> None:
         self._act(messages.ExitButton(pressed=True))

@@ -9,7 +9,7 @@ from rig.programs import cli, lines
 
 def stored(state):
     with Store.open(state) as store:
-        acts = [record["reason"] for record in store.audit.export(Search(event_type="admin"))]
+        acts = [record["reason"] for record in store.audit.export(Search(["admin"]))]
         return stored_calibration(store), acts.count("calibrate")
 
 

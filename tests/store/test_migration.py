@@ -92,7 +92,7 @@ def test_a_store_opens_whole_and_no_longer_reveals_badges_or_the_erased(old):
     with Store.open(old / "alone") as store:
         changes = [
             event["detail"]
-            for event in store.audit.export(Search("admin", person="alice"))
+            for event in store.audit.export(Search(["admin"], person="alice"))
             if "detail" in event
         ]
         assert changes == ["name=alice (was alicia)"]

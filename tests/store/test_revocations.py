@@ -173,7 +173,7 @@ class Operations(RuleBasedStateMachine):
         self.open()
 
     def latest(self):
-        return self.store.audit.latest(Search("admin"), 5)
+        return self.store.audit.latest(Search(["admin"]), 5)
 
     @invariant()
     def everyone_touches_with_every_badge_they_have_had(self):

@@ -68,6 +68,7 @@ def _operation(route: web.RouteDef, path: str, schemas: Mapping[object, Payload]
     found: Payload = {
         "operationId": re.sub(r"\W+", "_", f"{route.method.lower()} {path.removeprefix('/api/')}").strip("_"),
         "summary": route.handler.__doc__,
+        "x-roles": sorted(declared.roles),
         "parameters": in_path + [{"name": name, "in": "query", "schema": one} for name, one in query.items()],
         "responses": {
             status: {"description": description, "content": {media: {"schema": schemas[declared.answer]}}},
@@ -78,9 +79,10 @@ def _operation(route: web.RouteDef, path: str, schemas: Mapping[object, Payload]
         },
     }
     if declared.body:
+        body_media = "application/octet-stream" if declared.body is bytes else "application/json"
         found["requestBody"] = {
             "required": True,
-            "content": {"application/json": {"schema": schemas[declared.body]}},
+            "content": {body_media: {"schema": schemas[declared.body]}},
         }
     if route.handler is logins.log_in:
         found["security"] = []

@@ -31,6 +31,16 @@ class TimedBadge(TypedDict):
 
 
 @documented
+class TimedPin(TypedDict):
+    """A PIN, as an object."""
+
+    pin: str
+    """Its digits."""
+    time: NotRequired[float]
+    """When it was keyed in, in Unix seconds. It is dropped if that is more than 2 s from the host's time."""
+
+
+@documented
 class TimedSwitch(TypedDict):
     """A switch's reading, as an object."""
 
@@ -59,6 +69,7 @@ PAYLOADS: dict[str, Any] = {
     "unlock": UnlockMessage,
     "challenge": Annotated[str, Field(min_length=CHALLENGE_BYTES, max_length=CHALLENGE_BYTES)],
     "badge": str | int | TimedBadge,
+    "pin": str | int | TimedPin,
     "switch": str | int | bool | TimedSwitch,
     "samples": list[float | None] | float | dict[str, Any] | str,
 }
@@ -85,7 +96,10 @@ CHANNELS = {
     "badge": Channel(
         "{prefix}/door/{door}/badge", "badge", "A badge was shown. A retained one is ignored.", "receive"
     ),
-    "switch": Channel(None, "switch", "The topic of a door's contact or exit_button.", "receive"),
+    "pin": Channel(
+        "{prefix}/door/{door}/pin", "pin", "A PIN was keyed in, at a door that has trust_broker.", "receive"
+    ),
+    "switch": Channel(None, "switch", "The topic of a door's contact, exit_button or emergency.", "receive"),
     "samples": Channel(
         None,
         "samples",

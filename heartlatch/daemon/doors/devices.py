@@ -40,9 +40,10 @@ def build_runner(
     if old:
         contact = old.settings.contact == settings.contact
         button = old.settings.exit_button == settings.exit_button
-        runner.door.latch.take_over(old.door.latch, contact=contact, button=button)
+        emergency = old.settings.emergency == settings.emergency
+        runner.door.latch.take_over(old.door.latch, contact=contact, button=button, emergency=emergency)
     for number, reader in enumerate(settings.readers, 1):
-        jobs[f"reader {number}"] = partial(reader.watch, runner.badge)
+        jobs[f"reader {number}"] = partial(reader.watch, partial(runner.badge, keypad=True))
     if isinstance(settings.contact, GpioSwitch):
         jobs["contact"] = partial(settings.contact.watch, lambda closed: runner.contact(is_open=not closed))
     if isinstance(settings.exit_button, GpioSwitch):
@@ -57,8 +58,10 @@ def build_runner(
 def door_topics(door: DoorRunner, publisher: Publisher) -> dict[str, Handler]:
     """What a door listens to on the broker. A message that is retained or delayed opens nothing."""
     settings, inputs, topics = door.settings, _Inputs(door, publisher), dict[str, Handler]()
-    if settings.mode == "verify":
-        topics[f"{publisher.prefix}/door/{door.name}/badge"] = inputs.badge
+    if settings.mode != "identify":
+        topics[f"{publisher.prefix}/door/{door.name}/badge"] = partial(inputs.number, "badge", door.badge)
+    if settings.pin and settings.trust_broker:
+        topics[f"{publisher.prefix}/door/{door.name}/pin"] = partial(inputs.number, "pin", door.pin)
     if isinstance(settings.contact, MqttSwitch):
         topics[settings.contact.topic] = inputs.contact
     if isinstance(settings.exit_button, MqttSwitch):
@@ -74,10 +77,10 @@ class _Inputs:
         self._press: asyncio.Task[None] | None = None  # waits to see what arrives together with it
         self._dropped: Counter[str] = Counter()
 
-    def badge(self, payload: bytes, retained: bool) -> None:  # noqa: FBT001
-        report = read_report(payload, "badge", time.time())
-        if payload and not retained and self._is_fresh(report, "a badge"):
-            self._door.badge(report.word.decode(errors="replace").strip().strip('"'))
+    def number(self, key: str, take: Callable[[str], None], payload: bytes, retained: bool) -> None:  # noqa: FBT001
+        report = read_report(payload, key, time.time())
+        if payload and not retained and self._is_fresh(report, f"a {key}"):
+            take(report.word.decode(errors="replace").strip().strip('"'))
 
     def contact(self, payload: bytes, _retained: bool) -> None:  # noqa: FBT001
         if (is_open := MqttSwitch.reading(read_report(payload, "state", time.time()).word)) is not None:

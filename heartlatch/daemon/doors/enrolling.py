@@ -171,7 +171,8 @@ class LiveEnrolment:
         snapshot = await abandonable(self._roster.catch_up)
         self._history.listen(sensor).credit(saved.person.id, take.frames)
         fitted = {"shapes": shapes(enrolment.frames), "references": references([enrolment])}
-        yield snapshot.outcome(saved) | (fitted if request.shapes else {})
+        questions = await abandonable(self._store.people.questions, request.person.groups, approval)
+        yield snapshot.outcome(saved, questions) | (fitted if request.shapes else {})
 
     async def try_touch(
         self, sensor: Sensor, person: Person, door: DoorRunner | None

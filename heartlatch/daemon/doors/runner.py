@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from heartlatch.access import messages
@@ -28,11 +29,12 @@ from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.events.journal import Journal
 from heartlatch.daemon.events.publisher import Publisher
 from heartlatch.daemon.rules import RulesFollower
-from heartlatch.daemon.tasks import Tasks
+from heartlatch.daemon.tasks import Tasks, abandonable
 from heartlatch.drivers.door.output import Output
 from heartlatch.ecg.tracker import TrackerEvent
 from heartlatch.errors import LinkError, StoreError
 from heartlatch.models.matcher import MatchRequest, Question, Verdict
+from heartlatch.store.holds import Holds
 from heartlatch.store.notes import LOCKOUTS
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,7 @@ class DoorServices:
     publisher: Publisher
     learner: Learner
     denials: Denials
+    holds: Holds
 
 
 class DoorRunner:
@@ -68,12 +71,13 @@ class DoorRunner:
         self.door, self.tasks = Door(name, settings, services.lockouts), Tasks()
         self.topic = f"{services.publisher.prefix}/door/{name}/state"
         self._outputs, self._services = outputs, services
-        self._segmenter = services.history.listen(sensor, settings.false_accept)
+        self._segmenter = services.history.listen(sensor, settings.loosest_rate)
         self._fetched: dict[str, asyncio.Future[SavedTraces]] = {}  # for the present attempt, by person
         self._recording: set[asyncio.Task[None]] = set()
         self._driving: list[asyncio.Task[None]] = []  # the latest command, at each output
         self._ticked_with: Rules | None = None
         self._stopped = False
+        self._new_badges: list[asyncio.Future[str]] = []  # for operators who are waiting for one
         sensor.door = self
 
     # Inputs
@@ -115,17 +119,40 @@ class DoorRunner:
         """Deny the open attempt, whatever it has shown so far."""
         self.tell(messages.Abort(reason))
 
-    def badge(self, text: str) -> None:
-        """Someone has shown a badge, or keyed in its number."""
+    def badge(self, text: str, *, keypad: bool = False) -> None:
+        """Someone has shown a badge, or keyed in a number. From a reader with a `keypad`, that may be their PIN."""
         if self._may_be_stale():
             log.warning(
                 "door %s: dropped a badge that may have waited while the daemon stood still", self.name
             )
             return
+        services = self._services
+        if self._new_badges and self.door.is_new_badge(text, services.clock.now(), services.rules.now()):
+            for waiting in self._new_badges:
+                if not waiting.done():
+                    waiting.set_result(text.strip())
         self.sensor.catch_up()
-        self.tell(messages.Badge(text, self.sensor.tracker.seconds, self.sensor.contact))
+        self.tell(messages.Badge(text, self.sensor.tracker.seconds, self.sensor.contact, keypad))
         if self.sensor.borrower:
             self.abort(Reason.ENROLLING)
+
+    def pin(self, text: str) -> None:
+        """Someone has keyed in a PIN."""
+        if not self._may_be_stale():
+            self.tell(messages.Pin(text))
+
+    async def next_new_badge(self) -> str:
+        """Wait until a badge is shown that nobody has. The door denies it as usual."""
+        self._new_badges.append(waiting := asyncio.Future[str]())
+        try:
+            return await waiting
+        finally:
+            self._new_badges.remove(waiting)
+
+    def clear_lockout(self) -> None:
+        """End the lockout of touches without a badge."""
+        self.tell(messages.ClearLockout())
+        self._save_lockouts()
 
     def exit_button(self, pressed: bool, *, live: bool = True) -> None:  # noqa: FBT001
         """Take the exit button's reading."""
@@ -150,12 +177,16 @@ class DoorRunner:
             raise StoreError(
                 "The door stayed locked, as the request could not be put on record in time. Check the disk."
             )
+        await self.confirm_unlock()
+        return events[0]
+
+    async def confirm_unlock(self) -> None:
+        """Wait for the outputs to carry out the latest command, and raise if one has failed."""
         await self._finish_driving()
         if failed := [name for name in self._outputs if failure_of(name) in self.door.latch.alarms]:
             raise LinkError(
                 f"The unlock did not get through the door's {' or '.join(failed)} output. See the log."
             )
-        return events[0]
 
     def stop(self) -> None:
         """Deny whoever is waiting, lock the door, and take no more input."""
@@ -177,12 +208,8 @@ class DoorRunner:
 
     def question(self, person_id: str) -> Question:
         """What this door would ask the matcher now, if this person came to it."""
-        policy, services = self.settings, self._services
-        if policy.mode == "verify":
-            return Question(person_id, policy.false_accept)
-        return Question(
-            None, policy.false_accept, services.rules.now().admissible(policy, services.clock.now())
-        )
+        claim = None if self.settings.mode == "identify" else person_id
+        return self._services.rules.now().question(self.settings, self._services.clock.now(), claim)
 
     def progress(self) -> dict[str, float] | None:
         """How far the open attempt has come, if there is one."""
@@ -206,7 +233,7 @@ class DoorRunner:
                 self._segmenter.credit(person_id, frames, fresh=fresh)
             case messages.Decided(event, decision):
                 services.denials.keep(event, decision)
-                services.journal.note(LOCKOUTS, lambda: services.lockouts.saved(services.clock.now()))
+                self._save_lockouts()
             case messages.Record():
                 task = self._start(self._record(action, services.journal.record(action.event)))
                 self._recording.add(task)
@@ -215,10 +242,26 @@ class DoorRunner:
                 services.journal.record_later(event)
             case messages.Unlock() | messages.Relock():
                 self._driving = [self._start(self._drive(name, action)) for name in self._outputs]
+            case messages.RequestHold(until):
+                self._start(self._hold(until))
             case messages.Show(state):
                 services.publisher.retain(self.topic, state)
             case messages.Learn(person_id, frames):
                 services.learner.offer(person_id, frames, self.sensor.name)
+
+    def _save_lockouts(self) -> None:
+        services = self._services
+        services.journal.note(LOCKOUTS, lambda: services.lockouts.saved(services.clock.now()))
+
+    async def _hold(self, until: datetime) -> None:
+        try:
+            await abandonable(
+                self._services.holds.start_scheduled, self.name, until, self._services.clock.now().wall
+            )
+        except StoreError as error:
+            log.warning(
+                "door %s: it is not held open, since that cannot be put on record: %s", self.name, error
+            )
 
     async def _match(self, request: MatchRequest, verdict: asyncio.Future[Verdict | None]) -> None:
         try:

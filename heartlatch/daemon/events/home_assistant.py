@@ -5,7 +5,7 @@ from typing import Any
 
 from heartlatch.daemon.config import Config
 
-_EVENT_TYPES = ["grant", "deny", "exit", "unlock", "alarm", "alarm_cleared", "output"]
+_EVENT_TYPES = ["grant", "deny", "exit", "unlock", "hold", "hold_ended", "alarm", "alarm_cleared", "output"]
 
 
 def discovery(config: Config) -> dict[str, dict[str, Any]]:

@@ -50,13 +50,13 @@ def call(  # noqa: PLR0913
     raise unanswered
 
 
-def call_now(state: Path, method: str, path: str) -> Any:  # noqa: ANN401
+def call_now(state: Path, method: str, path: str, body: object = None) -> Any:  # noqa: ANN401
     """The answer to a request that the daemon drops unless it can act on it at once."""
     try:
         ticket = call(state, "POST", "tickets", seconds=_TICKET_S)["ticket"]
     except LinkError as error:
         raise LinkError(f"{error} Nothing was done.") from error
-    return call(state, method, f"{path}?ticket={ticket}", seconds=_PROMPT_S)
+    return call(state, method, f"{path}?ticket={ticket}", body, seconds=_PROMPT_S)
 
 
 def _connected(state: Path, seconds: float) -> socket.socket:

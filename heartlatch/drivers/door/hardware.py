@@ -17,7 +17,7 @@ _OFF = {b"off", b"0", b"false", b"closed", b"released"}
 
 
 class MqttSwitch(Settings):
-    """A switch that reports to a topic: on for an open door or a pressed button, and then off again."""
+    """A switch that reports to a topic: on for an open door, a pressed button or an emergency, and then off again."""
 
     type: Literal["mqtt"]
     topic: Topic
@@ -42,10 +42,12 @@ class Hardware(Settings):
     readers: tuple[Annotated[SerialReader | OsdpReader, Field(discriminator="type")], ...] = ()
     contact: Switch | None = None
     exit_button: Switch | None = None
+    emergency: Switch | None = None  # several doors may share one
+    trust_broker: bool = False  # with PINs
 
     @property
     def devices(self) -> list[Settings]:
-        """Every device of the door."""
+        """Every device that is this door's alone."""
         return [*self.outputs, *self.readers, *filter(None, (self.contact, self.exit_button))]
 
     @property

@@ -1,12 +1,12 @@
 """Which host of a site has which doors and sensors. No two hosts ever have the same one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from heartlatch.access.events import admin_act
+from heartlatch.access.rules import Policy
 from heartlatch.errors import ConfigError, NotFoundError
-from heartlatch.store.allow_lists import Lists
 from heartlatch.store.notes import CLAIM, CLAIMS, HostClaim
 from heartlatch.store.site.sync import Site
 
@@ -23,7 +23,9 @@ class Claim:
 
     def __init__(self, site: Site, state: Path) -> None:
         self._site, self._local, self._name = site, site.local, site.settings.name
-        self._place = site.database.vault.sign(repr([*_machine(), str(state.resolve())]).encode()).hex()
+        self._place = site.database.vault.original.sign(
+            repr([*_machine(), str(state.resolve())]).encode()
+        ).hex()
         self._term = 0
         confirmed = self._local.notes.get(CLAIM) or {}
         ours = (confirmed.get("place"), confirmed.get("name")) == (
@@ -32,7 +34,7 @@ class Claim:
         )
         self.held: frozenset[str] = frozenset(confirmed["has"] if ours else ())
 
-    def make(self, wanted: Collection[str], lists: Lists) -> None:
+    def make(self, wanted: Collection[str], doors: Mapping[str, Policy]) -> None:
         """Claim these, such as "door front", and give up all others. Raises ConfigError if they are taken."""
         site = self._site
         site.identify()
@@ -60,7 +62,7 @@ class Claim:
                 "term": term,
             }
             site.notes.write(connection, CLAIMS, hosts | {self._name: entry})
-            site.allow_lists.declare(connection, self._name, lists)
+            site.door_rules.declare(connection, self._name, doors, None)
         self._term = term
         self._hold(wanted)
 
@@ -71,6 +73,7 @@ class Claim:
 
     def stands(self) -> bool:
         """Whether the site still lists this claim. Raises ConfigError if another daemon has taken its place."""
+        self._site.database.revision()  # which follows a rotation of the key
         ours = hosts_of(self._site).get(self._name, {})
         if self._term and ours.get("term", 0) > self._term:
             raise self._lost(
@@ -102,8 +105,8 @@ def forget(site: Site, host: str, actor: str) -> None:
         if hosts.pop(host, None) is None:
             raise NotFoundError(f"The site has no host {host!r}. `heartlatch site list` shows them.")
         site.notes.write(connection, CLAIMS, hosts)
-        site.allow_lists.declare(connection, host, {})
-        site.audit.append(connection, admin_act("forget_host", actor, detail=host))
+        changes = site.door_rules.declare(connection, host, {}, None)
+        site.audit.append(connection, admin_act("forget_host", actor, detail=host, changes=changes))
 
 
 def _machine() -> list[bytes]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from heartlatch.access.events import Alarm, admin_act
 from heartlatch.access.names import fold
-from heartlatch.access.people import Person
+from heartlatch.access.people import Person, employee_key
 from heartlatch.access.revocations import Kind
 from heartlatch.access.rules import Calendar
 from heartlatch.errors import StoreError, UnconfirmedError
@@ -27,6 +28,8 @@ from heartlatch.store.notes import (
 )
 from heartlatch.store.profiles import batches
 from heartlatch.store.records import found, identify
+from heartlatch.store.rotation import add_next_key, reseal, rotate
+from heartlatch.store.site.hosts import hosts_of
 from heartlatch.store.site.postgres import SiteSettings
 from heartlatch.store.site.sync import SHARED_NOTES, OlderSiteError, Site
 from heartlatch.store.traces import HeardTrace
@@ -89,6 +92,10 @@ def leave(store: Store, actor: str) -> None:
 
 def recover(site: Site, actor: str) -> int:
     """Give a site that was put back from a dump whatever this host has seen since. Returns how many people."""
+    site.database.takes_retired_keys = True  # the dump may be from before a rotation
+    site.identify()
+    if (vault := site.database.vault).key in vault.ring.retired:
+        reseal(site, vault.ring.current, actor)
     site.exchange_revocations()
     try:
         site.verify()
@@ -108,6 +115,22 @@ def recover(site: Site, actor: str) -> int:
     return len(people)
 
 
+def rotate_site_key(store: Store, actor: str, *, confirmed: bool) -> Path:
+    """Give the site a new key, once its other hosts have that. Returns the key file."""
+    if not (site := store.site):
+        raise StoreError("This host is in no site. Leave out --site.")
+    site.verify()
+    file, others = site.settings.key_file, sorted(hosts_of(site).keys() - {site.settings.name})
+    is_new = add_next_key(file)
+    if others and (is_new or not confirmed):
+        text = f"The next key is in {file}. Copy that file to {', '.join(others)}"
+        if is_new:
+            raise StoreError(f"{text}, and then run this again. Nothing else has changed yet.")
+        raise UnconfirmedError(f"{text} first: a host without it gets no more changes.")
+    rotate(site, file, actor)
+    return file
+
+
 def confirm_membership(store: Store, settings: SiteSettings | None) -> None:
     """Refuse a configuration and a store that disagree on being in a site, and note any new settings."""
     if store.site and settings:
@@ -122,17 +145,25 @@ def confirm_membership(store: Store, settings: SiteSettings | None) -> None:
 
 def refuse_clashes(arriving: Collection[Person], staying: Collection[Person], message: str) -> None:
     """One name or badge for two people would let the wrong one in. The names go into the message's braces."""
-    names, badges = {fold(person.name) for person in staying}, {person.badge for person in staying} - {None}
+    names, numbers = (
+        {fold(person.name) for person in staying},
+        {one for person in staying for one in _numbers(person)},
+    )
     taken = names | {fold(group) for person in staying for group in person.groups}
     clashes = [
         person.name
         for person in arriving
         if fold(person.name) in taken
-        or person.badge in badges
+        or not numbers.isdisjoint(_numbers(person))
         or not names.isdisjoint(map(fold, person.groups))
     ]
     if clashes:
         raise StoreError(message.format(", ".join(sorted(clashes)[:_MOST_NAMES])))
+
+
+def _numbers(person: Person) -> list[str]:
+    employee = [f"employee {employee_key(person.employee_number)}"] if person.employee_number else []
+    return person.numbers + person.lost_numbers + employee
 
 
 def _ours_to_give(site: Site, advice: str) -> list[Person]:

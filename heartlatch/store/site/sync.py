@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,16 +12,21 @@ from heartlatch.access.revocations import Kind
 from heartlatch.errors import StoreError
 from heartlatch.store import schema
 from heartlatch.store.chains import BrokenChainError
-from heartlatch.store.mirror import Cursor, copy_chain, copy_revocations, mirror_people, resealed
+from heartlatch.store.mirror import (
+    Cursor,
+    copy_chain,
+    copy_revocations,
+    insert_sealed,
+    mirror_people,
+    unsealed,
+)
 from heartlatch.store.notes import (
     CALENDAR,
     CALIBRATION,
     FORWARDED,
-    IDENTITY,
     PULLED,
     SITE_LOCKDOWN,
     Note,
-    Notes,
     Pulled,
     cursor_note,
 )
@@ -43,7 +49,9 @@ class OlderSiteError(BrokenChainError):
 class Site(Records):
     """The site's database, as one host sees it. `copy_mark` differs between any two copies of the host's store."""
 
-    def __init__(self, settings: SiteSettings, identity: str, local: Records, copy_mark: str) -> None:
+    def __init__(
+        self, settings: SiteSettings, identity: str, local: Records, copy_mark: Callable[[], str]
+    ) -> None:
         super().__init__(settings.connect(), identity)
         self.settings, self.local, self._copy_mark = settings, local, copy_mark
         self._turn = threading.Lock()
@@ -51,7 +59,7 @@ class Site(Records):
 
     def identify(self) -> None:
         """Make sure that this is the site that was joined. A copy of an empty database would erase everyone."""
-        if not self.database.version() or Notes(self.database).get(IDENTITY) != self.identity:
+        if self.database.identity() != self.identity:
             raise StoreError(
                 f"{self.database.name} is not the site that this host joined. Restore that database."
             )
@@ -72,24 +80,20 @@ class Site(Records):
 
     def pulled_at(self) -> float | None:
         """When this very copy was last up to date. A store that was itself copied cannot tell."""
-        pulled = self.local.notes.get(PULLED)
-        return (
-            float(pulled["time"])
-            if pulled and pulled.get("copy", self._copy_mark) == self._copy_mark
-            else None
-        )
+        pulled, mark = self.local.notes.get(PULLED), self._copy_mark()
+        return float(pulled["time"]) if pulled and pulled.get("copy", mark) == mark else None
 
     def pull(self) -> None:
         """Bring this host's copy up to date."""
         with self._turn:
             was: Pulled = self.local.notes.get(PULLED) or {"revision": None, "trace": 0, "time": 0}
-            if was.get("copy") != self._copy_mark:
+            if was.get("copy") != (mark := self._copy_mark()):
                 self.identify()
                 was["revision"] = None
             with self.database.reading() as connection:
                 revision = connection.scalar(sa.select(schema.head.c.revision))
                 trace = connection.scalar(sa.select(sa.func.max(schema.traces.c.serial))) or 0
-            now: Pulled = {"revision": revision, "trace": trace, "time": time.time(), "copy": self._copy_mark}
+            now: Pulled = {"revision": revision, "trace": trace, "time": time.time(), "copy": mark}
             if revised := revision != was["revision"]:
                 self._pull_changes()
             if trace > was["trace"]:
@@ -102,7 +106,8 @@ class Site(Records):
         self.identify()
         copy_revocations(self, self.local)
         copy_revocations(self.local, self)
-        shared = sorted(lockdown.id for lockdown in self.revocations.lockdowns())
+        with self.database.reading() as connection:
+            shared = sorted(lockdown.id for lockdown in self.revocations.lockdowns(connection))
         if shared != (noted := self.local.notes.get(SITE_LOCKDOWN) or []):
             over = self.local.revocations.get(sorted({*noted} - {*shared}))
             with self.local.database.writing(revise=True) as connection:
@@ -153,13 +158,11 @@ class Site(Records):
         for ids in batches(heard):
             theirs = traces.c.person.in_(ids)
             with self.database.reading() as connection:
-                rows = resealed(
-                    connection, theirs & (traces.c.source != "enrolment"), traces, self.database, local
-                )
+                rows = unsealed(connection, theirs & (traces.c.source != "enrolment"), traces, self.database)
             with local.writing() as connection:
                 known = set(
                     connection.scalars(sa.select(schema.people.c.id).where(schema.people.c.id.in_(ids)))
                 )
                 connection.execute(traces.delete().where(theirs, traces.c.source == "site"))
-                if rows := [row | {"source": "site"} for row in rows if row["person"] in known]:
-                    connection.execute(traces.insert(), rows)
+                rows = [row | {"source": "site"} for row in rows if row["person"] in known]
+                insert_sealed(connection, rows, traces, local)

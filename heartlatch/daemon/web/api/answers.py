@@ -1,11 +1,14 @@
 """The types of the API's answers, as the OpenAPI document gives them."""
 
-from datetime import date
 from typing import Any, Literal, NotRequired, TypedDict
 
 from heartlatch.access.events import Alarm, EventMessage, Timestamp
 from heartlatch.access.messages import DoorState
 from heartlatch.access.people import Consent, Entry
+from heartlatch.access.permissions import Permission
+from heartlatch.access.rules import Mode
+from heartlatch.access.validity import Limit
+from heartlatch.actors import Role
 from heartlatch.daemon.doors.sensor import SensorState
 from heartlatch.ecg.quality import Flaw
 
@@ -24,7 +27,7 @@ class NamedDoor(DoorState):
     """A door and its state."""
 
     door: str
-    mode: Literal["identify", "verify"]
+    mode: Mode
     sensor: str
 
 
@@ -102,24 +105,62 @@ class LiveSignal(TypedDict):
     attempt: dict[Literal["seconds", "of", "beats"], float] | None
 
 
-class PersonFields(TypedDict, total=False):
-    """The fields of a person that can be changed. Null clears one."""
-
+class _SharedFields(TypedDict, total=False):
     name: str
+    employee_number: str | None
     badge: str | None
+    badges: list[str]
+    lost_badges: list[str]
     groups: list[str]
     suspended: bool
-    valid_from: date | None
-    valid_until: date | None
+    valid_from: Limit | None
+    valid_until: Limit | None
+    pin_until: Limit | None
     consent: str | None
 
 
-class Profile(PersonFields):
-    """A person, with every field and with no biometric data."""
+class PersonFields(_SharedFields, total=False):
+    """The fields of a person that can be changed. Null clears one, and `badge` replaces all their badges."""
+
+    pin: str | None
+
+
+class Profile(_SharedFields):
+    """A person, with every field and with no biometric data. `badge` is the first of their badges."""
 
     id: str
+    pin: bool
     consents: list[Consent]
     enrolments: list[Entry]
+    warnings: NotRequired[list[str]]
+
+
+class NewBadge(TypedDict):
+    """The number of a badge that nobody has."""
+
+    badge: str
+
+
+class Access(TypedDict):
+    """Who may open which door, and what may be missing from that."""
+
+    permissions: list[Permission]
+    caveats: list[str]
+
+
+class NamedAccount(TypedDict):
+    """An operator or a token. A new token is given only this once."""
+
+    name: str
+    role: Role
+    created: Timestamp
+    token: NotRequired[str]
+
+
+class Rotated(TypedDict):
+    """The file that has the new key."""
+
+    key_file: str
 
 
 class PeoplePage(TypedDict):
@@ -240,3 +281,4 @@ class LoggedIn(TypedDict):
     """Who is logged in."""
 
     name: str | None
+    role: NotRequired[Role]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
@@ -10,12 +11,21 @@ from aiohttp.typedefs import Handler
 
 from heartlatch.access.events import AdminAct, Event, Payload, admin_act
 from heartlatch.access.people import Person
+from heartlatch.actors import Role
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.wiring import Wiring
-from heartlatch.errors import AnotherHeartError, ConfigError, HeartlatchError, NotFoundError, UnconfirmedError
+from heartlatch.errors import (
+    AnotherHeartError,
+    ConfigError,
+    HeartlatchError,
+    NotFoundError,
+    StoreError,
+    UnconfirmedError,
+)
 
 WIRING = web.AppKey("wiring", Wiring)
 ACTOR = web.RequestKey("actor", str)
+ROLE = web.RequestKey("role", Role)
 PAGE_ROWS, MAX_PAGE_ROWS = 50, 1000
 _BODY_S = 10.0
 
@@ -35,6 +45,12 @@ async def put_on_record(
     event = admin_act(act, request[ACTOR], person=person, detail=detail)
     await abandonable(request.app[WIRING].store.audit.record, [event])
     return event
+
+
+async def take_up(request: web.Request) -> None:
+    """Have a change in force at this host's doors before it is acknowledged."""
+    with suppress(StoreError):  # it is saved all the same, and the daemon keeps looking
+        await apart(request.app[WIRING].rules.roster.catch_up)
 
 
 def named[Part](request: web.Request, kind: str, parts: Mapping[str, Part]) -> Part:

@@ -1,40 +1,55 @@
-"""Doors: their state, live too; unlock and lockdown."""
+"""Doors: their state, live too; unlock, hold and lockdown; their alarms and readers."""
 
 import asyncio
+import re
 from collections import deque
 from collections.abc import AsyncGenerator
 from functools import partial
 
 from aiohttp import web
+from pydantic import Field
 
 from heartlatch import __version__
 from heartlatch.access.events import Alarm, Event, EventMessage, Payload
+from heartlatch.access.messages import Acknowledge
+from heartlatch.access.validity import moment_of
+from heartlatch.actors import Role
+from heartlatch.daemon.doors.runner import DoorRunner
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.web.api import answers
-from heartlatch.daemon.web.api.calls import ACTOR, WIRING, named, put_on_record
-from heartlatch.daemon.web.api.operations import operation
+from heartlatch.daemon.web.api.calls import ACTOR, WIRING, body, named, put_on_record
+from heartlatch.daemon.web.api.operations import ANY_ROLE, AT_THE_CONSOLE, operation
 from heartlatch.daemon.web.api.sensors import sensor_states
 from heartlatch.daemon.web.api.streams import feed
 from heartlatch.daemon.web.api.tickets import TicketQuery, asked_at
 from heartlatch.daemon.web.health import health
 from heartlatch.daemon.wiring import Wiring
+from heartlatch.errors import ConfigError, NotFoundError, StoreError
+from heartlatch.settings import Settings
 
 _LOOK_S = 0.2
 _LOOK_S_PER_DOOR = 0.002  # so that a feed takes the same small share of a core on any host
+_BADGE_S = 60.0  # to walk to a reader
 _MAX_EVENTS = 100  # between two looks; the audit trail has the rest
 
 routes = web.RouteTableDef()
 
 
+class HoldRequest(Settings):
+    """Until when to hold a door open: "17:30" today, or a day and a time. It is local unless it has an offset."""
+
+    until: str = Field(max_length=40)
+
+
 @routes.get("/api/doors")
-@operation(list[answers.NamedDoor])
+@operation(list[answers.NamedDoor], roles=AT_THE_CONSOLE)
 async def _doors(request: web.Request) -> web.Response:
     """List the doors."""
     return web.json_response(_door_states(request.app[WIRING]))
 
 
 @routes.get("/api/health")
-@operation(answers.Health)
+@operation(answers.Health, roles=ANY_ROLE)
 async def _health(request: web.Request) -> web.Response:
     """Say which parts of the daemon work."""
     rules = (wiring := request.app[WIRING]).rules
@@ -54,14 +69,14 @@ async def _acknowledge(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/live")
-@operation(answers.News, form="feed")
+@operation(answers.News, form="feed", roles=AT_THE_CONSOLE)
 async def _live(request: web.Request) -> web.StreamResponse:
     """Follow the doors, the sensors and the events."""
     return await feed(request, _news(request.app[WIRING]))
 
 
 @routes.post("/api/doors/{door}/unlock")
-@operation(EventMessage, query=TicketQuery)
+@operation(EventMessage, query=TicketQuery, roles=[Role.GUARD])
 async def _unlock(request: web.Request) -> web.Response:
     """Unlock a door for its usual time."""
     door = named(request, "door", request.app[WIRING].doors)
@@ -69,9 +84,82 @@ async def _unlock(request: web.Request) -> web.Response:
     return web.json_response(event.payload())
 
 
+@routes.put("/api/doors/{door}/hold")
+@operation(answers.NamedDoor, query=TicketQuery, body=HoldRequest, roles=[Role.GUARD])
+async def _hold(request: web.Request) -> web.Response:
+    """Keep a door unlocked until a time."""
+    wiring, text = request.app[WIRING], HoldRequest.parse(await body(request)).until
+    door, now, zone = (
+        named(request, "door", wiring.doors),
+        wiring.clock.now(),
+        wiring.rules.now().calendar.timezone,
+    )
+    asked_at(request)
+    if not (now.trusted and wiring.rules.now().current):
+        raise StoreError(
+            "The clock or the store is in doubt, so the door stays locked. Run `heartlatch doctor`."
+        )
+    if ":" not in text:
+        raise ConfigError("Give the time at which the hold ends, like 17:30 or 2027-03-01T17:30.")
+    text = f"{now.wall.astimezone(zone):%Y-%m-%d}T{text:0>5}" if re.fullmatch(r"\d\d?:\d\d", text) else text
+    await abandonable(wiring.store.holds.start, door.name, moment_of(text, zone), request[ACTOR], now.wall)
+    await _take_up(wiring)
+    await door.confirm_unlock()
+    return web.json_response(_door_state(door))
+
+
+@routes.delete("/api/doors/{door}/hold")
+@operation(answers.NamedDoor, roles=[Role.GUARD])
+async def _release(request: web.Request) -> web.Response:
+    """End a door's hold."""
+    door = named(request, "door", (wiring := request.app[WIRING]).doors)
+    await abandonable(wiring.store.holds.release, door.name, request[ACTOR], wiring.clock.now().wall)
+    await _take_up(wiring)
+    return web.json_response(_door_state(door))
+
+
+@routes.delete("/api/doors/{door}/lockout")
+@operation(answers.NamedDoor, roles=[Role.GUARD])
+async def _clear_lockout(request: web.Request) -> web.Response:
+    """End a door's lockout of touches without a badge."""
+    door = named(request, "door", request.app[WIRING].doors)
+    await put_on_record(request, "clear_lockout", detail=f"door {door.name}")
+    door.clear_lockout()
+    return web.json_response(_door_state(door))
+
+
+@routes.delete("/api/doors/{door}/alarms/lost_badge")
+@operation(answers.NamedDoor, roles=[Role.GUARD])
+async def _acknowledge_lost_badge(request: web.Request) -> web.Response:
+    """Acknowledge that a lost badge was tried at a door."""
+    door = named(request, "door", request.app[WIRING].doors)
+    await put_on_record(request, "acknowledge", detail=f"lost_badge at door {door.name}")
+    door.tell(Acknowledge())
+    return web.json_response(_door_state(door))
+
+
+@routes.post("/api/doors/{door}/read-badge")
+@operation(answers.NewBadge, roles=[Role.RECEPTIONIST])
+async def _read_badge(request: web.Request) -> web.Response:
+    """Wait for up to a minute until a badge that nobody has is shown at a door, and give its number."""
+    door = named(request, "door", request.app[WIRING].doors)
+    if door.settings.mode == "identify":
+        raise ConfigError(f"Door {door.name} takes no badges.")
+    reading = asyncio.create_task(asyncio.wait_for(door.next_new_badge(), _BADGE_S))
+    try:
+        await put_on_record(request, "read_badge", detail=f"door {door.name}")
+        return web.json_response({"badge": await reading})
+    except TimeoutError:
+        raise NotFoundError(
+            f"No new badge was shown at door {door.name}. One that someone has does not count."
+        ) from None
+    finally:
+        reading.cancel()
+
+
 @routes.put("/api/lockdown")
 @routes.put("/api/doors/{door}/lockdown")
-@operation(answers.Lockdowns)
+@operation(answers.Lockdowns, roles=[Role.GUARD])
 async def _lock_down(request: web.Request) -> web.Response:
     """Start the lockdown of one door, or of all."""
     return await _switch_lockdown(request, on=True)
@@ -79,7 +167,7 @@ async def _lock_down(request: web.Request) -> web.Response:
 
 @routes.delete("/api/lockdown")
 @routes.delete("/api/doors/{door}/lockdown")
-@operation(answers.Lockdowns, query=TicketQuery)
+@operation(answers.Lockdowns, query=TicketQuery, roles=[Role.GUARD])
 async def _end_lockdown(request: web.Request) -> web.Response:
     """End the lockdown of one door, or of all."""
     asked_at(request)  # ending a lockdown opens doors too, so it must not come late
@@ -102,16 +190,21 @@ async def _switch_lockdown(request: web.Request, *, on: bool) -> web.Response:
     doors = await abandonable(
         partial(wiring.store.lock_down, door, request[ACTOR], on=on)
     )  # never behind a query
-    await abandonable(wiring.rules.roster.refresh)
-    wiring.tick()
+    await _take_up(wiring)
     return web.json_response({"lockdowns": doors})
 
 
+async def _take_up(wiring: Wiring) -> None:
+    await abandonable(wiring.rules.roster.refresh)
+    wiring.tick()
+
+
+def _door_state(door: DoorRunner) -> Payload:
+    return {"door": door.name, "mode": door.settings.mode, "sensor": door.sensor.name, **door.state()}
+
+
 def _door_states(wiring: Wiring) -> list[Payload]:
-    return [
-        {"door": name, "mode": door.settings.mode, "sensor": door.sensor.name} | door.state()
-        for name, door in sorted(wiring.doors.items())
-    ]
+    return [_door_state(door) for _, door in sorted(wiring.doors.items())]
 
 
 async def _news(wiring: Wiring) -> AsyncGenerator[Payload]:

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from heartlatch.actors import user_name
+from heartlatch.actors import Role, user_name
 from heartlatch.daemon.web.address import SOCKET_FILE, socket_address
 from heartlatch.daemon.web.api import application, recording, running
-from heartlatch.daemon.web.api.calls import ACTOR
+from heartlatch.daemon.web.api.calls import ACTOR, ROLE
 from heartlatch.daemon.wiring import Wiring
 
 
@@ -19,7 +19,7 @@ from heartlatch.daemon.wiring import Wiring
 async def _peer(request: web.Request, handler: Handler) -> web.StreamResponse:
     """The kernel says who is at the other end."""
     credentials = request.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    request[ACTOR] = user_name(struct.unpack("iII", credentials)[1])
+    request[ACTOR], request[ROLE] = user_name(struct.unpack("iII", credentials)[1]), Role.OPERATOR
     return await handler(request)
 
 

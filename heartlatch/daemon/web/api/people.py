@@ -1,41 +1,41 @@
-"""People: search, change, export, erase."""
+"""People: search, add, change, export, erase."""
 
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import asdict
 from datetime import datetime
-from itertools import chain
+from functools import partial
 
 from aiohttp import web
 from pydantic import Field
 
 from heartlatch.access.denial_stats import MIN_DENIALS, denial_stats, denials_by_person
 from heartlatch.access.events import Payload
-from heartlatch.access.people import Listing, Person
+from heartlatch.access.people import BadgeState, Listing, Person
+from heartlatch.actors import Role
 from heartlatch.daemon.web.api import answers
-from heartlatch.daemon.web.api.audit import pages
 from heartlatch.daemon.web.api.calls import (
     ACTOR,
     MAX_PAGE_ROWS,
     PAGE_ROWS,
+    ROLE,
     WIRING,
     apart,
     body,
     put_on_record,
+    take_up,
 )
-from heartlatch.daemon.web.api.operations import operation
+from heartlatch.daemon.web.api.operations import ANY_ROLE, AT_THE_CONSOLE, operation, query_of
 from heartlatch.daemon.web.api.streams import download
 from heartlatch.daemon.wiring import Wiring
-from heartlatch.errors import NotFoundError, StoreError
-from heartlatch.models.enrolment import Enrolment
+from heartlatch.errors import NotFoundError
 from heartlatch.settings import Settings
-from heartlatch.store import Store
 from heartlatch.store.allow_lists import Approval
 from heartlatch.store.audit import Search
+from heartlatch.store.dossier import dossier
 from heartlatch.store.people import People
 
 _PERSON = "/api/people/{name:[^/]+}"
+_EDITORS = (Role.RECEPTIONIST, Role.HR)
 _RECENT_DENIALS = 2000  # that are searched for people who struggle
 _MOST_DENIED = 12
 _RECENT_EVENTS = 50  # of each of those
@@ -54,10 +54,10 @@ class _Confirmation(Settings):
 
 
 @routes.get("/api/people")
-@operation(answers.PeoplePage, query=_Query)
+@operation(answers.PeoplePage, query=_Query, roles=ANY_ROLE)
 async def _search(request: web.Request) -> web.Response:
-    """Search for people by name, badge or group."""
-    query = _Query.parse(dict(request.query))
+    """Search for people by name, badge, group or employee number."""
+    query = query_of(request, _Query)
     found = await apart(_people(request).search, query.search, query.limit + 1, query.offset)
     return web.json_response(
         {
@@ -69,47 +69,83 @@ async def _search(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/often-denied")
-@operation(list[answers.OftenDenied])
+@operation(list[answers.OftenDenied], roles=AT_THE_CONSOLE)
 async def _often_denied(request: web.Request) -> web.Response:
     """List the people who should enrol again."""
     return web.json_response(await apart(_often_denied_people, request.app[WIRING]))
 
 
 @routes.get(_PERSON)
-@operation(answers.Profile)
+@operation(answers.Profile, roles=ANY_ROLE)
 async def _get(request: web.Request) -> web.Response:
     """Show a person, by their name or their id."""
     return web.json_response((await apart(_people(request).get, _name(request))).payload())
 
 
+@routes.post("/api/people")
+@operation(answers.Profile, query=_Confirmation, body=answers.PersonFields, roles=_EDITORS)
+async def _add(request: web.Request) -> web.Response:
+    """Add a person without a heartbeat."""
+    listing = await apart(_people(request).add, await _fields(request), request[ACTOR], _approval(request))
+    return await _changed(request, listing, listing.person.groups)
+
+
 @routes.patch(_PERSON)
-@operation(answers.Profile, query=_Confirmation, body=answers.PersonFields)
+@operation(answers.Profile, query=_Confirmation, body=answers.PersonFields, roles=_EDITORS)
 async def _change(request: web.Request) -> web.Response:
     """Change a person."""
-    if not (changes := await body(request)):
-        raise web.HTTPBadRequest(text="Say what to change.")
+    changes = await _fields(request)
     listing = await apart(
         _people(request).change, _name(request), changes, request[ACTOR], _approval(request)
     )
-    await _take_up(request)
-    return web.json_response(listing.payload())
+    return await _changed(request, listing, listing.person.groups if "groups" in changes else ())
+
+
+@routes.put(_PERSON + "/badges/{badge}")
+@operation(answers.Profile, roles=_EDITORS)
+async def _add_badge(request: web.Request) -> web.Response:
+    """Give a person one more badge, or bring back one that was reported lost."""
+    return await _set_badge(request, "held")
+
+
+@routes.delete(_PERSON + "/badges/{badge}")
+@operation(answers.Profile, roles=_EDITORS)
+async def _remove_badge(request: web.Request) -> web.Response:
+    """Take a badge back."""
+    return await _set_badge(request, "returned")
+
+
+@routes.put(_PERSON + "/lost-badges/{badge}")
+@operation(answers.Profile, roles=[*_EDITORS, Role.GUARD])
+async def _lose_badge(request: web.Request) -> web.Response:
+    """Report a badge lost."""
+    return await _set_badge(request, "lost")
+
+
+@routes.delete(_PERSON + "/lockout")
+@operation(answers.Profile, roles=[Role.RECEPTIONIST, Role.GUARD])
+async def _clear_lockout(request: web.Request) -> web.Response:
+    """End the lockout of a person's badges."""
+    return await _changed(
+        request, await apart(_people(request).clear_lockout, _name(request), request[ACTOR])
+    )
 
 
 @routes.delete(_PERSON)
-@operation(answers.Erased, query=_Confirmation)
+@operation(answers.Erased, query=_Confirmation, roles=[Role.HR])
 async def _erase(request: web.Request) -> web.Response:
     """Erase a person."""
     person = await apart(_people(request).erase, _name(request), request[ACTOR], _approval(request))
-    await _take_up(request)
+    await take_up(request)
     return web.json_response({"name": person.name, "erased": True})
 
 
 @routes.delete(_PERSON + "/enrolments/{id}")
-@operation(answers.Dropped)
+@operation(answers.Dropped, roles=[Role.RECEPTIONIST])
 async def _drop(request: web.Request) -> web.Response:
     """Drop one enrolment."""
     count = await apart(_people(request).drop, _name(request), request.match_info["id"], request[ACTOR])
-    await _take_up(request)
+    await take_up(request)
     return web.json_response({"name": _name(request), "dropped": count})
 
 
@@ -120,14 +156,29 @@ async def _export(request: web.Request) -> web.StreamResponse:
     listing = await apart(_people(request).get, _name(request))
     await put_on_record(request, "export_person", person=listing.person)
     return await download(
-        request, f"{listing.person.name}.json", _dossier(request.app[WIRING].store, listing)
+        request, f"{listing.person.name}.json", dossier(request.app[WIRING].store.primary, listing)
     )
 
 
-async def _take_up(request: web.Request) -> None:
-    """Have a change in force at this host's doors before it is acknowledged."""
-    with suppress(StoreError):  # it is saved all the same, and the daemon keeps looking
-        await apart(request.app[WIRING].rules.roster.catch_up)
+async def _set_badge(request: web.Request, state: BadgeState) -> web.Response:
+    change = partial(_people(request).set_badge, _name(request), request.match_info["badge"], state)
+    return await _changed(request, await apart(change, request[ACTOR]))
+
+
+async def _changed(request: web.Request, listing: Listing, groups: Collection[str] = ()) -> web.Response:
+    """Answer with the person, and with any question about the groups that they were given."""
+    await take_up(request)
+    warnings = await apart(_people(request).questions, groups, _approval(request)) if groups else []
+    return web.json_response(listing.payload() | ({"warnings": warnings} if warnings else {}))
+
+
+async def _fields(request: web.Request) -> Payload:
+    """A PIN opens doors as a heartbeat does, so only those who enrol may give one."""
+    if not (fields := await body(request)):
+        raise web.HTTPBadRequest(text="Say what to change.")
+    if request[ROLE] is Role.HR and not {"pin", "pin_until"}.isdisjoint(fields):
+        raise web.HTTPForbidden(text="The role hr may not change a PIN.")
+    return fields
 
 
 def _people(request: web.Request) -> People:
@@ -135,7 +186,7 @@ def _people(request: web.Request) -> People:
 
 
 def _approval(request: web.Request) -> Approval:
-    return Approval(_Confirmation.parse(dict(request.query)).confirm)
+    return Approval(query_of(request, _Confirmation).confirm)
 
 
 def _name(request: web.Request) -> str:
@@ -165,36 +216,3 @@ def _often_denied_people(wiring: Wiring) -> list[Payload]:
         if tally := denial_stats(denials[person_id], events, since):
             found.append({"id": person_id, "name": enrolled[person_id].name} | asdict(tally))
     return found
-
-
-def _dossier(store: Store, listing: Listing) -> Iterator[str]:
-    """All that is kept of a person, as one JSON object in pieces."""
-    person_id = listing.person.id
-    # What is kept for them only because it could pass for them is someone else's health data.
-    traces = store.primary.traces.of([person_id], "enrolment", "door", "worn")[person_id]
-    arrays = {
-        "heartbeats": ([_heartbeats(enrolment)] for enrolment in store.people.enrolments(person_id)),
-        "replay_traces": ([trace.astype(float).round(4).tolist()] for trace in traces),
-        "events": pages(store.primary.audit, Search(person=person_id)),
-    }
-    yield f'{{"person": {json.dumps(listing.payload())}'
-    for key, batches in arrays.items():
-        yield from chain([f',\n"{key}": ['], _items(batches), ["]"])
-    yield "}\n"
-
-
-def _heartbeats(enrolment: Enrolment) -> Payload:
-    return {
-        "sensor": enrolment.sensor,
-        "reference": enrolment.reference.round(4).tolist(),
-        "control_limit": enrolment.limit,
-        "frames": [
-            {"rr": frame.rr, "slots": frame.slots.astype(float).round(4).tolist()}
-            for frame in enrolment.frames
-        ],
-    }
-
-
-def _items(batches: Iterable[Iterable[object]]) -> Iterator[str]:
-    for number, batch in enumerate(batches):
-        yield (",\n" if number else "\n") + ",\n".join(map(json.dumps, batch))

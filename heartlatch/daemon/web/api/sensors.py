@@ -9,11 +9,12 @@ import numpy as np
 from aiohttp import web
 
 from heartlatch.access.events import Payload
+from heartlatch.actors import Role
 from heartlatch.daemon.doors import enrolling
 from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import ACTOR, WIRING, apart, body, named, put_on_record
-from heartlatch.daemon.web.api.operations import operation
+from heartlatch.daemon.web.api.operations import AT_THE_CONSOLE, operation
 from heartlatch.daemon.web.api.streams import feed, lines
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.ecg.signal import Samples
@@ -35,7 +36,7 @@ def sensor_states(wiring: Wiring) -> list[Payload]:
 
 
 @routes.get("/api/sensors")
-@operation(list[answers.NamedSensor])
+@operation(list[answers.NamedSensor], roles=AT_THE_CONSOLE)
 async def _sensors(request: web.Request) -> web.Response:
     """List the sensors."""
     wiring = request.app[WIRING]
@@ -46,7 +47,7 @@ async def _sensors(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/sensors/{sensor}/live")
-@operation(answers.LiveSignal, form="feed")
+@operation(answers.LiveSignal, form="feed", roles=[Role.RECEPTIONIST])
 async def _live(request: web.Request) -> web.StreamResponse:
     """Follow a sensor's signal."""
     wiring = request.app[WIRING]
@@ -58,6 +59,7 @@ async def _live(request: web.Request) -> web.StreamResponse:
     answers.ProgressLine | answers.EnrolmentResult | answers.Refusal,
     body=enrolling.EnrolmentRequest,
     form="lines",
+    roles=[Role.RECEPTIONIST],
 )
 async def _enrol(request: web.Request) -> web.StreamResponse:
     """Enrol a person at a sensor."""
@@ -71,7 +73,10 @@ async def _enrol(request: web.Request) -> web.StreamResponse:
 
 @routes.post("/api/sensors/{sensor}/trial")
 @operation(
-    answers.ProgressLine | answers.TrialResult | answers.Refusal, body=enrolling.TrialRequest, form="lines"
+    answers.ProgressLine | answers.TrialResult | answers.Refusal,
+    body=enrolling.TrialRequest,
+    form="lines",
+    roles=[Role.RECEPTIONIST],
 )
 async def _trial(request: web.Request) -> web.StreamResponse:
     """Judge the next touch, and open nothing."""

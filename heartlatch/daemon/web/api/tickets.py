@@ -9,6 +9,7 @@ import time
 from aiohttp import web
 
 from heartlatch.access.latch import FRESH_S
+from heartlatch.actors import Role
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import WIRING
 from heartlatch.daemon.web.api.operations import operation
@@ -29,9 +30,9 @@ class TicketQuery(Settings):
 
 
 @routes.post("/api/tickets")
-@operation(answers.Ticket)
+@operation(answers.Ticket, roles=[Role.GUARD])
 async def _issue(request: web.Request) -> web.Response:
-    """Take a ticket for an unlock, or for ending a lockdown."""
+    """Take a ticket for an unlock or a hold, or for ending a lockdown."""
     tickets, now = request.app[TICKETS], time.monotonic()
     while tickets and (len(tickets) >= _MAX_TICKETS or now - next(iter(tickets.values())) > FRESH_S):
         del tickets[next(iter(tickets))]

@@ -13,10 +13,11 @@ from pydantic import Field
 
 from heartlatch.access.events import AdminAct, admin_act
 from heartlatch.access.lockout import Lockouts, Subject
+from heartlatch.actors import Role
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.web.api import answers
-from heartlatch.daemon.web.api.calls import ACTOR, body
-from heartlatch.daemon.web.api.operations import operation
+from heartlatch.daemon.web.api.calls import ACTOR, ROLE, body
+from heartlatch.daemon.web.api.operations import ANY_ROLE, OPERATIONS, operation
 from heartlatch.daemon.web.api.streams import hang_up
 from heartlatch.daemon.web.console.accounts import MAX_PASSWORD, Account, Accounts
 from heartlatch.daemon.web.console.origin_checks import SETTINGS, client_address
@@ -56,7 +57,7 @@ class Logins:
     async def begin(self, name: str, password: str, address: str) -> tuple[str, Account]:
         """A new cookie and whose it is, or raise."""
         # The doors' rule: a short delay for the place, which others may share, and a long one for the name.
-        subjects, now = (Subject("door", address), Subject("person", name)), self._wiring.clock.now()
+        subjects, now = (Subject("door", address), Subject("login", name)), self._wiring.clock.now()
         if (wait := math.ceil(max(self._lockouts.remaining(subject, now) for subject in subjects))) > 0:
             raise web.HTTPTooManyRequests(
                 text=f"Too many failed logins. Try again in {wait} s.", headers={"Retry-After": str(wait)}
@@ -118,9 +119,11 @@ async def login_required(request: web.Request, handler: Handler) -> web.StreamRe
             text="Log in, or send a token from `heartlatch console token`.",
             headers={"WWW-Authenticate": "Bearer"},
         )
-    if account.role == "monitor" and request.path != "/metrics":
+    if account.role is Role.MONITOR and request.path != "/metrics":
         raise web.HTTPForbidden(text="This token may only read /metrics.")
-    request[ACCOUNT], request[ACTOR] = account, actor(account)
+    if (declared := OPERATIONS.get(request.match_info.handler)) and account.role not in declared.roles:
+        raise web.HTTPForbidden(text=f"The role {account.role} may not do this. Ask an operator.")
+    request[ACCOUNT], request[ACTOR], request[ROLE] = account, actor(account), account.role
     watch = asyncio.create_task(_hang_up_on_logout(request))
     try:
         return await handler(request)
@@ -137,25 +140,28 @@ async def _hang_up_on_logout(request: web.Request) -> None:
 
 
 @routes.post("/api/login")
-@operation(answers.LoggedIn, body=Credentials)
+@operation(answers.LoggedIn, body=Credentials, roles=ANY_ROLE)
 async def log_in(request: web.Request) -> web.Response:
     """Trade a name and a password for a cookie."""
     given = Credentials.parse(await body(request))
     cookie, account = await request.app[LOGINS].begin(given.name, given.password, client_address(request))
-    response, secure = web.json_response({"name": account.name}), request.app[SETTINGS].encrypted
+    response, secure = (
+        web.json_response({"name": account.name, "role": account.role}),
+        request.app[SETTINGS].encrypted,
+    )
     response.set_cookie(COOKIE, cookie, path="/api", secure=secure, httponly=True, samesite="Strict")
     return response
 
 
 @routes.get("/api/login")
-@operation(answers.LoggedIn)
+@operation(answers.LoggedIn, roles=ANY_ROLE)
 async def _who(request: web.Request) -> web.Response:
     """Say who is logged in."""
-    return web.json_response({"name": request[ACCOUNT].name})
+    return web.json_response({"name": request[ACCOUNT].name, "role": request[ROLE]})
 
 
 @routes.delete("/api/login")
-@operation(answers.LoggedIn)
+@operation(answers.LoggedIn, roles=ANY_ROLE)
 async def _log_out(request: web.Request) -> web.Response:
     """Log out."""
     request.app[LOGINS].end(request.cookies.get(COOKIE, ""))

@@ -7,10 +7,16 @@ import { live } from "./live.js";
 import { chip, confirm, toast } from "./widgets.js";
 import { count, joined, sentence } from "./words.js";
 
-const MODES = { identify: "Heartbeat alone", verify: "Badge, then heartbeat" };
+const MODES = {
+  identify: "Heartbeat alone",
+  verify: "Badge, then heartbeat",
+  either: "Heartbeat, with a badge if need be",
+};
 const PROMPTS = {
   touch: "Ready for a touch",
   badge: "Ready for a badge",
+  pin: "Waiting for a PIN",
+  open: "Held open",
   hold_still: "Reading a heartbeat",
   lockdown: "Admits nobody",
   locked_out: "Locked out after failures",

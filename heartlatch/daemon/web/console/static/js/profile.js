@@ -3,20 +3,27 @@
 import { chip, field, input } from "./widgets.js";
 import { day } from "./words.js";
 
-export const profileFields = ({ name, badge, groups = [] } = {}) => [
+export const profileFields = ({ name, badges = [], groups = [] } = {}) => [
   field("Name", input("name", { value: name, required: true, maxlength: 64, autofocus: !name })),
-  field("Badge", input("badge", { value: badge, maxlength: 32 }), "Optional. Its number, or FACILITY:CARD."),
+  field("Badge", input("badges", { value: badges.join(", ") }), "Optional. Numbers, or FACILITY:CARD."),
   field("Groups", input("groups", { value: groups.join(", ") }), "Optional. Separate them by commas."),
 ];
 
-export const readProfile = ({ name, badge, groups }) => ({
-  name: name.trim(),
-  badge: badge.trim() || null,
-  groups: groups
+const listed = (text) =>
+  text
     .split(",")
-    .map((group) => group.trim())
-    .filter(Boolean),
+    .map((part) => part.trim())
+    .filter(Boolean);
+
+export const readProfile = ({ name, badges, groups }) => ({
+  name: name.trim(),
+  badges: listed(badges),
+  groups: listed(groups),
 });
+
+/** A limit of a validity is a day, or a day and a minute. */
+export const hasMinute = (limit) => Boolean(limit?.includes("T"));
+const moment = (limit, ofDay) => new Date(hasMinute(limit) ? limit : `${limit}T${ofDay}`);
 
 /** On how many different days an operator has enrolled them. */
 export const daysEnrolled = ({ enrolments }) =>
@@ -24,7 +31,7 @@ export const daysEnrolled = ({ enrolments }) =>
 
 export function status({ suspended, valid_from, valid_until }) {
   if (suspended) return chip("Suspended", "bad");
-  if (valid_until && new Date(`${valid_until}T24:00`) < Date.now()) return chip("Expired", "warn");
-  if (valid_from && new Date(`${valid_from}T00:00`) > Date.now()) return chip("Not yet valid", "warn");
+  if (valid_until && moment(valid_until, "24:00") < Date.now()) return chip("Expired", "warn");
+  if (valid_from && moment(valid_from, "00:00") > Date.now()) return chip("Not yet valid", "warn");
   return chip("Active", "good");
 }

@@ -47,7 +47,7 @@ export default async function people({ search }, signal) {
 const row = (person) => [
   personLink(person),
   status(person),
-  person.badge,
+  person.badges.join(", "),
   person.groups.map((group) => chip(group)),
   count(daysEnrolled(person), "day"),
 ];

@@ -2,7 +2,7 @@ import { call, get, personPath, query } from "../api.js";
 import { h } from "../dom.js";
 import { eventList } from "../events.js";
 import { icon } from "../icons.js";
-import { daysEnrolled, profileFields, readProfile, status } from "../profile.js";
+import { daysEnrolled, hasMinute, profileFields, readProfile, status } from "../profile.js";
 import { go, link } from "../routes.js";
 import { card, confirm, confirmingIfAsked, field, form, heading, input, notice, toast } from "../widgets.js";
 import { count, joined, moment } from "../words.js";
@@ -24,7 +24,7 @@ export default async function personPage({ name = "", id = name }, signal) {
       h("a.button", { href: `/api/${path}/export`, download: true }, icon("download"), "Export their data"),
       h("button.caution", { onclick: () => erase(person) }, "Erase"),
     ),
-    daysEnrolled(person) < 2 &&
+    daysEnrolled(person) === 1 &&
       notice(
         "plain",
         "Enrolled on one day only. Heartbeats vary, so ",
@@ -66,7 +66,8 @@ const consents = (person) =>
   );
 
 function profileForm(person) {
-  const date = (label, name) => field(label, input(name, { type: "date", value: person[name] }));
+  const date = (label, name) =>
+    field(label, input(name, { type: hasMinute(person[name]) ? "datetime-local" : "date", value: person[name] }));
 
   async function save({ valid_from, valid_until, consent, ...profile }) {
     const optional = Object.entries({ valid_from, valid_until, consent }).map(([key, value]) => [

@@ -1,0 +1,99 @@
+"""The cells of a CSV file or of a workbook."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Sequence
+from datetime import date, time, timedelta
+from itertools import islice
+from typing import Any
+
+from heartlatch.errors import ConfigError
+
+MAX_BYTES = 16 * 2**20
+MAX_ROWS, MAX_COLUMNS = 120_000, 100
+_MAX_UNPACKED_BYTES = 128 * 2**20
+_MAX_SHEETS = 10
+
+type Cell = str | int | float | date | time | timedelta
+"""An empty cell is an empty text."""
+
+type Grid = list[Sequence[Cell]]
+
+
+def grids_in(data: bytes) -> list[Grid]:
+    """Return the visible sheets of a workbook, or a text as it reads with each usual separator."""
+    if len(data) > MAX_BYTES:
+        raise ConfigError(
+            f"The list is larger than {MAX_BYTES >> 20} MiB. Remove the columns that are not needed."
+        )
+    if data.startswith(b"PK"):
+        return _sheets(data)
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"Line {line} is not UTF-8 text. Save the list as CSV UTF-8, or as xlsx.") from None
+    separators = [one for one in ";\t,|" if one in text] or [","]
+    # A quote that is out of place under one separator is in place under the right one.
+    grids = [grid for separator in separators if (grid := _split(text, separator))]
+    if text.strip() and not grids:
+        raise ConfigError("A quotation mark in the list is out of place, or is never closed.")
+    return grids
+
+
+def _split(text: str, separator: str) -> Grid:
+    lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return _limited([cell.strip() for cell in line[:MAX_COLUMNS]] for line in lines)
+    except csv.Error:
+        return []
+
+
+def _sheets(data: bytes) -> list[Grid]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive, warnings.catch_warnings(action="ignore"):
+            if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
+                raise ConfigError(f"The workbook unpacks to more than {_MAX_UNPACKED_BYTES >> 20} MiB.")  # noqa: TRY301
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+            return [
+                _cells(sheet) for sheet in book.worksheets[:_MAX_SHEETS] if sheet.sheet_state == "visible"
+            ]
+    except ConfigError:
+        raise
+    except Exception as error:  # a damaged file makes openpyxl raise almost anything
+        raise ConfigError(
+            "The file is not a workbook that can be read. Save it as xlsx, or as CSV."
+        ) from error
+
+
+def _cells(sheet: Any) -> Grid:  # noqa: ANN401
+    sheet.reset_dimensions()  # some programs state too few rows
+    return _limited([*map(_value, line[:MAX_COLUMNS])] for line in sheet.iter_rows())
+
+
+def _value(cell: Any) -> Cell:  # noqa: ANN401
+    """A whole number that is shown with leading zeros is read as it is shown."""
+    value: Cell = "" if cell.value is None else cell.value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if (
+        isinstance(value, int)
+        and re.fullmatch("00+", cell.number_format)
+        and len(str(value)) < len(cell.number_format)
+    ):
+        return str(value).zfill(len(cell.number_format))
+    return value.strip() if isinstance(value, str) else value
+
+
+def _limited(lines: Iterable[Sequence[Cell]]) -> Grid:
+    """Formatting may reach to the very last row of a sheet, so empty rows are no reason to refuse."""
+    lines = iter(lines)
+    grid = list(islice(lines, MAX_ROWS))
+    if any(cell != "" for line in islice(lines, 2**20) for cell in line):
+        raise ConfigError(f"The list has more than {MAX_ROWS:,} rows.")
+    return grid
