@@ -48,6 +48,7 @@ bench: .venv/has-dev .venv/has-research programs
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.console
 	$(BIN)/python -m benchmarks.scenarios
+	$(BIN)/python -m benchmarks.building
 
 faults: PROGRAMS += faketime:faketime
 faults: .venv/has-dev programs

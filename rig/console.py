@@ -32,9 +32,7 @@ class Console(Daemon):
         super().__init__(folder, f'console.listen = "127.0.0.1:{self.port}"\n{toml}')
         with Store.open(self.state) as store:
             Accounts(store).set_password(OPERATOR, PASSWORD, "test")
-            self.bearer = {
-                "Authorization": f"Bearer {Accounts(store).issue_token('script', 'program', 'test')}"
-            }
+            self.bearer = {"Authorization": f"Bearer {Accounts(store).issue_token('script', 'test')[1]}"}
 
     def connect(self):
         if self._tls:

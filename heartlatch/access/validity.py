@@ -57,5 +57,5 @@ def moment_of(text: str, zone: tzinfo | None, *, end: bool = False) -> datetime:
         if 1970 <= moment.year < 9999:
             return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
     raise ConfigError(
-        f"{text!r} is not a time from 1970 to 9998. Write it like 2027-03-01 or 2027-03-01T17:30."
+        f"{text!r} is not a time in the years 1970 to 9998. Write it like 2027-03-01 or 2027-03-01T17:30."
     )

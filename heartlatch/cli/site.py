@@ -98,7 +98,7 @@ def recover(
     """Give a site that was put back from an older dump what this host has seen since."""
     from heartlatch.store.site import joining
 
-    with _site(state, config) as site:
+    with _site(state, config, identified=False) as site:
         count = joining.recover(site, user_name())
     text = f"The site has all that this host has seen; {count} people were brought up to date."
     result({"recovered": count}, text, as_json=as_json)
@@ -126,11 +126,12 @@ def publish_rules(config: options.ConfigFile = None, as_json: options.Json = Fal
 
 
 @contextmanager
-def _site(state: Path | None, config: Path | None) -> Iterator[Site]:
+def _site(state: Path | None, config: Path | None, *, identified: bool = True) -> Iterator[Site]:
     with options.open_store(state, config, create=False) as store:
         if not store.site:
             raise StoreError(
                 "This host is in no site. Add [site] to its configuration, then: heartlatch site join"
             )
-        store.site.identify()
+        if identified:
+            store.site.identify()
         yield store.site

@@ -74,8 +74,8 @@ class Wiring:
         async with self._turn:
             if uplink := self.uplink:
                 await uplink.claim(config)
-            await asyncio.to_thread(self._declare, config)
             await self._rewire(config.only(uplink.held) if uplink else config)
+            await asyncio.to_thread(self._declare, config)
             self.wanted = config
 
     async def follow_site(self, uplink: Uplink) -> None:

@@ -50,7 +50,7 @@ class Store(Records):
 
     @property
     def people(self) -> People:
-        """Everyone who is enrolled."""
+        """Everyone whom the store knows."""
         return self.primary.own_people
 
     @classmethod
@@ -132,7 +132,7 @@ class Store(Records):
 def _site_person_ids(database: Database, settings: SiteSettings | None) -> PersonIds | None:
     """For migrating a host's store: the site, which is migrated first if it can be reached."""
     with suppress(HeartlatchError):
-        if database.identity() and (joined := Notes(database).get(SITE)):
+        if joined := Notes(database).get(SITE):
             site = (settings or SiteSettings.parse(joined["settings"])).connect()
             if identify(site) == joined["identity"]:
                 return Records(site, joined["identity"]).audit.person_ids

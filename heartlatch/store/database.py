@@ -4,7 +4,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from uuid import uuid4
@@ -114,16 +114,19 @@ class Database:
             engine if self._local else engine.execution_options(isolation_level="REPEATABLE READ")
         )
 
-    def reading(self) -> AbstractContextManager[sa.Connection]:
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
         """A transaction that sees one state of the store."""
-        return self._transaction(self._snapshots)
+        with self._transaction(self._snapshots) as connection:
+            self._follow_key(connection)
+            yield connection
 
     @contextmanager
     def writing(self, *, revise: bool = False) -> Iterator[sa.Connection]:
         """A transaction with no other writer beside it. `revise` tells running daemons to look again."""
         with self._transaction(self.engine) as connection:
             connection.execute(schema.head.update().values(revision=new_revision()) if revise else _TAKE_TURN)
-            self.follow_key(connection)  # so that nothing is ever written under a key that was rotated away
+            self._follow_key(connection)  # so that nothing is ever written under a key that was rotated away
             yield connection
         if revise:
             self.on_revision()
@@ -131,10 +134,9 @@ class Database:
     def revision(self) -> str:
         """A value that differs after any change that a door must honour."""
         with self.reading() as connection:
-            self.follow_key(connection)
             return str(connection.scalar(sa.select(schema.head.c.revision)))
 
-    def follow_key(self, connection: sa.Connection) -> None:
+    def _follow_key(self, connection: sa.Connection) -> None:
         """Use whichever key of the key file the database is under now, or raise if it has none of them."""
         if sealed := connection.scalar(_IDENTITY):
             try:
@@ -149,13 +151,12 @@ class Database:
         if not self.version():
             return None
         with self.reading() as connection:
-            self.follow_key(connection)
             sealed = connection.scalar(_IDENTITY)
             return sealed and str(json.loads(self.vault.unseal("note identity", sealed)))
 
     def version(self) -> str | None:
         """The schema version, or None where there is no schema."""
-        with self.reading() as connection:
+        with self._transaction(self._snapshots) as connection:
             if not sa.inspect(connection).has_table("alembic_version"):
                 return None
             return str(connection.scalar(sa.text("SELECT version_num FROM alembic_version")))
@@ -171,7 +172,7 @@ class Database:
             raise StoreError(f"The store {self.name} has schema {version}, from a later heartlatch. Upgrade.")
         from alembic import command, config
 
-        with long_calls(), self.writing() if version else self.reading() as connection:
+        with long_calls(), self.writing() if version else self._transaction(self.engine) as connection:
             attributes = {"connection": connection, "vault": self.vault, "newer": newer or (lambda _: {})}
             settings = config.Config(attributes=attributes)
             settings.set_main_option("script_location", "heartlatch.store:migrations")

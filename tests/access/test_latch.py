@@ -123,5 +123,5 @@ def test_an_output_s_failure_is_an_alarm_until_it_unlocks_again():
 @pytest.mark.parametrize("kept", [True, False])
 def test_a_reload_keeps_what_the_remaining_switches_have_shown(kept):
     old, new = DrivenDoor().tell(SHUT).wait(1).tell(OPEN, PRESS), DrivenDoor()
-    new.door.latch.take_over(old.door.latch, contact=kept, button=kept)
+    new.door.latch.take_over(old.door.latch, contact=kept, button=kept, emergency=kept)
     assert new.tell(PRESS, SHUT).events == (["alarm_cleared forced"] if kept else ["exit button"])

@@ -9,9 +9,9 @@ from heartlatch.access.events import admin_act
 from heartlatch.access.names import printable
 from heartlatch.access.people import Entry, Listing, Person
 from heartlatch.access.revocations import Kind, Revocation, enforce, taken_away
-from heartlatch.errors import ConfigError
+from heartlatch.errors import ConfigError, NotFoundError
 
-ANN = Person(name="Ann", badge="7", groups=["lab", "staff"])
+ANN = Person(name="Ann", badge="7", groups=["lab", "staff"]).changed({"pin": "583920"})
 ENTRIES = [
     Entry(id_, "2027-01-04", "front", 20, adapted=id_ == "learned") for id_ in ("first", "second", "learned")
 ]
@@ -26,6 +26,11 @@ LISTING = Listing(ANN, ENTRIES)
         ({"badge": "70000:1"}, "below 65536"),
         ({"groups": ["a,b"]}, "no comma"),
         ({"valid_from": "2027-02-01", "valid_until": "2027-01-01"}, "before valid_from"),
+        ({"valid_from": 20270301}, "write a day"),
+        ({"valid_from": "2027-03-01T09:00Z"}, "local time"),
+        ({"lost_badges": ["07"]}, "reported lost"),
+        ({"badge": "1", "badges": []}, "either badge or badges"),
+        ({"pin_hash": "x"}, "cannot be changed"),
         ({"id": "0" * 32}, "cannot be changed"),
     ],
 )
@@ -47,6 +52,9 @@ def test_what_was_learned_goes_with_any_supervised_enrolment(dropped, left):
     [
         ({"suspended": True}, [Kind.SUSPENDED]),
         ({"badge": None}, [Kind.BADGE]),
+        ({"badges": [], "lost_badges": ["7"]}, [Kind.LOST_BADGE]),
+        ({"pin": None}, [Kind.PIN]),
+        ({"valid_until": "2027-02-01T17:30"}, [Kind.VALID_UNTIL]),
         ({"groups": ["lab"]}, [Kind.GROUP]),
         ({"valid_from": "2027-01-01", "valid_until": "2027-02-01"}, [Kind.VALID_FROM, Kind.VALID_UNTIL]),
         ({"name": "Ann (renamed)"}, [Kind.NAME]),
@@ -61,6 +69,13 @@ def test_the_revocations_of_a_change_repeat_it_on_an_older_copy(change, kinds):
 def test_a_gain_revokes_nothing_and_an_erasure_everything():
     assert taken_away(LISTING, replace(LISTING, person=ANN.changed({"groups": ["lab", "staff", "x"]}))) == []
     assert enforce(LISTING, taken_away(LISTING, None)) is None
+
+
+def test_only_a_badge_of_theirs_can_be_lost_and_it_keeps_its_spelling():
+    found = ANN.with_badge("0:8", "held").with_badge("8", "lost").with_badge("008", "held")
+    assert (found.badges, found.lost_badges) == (("7", "0:8"), ())
+    with pytest.raises(NotFoundError, match="no badge 9"):
+        ANN.with_badge("9", "lost")
 
 
 def test_dates_that_leave_no_day_suspend():

@@ -5,7 +5,7 @@ import pytest
 from heartlatch.access.admission import Admission
 from heartlatch.access.attempts import Decision
 from heartlatch.access.events import Moment, Reason
-from heartlatch.access.lockout import FORGET_S, Lockouts, Subject
+from heartlatch.access.lockout import FORGET_S, Lockouts, Subject, badge_subject
 from heartlatch.access.people import Person, badge_number
 from heartlatch.access.rules import Calendar, Policy, Rules
 from heartlatch.errors import ConfigError
@@ -24,8 +24,8 @@ POLICY = Policy.parse(
         "allow": ["ann", {"who": "staff", "schedule": "day"}, {"who": "guards", "schedule": "night"}],
     }
 )
-ANN, BOB = Person(name="ann"), Person(name="bob")
-RULES = Rules({ANN.id: ANN, BOB.id: BOB}, calendar=CALENDAR)
+ANN, BOB = Person(name="ann", badge="1"), Person(name="bob", badge="2")
+RULES = Rules({ANN.id: ANN, BOB.id: BOB}, {"1": ANN, "2": BOB}, calendar=CALENDAR)
 STAFF, GUARD = BOB.changed({"groups": ["staff"]}), BOB.changed({"groups": ["guards"]})
 
 
@@ -51,6 +51,10 @@ def at(tick):
         (GUARD, "2027-01-02T01:00", "schedule"),  # Friday's night
         (ANN.changed({"valid_until": "2027-01-04"}), "2027-01-04T22:59", None),
         (ANN.changed({"valid_until": "2027-01-04"}), "2027-01-04T23:00", "expired"),
+        (ANN.changed({"valid_until": "2027-01-04T17:30"}), "2027-01-04T16:29:59", None),
+        (ANN.changed({"valid_until": "2027-01-04T17:30"}), "2027-01-04T16:30", "expired"),
+        (ANN.changed({"valid_until": "2027-10-31T02:30"}), "2027-10-31T01:10", "expired"),  # 02:10 again
+        (ANN.changed({"valid_until": "9999-12-31"}), "2027-01-04T16:30", None),
         (ANN.changed({"valid_from": "2027-01-05"}), "2027-01-04T22:59", "not_yet_valid"),
     ],
 )
@@ -59,7 +63,7 @@ def test_rules_go_by_the_site_s_own_clock(person, utc, reason):
 
 
 def test_a_door_searches_only_the_people_whom_it_would_admit_at_that_moment():
-    staff, leaver = STAFF, Person(name="cy", groups=["staff"], valid_until="2027-01-04")
+    staff, leaver = STAFF, Person(name="cy", groups=["staff"], valid_until="2027-01-04T14:30")
     everyone = ANN, staff, leaver, Person(name="di", groups=["staff"], suspended=True), Person(name="ed")
     rules = Rules({person.id: person for person in everyone}, calendar=CALENDAR)
 
@@ -69,7 +73,7 @@ def test_a_door_searches_only_the_people_whom_it_would_admit_at_that_moment():
 
     assert admissible("2027-01-04T12:00") == admissible("2027-01-04T13:00") == ["ann", "bob", "cy"]
     assert admissible("2027-01-04T12:00", trusted=False) == admissible("2027-01-04T20:00") == ["ann"]
-    assert admissible("2027-01-05T12:00") == ["ann", "bob"]
+    assert admissible("2027-01-04T13:30") == admissible("2027-01-05T12:00") == ["ann", "bob"]
 
 
 def test_a_doubtful_clock_keeps_out_only_those_who_depend_on_it():
@@ -91,7 +95,9 @@ def door(name="front", lockouts=None, mode="verify"):
 
 
 def attempt(admission, tick, verdict, holder=ANN, *, beats=9, stopped=None):
-    if not admission.listening and (denial := admission.badge(holder, at(tick), RULES)):
+    if not admission.listening and (
+        denial := admission.badge(holder.badge if holder else "9", at(tick), RULES)
+    ):
         return denial
     return admission.decide(Decision(verdict, beats_heard=beats, stopped=stopped), at(tick), RULES)
 
@@ -108,13 +114,13 @@ def test_a_verify_door_grants_only_the_holder_of_the_badge():
 
 
 def test_a_badge_that_is_withdrawn_between_its_showing_and_the_touch_opens_nothing():
-    front, holder = door(), ANN.changed({"badge": "7"})
+    front = door()
     for now, reason in (
-        (holder, "match"),
-        (ANN, "unknown_badge"),
+        (ANN, "match"),
+        (ANN.changed({"badge": None}), "unknown_badge"),
         (ANN.changed({"badge": "8"}), "unknown_badge"),
     ):
-        assert front.badge(holder, at(0), RULES) is None
+        assert front.badge("1", at(0), RULES) is None
         assert front.decide(Decision(MATCH), at(1), Rules({ANN.id: now})).reason == reason
 
 
@@ -151,36 +157,27 @@ def test_breaking_off_counts_but_a_brief_touch_does_not():
     assert (attempt(brief, 1, MATCH).reason, attempt(broken, 1, MATCH).reason) == ("match", "locked_out")
 
 
-def test_a_person_s_delay_follows_them_and_grows_while_the_door_s_stays_short():
+def test_a_badge_s_delay_follows_it_and_grows_while_the_door_stays_free_for_others():
     lockouts = Lockouts()
     front, back, tick, delays = door("front", lockouts), door("back", lockouts), 0, []
-    for _ in range(12):
+    for _ in range(9):
         assert attempt(front, tick, MISS).reason == "no_match"
-        delays.append(
-            [
-                lockouts.remaining(subject, at(tick))
-                for subject in (Subject("person", ANN.id), Subject("door", "front"))
-            ]
-        )
-        tick += delays[-1][0]
-    assert delays[3:] == [
-        [0, 0],
-        [20, 20],
-        [40, 40],
-        [80, 80],
-        [160, 120],
-        [320, 120],
-        [640, 120],
-        [900, 120],
-        [900, 120],
-    ]
-    assert attempt(back, tick - 1, MATCH).reason == "locked_out"
-    assert front.badge(BOB, at(tick - 700), RULES) is None
-    assert (
-        attempt(back, tick + FORGET_S, MISS).reason
-        == attempt(back, tick + FORGET_S, MISS).reason
-        == "no_match"
-    )
+        assert attempt(front, tick, Verdict("match", BOB.id), BOB).reason == "match"
+        delays.append(lockouts.remaining(badge_subject(ANN, "1"), at(tick)))
+        tick += delays[-1]
+    assert delays[3:] == [0, 20, 40, 80, 160, 320]
+    assert [attempt(back, tick + late, MATCH).reason for late in (-1, 0)] == ["locked_out", "match"]
+    assert lockouts.saved(at(tick)) == {}
+
+
+def test_a_door_s_delay_stays_short_and_is_forgotten():
+    lockouts, tick = Lockouts(), 0
+    front = door("front", lockouts, "identify")
+    for _ in range(12):
+        attempt(front, tick, MISS)
+        tick += (delay := lockouts.remaining(Subject("door", "front"), at(tick)))
+    assert delay == 120
+    assert [attempt(front, tick + FORGET_S, MISS).reason for _ in range(2)] == ["no_match"] * 2
 
 
 @pytest.mark.parametrize(("wall_step", "left"), [(5, 15), (-(10**8), 20), (60, -40)])

@@ -184,7 +184,7 @@ def test_people_are_listed_changed_and_erased(state, save):
     )
     cli("people", "erase", "alice", "--state", state)
     carol, bob = lines(cli("people", "list", "--state", state, "--json"))
-    assert (carol["name"], carol["badge"], carol["groups"]) == ("[red]c", "65537", ["a"])
+    assert (carol["name"], carol["badge"], carol["groups"]) == ("[red]c", "1:1", ["a"])
     assert (bob["badge"], bob["valid_until"], bob["groups"]) == (None, "2030-01-31", ["b"])
     assert "[red]c  65537" in cli("people", "--state", state).stdout
     assert cli("people", "set", "bob", "--valid-from", "soon", "--state", state).returncode == 2

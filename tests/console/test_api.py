@@ -83,7 +83,7 @@ def test_a_person_is_changed_exported_and_erased_on_record(console):
         ("GET", "people?limit=0", None, 400, "limit"),
         ("GET", "people?serch=a", None, 400, "did you mean 'search'"),
         ("GET", "people/%00", None, 400, "printable"),
-        ("GET", "audit?since=yesterday", None, 400, "since"),
+        ("GET", "audit?since=yesterday", None, 400, "not a time"),
         ("GET", "audit?until=0001-01-01T00:00%2B05:00", None, 400, "year"),
         ("GET", "audit/export?format=xml", None, 400, "csv"),
         ("GET", "denials/0", None, 404, "10 minutes"),

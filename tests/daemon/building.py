@@ -34,13 +34,13 @@ class Building:
         self.wiring = Wiring(store, config)
         self.wiring.journal.listeners.add(lambda event, _: self.events.append(event.payload()))
 
-    def _config(self, settings):
-        doors = BADGE_DOOR.format("a", settings) + BADGE_DOOR.format("b", "")
+    def _config(self, settings, mode="verify"):
+        doors = BADGE_DOOR.format("a", settings).replace("verify", mode) + BADGE_DOOR.format("b", "")
         self._file.write_text(f'state = "state"\nmqtt.port = 1\n{doors}')
         return Config.load(self._file).model_copy(update={"mqtt": None})  # so that no broker is looked for
 
-    async def configure(self, settings=""):
-        await self.wiring.apply(self._config(settings))
+    async def configure(self, settings="", mode="verify"):
+        await self.wiring.apply(self._config(settings, mode))
 
     async def refresh(self):
         await asyncio.to_thread(self.wiring.rules.roster.refresh)

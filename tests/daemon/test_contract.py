@@ -8,6 +8,7 @@ import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import aiohttp
 import pytest
@@ -93,8 +94,8 @@ def test_every_topic_obeys_its_schema_and_a_subscriber_gets_the_whole_trail(
     sent = {name for name, one in document("asyncapi.json")["operations"].items() if one["action"] == "send"}
     assert set(map(check_message, heard)) == sent - {"hostStatus", "hostChallenge"}
     admin = [json.loads(message.payload) for message in heard if message.topic == "heartlatch/admin/event"]
-    assert [event["reason"] for event in admin] == ["enrol", "change", "erase", "reload", "lockdown"]
-    assert admin[2]["person"] == "an erased person"
+    assert [event["reason"] for event in admin] == ["rules", "enrol", "change", "erase", "reload", "lockdown"]
+    assert admin[3]["person"] == "an erased person"
 
     listener.publish("heartlatch/admin/event", json.dumps(admin[0]))  # a duplicate
     listener.publish("heartlatch/admin/event", '{"id": "last"}')
@@ -109,7 +110,35 @@ def test_every_topic_obeys_its_schema_and_a_subscriber_gets_the_whole_trail(
 
 @pytest.fixture
 def console(state, broker, stack):
-    return stack.enter_context(Console(state.parent, broker.toml + LAB)).start()
+    return stack.enter_context(
+        Console(state.parent, broker.toml + LAB + BADGE_LAB.replace("lab", "hall"))
+    ).start()
+
+
+def run_the_building(send, broker):
+    send("PUT", "doors/lab/hold", {"until": (datetime.now(UTC) + timedelta(hours=1)).isoformat()})
+    for part in ("hold", "lockout", "alarms/lost_badge"):
+        send("DELETE", f"doors/lab/{part}")
+    with ThreadPoolExecutor() as pool, Subscriber(broker) as reader:
+        card = pool.submit(send, "POST", "doors/hall/read-badge")
+        reader.sees("admin/event", reason="read_badge")
+        reader.publish("heartlatch/door/hall/badge", "0077")
+    assert send("POST", "people", {"name": "vera", "pin": "583920", "groups": ["guests"]} | card.result())[
+        "warnings"
+    ]
+    for method, part in (
+        ("PUT", "lost-badges/77"),
+        ("PUT", "badges/77"),
+        ("DELETE", "badges/77"),
+        ("DELETE", "lockout"),
+    ):
+        send(method, f"people/vera/{part}")
+    assert send("POST", "import", "name;valid until\n" + "\n" * 70_000 + "cy;31.12.2099")["applied"]
+    assert send("GET", "access?person=cy")["permissions"]
+    assert send("PUT", "accounts/night", {"role": "guard"})["token"]
+    send("GET", "accounts")
+    send("DELETE", "accounts/night")
+    send("POST", "key/rotate")
 
 
 def test_every_call_obeys_the_openapi_document(console, broker, state):
@@ -128,7 +157,7 @@ def test_every_call_obeys_the_openapi_document(console, broker, state):
     def at_the_sensor(work, touch):
         with ThreadPoolExecutor() as pool:
             waiting = pool.submit(work)
-            until(lambda: console.get("sensors")[0]["lent"] or waiting.done())
+            until(lambda: console.get("sensors")[-1]["lent"] or waiting.done())
             send("GET", "sensors")
             play((broker, "ecg/lab"), touch)
             return waiting.result()
@@ -187,6 +216,7 @@ def test_every_call_obeys_the_openapi_document(console, broker, state):
     for method in ("PUT", "DELETE"):
         send(method, "lockdown")
         send(method, "doors/lab/lockdown")
+    run_the_building(send, broker)
     send("POST", "clock/trust")
     send("DELETE", "alarms/rolled_back")
     send("DELETE", f"people/alice/enrolments/{alice['enrolments'][0]['id']}")

@@ -93,11 +93,14 @@ def test_a_replay_is_denied_at_any_door_and_after_a_restart(start, broker):
 def test_a_lockout_survives_a_kill(start, broker):
     daemon = start(broker.toml + LAB)
     play((broker, "ecg/lab"), *(STRANGER.record(visit=visit) for visit in range(5)), speed=0)
-    assert outcomes(daemon.events(5)) == ["no_match"] * 5
+    assert outcomes(daemon.events(6)) == ["no_match"] * 5 + ["locked_out"]
     daemon.kill()
     daemon = start(broker.toml + LAB)
     play((broker, "ecg/lab"), ALICE.record(visit=1))
-    assert outcomes(daemon.events(1)) == ["locked_out"]
+    assert [event["event_type"] for event in daemon.events(2)] == ["alarm", "deny"]
+    assert lines(cli("doors", "clear-lockout", "lab", "--json", "--state", daemon.state))[0]["alarms"] == []
+    play((broker, "ecg/lab"), ALICE.record(visit=2))
+    assert outcomes(daemon.events(4)) == ["locked_out"] * 3 + ["alice"]
 
 
 def test_switches_alarms_and_duplicates(start, broker, subscriber):
@@ -205,7 +208,7 @@ def test_events_missed_across_a_kill_follow_in_order_and_unlocks_never_do(start,
     recorded = lines(cli("audit", "--door", "lab", "--state", state, "--json"))
     returned = stack.enter_context(Subscriber(broker, session="lock"))
     assert outcomes(recorded) == ["operator", *["operator", "mqtt_failed"] * 2]
-    assert returned.json("event", 5) == recorded
+    assert returned.json("lab/event", 5) == recorded
     assert not returned.on("unlock")
 
 

@@ -66,7 +66,7 @@ def test_what_waited_while_the_daemon_stood_still_opens_nothing(tmp_path, stack,
 
 def test_a_lockout_stays_with_its_person_and_not_with_their_name(tmp_path, stack, broker, subscriber, state):
     with Store.open(state) as store:
-        store.notes.put(LOCKOUTS, {f"person/{store.people.get('bob').person.id}": [9, time.time()]})
+        store.notes.put(LOCKOUTS, {f"badge/{store.people.get('bob').person.id} 0 1002": [9, time.time(), ""]})
         store.people.change("bob", {"name": "robert"}, "test")
     daemon = stack.enter_context(Console(tmp_path, broker.toml + BADGE_LAB)).start()
     enrol(daemon, "bob", STRANGER, badge="1003")

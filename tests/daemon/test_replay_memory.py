@@ -56,8 +56,9 @@ async def in_a_lockdown(building):
 
 
 async def in_a_lockout(building):
+    await building.configure(mode="identify")
     for visit in range(5):
-        await building.enter(STRANGER.record(8, visit=visit), "1002")
+        await building.hold(STRANGER.record(8, visit=visit))
     await building.hold(TOUCH)
     assert outcomes(building.events)[-1] == "locked_out"
 

@@ -58,3 +58,28 @@ def test_in_a_crowd_a_denied_touch_opens_for_no_badge(site_with, rate):
         ]
     assert len(opened) >= 6
     assert set(opened) == {"replay"}
+
+
+def test_one_failing_badge_keeps_nobody_else_out_and_is_blocked_at_every_door(site_with):
+    site = site_with()
+    for _ in range(10):
+        site.wait(hours=1)
+        site.door("a").touch(4, badge="1001").expect(reason="no_match")
+    site.door("a").touch("bob", badge="1002").expect(event_type="grant").expect_state(alarms=["locked_out"])
+    site.wait(weeks=9)
+    site.door("b").badge("1001").expect(reason="locked_out")
+    site.clear_lockout("alice").expect(event_type="alarm_cleared")
+    site.wait(3)
+    site.door("b").touch("alice", badge="1001").expect(event_type="grant")
+
+
+def test_an_either_door_takes_a_badge_where_a_touch_alone_is_not_conclusive(site_with):
+    site = site_with('mode = "either"')
+    door = site.door("a")
+    door.touch("bob").expect(event_type="grant", person="bob")
+    site.enroll("twin", synthetic=0)
+    site.wait(days=1)
+    door.touch("alice").expect(event_type="deny", reason="no_badge").expect_state(prompt="badge")
+    door.touch("alice", badge="1001").expect(event_type="grant", person="alice")
+    door.touch(4, badge="1001").expect(reason="no_match")
+    assert [entry.adapted for entry in site.person("alice").entries] == [False, True]

@@ -8,6 +8,7 @@ import pytest
 
 from heartlatch.access.events import Event
 from heartlatch.access.people import Person
+from heartlatch.access.rules import Policy
 from heartlatch.errors import EnrolmentError, NotFoundError, StoreError, UnconfirmedError
 from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.models.enrolment import Enrolment
@@ -112,8 +113,10 @@ def test_a_group_has_one_spelling(store):
 )
 def test_a_change_to_whom_a_door_allows_is_refused_until_it_is_confirmed(store, change, words):
     store.people.erase(enrol(store, "dora").id, "test")
-    with store.database.writing() as connection:
-        store.allow_lists.declare(connection, "", {"lab": ["Bob", "carol", "dora"], "hall": ["everyone"]})
+    lists = {"lab": ["Bob", "carol", "dora"], "hall": ["everyone"]}
+    store.declare(
+        {door: Policy.parse({"sensor": door, "allow": lists[door]}) for door in lists}, None, "test"
+    )
     before = store.people.search()
     with pytest.raises(UnconfirmedError, match=rf"door lab\..*{words}"):
         change(store, Approval())

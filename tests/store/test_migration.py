@@ -15,6 +15,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from heartlatch.access.lockout import badge_subject
 from heartlatch.access.playback import track_recording
 from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.errors import StoreError
@@ -79,7 +80,9 @@ def assert_alone_is_whole(old):
         assert len(store.traces.of([alice.person.id])[alice.person.id]) == 2
         assert store.people.get("bob").person.suspended
         assert store.lockdowns() == ["back"]
-        assert store.notes.get(LOCKOUTS)[f"person/{store.people.get('dora').person.id}"][0] == 9
+        dora = store.people.get("dora").person
+        assert store.notes.get(LOCKOUTS)["/".join(badge_subject(dora, dora.badge))][0] == 9
+        assert [one.person.name for one in store.people.search("070011001")] == ["alice"]
         assert Accounts(store).with_password("olga", "correct horse battery")
         assert Accounts(store).with_token((old / "token").read_text())
         assert not store.notes.get(ALARMS)

@@ -182,7 +182,7 @@ class Operations(RuleBasedStateMachine):
         for person_id, decided in self.decided.items():
             for badge in self.badges[person_id]:
                 door, granted = Admission("front", POLICY, Lockouts()), False
-                if not door.badge(snapshot.badges.get(badge), NOW, rules):
+                if not door.badge(badge, NOW, rules):
                     decision = touch_of(decided.heart).decision(snapshot.gallery, door.question(NOW, rules))
                     granted = door.decide(decision, NOW, rules).reason == "match"
                 rightful = bool(decided.admits(badge)) and not self.lockdown
@@ -200,7 +200,7 @@ def last_week(state, tmp_path):
         for seed, name in enumerate(("carol", "dave", "erin", "fred"), 5):
             person = Person(name=name, badge=str(seed), groups=["lab"])
             store.people.enrol(person, enrolment_of(SyntheticPerson(seed)), "test")
-        token = Accounts(store).issue_token("payroll", "program", "test")
+        token = Accounts(store).issue_token("payroll", "test")[1]
         back_up(store, tmp_path / "backup.db", "test")
     shutil.copytree(state, tmp_path / "copy")
     with Store.open(state) as store:

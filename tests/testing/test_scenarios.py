@@ -47,7 +47,7 @@ def scenario(folder, text, name="scenario.toml"):
 def test_the_example_scenarios_pass():
     files = sorted(set(EXAMPLES.glob("*.toml")) - {EXAMPLES / "heartlatch.toml"})
     done = cli("test", *files)
-    assert (done.returncode, done.stdout.count("passed")) == (0, 4), done.stdout + done.stderr
+    assert (done.returncode, done.stdout.count("passed")) == (0, 5), done.stdout + done.stderr
 
 
 def test_the_example_tests_pass_with_nothing_but_the_installed_plugin(tmp_path):

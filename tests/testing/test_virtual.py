@@ -96,9 +96,8 @@ def test_a_lockout_ends_by_itself(site, front):
         front.touch(STRANGER, badge=1001).expect(reason="no_match")
     front.badge(1001).expect(reason="locked_out")
     site.wait(4).expect_events()
-    assert front.state["prompt"] == "locked_out"
-    site.wait(20)
-    assert front.state["prompt"] == "badge"
+    assert front.state["alarms"] == ["locked_out"]
+    site.wait(20).expect_events({"event_type": "alarm_cleared"})
     front.touch("alice", badge=1001).expect(event_type="grant")
 
 

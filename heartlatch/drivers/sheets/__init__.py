@@ -38,7 +38,14 @@ def read_people(data: bytes, order: DateOrder | None = None) -> tuple[list[Row],
     ]
     cells = [(number, line) for number, line in cells if any(cell != "" for cell in line.values())]
     order = order or order_shown_by(line[field] for _, line in cells for field in _DATES if field in line)
-    rows, problems = [], []
+    rows, problems = (
+        [],
+        [
+            f"row {number}: it has more cells than the header. A cell with a separator needs quotation marks."
+            for number, line in enumerate(grid[start + 1 :], start + 2)
+            if any(cell != "" for cell in line[len(grid[start]) :])
+        ],
+    )
     for number, line in cells:
         rows.append(row := Row(number, {}, letters))
         for field, cell in line.items():

@@ -73,7 +73,9 @@ def _sheets(data: bytes) -> list[Grid]:
 
 def _cells(sheet: Any) -> Grid:  # noqa: ANN401
     sheet.reset_dimensions()  # some programs state too few rows
-    return _limited([*map(_value, line[:MAX_COLUMNS])] for line in sheet.iter_rows())
+    grid = _limited([*map(_value, line[:MAX_COLUMNS])] for line in sheet.iter_rows())
+    width = max(map(len, grid), default=0)
+    return [[*line, *[""] * (width - len(line))] for line in grid]
 
 
 def _value(cell: Any) -> Cell:  # noqa: ANN401

@@ -73,7 +73,6 @@ class Claim:
 
     def stands(self) -> bool:
         """Whether the site still lists this claim. Raises ConfigError if another daemon has taken its place."""
-        self._site.database.revision()  # which follows a rotation of the key
         ours = hosts_of(self._site).get(self._name, {})
         if self._term and ours.get("term", 0) > self._term:
             raise self._lost(
