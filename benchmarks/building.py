@@ -27,7 +27,7 @@ def write_lists(folder: Path, people: int) -> None:
     ]
     text = "".join(";".join(map(str, row)) + "\n" for row in [HEADER, *rows])
     (folder / "first.csv").write_text(text)
-    (folder / "later.csv").write_text(text.replace("2030", "2029"))
+    (folder / "later.csv").write_text(text.replace(".2030", ".2029"))
     sheet = (book := openpyxl.Workbook()).active
     for row in [HEADER, *rows]:
         sheet.append(row)
@@ -62,7 +62,7 @@ def measure(folder: Path, people: int, first: str) -> None:
     with Store.open(folder / "state") as store:
         store.declare(Config.load(file).doors, Config.load(file).calendar, "benchmark")
     print(f"{people:,} people")
-    print(timed(folder, "people", "import", first), flush=True)
+    print(timed(folder, "people", "import", first, "--yes"), flush=True)
     for command in (
         ["people", "import", first],
         ["people", "import", "later.csv", "--yes"],

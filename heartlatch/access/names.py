@@ -14,11 +14,15 @@ def is_printable(character: str) -> bool:
 
 def printable(text: str) -> str:
     """The text with an escape in place of anything that a terminal would obey, or that XML cannot hold."""
+    if text.isprintable():
+        return text
     return "".join(c if is_printable(c) or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def plain(name: str) -> str:
     """The form in which names are searched, so that accents do not count either."""
+    if name.isascii():
+        return fold(name)
     letters = unicodedata.normalize("NFKD", fold(name)).translate(_STROKED)
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 

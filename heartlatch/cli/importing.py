@@ -1,5 +1,6 @@
 """`heartlatch people import`."""
 
+import gc
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
@@ -37,6 +38,7 @@ def import_(
     from heartlatch.drivers.sheets import MAX_BYTES, read_people
     from heartlatch.store.importing import ImportOptions, PeopleImport
 
+    gc.disable()  # which would walk every row again and again, and find no garbage
     if expect_missing is not None and not suspend_missing:
         raise typer.BadParameter("it goes with --suspend-missing", param_hint="--expect-missing")
     try:

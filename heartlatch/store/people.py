@@ -190,8 +190,7 @@ class People:
     def save(self, connection: sa.Connection, edits: Sequence[Edit]) -> None:
         """Write edits that have been checked, and revoke what they take away."""
         self._profiles.put(connection, *(Profile(after) for _, after in edits))
-        afters = [Listing(after, before.entries if before else []) for before, after in edits]
-        pairs = [(edit.before or after, after) for edit, after in zip(edits, afters, strict=True)]
+        pairs = [(before, Listing(after, before.entries)) for before, after in edits if before]
         self._revocations.record_changes(connection, pairs)
 
     def drop(self, who: str, enrolment_id: str | None, actor: str) -> int:
@@ -256,9 +255,9 @@ class People:
         """Finish a change: drop what was derived, and note what was revoked, what has changed and who did it."""
         connection.execute(templates.delete().filter_by(person=person_id))
         after = self._profiles.get(connection, person_id)
+        if before and act.reason != "adapt":  # a door revokes nothing, and lifts nothing
+            self._revocations.record_changes(connection, [(before, after)])
         if known := before or after:
-            if act.reason != "adapt":  # a door revokes nothing, and lifts nothing
-                self._revocations.record_changes(connection, [(known, after)])
             act = dataclasses.replace(
                 act, time=datetime.now(UTC), person=known.person, changes=person_changes(before, after)
             )

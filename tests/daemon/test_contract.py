@@ -139,6 +139,7 @@ def run_the_building(send, broker):
     send("GET", "accounts")
     send("DELETE", "accounts/night")
     send("POST", "key/rotate")
+    send("POST", "clock/trust")
 
 
 def test_every_call_obeys_the_openapi_document(console, broker, state):
@@ -217,7 +218,6 @@ def test_every_call_obeys_the_openapi_document(console, broker, state):
         send(method, "lockdown")
         send(method, "doors/lab/lockdown")
     run_the_building(send, broker)
-    send("POST", "clock/trust")
     send("DELETE", "alarms/rolled_back")
     send("DELETE", f"people/alice/enrolments/{alice['enrolments'][0]['id']}")
     send("DELETE", "people/bob")
