@@ -5,8 +5,9 @@ of a store can therefore be merged in any order, with no clock, and neither brin
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from enum import StrEnum
 from uuid import uuid4
 
@@ -56,22 +57,31 @@ def digest(text: str) -> str:
 def taken_away(before: Listing, after: Listing | None) -> list[Revocation]:
     """What a change takes from a person. `after` is None if they are erased."""
     old = before.person
-    name = Revocation(Kind.NAME, old.id, digest(old.name))
     if not after:
-        return [Revocation(Kind.ERASED, old.id), name]
-    lost = after.person.lost_numbers
-    candidates = [
-        name,
-        *(
-            Revocation(Kind.LOST_BADGE if number in lost else Kind.BADGE, old.id, digest(number))
-            for number in old.numbers
-        ),
-        *([Revocation(Kind.PIN, old.id, _pin_digest(old))] if old.pin_hash else []),
-        *(Revocation(Kind.GROUP, old.id, digest(group)) for group in old.groups),
-        *(Revocation(Kind.ENROLMENT, old.id, entry.id) for entry in before.entries),
-        *limits(after.person),
-    ]
-    return [one for one in candidates if defies(before, one) and not defies(after, one)]
+        return [Revocation(Kind.ERASED, old.id), Revocation(Kind.NAME, old.id, digest(old.name))]
+    new = after.person
+    badges = [number for number in old.numbers if number not in new.numbers]
+    values = {
+        Kind.SUSPENDED: [""] * (new.suspended and not old.suspended),
+        Kind.NAME: _lacking([old.name], [new.name]),
+        Kind.BADGE: [digest(number) for number in badges if number not in new.lost_numbers],
+        Kind.LOST_BADGE: [digest(number) for number in badges if number in new.lost_numbers],
+        Kind.PIN: [_pin_digest(old)] if old.pin_hash and _pin_digest(old) != _pin_digest(new) else [],
+        Kind.GROUP: _lacking(old.groups, new.groups),
+        Kind.ENROLMENT: [entry.id for entry in before.entries if entry not in after.entries],
+        Kind.VALID_FROM: _texts(new.valid_from) * (start_of(new.valid_from) > start_of(old.valid_from)),
+        Kind.VALID_UNTIL: _texts(new.valid_until) * (end_of(new.valid_until) < end_of(old.valid_until)),
+    }
+    return [Revocation(kind, old.id, value) for kind, taken in values.items() for value in taken]
+
+
+def _lacking(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    """The digests of the old names that are not among the new ones."""
+    return [] if old == new else [digest(name) for name in old if fold(name) not in map(fold, new)]
+
+
+def _texts(limit: date | None) -> list[str]:
+    return [limit_text(limit)] if limit else []
 
 
 def limits(person: Person) -> list[Revocation]:

@@ -3,8 +3,10 @@
 The past is found by starting from the present, and undoing the changes in the audit trail one by one.
 """
 
+import json
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from heartlatch.access.changes import audited_fields
@@ -148,9 +150,11 @@ class _State:
 
     def _rules_for(self, people: Collection[Person]) -> tuple[Calendar, dict[str, Policy]]:
         """A list may hold a name that was given up since, which these people still had."""
-        names = {digest(name): name for one in people for name in (one.name, *one.groups)} | dict(self._names)
-        settings = with_names(self._settings, lambda key: names.get(key, key))
-        return calendar_from(settings), doors_from(settings)
+        theirs = {digest(name): name for one in people for name in (one.name, *one.groups)}
+        text = json.dumps(
+            with_names(self._settings, lambda key: self._names.get(key) or theirs.get(key, key))
+        )
+        return _parsed(text)
 
     def _caveat(self, event: Payload) -> str | None:
         reason, day = event["reason"], event["time"][:10]
@@ -161,6 +165,11 @@ class _State:
         if reason in {"enrol", "change"} and "changes" not in event and event["person_id"] in self.people:
             return "Some changes since then were recorded by heartlatch 0.1.0, without their old values."
         return None
+
+
+@lru_cache(maxsize=8)
+def _parsed(settings: str) -> tuple[Calendar, dict[str, Policy]]:
+    return calendar_from(json.loads(settings)), doors_from(json.loads(settings))
 
 
 def _person(person_id: str, fields: Payload) -> Person:

@@ -92,11 +92,10 @@ class Revocations:
                 standing[one.person_id].append(one)
         for before, after in changes:
             theirs = standing[before.person.id]
-            self.lift(connection, (one for one in theirs if lifting and after and defies(after, one)))
-            due = {
-                *(taken_away(before, after) if before != after else ()),
-                *(limits(after.person) if after else ()),
-            }
+            due = set(taken_away(before, after))
+            if lifted := [one for one in theirs if lifting and after and defies(after, one)]:
+                self.lift(connection, lifted)
+                due.update(limits(after.person) if after else ())  # which an older copy may lack altogether
             new += due - {*theirs}
         self._insert(connection, new)
 

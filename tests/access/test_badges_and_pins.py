@@ -96,7 +96,7 @@ def test_a_stolen_badge_gets_ten_tries_in_all_and_its_holder_s_other_badge_still
         in [one.event.detail for one in front.did(messages.Record) if one.event.detail][-1]
     )
     assert guess(front, PIN, badge="11").events[-1] == "grant pin"
-    assert front.door.latch.alarms == {"locked_out"}
+    assert front.change(**knowing(WITH_PIN.changed({"name": "anna"}))).door.latch.alarms == {"locked_out"}
     cleared = WITH_PIN.model_copy(update={"lockouts_cleared": 1})
     assert guess(front.change(**knowing(cleared)), PIN).events[-2:] == [
         "alarm_cleared locked_out",

@@ -6,7 +6,7 @@ import pytest
 
 from heartlatch.access import messages
 from heartlatch.access.events import Reason
-from heartlatch.access.rules import Calendar, Hold
+from heartlatch.access.rules import Calendar, Hold, Policy
 from tests.access.driven_door import RULES, DrivenDoor, at
 
 OPEN, SHUT = messages.DoorContact(is_open=True), messages.DoorContact(is_open=False)
@@ -81,6 +81,11 @@ def test_the_first_person_of_its_hours_asks_for_a_hold_to_their_end(who, tick, a
 def test_a_scheduled_hold_is_void_once_the_door_no_longer_has_those_hours():
     assert held(scheduled=True, hold_open={"schedule": "day"}).events == ["hold schedule"]
     assert held(scheduled=True).events == []
+
+
+def test_those_who_start_a_hold_are_among_the_names_that_a_door_lists():
+    policy = Policy.parse({"sensor": "s", "allow": ["staff"], "hold_open": {"schedule": "day", "who": "ann"}})
+    assert [entry.who for entry in policy.entries] == ["staff", "ann"]
 
 
 def test_a_hard_wired_release_is_recorded_and_raises_no_other_alarm_and_moves_no_lock():

@@ -91,6 +91,8 @@ POLICY = Policy.parse({"sensor": "s", "allow": [{"who": "staff", "schedule": "da
         (ANN, None, "listed as staff"),
         (ANN.changed({"valid_from": "2027-03-01T17:59"}), "2027-03-01", "listed as staff"),
         (ANN.changed({"valid_until": "2027-03-01T08:00"}), "2027-03-01", "no longer valid"),
+        (ANN.changed({"valid_from": "2027-03-02T09:00"}), "2027-03-01", "not yet valid"),
+        (ANN.changed({"valid_from": "2027-03-06"}), "2027-03-06", "outside their hours"),
         (ANN.changed({"groups": []}), None, "not on the door's allow list"),
         (BOB, None, "has nothing that this door takes"),
     ],
@@ -110,4 +112,4 @@ def test_a_time_is_the_site_s_and_an_end_includes_its_day():
 
 
 def test_a_search_ignores_accents():
-    assert plain("Søren MÜLLER-Łukasz") == "soren muller-lukasz"
+    assert plain("Søren MÜLLER-Łukasz") == plain("Soren Muller-Lukasz") == "soren muller-lukasz"
