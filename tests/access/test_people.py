@@ -8,7 +8,7 @@ import pytest
 from heartlatch.access.events import admin_act
 from heartlatch.access.names import printable
 from heartlatch.access.people import Entry, Listing, Person
-from heartlatch.access.revocations import Kind, Revocation, enforce, taken_away
+from heartlatch.access.revocations import Kind, Revocation, defies, enforce, limits, taken_away
 from heartlatch.errors import ConfigError, NotFoundError
 
 ANN = Person(name="Ann", badge="7", groups=["lab", "staff"]).changed({"pin": "583920"})
@@ -64,6 +64,13 @@ def test_the_revocations_of_a_change_repeat_it_on_an_older_copy(change, kinds):
     after = replace(LISTING, person=ANN.changed(change))
     revocations = taken_away(LISTING, after)
     assert ([one.kind for one in revocations], enforce(LISTING, revocations)) == (kinds, after)
+    assert all(defies(LISTING, one) and not defies(after, one) for one in revocations)
+    assert {*limits(after.person)} <= {*revocations}
+
+
+def test_a_dropped_enrolment_is_dropped_from_an_older_copy_too():
+    assert enforce(LISTING, taken_away(LISTING, LISTING.without("first"))) == LISTING.without("first")
+    assert enforce(LISTING, [Revocation(Kind.HOLD, value="of a door")]) == LISTING
 
 
 def test_a_gain_revokes_nothing_and_an_erasure_everything():

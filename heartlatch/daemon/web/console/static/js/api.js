@@ -7,6 +7,9 @@ const ANSWER_MS = 8000;
 /** Fires "ended" when the daemon no longer knows this browser. */
 export const login = new EventTarget();
 
+/** Whether the role of whoever is logged in may enrol people, and so see an ECG. */
+export const mayEnrol = () => ["operator", "receptionist"].includes(login.role);
+
 /** A query string of the values that are not empty. */
 export function query(values) {
   const given = Object.entries(values).filter(([, value]) => value);

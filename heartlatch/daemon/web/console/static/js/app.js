@@ -20,7 +20,8 @@ const app = document.getElementById("app");
 let shift = new AbortController(); // lasts as long as the login
 let visit = new AbortController(); // and this as long as the page
 
-async function enter({ name }) {
+async function enter({ name, role }) {
+  login.role = role;
   shift = new AbortController();
   await connect(shift.signal);
   const main = h("main", { tabindex: -1 });

@@ -1,6 +1,6 @@
 // The front page: every door, one sensor's trace, and the latest events.
 
-import { get } from "../api.js";
+import { get, mayEnrol } from "../api.js";
 import { doorCard, switchLockdown } from "../cards.js";
 import { fill, h, say } from "../dom.js";
 import { eventItem } from "../events.js";
@@ -28,6 +28,7 @@ export default async function doors({ sensor }, signal) {
 
   function show(name) {
     watching?.abort();
+    if (!mayEnrol()) return fill(scope, h("p.muted", "Only those who enrol people see the live trace."));
     [watched, watching] = [name, new AbortController()];
     const bar = progressBar("attempt");
     const trace = monitor(name, AbortSignal.any([signal, watching.signal]), ({ attempt }) =>
