@@ -44,6 +44,18 @@ class Admission:
         """Whether a badge is waiting whose holder may key in a PIN here."""
         return bool(self.claim and rules.takes_pin(self.claim.holder, self._policy, now))
 
+    def is_pin(self, text: str, number: str, now: Moment, rules: Rules) -> bool:
+        """Whether a keypad's text, which would be this badge number, is meant as a PIN.
+
+        Another badge's number is tried as one too, and counts as a wrong guess if it is not the PIN.
+        """
+        if not (self.claim and self.wants_pin(now, rules)) or number == self.claim.number:
+            return False
+        if number not in rules.badges or pin_matches(text, self.claim.holder.pin_hash or ""):
+            return True
+        self.count(Reason.WRONG_PIN, 0, self.claim, now)
+        return False
+
     def question(self, now: Moment, rules: Rules) -> Question:
         """What to ask the matcher."""
         return rules.question(self._policy, now, self.claim.holder.id if self.claim else None)

@@ -197,11 +197,15 @@ class Door:
     def _badge(self, badge: Badge, came: float, now: Moment, rules: Rules) -> list[Action]:
         number, admission = _number(badge.text), self._admission
         holder, claim = rules.badges.get(number), admission.claim
-        if badge.keypad and not holder and admission.wants_pin(now, rules):
+        if badge.keypad and admission.is_pin(badge.text, number, now, rules):
             return self._pin(badge.text, came, now, rules)
         if claim == (holder, number):
             return []
-        actions = self._end_claim(Reason.INTERRUPTED, now, rules) if claim else []
+        actions = (
+            self._end_claim(Reason.INTERRUPTED, now, rules) + self._follow_lockouts(now, rules)
+            if claim
+            else []
+        )
         if denial := admission.badge(number, now, rules):
             return [*actions, Record(denial, now.tick), *self._alarms_for(denial, None, now, rules)]
         if (
@@ -309,15 +313,10 @@ class Door:
             self._lockout_ends = math.inf
             return self.latch.clear(Alarm.LOCKED_OUT, now)
         own = self._admission.delay(now, None)  # whose end changes the prompt
-        self._lockout_ends, raised = (
-            now.tick + (own if own > 0 else left),
-            Alarm.LOCKED_OUT in self.latch.alarms,
-        )
-        return (
-            []
-            if raised
-            else self.latch.alert(Alarm.LOCKED_OUT, now, None, "There were too many failures in a row.")
-        )
+        self._lockout_ends = now.tick + (own if own > 0 else left)
+        if Alarm.LOCKED_OUT in self.latch.alarms:
+            return []
+        return self.latch.alert(Alarm.LOCKED_OUT, now, None, "There were too many failures in a row.")
 
     def _tick(self, now: Moment, rules: Rules) -> list[Action]:
         actions = self.latch.tick(now, rules) + self._follow_lockouts(now, rules)

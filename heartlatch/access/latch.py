@@ -13,6 +13,7 @@ from heartlatch.access.messages import (
     Action,
     Emergency,
     ExitButton,
+    Fault,
     LatchInput,
     OperatorUnlock,
     OutputResult,
@@ -81,7 +82,7 @@ class Latch:
 
     def take_over(self, old: Self, *, contact: bool, button: bool, emergency: bool) -> None:
         """Go on from what the door knew before a reload, of those switches that it still has."""
-        self.alarms |= old.alarms & {Alarm.LOST_BADGE, *[Alarm.EMERGENCY] * emergency}
+        self.alarms |= old.alarms & ({Alarm.LOST_BADGE, Alarm.EMERGENCY} if emergency else {Alarm.LOST_BADGE})
         if contact:
             self._reading = self.open = old.open
             self.alarms |= old.alarms & {Alarm.FORCED, Alarm.HELD_OPEN}
@@ -106,6 +107,12 @@ class Latch:
                 ]
             case Emergency(active):
                 return self._emergency(now, active=active)
+            case Fault(part, detail):
+                return (
+                    self._raise(failure_of(part), now, detail)
+                    if detail
+                    else self.clear(failure_of(part), now)
+                )
             case Acknowledge():
                 return self.clear(Alarm.LOST_BADGE, now)
             case _:

@@ -45,6 +45,7 @@ class Lockouts:
     def __init__(self) -> None:
         self._records: dict[Subject, _Failures] = {}
         self._people: Mapping[str, Person] = {}
+        self._idle: set[Subject] = set()  # badges that their holder no longer has
 
     def remaining(self, subject: Subject, now: Moment) -> float:
         """Seconds until the subject may try again; zero or less if it may now, and infinite if it is blocked."""
@@ -57,8 +58,10 @@ class Lockouts:
         return record.tick + delay - now.tick
 
     def remaining_at(self, door: str, now: Moment) -> float:
-        """The same for the longest of the lockouts that began at a door."""
-        subjects = (subject for subject, record in self._records.items() if record.door == door)
+        """The same for the longest of the lockouts that began at a door, but for badges that were withdrawn."""
+        subjects = (
+            one for one, record in self._records.items() if record.door == door and one not in self._idle
+        )
         return max((self.remaining(subject, now) for subject in subjects), default=0.0)
 
     def fail(self, subject: Subject, now: Moment, door: str = "") -> None:
@@ -71,14 +74,16 @@ class Lockouts:
         self._records.pop(subject, None)
 
     def follow(self, people: Mapping[str, Person]) -> None:
-        """Forget the failures of badges that have been withdrawn or cleared."""
-        if people is not self._people:
-            self._people = people
-            for subject in [subject for subject in self._records if subject.kind == "badge"]:
-                person_id, _, number = subject.name.split()
-                holder = people.get(person_id)
-                if not (holder and number in holder.numbers and subject == badge_subject(holder, number)):
-                    del self._records[subject]
+        """Forget the failures that an operator has cleared. A badge that is only taken back keeps its own."""
+        if people is self._people:
+            return
+        self._people, self._idle = people, set()
+        for subject in [subject for subject in self._records if subject.kind == "badge"]:
+            person_id, _, number = subject.name.split()
+            if not (holder := people.get(person_id)) or subject != badge_subject(holder, number):
+                del self._records[subject]
+            elif number not in holder.numbers:
+                self._idle.add(subject)
 
     def saved(self, now: Moment) -> Saved:
         """The counts, in a form that outlasts a restart."""

@@ -284,6 +284,14 @@ class Emergency:
 
 
 @dataclass(frozen=True, slots=True)
+class Fault:
+    """One of the door's parts has failed, which raises the alarm `<part>_failed`. With no `detail`, it works again."""
+
+    part: str
+    detail: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Acknowledge:
     """An operator has seen the alarm for a lost badge."""
 
@@ -293,5 +301,7 @@ class ClearLockout:
     """An operator ends the door's own lockout."""
 
 
-LatchInput = Recorded | OutputResult | ExitButton | DoorContact | OperatorUnlock | Emergency | Acknowledge
+LatchInput = (
+    Recorded | OutputResult | ExitButton | DoorContact | OperatorUnlock | Emergency | Fault | Acknowledge
+)
 Input = OrderedInput | MatchResult | HistoryResult | Tick | Abort | ClearLockout | LatchInput

@@ -114,7 +114,8 @@ class Person(Settings):
             raise ConfigError(f"A person's {fixed[0]} cannot be changed.")
         fields = _with_badges(changes)
         if "pin" in fields:
-            pin = fields.pop("pin")
+            if (pin := fields.pop("pin")) and str(pin).lstrip("0") in self.numbers:
+                raise ConfigError("A PIN cannot be the number of their badge. Choose another.")
             fields = {"pin_until": None, **fields, "pin_hash": None if pin is None else hash_pin(pin)}
         return self.parse(vars(self) | fields)
 

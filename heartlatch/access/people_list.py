@@ -1,11 +1,13 @@
 """What it takes to make the people agree with a list of them, such as HR's."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from heartlatch.access.names import fold
-from heartlatch.access.people import Listing, Person, badge_number, employee_key
+from heartlatch.access.people import Listing, Person, employee_key
+from heartlatch.access.revocations import digest
+from heartlatch.access.validity import end_of
 from heartlatch.errors import ConfigError
 
 _MOST_PROBLEMS = 20  # in a message
@@ -42,6 +44,7 @@ class Plan:
     edits: list[Edit] = field(default_factory=list)
     rows: dict[str, Row] = field(default_factory=dict)  # by the id of their person
     missing: list[Listing] = field(default_factory=list)  # neither in the list, nor suspended, nor visitors
+    expected: int = 0  # the people whom it could have lacked
     warnings: list[str] = field(default_factory=list)
 
 
@@ -51,26 +54,38 @@ def refusal_of(problems: Sequence[str]) -> ConfigError:
     return ConfigError("\n".join(["Nothing was imported.", *problems[:_MOST_PROBLEMS], *more]))
 
 
-def plan_for(rows: Sequence[Row], people: Sequence[Listing]) -> Plan:
-    """Match the rows to the people. A list never ends a suspension, and never brings back a lost badge."""
+def plan_for(rows: Sequence[Row], people: Sequence[Listing], lost: Container[str] = ()) -> Plan:
+    """Match the rows to the people. `lost` has the digest of every badge number that was ever reported lost.
+
+    A list never ends a suspension, brings back a lost badge, or makes a visitor's PIN last longer.
+    """
     plan, problems = Plan(), list[str]()
     for row, known in _matched(rows, people):
+        if known and (earlier := plan.rows.get(known.person.id)):
+            problems.append(f"row {row.number}: it is the same person as row {earlier.number}")
+            continue
         try:
-            if known and (earlier := plan.rows.get(known.person.id)):
-                raise ConfigError(f"it is the same person as row {earlier.number}")  # noqa: TRY301
-            person = _updated(known.person, row, plan.warnings) if known else Person.parse(row.fields)
+            listed = Person.parse(row.fields)
+            person = _updated(known.person, listed, row, plan.warnings) if known else listed
+            person = _with_badges(person, known.person if known else None, lost, row, plan.warnings)
         except ConfigError as error:
-            key, _, cause = str(error).partition(": ")
-            key = key.partition(".")[0]
-            problems.append(f"{row.cell(key)}: {cause if key in row.columns else error}")
+            problems.append(_placed(error, row))
             continue
         plan.rows[person.id] = row
         if not known or person != known.person:
             plan.edits.append(Edit(known, person))
     if problems:
         raise refusal_of(problems)
-    plan.missing = [one for one in people if one.person.id not in plan.rows and _is_expected(one.person)]
+    expected = [one for one in people if not (one.person.suspended or _is_visitor(one.person))]
+    plan.expected, plan.missing = len(expected), [one for one in expected if one.person.id not in plan.rows]
     return plan
+
+
+def _placed(error: ConfigError, row: Row) -> str:
+    """Put a cell in place of the field with which a validation error begins."""
+    place, _, cause = str(error).partition(": ")
+    key = place.partition(".")[0]
+    return f"{row.cell(key)}: {cause if key in row.columns else error}"
 
 
 def _matched(rows: Sequence[Row], people: Sequence[Listing]) -> Iterator[tuple[Row, Listing | None]]:
@@ -86,34 +101,44 @@ def _matched(rows: Sequence[Row], people: Sequence[Listing]) -> Iterator[tuple[R
         yield row, by_number.get(employee_key(number), namesake) if number else namesake
 
 
-def _updated(person: Person, row: Row, warnings: list[str]) -> Person:
-    """What differs only in its spelling stays as it is."""
-    fields, old_number = dict(row.fields), person.employee_number
-    if not (number := fields.get("employee_number")) or (
-        old_number and employee_key(old_number) == employee_key(number)
-    ):
+def _updated(person: Person, listed: Person, row: Row, warnings: list[str]) -> Person:
+    """A person with the fields of their row. What differs only in its spelling stays as it is."""
+    fields = {key: getattr(listed, key) for key in row.fields}
+    old, new = person.employee_number, listed.employee_number
+    if not new or (old and employee_key(old) == employee_key(new)):
         fields.pop("employee_number", None)
     if "groups" in fields:
         spellings = {fold(group): group for group in person.groups}
-        fields["groups"] = [spellings.get(fold(group), group) for group in fields["groups"]]
+        fields["groups"] = tuple(sorted({spellings.get(fold(group), group) for group in listed.groups}))
     if "badges" in fields:
-        listed = {
-            badge_number(text): text
-            for text in Person.parse({"name": "x", "badges": fields["badges"]}).badges
-        }
         held = dict(zip(person.numbers, person.badges, strict=True))
-        if lost := listed.keys() & person.lost_numbers:
-            warnings.append(
-                f"{row.cell('badges')}: {person.name} has lost this badge, so it stays out of use."
-            )
-        # The list does not yet know of the loss, and so not of the badge that has replaced it either.
-        kept = {number: text for number, text in held.items() if lost or number in listed}
-        fields["badges"] = [text for number, text in (kept | listed | kept).items() if number not in lost]
+        fields["badges"] = tuple(map(held.get, listed.numbers, listed.badges, strict=True))
     if person.suspended:
         warnings.append(f"{row.cell('name')}: {person.name} stays suspended until you run `people resume`.")
-    return person.changed(fields)
+    longer = "valid_until" in fields and end_of(listed.valid_until) > end_of(person.valid_until)
+    if longer and _is_visitor(person) and person.pin_hash:
+        fields["pin_until"] = min(person.pin_until, person.valid_until, key=end_of)
+        warnings.append(
+            f"{row.cell('name')}: {person.name} was a visitor. Their PIN still ends with that visit."
+        )
+    return person.model_copy(update=fields)
 
 
-def _is_expected(person: Person) -> bool:
-    """Whether a list should have this person. A visitor has an end of their own, and no employee number."""
-    return not person.suspended and bool(person.employee_number or not person.valid_until)
+def _with_badges(
+    person: Person, before: Person | None, lost: Container[str], row: Row, warnings: list[str]
+) -> Person:
+    """Keep the badges that they had if their row has a lost one, since it cannot know of the replacement either."""
+    had, typed = before.badges if before else (), dict(zip(person.numbers, person.badges, strict=True))
+    gained = (number for number, text in typed.items() if text not in had)
+    if refused := {number for number in gained if number in person.lost_numbers or digest(number) in lost}:
+        warnings.append(f"{row.cell('badges')}: this badge was reported lost, so it stays out of use.")
+        return person.changed(
+            {"badges": [*had, *(text for number, text in typed.items() if number not in refused)]}
+        )
+    if not before or person == before:
+        return person
+    return person.changed({"badges": had if {*had} == {*person.badges} else person.badges})
+
+
+def _is_visitor(person: Person) -> bool:
+    return bool(person.valid_until and not person.employee_number)

@@ -9,7 +9,7 @@ from heartlatch.access.people import Person
 from heartlatch.access.rules import Policy, Rules
 from heartlatch.access.validity import limit_text, start_of
 
-_WORDS: dict[Reason | None, str] = {
+_WORDS = {
     Reason.SUSPENDED: "suspended",
     Reason.NOT_ALLOWED: "not on the door's allow list",
     Reason.NOT_YET_VALID: "not yet valid",
@@ -58,8 +58,11 @@ def permission(rules: Rules, person: Person, door: str, policy: Policy, period: 
     allowances, obstacle, means = rules.allowances(person, policy.allow), None, list[str]()
     for moment in _turning_points(rules, person, start, end) if allowances else [Moment(0, start)]:
         refusal, means = rules.refusal(person, policy, moment), _means(rules, person, policy, moment)
-        excused = {None, Reason.NOT_ENROLLED, None if end else Reason.SCHEDULE}
-        if not (obstacle := (None if means else _NO_MEANS) if refusal in excused else _WORDS.get(refusal)):
+        if refusal is None or refusal is Reason.NOT_ENROLLED or (refusal is Reason.SCHEDULE and not end):
+            obstacle = None if means else _NO_MEANS
+        else:
+            obstacle = _WORDS[refusal]
+        if not obstacle:
             break
     schedules = dict.fromkeys(one.schedule for one in allowances)
     return {

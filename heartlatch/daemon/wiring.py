@@ -75,7 +75,6 @@ class Wiring:
             if uplink := self.uplink:
                 await uplink.claim(config)
             await self._rewire(config.only(uplink.held) if uplink else config)
-            await asyncio.to_thread(self._declare, config)
             self.wanted = config
 
     async def follow_site(self, uplink: Uplink) -> None:
@@ -117,6 +116,7 @@ class Wiring:
         await self._subscribe(reconnect=config.mqtt != old.mqtt)
         await self._challenge()
         self.tick()
+        await asyncio.to_thread(self._declare, config)
 
     def door_of(self, sensor: Sensor) -> DoorRunner | None:
         """The door that a sensor serves."""

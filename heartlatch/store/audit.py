@@ -4,7 +4,7 @@ import base64
 import json
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
@@ -29,6 +29,7 @@ from heartlatch.store.vault import Vault
 ERASED = "an erased person"
 PIECE_ROWS = 200
 _SEALED = ("detail", "changes")  # of an admin act that concerns a person
+_OF_LISTS = {"rules", "forget_host"}  # whose changes have digests, by which a guess at a name could be tested
 _OF_ACTORS = ("admin", "unlock", "alarm_cleared")  # the kinds of event that may have one
 
 _EVENT_ID = re.compile(r'"id": "([^"]+)"')  # finds nothing, rather than failing, in a ruined record
@@ -84,6 +85,8 @@ class Audit:
         self.chains = Chains(database.vault, notes)
         self.copied_chain: str | None = None  # a site's, which a host keeps but does not show as its own
         self._profiles = Profiles(database.vault)
+        # Allow lists are sealed under the first key of the first of these, which in a site is the site's.
+        self.vaults = [database.vault]
 
     def record(
         self, events: Sequence[Event], notes: Mapping[Note[Any], object] = {}, *, revise: bool = False
@@ -105,7 +108,9 @@ class Audit:
             self._profiles.secrets(connection, concerned),
             [event.payload() for event in events],
         )
-        self.chains.extend(connection, self.host, ends, [_stored(payload, secrets) for payload in payloads])
+        self.chains.extend(
+            connection, self.host, ends, [_stored(one, self._key_for(one, secrets)) for one in payloads]
+        )
         return zip(count(ends.last - len(events) + 1), payloads)
 
     def last(self, chain: str | None = None) -> int:
@@ -236,7 +241,7 @@ class Audit:
         if payload["event_type"] != EventType.ADMIN:
             return payload
         sealed = {key: text for key in _SEALED if (text := payload.pop(f"sealed_{key}", None))}
-        if sealed and (secret := self._profiles.secrets(connection, [person_id]).get(person_id)):
+        for secret in self._keys_for(connection, payload) if sealed else ():
             with suppress(
                 DamagedStoreError
             ):  # the secret of someone who was erased and readmitted may differ
@@ -249,6 +254,14 @@ class Audit:
                 payload["changes"] = changes = with_names(changes, lambda key: known.get(key, FORMER_NAME))
             payload["detail"] = ": ".join(filter(None, [payload.get("detail"), described(changes)]))
         return payload
+
+    def _key_for(self, event: Payload, secrets: Mapping[str, bytes]) -> bytes | None:
+        return secrets.get(event["person_id"]) if event["person_id"] else self.vaults[0].ring.keys[0]
+
+    def _keys_for(self, connection: sa.Connection, event: Payload) -> Iterable[bytes]:
+        if event["person_id"]:
+            return self._profiles.secrets(connection, [event["person_id"]]).values()
+        return [vault.ring.keys[0] for vault in self.vaults]
 
     def _person_id(self, connection: sa.Connection, who: str) -> str:
         """The id of someone who is erased still finds their records."""
@@ -285,13 +298,12 @@ def next_page(events: list[Payload], search: Search, offset: int) -> tuple[datet
     return until, sum(event["time"] == last for event in events) + (offset if until == search.until else 0)
 
 
-def _stored(event: Payload, secrets: Mapping[str, bytes]) -> str:
+def _stored(event: Payload, secret: bytes | None) -> str:
     """An event with nothing in it that could name a person once they are erased, and their secret with them."""
     stored = event | {"person": None}
     stored.pop("claim", None)
-    if event["event_type"] == EventType.ADMIN and event["person_id"]:
-        secret = secrets.get(event["person_id"])
-        for key in _SEALED:
+    if event["event_type"] == EventType.ADMIN:
+        for key in _SEALED if event["person_id"] else ("changes",) if event["reason"] in _OF_LISTS else ():
             if (value := stored.pop(key, None)) is not None and secret:
                 text = (value if key == "detail" else json.dumps(value)).encode(errors="replace")
                 stored[f"sealed_{key}"] = base64.b64encode(Vault(secret).seal(event["id"], text)).decode()

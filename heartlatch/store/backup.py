@@ -206,11 +206,15 @@ def _losses(then: Listing, now: Listing | None, standing: list[Revocation]) -> l
 
 
 def _as_restored(then: Listing, now: Listing | None) -> Listing:
-    """A person as the backup has them, with their present name and consent, and nothing since unlearned."""
+    """A person as the backup has them, with their present name, consent and lost badges, and nothing unlearned."""
     if not now:
         return then
     person = then.person.model_copy(
         update={key: getattr(now.person, key) for key in ("name", "consent", "consents", "lockouts_cleared")}
+    )
+    lost = zip(now.person.lost_numbers, now.person.lost_badges, strict=True)
+    person = person.model_copy(
+        update={"lost_badges": tuple(text for number, text in lost if number not in person.numbers)}
     )
     return Listing(person, [entry for entry in then.entries if not entry.adapted or entry in now.entries])
 

@@ -71,6 +71,17 @@ def with_names(value: Any, convert: Callable[[str], str]) -> Any:  # noqa: ANN40
     return value
 
 
+def with_digests(settings: Payload) -> tuple[Payload, dict[str, str]]:
+    """Some settings with a digest for each name, and the names by their digests."""
+    names: dict[str, str] = {}
+
+    def hidden(name: str) -> str:
+        names[digest(name)] = name
+        return digest(name)
+
+    return with_names(settings, hidden), names
+
+
 def names_by_digest(connection: sa.Connection) -> dict[str, str]:
     """Every name that a list has had, but for those that were erased or given up."""
     return dict(connection.execute(sa.select(listed_names.c.digest, listed_names.c.name)).all())
@@ -86,13 +97,8 @@ class DoorRules:
         self, connection: sa.Connection, host: str, doors: Mapping[str, Policy], calendar: Calendar | None
     ) -> Changes:
         """Replace what a host has declared, and return the changes. With no calendar, its old one stays."""
-        hosts, names = self._notes.read(connection, DOOR_RULES) or {}, dict[str, str]()
-
-        def hidden(name: str) -> str:
-            names[digest(name)] = name
-            return digest(name)
-
-        old, new = hosts.get(host, {}), with_names(door_settings(doors), hidden)
+        hosts = self._notes.read(connection, DOOR_RULES) or {}
+        old, (new, names) = hosts.get(host, {}), with_digests(door_settings(doors))
         if calendar:
             new |= calendar_settings(calendar.model_dump(mode="json"))
         else:

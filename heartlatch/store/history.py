@@ -18,7 +18,7 @@ from heartlatch.access.rules import Calendar, Policy, Rules
 from heartlatch.access.validity import parse_limit, start_of
 from heartlatch.errors import ConfigError, NotFoundError
 from heartlatch.store.audit import Search
-from heartlatch.store.door_rules import calendar_from, doors_from, names_by_digest, with_names
+from heartlatch.store.door_rules import calendar_from, doors_from, names_by_digest, with_digests, with_names
 from heartlatch.store.records import Records
 from heartlatch.store.roster import ambiguous_names
 
@@ -52,7 +52,7 @@ def access_report(
     if not any(key.startswith("doors.") for key in settings):
         if on or not doors_from(undeclared):
             raise NotFoundError("No daemon has declared a door yet. Start one with `heartlatch run`.")
-        settings = with_names(undeclared, lambda name: _noted(names, name)) | settings
+        settings, names = with_digests(undeclared)
     state = _State(
         {one.person.id: audited_fields(one) for one in listings}, settings, names, door, everyone=not who
     )
@@ -65,11 +65,6 @@ def access_report(
             f"There is no door {door!r}. The doors {when}: {', '.join(sorted(state.doors_seen)) or 'none'}."
         )
     return AccessReport(sorted(state.found.values(), key=lambda one: (one["door"], one["person"])), caveats)
-
-
-def _noted(names: dict[str, str], name: str) -> str:
-    names[digest(name)] = name
-    return digest(name)
 
 
 class _State:
@@ -92,17 +87,18 @@ class _State:
     def go_back(self, records: Records, on: date) -> list[str]:
         """Look at each state that a day has had, for as long as it lasted. Returns the caveats."""
         zone = calendar_from(self._settings).timezone
-        start = start_of(on).replace(tzinfo=zone).astimezone(UTC)
-        if start > datetime.now(UTC) or on.year < 2000:
+        if (
+            not 2000 <= on.year <= datetime.now(UTC).year + 1
+            or start_of(on).replace(tzinfo=zone).timestamp() > datetime.now(UTC).timestamp()
+        ):
             raise ConfigError("Give a day in the past, or none for the present rules.")
+        start = start_of(on).replace(tzinfo=zone).astimezone(UTC)
         length = _INSTANT if isinstance(on, datetime) else timedelta(days=1)
         end = (start_of(on) + length).replace(tzinfo=zone).astimezone(UTC)
         if timestamp(start) < (horizon := records.audit.pruned_before()):
             raise NotFoundError(f"The audit trail before {horizon} was pruned, so that is no longer known.")
-        until, caveats = (
-            dict.fromkeys(self.people, end),
-            dict[str, None](),
-        )  # when each one's present state ended
+        until = dict.fromkeys(self.people, end)  # when each one's present state ended
+        caveats: dict[str, None] = {}
         for event in reversed([*records.audit.export(Search(("admin", "alarm"), since=start), names=False)]):
             time, person_id = datetime.fromisoformat(event["time"]), event["person_id"]
             if caveat := self._caveat(event):

@@ -40,18 +40,19 @@ class Holds:
         with self._database.writing(revise=True) as connection:
             if self._in_lockdown(connection, door):
                 raise StoreError(f"Door {door} is in lockdown. End that first.")
-            self._replace(connection, door, until, actor, scheduled=False)
+            self._replace(connection, door, Hold(uuid4().hex, until, scheduled=False), actor, now)
 
     def start_scheduled(self, door: str, until: datetime, now: datetime) -> None:
-        """Hold a door open for its hours, unless it is held or shut, or an operator has ended today's hold."""
+        """Hold a door open for its hours, unless it is held or shut, or an operator has overruled those hours."""
         with self._database.writing(revise=True) as connection:
-            old = (self._notes.read(connection, HOLDS) or {}).get(door)
-            if old and old["until"] > timestamp(now):
-                released = old["id"] in self._released(connection)
-                if (released and old["scheduled"]) or door in self._standing(connection):
-                    return
+            old, standing = self._saved(connection).get(door), self._standing(connection).get(door)
+            overruled = old and (not old["scheduled"] or old["id"] in self._released(connection))
+            if (old and overruled and old["hours_end"] > timestamp(now)) or (
+                standing and standing.until > now
+            ):
+                return
             if not self._in_lockdown(connection, door):
-                self._replace(connection, door, until, f"door {door}", scheduled=True)
+                self._replace(connection, door, Hold(uuid4().hex, until, scheduled=True), f"door {door}", now)
 
     def release(self, door: str, actor: str, now: datetime) -> None:
         """End a door's hold."""
@@ -66,20 +67,33 @@ class Holds:
                 connection, admin_act("release", actor, detail=f"door {door}", changes=changes)
             )
 
-    def _replace(
-        self, connection: sa.Connection, door: str, until: datetime, actor: str, *, scheduled: bool
-    ) -> None:
-        old = self._standing(connection).get(door)
-        if old and old.until > until:  # or an older copy of the store would bring back the longer one
+    def _replace(self, connection: sa.Connection, door: str, new: Hold, actor: str, now: datetime) -> None:
+        saved, old, until = (
+            self._saved(connection),
+            self._standing(connection).get(door),
+            timestamp(new.until),
+        )
+        before = {}
+        if old and old.until > now:  # or an older copy of the store could bring it back
             self._revocations.put(connection, Revocation(Kind.HOLD, value=old.id))
-        lockdowns = self._lockdowns(connection, door)
-        new = SavedHold(id=uuid4().hex, until=timestamp(until), scheduled=scheduled, lockdowns=lockdowns)
-        self._notes.write(connection, HOLDS, (self._notes.read(connection, HOLDS) or {}) | {door: new})
-        changes = changes_between({"until": old and timestamp(old.until)}, {"until": new["until"]})
+            before = {"until": timestamp(old.until)}
+        hours_end = until if new.scheduled else saved[door]["hours_end"] if door in saved else ""
+        saved[door] = SavedHold(
+            id=new.id,
+            until=until,
+            scheduled=new.scheduled,
+            hours_end=hours_end,
+            lockdowns=self._lockdowns(connection, door),
+        )
+        self._notes.write(connection, HOLDS, saved)
+        changes = changes_between(before, {"until": until})
         self._audit.append(connection, admin_act("hold", actor, detail=f"door {door}", changes=changes))
 
+    def _saved(self, connection: sa.Connection) -> dict[str, SavedHold]:
+        return self._notes.read(connection, HOLDS) or {}
+
     def _standing(self, connection: sa.Connection) -> dict[str, Hold]:
-        saved = self._notes.read(connection, HOLDS) or {}
+        saved = self._saved(connection)
         released = self._released(connection) if saved else ()
         return {
             door: Hold(one["id"], datetime.fromisoformat(one["until"]), one["scheduled"])

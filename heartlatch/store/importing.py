@@ -62,7 +62,8 @@ class PeopleImport:
         self._records, self._options = records, options
         with records.database.reading() as connection:
             self._revisions, people = revisions(connection), records.profiles.everyone(connection)
-            self._plan = plan = plan_for(rows, people)
+            lost = {one.value for one in records.revocations.in_force(connection, Kind.LOST_BADGE)}
+            self._plan = plan = plan_for(rows, people, lost)
             unchanged = len(rows) - len(plan.edits)
             if options.suspend_missing:
                 plan.edits += [Edit(one, one.person.changed({"suspended": True})) for one in plan.missing]
@@ -75,7 +76,11 @@ class PeopleImport:
                 group for old, new in pairs for group in new.groups if not (old and group in old.groups)
             }
             questions = records.allow_lists.questions(connection, gained, sizes, options.approval)
-        self._active = sum(not one.person.suspended for one in people)
+            added = {after.name: after.id for before, after in pairs if not before}
+            questions += [
+                f"{plan.rows[added[name]].cell('name')}: an earlier {name} was erased or renamed."
+                for name in records.allow_lists.former_names(connection, added)
+            ]
         self.report = ImportReport(
             applied=False,
             changes=[_reported(edit, plan) for edit in plan.edits],
@@ -126,8 +131,12 @@ class PeopleImport:
             return []
         if expected is not None:
             return [f"The list lacks {missing} people, and not {expected}."]
-        text = f"The list lacks {missing} of {self._active} people. If that is right, add --expect-missing {missing}."
-        return [text] if 2 * missing > self._active else []
+        advice = f"If that is right, add --expect-missing {missing}."
+        return (
+            [f"The list lacks {missing} of {self._plan.expected} people. {advice}"]
+            if 2 * missing > self._plan.expected
+            else []
+        )
 
     def _ask(self) -> None:
         sentences = [*dict.fromkeys(self._consequences)][:_MOST_NAMES]

@@ -43,6 +43,7 @@ class SavedHold(TypedDict):
     id: str
     until: str
     scheduled: bool
+    hours_end: str  # of the door's latest scheduled hold, if it has had one
     lockdowns: int  # that the door had had when it began
 
 

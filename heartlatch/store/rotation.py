@@ -40,10 +40,15 @@ _SEALED: dict[sa.Column[Any], Callable[[sa.Row[Any]], str]] = {
 }
 
 
-def add_next_key(file: Path) -> bool:
+def add_next_key(records: Records, file: Path) -> bool:
     """Put the next key into a key file, and say whether it had none yet."""
     with folder_lock(file.parent):
-        if (ring := Keyring.read(file)).coming:
+        records.database.revision()  # which finds the key in use
+        if (
+            ring := Keyring.read(file)
+        ).coming == records.database.vault.key:  # an earlier rotation has used it
+            ring = ring.promoted()
+        if ring.coming:
             return False
         _replace(file, ring._replace(coming=secrets.token_bytes(KEY_BYTES)))
         return True
@@ -51,11 +56,11 @@ def add_next_key(file: Path) -> bool:
 
 def rotate(records: Records, file: Path, actor: str) -> None:
     """Move a database to the next key of its key file, which is made if need be, and retire the present one."""
-    add_next_key(file)
+    add_next_key(records, file)
     with folder_lock(file.parent):
         if coming := (ring := Keyring.read(file)).coming:
             reseal(records, coming, actor)
-            _replace(file, Keyring(coming, (*ring.retired, ring.current)))
+            _replace(file, ring.promoted())
 
 
 def reseal_copies(state: Path, store: Records) -> None:

@@ -31,6 +31,10 @@ class Keyring(NamedTuple):
         """All of them, oldest first."""
         return [*self.retired, self.current, *filter(None, [self.coming])]
 
+    def promoted(self) -> Keyring:
+        """The ring after its rotation."""
+        return Keyring(self.keys[-1], tuple(self.keys[:-1]))
+
     @classmethod
     def read(cls, file: Path) -> Self:
         """Read a key file. Each line has 64 hexadecimal digits, after a word if it is not the current key."""

@@ -59,12 +59,21 @@ def test_an_erasure_between_the_badge_and_the_pin_counts():
     assert pin_door().badge("1").change(people={}).tell(messages.Pin(PIN)).events == ["deny wrong_pin"]
 
 
-def test_a_keypad_s_number_is_a_pin_only_after_a_badge_and_if_it_is_no_badge():
+def test_a_keypad_s_number_is_a_pin_only_after_a_badge_and_gives_no_free_guess():
     def keyed(front, text):
         return front.wait(1).tell(messages.Badge(text, 0, touching=False, keypad=True))
 
     assert keyed(keyed(pin_door(), "1"), PIN).events == ["grant pin"]
     assert keyed(keyed(pin_door(), "1"), "11").events == ["deny interrupted"]
+    assert keyed(keyed(pin_door(), "1").wait(2), "1").events == []
+    clash = pin_door(WITH_PIN.with_badge(PIN, "held"))
+    assert keyed(keyed(clash, "1"), PIN).events == ["grant pin"]
+    with pytest.raises(ConfigError, match="number of their badge"):
+        clash.rules.people[ANN.id].changed({"pin": PIN})
+    swapped = pin_door()
+    for _ in range(5):
+        keyed(keyed(swapped.wait(3), "1"), "11")
+    assert "alarm locked_out" in swapped.events
     assert keyed(pin_door(), PIN).events == ["deny unknown_badge"]
     assert pin_door().badge("1").wait(1).badge(PIN).events == ["deny interrupted", "deny unknown_badge"]
 
@@ -97,6 +106,8 @@ def test_a_stolen_badge_gets_ten_tries_in_all_and_its_holder_s_other_badge_still
     )
     assert guess(front, PIN, badge="11").events[-1] == "grant pin"
     assert front.change(**knowing(WITH_PIN.changed({"name": "anna"}))).door.latch.alarms == {"locked_out"}
+    assert front.change(**knowing(WITH_PIN.with_badge("1", "returned"))).door.latch.alarms == set()
+    assert guess(front.change(**knowing(WITH_PIN)), PIN).events[-1] == "deny locked_out"
     cleared = WITH_PIN.model_copy(update={"lockouts_cleared": 1})
     assert guess(front.change(**knowing(cleared)), PIN).events[-2:] == [
         "alarm_cleared locked_out",

@@ -6,6 +6,7 @@ from heartlatch.access.messages import (
     Abort,
     DoorContact,
     ExitButton,
+    Fault,
     OperatorUnlock,
     OutputResult,
     Record,
@@ -125,3 +126,11 @@ def test_a_reload_keeps_what_the_remaining_switches_have_shown(kept):
     old, new = DrivenDoor().tell(SHUT).wait(1).tell(OPEN, PRESS), DrivenDoor()
     new.door.latch.take_over(old.door.latch, contact=kept, button=kept, emergency=kept)
     assert new.tell(PRESS, SHUT).events == (["alarm_cleared forced"] if kept else ["exit button"])
+
+
+def test_a_part_that_fails_raises_one_alarm_until_it_works_again():
+    broken = Fault("reader", "It does not answer.")
+    assert DrivenDoor().tell(broken, broken, Fault("reader", None)).events == [
+        "alarm reader_failed",
+        "alarm_cleared reader_failed",
+    ]

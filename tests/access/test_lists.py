@@ -11,6 +11,7 @@ from heartlatch.access.names import plain
 from heartlatch.access.people import Listing, Person
 from heartlatch.access.people_list import Row, plan_for
 from heartlatch.access.permissions import Period, as_cells, permission
+from heartlatch.access.revocations import digest
 from heartlatch.access.rules import Calendar, Policy, Rules
 from heartlatch.access.validity import moment_of
 from heartlatch.errors import ConfigError
@@ -20,10 +21,10 @@ BOB = Person(name="Bob")
 BERLIN = ZoneInfo("Europe/Berlin")
 
 
-def planned(*rows, people=(ANN, BOB)):
+def planned(*rows, people=(ANN, BOB), lost=()):
     columns = {"name": "A", "employee_number": "B", "badges": "C"}
     listings = [Listing(person, []) for person in people]
-    return plan_for([Row(number, fields, columns) for number, fields in enumerate(rows, 2)], listings)
+    return plan_for([Row(number, fields, columns) for number, fields in enumerate(rows, 2)], listings, lost)
 
 
 def test_rows_match_by_number_and_else_by_name():
@@ -53,10 +54,22 @@ def test_a_list_brings_back_neither_a_lost_badge_nor_a_suspended_person():
     assert (plan.edits, len(plan.warnings)) == ([], 2)
 
 
+def test_a_badge_that_someone_else_has_lost_goes_to_nobody_by_a_list():
+    [edit] = planned({"name": "Cy", "badges": ["05", "6"]}, lost={digest("5")}).edits
+    assert edit.after.badges == ("6",)
+
+
+def test_a_visitor_s_pin_does_not_outlast_the_visit_because_a_namesake_is_hired():
+    visitor = Person(name="Wei Li", valid_until="2027-03-01").changed({"pin": "583920"})
+    [edit] = planned({"name": "Wei Li", "employee_number": "9", "valid_until": None}, people=[visitor]).edits
+    assert (edit.after.valid_until, edit.after.pin_until) == (None, visitor.valid_until)
+
+
 def test_visitors_and_the_suspended_are_not_missed():
     others = [BOB.changed({"suspended": True}), Person(name="Vera", valid_until="2027-03-01")]
     leaver = Person(name="Lea", employee_number="3", valid_until="2027-03-01")
-    assert [one.person for one in planned({"name": "Ann"}, people=[ANN, leaver, *others]).missing] == [leaver]
+    plan = planned({"name": "Ann"}, people=[ANN, leaver, *others])
+    assert ([one.person for one in plan.missing], plan.expected) == ([leaver], 2)
 
 
 def test_every_problem_is_named_by_its_place():

@@ -47,3 +47,14 @@ def test_a_scheduled_hold_that_an_operator_ends_stays_ended_for_that_day(site_wi
 def test_a_hold_ends_within_a_week(site_with, until):
     with pytest.raises(HeartlatchError, match="within 7 days"):
         site_with().hold_open("a", until)
+
+
+@pytest.mark.parametrize("then_released", [False, True])
+def test_an_operator_s_own_hold_overrules_the_hours_for_that_day(site_with, then_released):
+    site = site_with(FIRST_IN, OFFICE)
+    site.door("a").touch("alice", badge="1001")
+    site.hold_open("a", "2027-03-01 09:10")
+    if then_released:
+        site.hold_open("a", None)
+    site.go_to("2027-03-01 09:11")
+    site.door("a").touch("alice", badge="1001").expect_events({"event_type": "grant"})

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from heartlatch.access.revocations import digest
 from heartlatch.access.rules import Calendar, Policy
 from heartlatch.errors import NotFoundError
 from heartlatch.store import Store
@@ -76,7 +77,8 @@ def test_what_is_no_longer_known_is_said_and_an_erased_name_is_gone_from_the_rul
     assert "was erased" in access_report(store, "lab", None, date(2026, 6, 1), {}).caveats[0]
     trail = [*store.audit.export(Search())]
     assert "doors.lab.allow=staff during day (was staff during day, a former name)" in json.dumps(trail)
-    assert b"Quentin" not in b"".join(file.read_bytes() for file in store.state.iterdir())
+    files = b"".join(file.read_bytes() for file in store.state.iterdir())
+    assert (b"Quentin" in files, digest("Quentin").encode() in files) == (False, False)
     with pytest.raises(NotFoundError, match="The doors then: none"):
         access_report(store, "lab", None, date(2026, 5, 1), {})
     store.audit.prune(datetime.now(UTC), "test")
@@ -91,6 +93,7 @@ def test_the_report_is_a_table_or_csv(store):
         .endswith(",yes,listed as staff,day (sat 08:00-18:00),badge and PIN,,")
     )
     assert "suspended" in cli("access", "--door", "lab", "--state", store.state).stdout
+    assert "in the past" in cli("access", "--on", "9999-12-31T23:59", "--state", store.state).stderr
     assert "no door 'lap'" in cli("access", "--door", "lap", "--state", store.state).stderr
 
 

@@ -84,3 +84,14 @@ def test_a_restore_undoes_nothing_that_an_import_took_away(run, state):
         lines(cli("restore", state.parent / "backup.db", "--json", "--state", state))[0]["kept_out"]
     ) == ["alice", "bob"]
     assert people(state, "groups", "valid_until") == {"alice": [[], None], "bob": [[], "2027-03-01T17:30"]}
+
+
+def test_a_lost_badge_stays_lost_through_a_restore_an_erasure_and_a_stale_list(run, state):
+    cli("backup", state.parent / "backup.db", "--state", state)
+    for command in ("add", "lost"):
+        cli("people", "badge", command, "bob", "2002", "--state", state)
+    cli("restore", state.parent / "backup.db", "--state", state)
+    assert people(state, "lost_badges")["bob"] == [["2002"]]
+    cli("people", "erase", "bob", "--state", state)
+    assert "was erased or renamed" in run("name,badge\nbob,2002\n", "--yes").stderr
+    assert people(state, "badges")["bob"] == [[]]

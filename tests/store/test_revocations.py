@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -308,3 +308,16 @@ def test_a_damaged_store_gives_up_its_records_and_goes_with_the_next_erasure(sta
         assert len([*state.glob("damaged-*")]) == 1
         store.people.erase("bob", "test")
     assert not [*state.glob("damaged-*")]
+
+
+def test_an_older_copy_brings_back_no_hold_that_was_extended_and_then_ended(state, tmp_path):
+    now = datetime.now(UTC)
+    with Store.open(state) as store:
+        store.holds.start("front", now + timedelta(hours=1), "test", now)
+    copy = shutil.copytree(state, tmp_path / "copy")
+    with Store.open(state) as store:
+        store.holds.start("front", now + timedelta(hours=2), "test", now)
+        store.holds.release("front", "test", now)
+    shutil.rmtree(state)
+    with Store.open(shutil.copytree(copy, state)) as store:
+        assert store.holds.standing() == {}

@@ -10,6 +10,7 @@ from heartlatch.errors import StoreError
 from heartlatch.store import Store, schema
 from heartlatch.store.backup import back_up, restore
 from heartlatch.store.rotation import _SEALED
+from heartlatch.store.vault import Keyring
 from rig.programs import ALICE, LAB, cli
 from tests.daemon.sites import touch
 
@@ -67,7 +68,8 @@ def test_a_kill_at_any_point_loses_nothing(state, after):
     assert_whole(state)
     with Store.open(state) as store:
         store.rotate_key("test")
-    assert [line.split()[:-1] for line in (state / "store.key").read_text().splitlines()] == [[], ["retired"]]
+    ring = Keyring.read(state / "store.key")
+    assert (len(ring.retired), ring.coming) == (2 if after == "reseal" else 1, None)
     assert_whole(state)
 
 

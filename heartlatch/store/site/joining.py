@@ -121,7 +121,7 @@ def rotate_site_key(store: Store, actor: str, *, confirmed: bool) -> Path:
         raise StoreError("This host is in no site. Leave out --site.")
     site.verify()
     file, others = site.settings.key_file, sorted(hosts_of(site).keys() - {site.settings.name})
-    is_new = add_next_key(file)
+    is_new = add_next_key(site, file)
     if others and (is_new or not confirmed):
         text = f"The next key is in {file}. Copy that file to {', '.join(others)}"
         if is_new:

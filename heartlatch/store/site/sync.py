@@ -55,6 +55,7 @@ class Site(Records):
         super().__init__(settings.connect(), identity)
         self.settings, self.local, self._copy_mark = settings, local, copy_mark
         self._turn = threading.Lock()
+        self.audit.vaults = local.audit.vaults = [self.database.vault, local.database.vault]
         self.own_people.before_change = self.verify
 
     def identify(self) -> None:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Annotated, Literal
+from typing import Literal
 
 from aiohttp import web
 from pydantic import Field
@@ -12,7 +12,7 @@ from heartlatch.actors import Role
 from heartlatch.daemon.doors.denials import explain
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import MAX_PAGE_ROWS, PAGE_ROWS, WIRING, apart, put_on_record
-from heartlatch.daemon.web.api.operations import AT_THE_CONSOLE, operation, query_of
+from heartlatch.daemon.web.api.operations import AT_THE_CONSOLE, Word, operation, query_of
 from heartlatch.daemon.web.api.streams import download
 from heartlatch.errors import NotFoundError
 from heartlatch.settings import Settings
@@ -22,20 +22,18 @@ from heartlatch.store.records import Records
 
 routes = web.RouteTableDef()
 
-_Word = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
-
 
 class _Filter(Settings):
-    event_type: _Word | None = Field(
+    event_type: Word | None = Field(
         None, description="One kind of event, or several with commas between them."
     )
-    door: _Word | None = None
-    person: _Word | None = None
-    actor: _Word | None = None
-    since: _Word | None = Field(
+    door: Word | None = None
+    person: Word | None = None
+    actor: Word | None = None
+    since: Word | None = Field(
         None, description="A day or a time, in the site's zone unless it has an offset."
     )
-    until: _Word | None = Field(None, description="The same. A day is included.")
+    until: Word | None = Field(None, description="The same. A day is included.")
     local: bool = False  # in a site: this host's own records
 
     def records(self, request: web.Request) -> Records:

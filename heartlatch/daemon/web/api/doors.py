@@ -24,7 +24,7 @@ from heartlatch.daemon.web.api.streams import feed
 from heartlatch.daemon.web.api.tickets import TicketQuery, asked_at
 from heartlatch.daemon.web.health import health
 from heartlatch.daemon.wiring import Wiring
-from heartlatch.errors import ConfigError, NotFoundError, StoreError
+from heartlatch.errors import ConfigError, LinkError, NotFoundError, StoreError
 from heartlatch.settings import Settings
 
 _LOOK_S = 0.2
@@ -104,7 +104,11 @@ async def _hold(request: web.Request) -> web.Response:
     text = f"{now.wall.astimezone(zone):%Y-%m-%d}T{text:0>5}" if re.fullmatch(r"\d\d?:\d\d", text) else text
     await abandonable(wiring.store.holds.start, door.name, moment_of(text, zone), request[ACTOR], now.wall)
     await _take_up(wiring)
-    await door.confirm_unlock()
+    try:
+        await door.confirm_unlock()
+    except LinkError as error:  # or the door would open, unwatched, whenever that output is back
+        await _release(request)
+        raise LinkError(f"{error} The door is not held open.") from error
     return web.json_response(_door_state(door))
 
 

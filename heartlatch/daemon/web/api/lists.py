@@ -2,7 +2,7 @@
 
 import asyncio
 from functools import partial
-from typing import Annotated, Literal
+from typing import Literal
 
 from aiohttp import web
 from pydantic import Field
@@ -12,7 +12,7 @@ from heartlatch.access.validity import Limit
 from heartlatch.actors import Role
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import ACTOR, WIRING, apart, take_up
-from heartlatch.daemon.web.api.operations import ANY_ROLE, operation, query_of
+from heartlatch.daemon.web.api.operations import ANY_ROLE, Word, operation, query_of
 from heartlatch.drivers.sheets import MAX_BYTES, DateOrder, read_people
 from heartlatch.errors import ConfigError
 from heartlatch.settings import Settings
@@ -21,7 +21,6 @@ from heartlatch.store.history import access_report
 from heartlatch.store.importing import ImportOptions, ImportReport, PeopleImport
 
 _UPLOAD_S = 60.0
-_Word = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
 routes = web.RouteTableDef()
 
@@ -35,8 +34,8 @@ class _Import(Settings):
 
 
 class _Access(Settings):
-    door: _Word | None = None
-    person: _Word | None = None
+    door: Word | None = None
+    person: Word | None = None
     on: Limit | None = None
     format: Literal["json", "csv"] = "json"
 

@@ -1,10 +1,11 @@
 """What each call takes and gives. Requests are checked against it, and the OpenAPI document is made from it."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple, cast
+from typing import Annotated, Literal, NamedTuple, cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from pydantic import Field
 
 from heartlatch.actors import Role
 from heartlatch.daemon.web.api.calls import body
@@ -16,6 +17,9 @@ AT_THE_CONSOLE = (Role.RECEPTIONIST, Role.GUARD, Role.AUDITOR)
 ANY_ROLE = (*AT_THE_CONSOLE, Role.HR)  # but a monitor
 
 _QUERY = web.RequestKey("query", Settings)
+
+Word = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
+"""A parameter that is free text."""
 
 type Form = Literal["json", "lines", "feed", "file"]
 """One JSON value, a JSON object on each line, a WebSocket's JSON messages, or a download."""

@@ -24,7 +24,7 @@ from heartlatch.daemon.web.api.calls import (
     put_on_record,
     take_up,
 )
-from heartlatch.daemon.web.api.operations import ANY_ROLE, AT_THE_CONSOLE, operation, query_of
+from heartlatch.daemon.web.api.operations import ANY_ROLE, AT_THE_CONSOLE, Word, operation, query_of
 from heartlatch.daemon.web.api.streams import download
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import NotFoundError
@@ -44,7 +44,7 @@ routes = web.RouteTableDef()
 
 
 class _Query(Settings):
-    search: str = Field("", max_length=200, pattern=r"^[^\x00]*$")
+    search: Word = ""
     limit: int = Field(PAGE_ROWS, ge=1, le=MAX_PAGE_ROWS)
     offset: int = Field(0, ge=0, le=10**9)
 
