@@ -30,6 +30,7 @@ def test_every_recipe_does_what_it_says(start, broker, subscriber, tmp_path):
         "--sensor front": "--synthetic 0",
         "--suspend-missing": "--suspend-missing --yes",
         "/mnt/safe": str(safe),
+        "/media/stick": str(safe),
         "/etc/heartlatch": str(tmp_path / "new"),
         "2027-03-01": str(datetime.now(UTC).date()),
     }

@@ -174,7 +174,8 @@ class Latch:
             person=event.person.name if event.person else None,
             badge=event.badge or next(iter(event.person.numbers if event.person else ()), None),
         )
-        if event.person and not self.hold and (until := rules.hold_earned(event.person, self._policy, now)):
+        until = rules.hold_earned(event.person, self._policy, now) if event.person else None
+        if until and not (self.hold and self.hold.until >= until):
             actions.append(RequestHold(until))
         return [unlock, *actions, *self.clear(Alarm.NOT_OPENED, now)]
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from typing import Any, NamedTuple
 
-from heartlatch.access.names import fold
+from heartlatch.access.names import fold, plain
 from heartlatch.access.people import Listing, Person, employee_key
 from heartlatch.access.revocations import digest
 from heartlatch.access.validity import end_of
 from heartlatch.errors import ConfigError
 
 _MOST_PROBLEMS = 20  # in a message
+_LONGEST_VISIT = timedelta(days=31)  # someone whose validity ends later is staff on a fixed term
 
 
 class Row(NamedTuple):
@@ -45,6 +47,7 @@ class Plan:
     rows: dict[str, Row] = field(default_factory=dict)  # by the id of their person
     missing: list[Listing] = field(default_factory=list)  # neither in the list, nor suspended, nor visitors
     expected: int = 0  # the people whom it could have lacked
+    doubts: list[str] = field(default_factory=list)  # which the operator must confirm
     warnings: list[str] = field(default_factory=list)
 
 
@@ -54,7 +57,7 @@ def refusal_of(problems: Sequence[str]) -> ConfigError:
     return ConfigError("\n".join(["Nothing was imported.", *problems[:_MOST_PROBLEMS], *more]))
 
 
-def plan_for(rows: Sequence[Row], people: Sequence[Listing], lost: Container[str] = ()) -> Plan:
+def plan_for(rows: Sequence[Row], people: Sequence[Listing], lost: Container[str], today: date) -> Plan:
     """Match the rows to the people. `lost` has the digest of every badge number that was ever reported lost.
 
     A list never ends a suspension, brings back a lost badge, or makes a visitor's PIN last longer.
@@ -68,15 +71,21 @@ def plan_for(rows: Sequence[Row], people: Sequence[Listing], lost: Container[str
             listed = Person.parse(row.fields)
             person = _updated(known.person, listed, row, plan.warnings) if known else listed
             person = _with_badges(person, known.person if known else None, lost, row, plan.warnings)
+            if known and _is_visitor(known.person, today):
+                person = _hired(known.person, person, row, plan)
         except ConfigError as error:
             problems.append(_placed(error, row))
             continue
+        if not known and len(row.columns) > 1 and sum(map(bool, row.fields.values())) == 1:
+            plan.warnings.append(
+                f"row {row.number} has only the name {person.name!r}. Check that it is a person."
+            )
         plan.rows[person.id] = row
         if not known or person != known.person:
             plan.edits.append(Edit(known, person))
     if problems:
         raise refusal_of(problems)
-    expected = [one for one in people if not (one.person.suspended or _is_visitor(one.person))]
+    expected = [one for one in people if not (one.person.suspended or _is_visitor(one.person, today))]
     plan.expected, plan.missing = len(expected), [one for one in expected if one.person.id not in plan.rows]
     return plan
 
@@ -115,11 +124,9 @@ def _updated(person: Person, listed: Person, row: Row, warnings: list[str]) -> P
         fields["badges"] = tuple(map(held.get, listed.numbers, listed.badges, strict=True))
     if person.suspended:
         warnings.append(f"{row.cell('name')}: {person.name} stays suspended until you run `people resume`.")
-    longer = "valid_until" in fields and end_of(listed.valid_until) > end_of(person.valid_until)
-    if longer and _is_visitor(person) and person.pin_hash:
-        fields["pin_until"] = min(person.pin_until, person.valid_until, key=end_of)
+    if listed.name != person.name and {*plain(listed.name).split()}.isdisjoint(plain(person.name).split()):
         warnings.append(
-            f"{row.cell('name')}: {person.name} was a visitor. Their PIN still ends with that visit."
+            f"{row.cell('employee_number')}: {listed.name} takes the place of {person.name}. Check it."
         )
     return person.model_copy(update=fields)
 
@@ -140,5 +147,17 @@ def _with_badges(
     return person.changed({"badges": had if {*had} == {*person.badges} else person.badges})
 
 
-def _is_visitor(person: Person) -> bool:
-    return bool(person.valid_until and not person.employee_number)
+def _hired(visitor: Person, person: Person, row: Row, plan: Plan) -> Person:
+    """A row that has a visitor's name and outlasts their visit may be a namesake's."""
+    if end_of(person.valid_until) <= end_of(visitor.valid_until):
+        return person
+    doubt = (
+        f"{row.cell('name')}: the visitor {visitor.name} would keep their badges and heartbeat for longer."
+    )
+    (plan.doubts if person.employee_number else plan.warnings).append(doubt)
+    pin_until = min(person.pin_until, visitor.valid_until, key=end_of)
+    return person.model_copy(update={"pin_until": pin_until}) if person.pin_hash else person
+
+
+def _is_visitor(person: Person, today: date) -> bool:
+    return not person.employee_number and end_of(person.valid_until).date() <= today + _LONGEST_VISIT

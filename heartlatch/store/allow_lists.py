@@ -85,12 +85,12 @@ class AllowLists:
         return [name for name, bearer in names.items() if given_up[digest(name)] - {bearer}]
 
     def questions(
-        self, connection: sa.Connection, groups: Iterable[str], sizes: Mapping[str, int], approval: Approval
+        self, connection: sa.Connection, groups: Iterable[str], known: Collection[str], approval: Approval
     ) -> list[str]:
-        """Question those of some groups that no door lists and only one person has. `sizes` counts every group."""
+        """Question those of some groups that no door lists, and that are not among the `known` ones of others."""
         listed, questions = self._listed(connection, approval), []
-        lonely = sorted(group for group in {*groups} if sizes.get(group) == 1 and digest(group) not in listed)
-        usual = [*{*(name for names in approval.lists.values() for name in names), *sizes} - {*lonely}]
+        lonely = sorted(group for group in {*groups} if group not in known and digest(group) not in listed)
+        usual = [*{*(name for names in approval.lists.values() for name in names), *known}]
         for group in lonely[:_MOST_QUESTIONS]:
             guess = "".join(f" Did you mean {name!r}?" for name in get_close_matches(group, usual, 1))
             questions.append(f"No door lists the group {group!r}, and nobody else is in it.{guess}")

@@ -62,6 +62,8 @@ class Search:
             moment_of(given[key], zone, end=key == "until") if given[key] else None
             for key in ("since", "until")
         )
+        if since and until and until < since:
+            raise ConfigError("The search ends before it begins. Check since and until.")
         return cls(kinds, given["door"], given["person"], since, until, given["actor"])
 
 
@@ -281,7 +283,15 @@ class Audit:
         if search.door:
             # Events other than grants are rarer than a door's records, so keep SQLite off the door's index.
             rare = kinds and "grant" not in kinds
-            query = query.where((audit.c.door.concat("") if rare else audit.c.door) == search.door)
+            at_door = (audit.c.door.concat("") if rare else audit.c.door) == search.door
+            if search.actor or "admin" in kinds:  # an admin act has no door, but its detail may end with one
+                name = json.dumps(search.door)[1:]
+                ends = (
+                    audit.c.payload.contains(one, autoescape=True)
+                    for one in (f"door {name}", f'"detail": "{name}')
+                )
+                at_door |= (audit.c.event_type == "admin") & sa.or_(*ends)
+            query = query.where(at_door)
         if search.person:
             query = query.where(audit.c.person_id == self._person_id(connection, search.person))
         if search.since:

@@ -142,9 +142,10 @@ class Database:
             try:
                 self.vault.follow("note identity", sealed, retired=self.takes_retired_keys)
             except DamagedStoreError as error:
-                if self._local:
-                    raise
-                raise DamagedStoreError(error.cause, _OTHER_KEY) from error
+                cause = (
+                    f"The store {self.name} does not open: its key is wrong or was rotated, or it is damaged."
+                )
+                raise DamagedStoreError(cause, error.advice if self._local else _OTHER_KEY) from error
 
     def identity(self) -> str | None:
         """The name that the database was given when it was made. Reading it proves the key."""

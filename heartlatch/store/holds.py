@@ -1,5 +1,6 @@
 """The doors of one host that are held open. Like a lockdown, an early end outlasts any older copy of the store."""
 
+from collections.abc import Container
 from datetime import datetime, timedelta
 from uuid import uuid4
 
@@ -48,11 +49,20 @@ class Holds:
             old, standing = self._saved(connection).get(door), self._standing(connection).get(door)
             overruled = old and (not old["scheduled"] or old["id"] in self._released(connection))
             if (old and overruled and old["hours_end"] > timestamp(now)) or (
-                standing and standing.until > now
+                standing and standing.until >= until
             ):
                 return
             if not self._in_lockdown(connection, door):
                 self._replace(connection, door, Hold(uuid4().hex, until, scheduled=True), f"door {door}", now)
+
+    def void_scheduled(self, doors: Container[str]) -> None:
+        """End the scheduled holds of doors whose `hold_open` has changed, since nobody has earned them anew."""
+        if void := [one.id for door, one in self.standing().items() if one.scheduled and door in doors]:
+            with self._database.writing(revise=True) as connection:
+                for hold_id in void:
+                    self._revocations.put(connection, Revocation(Kind.HOLD, value=hold_id))
+                kept = {door: one for door, one in self._saved(connection).items() if one["id"] not in void}
+                self._notes.write(connection, HOLDS, kept)
 
     def release(self, door: str, actor: str, now: datetime) -> None:
         """End a door's hold."""

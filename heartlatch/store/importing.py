@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal, TypedDict
 
 import sqlalchemy as sa
@@ -28,7 +29,8 @@ class ImportedChange(TypedDict):
     action: Literal["add", "change", "suspend"]
     row: int | None
     name: str
-    person_id: str
+    person_id: str | None
+    """It is null for someone new."""
     takes_access_away: bool
     changes: dict[str, Change]
     detail: str
@@ -63,19 +65,19 @@ class PeopleImport:
         with records.database.reading() as connection:
             self._revisions, people = revisions(connection), records.profiles.everyone(connection)
             lost = {one.value for one in records.revocations.in_force(connection, Kind.LOST_BADGE)}
-            self._plan = plan = plan_for(rows, people, lost)
+            self._plan = plan = plan_for(rows, people, lost, datetime.now(UTC).date())
             unchanged = len(rows) - len(plan.edits)
             if options.suspend_missing:
                 plan.edits += [Edit(one, one.person.changed({"suspended": True})) for one in plan.missing]
             plan.edits = self._checked(connection)
             pairs = [edit.persons for edit in plan.edits]
-            self._consequences = [*records.allow_lists.consequences(connection, pairs, options.approval)]
-            everyone = {one.person.id: one.person for one in people} | {after.id: after for _, after in pairs}
-            sizes = Counter(group for person in everyone.values() for group in person.groups)
-            gained = {
-                group for old, new in pairs for group in new.groups if not (old and group in old.groups)
-            }
-            questions = records.allow_lists.questions(connection, gained, sizes, options.approval)
+            self._consequences = [
+                *plan.doubts,
+                *records.allow_lists.consequences(connection, pairs, options.approval),
+            ]
+            known = {group for one in people for group in one.person.groups}
+            gained = {group for _, after in pairs for group in after.groups} - known
+            questions = records.allow_lists.questions(connection, gained, known, options.approval)
             added = {after.name: after.id for before, after in pairs if not before}
             questions += [
                 f"{plan.rows[added[name]].cell('name')}: an earlier {name} was erased or renamed."
@@ -155,7 +157,7 @@ def _reported(edit: Edit, plan: Plan) -> ImportedChange:
         "action": "add" if not before else "change" if row else "suspend",
         "row": row and row.number,
         "name": edit.after.name,
-        "person_id": edit.after.id,
+        "person_id": edit.after.id if before else None,
         "takes_access_away": any(one.kind is not Kind.NAME for one in taken_away(before, after))
         if before
         else False,

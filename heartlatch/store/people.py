@@ -174,10 +174,10 @@ class People:
 
     def questions(self, groups: Collection[str], approval: Approval) -> list[str]:
         """Question those of these groups that no door lists, and that only one person has."""
-        sizes = sa.select(memberships.c.name, sa.func.count()).group_by(memberships.c.name)
+        shared = sa.select(memberships.c.name).group_by(memberships.c.name).having(sa.func.count() > 1)
         with self._database.reading() as connection:
             return (
-                self._lists.questions(connection, groups, dict(connection.execute(sizes).all()), approval)
+                self._lists.questions(connection, groups, {*connection.scalars(shared)}, approval)
                 if groups
                 else []
             )

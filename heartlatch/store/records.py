@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
-from heartlatch.access.events import Alarm, Event, EventType, admin_act
+from heartlatch.access.events import Alarm, Changes, Event, EventType, admin_act
 from heartlatch.access.revocations import Kind, Revocation
 from heartlatch.access.rules import Calendar, Policy
 from heartlatch.errors import DamagedStoreError
@@ -58,8 +58,16 @@ class Records:
     def declare(self, doors: Mapping[str, Policy], calendar: Calendar | None, actor: str) -> None:
         """Note the rules by which this host's doors go from now on, and put any change to them on record."""
         with self.database.writing() as connection:
-            if changes := self.door_rules.declare(connection, "", doors, calendar):
-                self.audit.append(connection, admin_act("rules", actor, changes=changes))
+            changes, by_door = self.door_rules.declare(connection, "", doors, calendar), dict[str, Changes]()
+            for key, change in changes.items():
+                by_door.setdefault(f"door {key.split('.')[1]}" if key.startswith("doors.") else "", {})[
+                    key
+                ] = change
+            acts = (
+                admin_act("rules", actor, detail=door or None, changes=own) for door, own in by_door.items()
+            )
+            self.audit.append(connection, *acts)
+        self.holds.void_scheduled({key.split(".")[1] for key in changes if key.endswith(".hold_open")})
 
     def switch_lockdown(self, door: str, actor: str, *, on: bool) -> None:
         """Start or end the lockdown of a door, or of "*"."""

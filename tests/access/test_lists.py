@@ -1,6 +1,6 @@
 """Matching a list to the people, describing changes, and saying who may open what."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -24,7 +24,12 @@ BERLIN = ZoneInfo("Europe/Berlin")
 def planned(*rows, people=(ANN, BOB), lost=()):
     columns = {"name": "A", "employee_number": "B", "badges": "C"}
     listings = [Listing(person, []) for person in people]
-    return plan_for([Row(number, fields, columns) for number, fields in enumerate(rows, 2)], listings, lost)
+    return plan_for(
+        [Row(number, fields, columns) for number, fields in enumerate(rows, 2)],
+        listings,
+        lost,
+        date(2027, 3, 1),
+    )
 
 
 def test_rows_match_by_number_and_else_by_name():
@@ -61,15 +66,25 @@ def test_a_badge_that_someone_else_has_lost_goes_to_nobody_by_a_list():
 
 def test_a_visitor_s_pin_does_not_outlast_the_visit_because_a_namesake_is_hired():
     visitor = Person(name="Wei Li", valid_until="2027-03-01").changed({"pin": "583920"})
-    [edit] = planned({"name": "Wei Li", "employee_number": "9", "valid_until": None}, people=[visitor]).edits
+    plan = planned({"name": "Wei Li", "employee_number": "9", "valid_until": None}, people=[visitor])
+    [edit], [_] = plan.edits, plan.doubts
+    assert planned({"name": "Wei Li"}, people=[visitor]).edits == []
     assert (edit.after.valid_until, edit.after.pin_until) == (None, visitor.valid_until)
 
 
 def test_visitors_and_the_suspended_are_not_missed():
     others = [BOB.changed({"suspended": True}), Person(name="Vera", valid_until="2027-03-01")]
     leaver = Person(name="Lea", employee_number="3", valid_until="2027-03-01")
-    plan = planned({"name": "Ann"}, people=[ANN, leaver, *others])
-    assert ([one.person for one in plan.missing], plan.expected) == ([leaver], 2)
+    fixed_term = Person(name="Tom", valid_until="2028-12-31")
+    plan = planned({"name": "Ann"}, people=[ANN, leaver, fixed_term, *others])
+    assert ([one.person for one in plan.missing], plan.expected) == ([leaver, fixed_term], 3)
+
+
+def test_a_heading_and_a_wholly_new_name_under_a_known_number_are_questioned():
+    assert planned({"name": "Engineering"}, {"name": "Zed", "employee_number": "7"}).warnings == [
+        "row 2 has only the name 'Engineering'. Check that it is a person.",
+        "cell B3: Zed takes the place of Ann. Check it.",
+    ]
 
 
 def test_every_problem_is_named_by_its_place():

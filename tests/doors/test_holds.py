@@ -58,3 +58,9 @@ def test_an_operator_s_own_hold_overrules_the_hours_for_that_day(site_with, then
         site.hold_open("a", None)
     site.go_to("2027-03-01 09:11")
     site.door("a").touch("alice", badge="1001").expect_events({"event_type": "grant"})
+
+
+def test_an_arrival_during_an_operator_s_shorter_hold_still_starts_the_hours(site_with):
+    site = site_with(FIRST_IN, OFFICE)
+    site.hold_open("a", "2027-03-01 09:10")
+    site.door("a").touch("alice", badge="1001").expect_state(held_until="2027-03-01T17:00:00.000Z")

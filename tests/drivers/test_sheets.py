@@ -20,7 +20,7 @@ def read(text, order=None):
     return [row.fields for row in read_people(text if isinstance(text, bytes) else text.encode(), order)[0]]
 
 
-def workbook(*rows, formats=()):
+def workbook(*rows, formats=(), merged=()):
     book = openpyxl.Workbook()
     book.active.append(["Please ask HR before you change this."])
     sheet = book.create_sheet()
@@ -28,6 +28,8 @@ def workbook(*rows, formats=()):
         sheet.append(row)
     for cell, number_format in formats:
         sheet[cell].number_format = number_format
+    for cells in merged:
+        sheet.merge_cells(cells)
     book.save(buffer := io.BytesIO())
     return buffer.getvalue()
 
@@ -38,11 +40,11 @@ def workbook(*rows, formats=()):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         f"Staff, week 9\n\n{CLEAN}\n,,,,,\n".replace(
-            HEADER, "Name, Employee_Number ,BADGE,Groups,Valid From,Valid To"
+            HEADER, "Name, Emp. No. ,BADGE,Groups,Valid From (y-m-d),End date"
         ),
         (
             "sep=;\nListe;;\nbadge;name;groups;employee no.;valid until;valid from;room\n"
-            "0042;Roth, Zoë;staff, lab;007;31.12.2027;1.3.27;4\n;;;\n;Bob;;8"
+            "0042;Roth, Zoë;staff, lab;007;31.12.2027;1.3.27;4\n;;;\nn/a;Bob;-;8;;\n;Summe;;2"
         ),
         CLEAN.replace("2027-03-01", "01/03/2027").replace("2027-12-31", "31/12/2027 00:00"),
         CLEAN.replace("2027-03-01", "3/1/2027").replace("2027-12-31", "12/31/2027 12:00:00 AM"),
@@ -60,6 +62,14 @@ def workbook(*rows, formats=()):
 )
 def test_a_sheet_as_people_save_it_reads_like_a_clean_one(text):
     assert read(text) == PEOPLE
+
+
+def test_a_merged_cell_counts_for_each_of_its_rows_and_a_short_row_clears_nothing():
+    rows = ["Staff"], ["name", "valid until"], ["Ann", date(2027, 3, 1)], ["Bob"]
+    assert [one["valid_until"] for one in read(workbook(*rows, merged=["A1:B1", "B3:B4"]))] == [
+        date(2027, 3, 1)
+    ] * 2
+    assert read("name,valid until\nAnn\nname,valid until") == [{"name": "Ann"}]
 
 
 def test_a_time_is_kept_to_the_minute_and_the_order_of_a_date_can_be_stated():
@@ -87,6 +97,8 @@ def test_a_time_is_kept_to_the_minute_and_the_order_of_a_date_can_be_stated():
         ("name,badge\nRoth, Ann,7", "row 2: it has more cells"),
         ("first,last\nAnn,Roth", "No row has the header"),
         ("name,badge\n", "no people"),
+        ("name,Validity\nAnn,2027-03-01", "Call the column 'Validity'"),
+        (workbook(["name", "valid until"], ["Ann", "=TODAY()+9"]), "cell B2: its formula"),
         ('name,badge\n"Ann,7\nBob,8', "quotation mark"),
         ("name\nZoë".encode("cp1252"), "Line 2 is not UTF-8"),
         (b"PK\x03\x04junk", "not a workbook"),

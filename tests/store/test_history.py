@@ -1,7 +1,7 @@
 """Who could open a door on a past day, and searching the trail."""
 
 import json
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -113,3 +113,13 @@ def test_the_trail_is_searched_in_the_site_s_time_by_several_kinds_and_by_operat
     }.items():
         done = cli("audit", option, "x", "--state", store.state)
         assert (done.returncode, message in done.stderr) == (2, True)
+
+
+def test_a_door_s_records_include_the_admin_acts_about_it_and_new_hours_end_its_scheduled_hold(store):
+    now, keys = datetime.now(UTC), {"sensor": "s", "allow": [], "hold_open": {"schedule": "day"}}
+    store.holds.start_scheduled("lab", now + timedelta(hours=1), now)
+    store.declare({"lab": Policy.parse(keys), "lab2": Policy.parse(keys)}, None, "test")
+    store.switch_lockdown("lab2", "test", on=True)
+    assert store.holds.standing() == {}
+    found = store.audit.export(Search(["admin"], "lab"))
+    assert [event["reason"] for event in found] == ["rules", "rules", "hold", "rules"]

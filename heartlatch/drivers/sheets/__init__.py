@@ -1,25 +1,26 @@
 """Reading a list of people from a CSV file or an Excel workbook, as people really save them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Sequence
 from string import ascii_uppercase
 
 from heartlatch.access.names import plain
 from heartlatch.access.people_list import Row, refusal_of
 from heartlatch.drivers.sheets.dates import DateOrder, order_shown_by, read_date
-from heartlatch.drivers.sheets.grids import MAX_BYTES, Cell, Grid, grids_in
+from heartlatch.drivers.sheets.grids import MAX_BYTES, UNCALCULATED, Cell, Grid, grids_in
 
 __all__ = ["MAX_BYTES", "DateOrder", "read_people"]
 
-_HEADERS = {  # without their spaces and punctuation
-    "name": ("name", "fullname"),
-    "employee_number": ("employeenumber", "employeeno", "employeeid"),
+_HEADERS = {  # without their spaces and punctuation, the likeliest first
+    "name": ("name", "fullname", "employeename"),
+    "employee_number": ("employeenumber", "employeeno", "employeeid", "empno", "empid"),
     "badges": ("badge", "badges", "badgenumber", "badgeno"),
     "groups": ("groups", "group"),
-    "valid_from": ("validfrom",),
-    "valid_until": ("validuntil", "validto"),
+    "valid_from": ("validfrom", "startdate"),
+    "valid_until": ("validuntil", "validto", "validtill", "enddate", "expirydate", "expires"),
 }
-_FIELDS = {header: field for field, headers in _HEADERS.items() for header in headers}
+_PLACEHOLDER = re.compile(r"-+|\?+|none|n/?a|tbd", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|summe|gesamt)\b\W*(\d.*)?", re.IGNORECASE)
 _DATES = ("valid_from", "valid_until")
 _TITLE_ROWS = 50  # that may stand above the header
 _SEPARATORS = re.compile(r"[,;|\n]")
@@ -31,64 +32,82 @@ _EXCEL_DIGITS = 15  # it turns any further digit of a number into 0
 def read_people(data: bytes, order: DateOrder | None = None) -> tuple[list[Row], list[str]]:
     """Return the rows of a list, and warnings. `order` is for dates that could be read either way."""
     grid, start, columns = _table(grids_in(data))
-    letters = {field: _letter(column) for field, column in columns.items()}
-    cells = [
-        (number, {field: line[column] if column < len(line) else "" for field, column in columns.items()})
-        for number, line in enumerate(grid[start + 1 :], start + 2)
+    header, letters = grid[start], {field: _letter(column) for field, column in columns.items()}
+    unread = [str(cell) for column, cell in enumerate(header) if cell and column not in columns.values()]
+    warnings = [f"These columns were not read: {', '.join(unread)}."] if unread else []
+    problems = [
+        f"Call the column {name!r} `valid from` or `valid until`."
+        for name in unread
+        if _is_about_validity(name, columns)
     ]
-    cells = [(number, line) for number, line in cells if any(cell != "" for cell in line.values())]
-    order = order or order_shown_by(line[field] for _, line in cells for field in _DATES if field in line)
-    rows, problems = (
-        [],
-        [
-            f"row {number}: it has more cells than the header. A cell with a separator needs quotation marks."
-            for number, line in enumerate(grid[start + 1 :], start + 2)
-            if any(cell != "" for cell in line[len(grid[start]) :])
-        ],
+    lines: dict[int, dict[str, Cell]] = {}
+    for number, line in enumerate(grid[start + 1 :], start + 2):
+        cells = {field: line[column] for field, column in columns.items() if column < len(line)}
+        if any(cell != "" for cell in line[len(header) :]):
+            problems.append(
+                f"row {number}: it has more cells than the header. Put quotation marks around a name."
+            )
+        elif _TOTAL.fullmatch(str(cells.get("name"))):
+            warnings.append(f"row {number} was taken for a total, and not for a person.")
+        elif line != header and any(cell != "" for cell in cells.values()):
+            lines[number] = {"name": ""} | cells  # a row that is cut short leaves its missing fields alone
+    order = order or order_shown_by(
+        line[field] for line in lines.values() for field in _DATES if field in line
     )
-    for number, line in cells:
-        rows.append(row := Row(number, {}, letters))
-        for field, cell in line.items():
+    rows = [Row(number, {}, letters) for number in lines]
+    for row in rows:
+        for field, cell in lines[row.number].items():
             try:
                 row.fields[field] = _value(field, cell, order)
             except ValueError as error:
                 problems.append(f"{row.cell(field)}: {error}")
     if problems or not rows:
         raise refusal_of(problems or ["The list has a header, but no people."])
-    unread = [str(cell) for column, cell in enumerate(grid[start]) if cell and column not in columns.values()]
-    return rows, [f"These columns were not read: {', '.join(unread)}."] * bool(unread)
+    return rows, warnings
+
+
+def _is_about_validity(header: str, columns: Container[str]) -> bool:
+    """Whether a column that was not read may hold the end of validity, without which access would never end."""
+    return "valid_until" not in columns and _key(header).startswith(("valid", "until", "expir"))
 
 
 def _table(grids: Sequence[Grid]) -> tuple[Grid, int, dict[str, int]]:
     """Find the grid that has the list, the index of its header, and the column of each field."""
-    headers = [
-        (grid, start, fields)
+    found = [
+        (grid, start, columns)
         for grid in grids
-        for start, fields in [max(_header_rows(grid), key=lambda found: len(found[1]), default=(0, []))]
-        if fields
+        for start, line in enumerate(grid[:_TITLE_ROWS])
+        if "name" in (columns := _columns(line))
     ]
-    if not headers:
+    if not found:
         raise refusal_of(
             [
                 "No row has the header `name`. The others are: employee number, badge, groups, valid from, valid until."
             ]
         )
-    headers.sort(key=lambda found: -len(found[2]))
-    (grid, start, fields), others = headers[0], headers[1:]
-    if any(len(theirs) == len(fields) and other != grid for other, _, theirs in others if len(fields) > 1):
+    grid, start, columns = max(found, key=lambda one: len(one[2]))
+    if any(len(theirs) == len(columns) > 1 and other != grid for other, _, theirs in found):
         raise refusal_of(["Several sheets hold a list of people. Save the right one as a file of its own."])
-    columns = dict(fields)
-    if twice := [(column, columns[field]) for field, column in fields if column != columns[field]]:
-        raise refusal_of(["The columns {} and {} mean the same. Remove one.".format(*map(_letter, twice[0]))])
+    for field, column in columns.items():
+        same = _HEADERS[field] if field == "badges" else [_key(grid[start][column])]
+        if len(twice := [place for place, cell in enumerate(grid[start]) if _key(cell) in same]) > 1:
+            raise refusal_of(
+                ["The columns {} and {} mean the same. Remove one.".format(*map(_letter, twice))]
+            )
     return grid, start, columns
 
 
-def _header_rows(grid: Grid) -> Iterator[tuple[int, list[tuple[str, int]]]]:
-    for start, line in enumerate(grid[:_TITLE_ROWS]):
-        headers = (re.sub(r"[\W_]", "", plain(str(cell))) for cell in line)
-        fields = [(_FIELDS[header], column) for column, header in enumerate(headers) if header in _FIELDS]
-        if "name" in dict(fields):
-            yield start, fields
+def _columns(line: Sequence[Cell]) -> dict[str, int]:
+    """The column of each field, if a line is taken for the header."""
+    keys = [*map(_key, line)]
+    places = {
+        field: [keys.index(one) for one in headers if one in keys] for field, headers in _HEADERS.items()
+    }
+    return {field: found[0] for field, found in places.items() if found}
+
+
+def _key(header: Cell) -> str:
+    return re.sub(r"\(.*\)|[\W_]", "", plain(str(header)))
 
 
 def _letter(column: int) -> str:
@@ -96,11 +115,16 @@ def _letter(column: int) -> str:
 
 
 def _value(field: str, cell: Cell, order: DateOrder | None) -> object:
+    if cell == UNCALCULATED:
+        raise ValueError(
+            "its formula was never calculated. Open the file in a spreadsheet, and save it again."
+        )
     if isinstance(cell, str) and _EXCEL_ERROR.fullmatch(cell):
         raise ValueError(f"it holds the spreadsheet's error {cell}")
     if field in _DATES:
         return None if cell == "" else read_date(cell, order)
     text = _text(cell, numbered=field in {"badges", "employee_number"})
+    text = "" if field != "name" and _PLACEHOLDER.fullmatch(text) else text
     if field in {"badges", "groups"}:
         return [part for part in map(str.strip, _SEPARATORS.split(text)) if part]
     if field == "name" and not text:

@@ -16,6 +16,11 @@ MAX_BYTES = 16 * 2**20
 MAX_ROWS, MAX_COLUMNS = 120_000, 100
 _MAX_UNPACKED_BYTES = 128 * 2**20
 _MAX_SHEETS = 10
+UNCALCULATED = "#FORMULA!"  # stands for a formula whose result the workbook does not hold
+_MERGED = re.compile(r'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_UNCALCULATED = re.compile(
+    r'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
 
 type Cell = str | int | float | date | time | timedelta
 """An empty cell is an empty text."""
@@ -53,16 +58,17 @@ def _split(text: str, separator: str) -> Grid:
 
 
 def _sheets(data: bytes) -> list[Grid]:
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive, warnings.catch_warnings(action="ignore"):
             if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
                 raise ConfigError(f"The workbook unpacks to more than {_MAX_UNPACKED_BYTES >> 20} MiB.")  # noqa: TRY301
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
-            return [
-                _cells(sheet) for sheet in book.worksheets[:_MAX_SHEETS] if sheet.sheet_state == "visible"
-            ]
+            reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+            reader.read()
+            parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+            sheets = [sheet for sheet in reader.wb.worksheets[:_MAX_SHEETS] if sheet.sheet_state == "visible"]
+            return [_cells(sheet, archive.read(parts[sheet.title]).decode()) for sheet in sheets]
     except ConfigError:
         raise
     except Exception as error:  # a damaged file makes openpyxl raise almost anything
@@ -71,11 +77,20 @@ def _sheets(data: bytes) -> list[Grid]:
         ) from error
 
 
-def _cells(sheet: Any) -> Grid:  # noqa: ANN401
+def _cells(sheet: Any, xml: str) -> Grid:  # noqa: ANN401
+    """Reading row by row, openpyxl shows a merged cell or an uncalculated formula as empty, so the XML is asked."""
+    from openpyxl.utils import range_boundaries
+
     sheet.reset_dimensions()  # some programs state too few rows
-    grid = _limited([*map(_value, line[:MAX_COLUMNS])] for line in sheet.iter_rows())
-    width = max(map(len, grid), default=0)
-    return [[*line, *[""] * (width - len(line))] for line in grid]
+    lines = _limited([*map(_value, line[:MAX_COLUMNS])] for line in sheet.iter_rows())
+    width = max(map(len, lines), default=0)
+    grid = [[*line, *[""] * (width - len(line))] for line in lines]
+    for places, value in ((_MERGED, None), (_UNCALCULATED, UNCALCULATED)):
+        for place in places.findall(xml):
+            column, top, _, bottom = (number or 0 for number in range_boundaries(place))
+            for line in grid[top - 1 : bottom] if 0 < column <= width else ():
+                line[column - 1] = value or grid[top - 1][column - 1]
+    return [*grid]
 
 
 def _value(cell: Any) -> Cell:  # noqa: ANN401
