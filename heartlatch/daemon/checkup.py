@@ -171,7 +171,7 @@ async def _broker(config: Config, broker: BrokerSettings) -> Finding:
 def _doors(config: Config) -> Iterator[Finding]:
     for name, door in config.doors.items():
         check = f"door {name}"
-        if not (door.outputs or (config.mqtt and door.mqtt_unlock)):
+        if not (door.outputs or door.wireless_locks or (config.mqtt and door.mqtt_unlock)):
             yield Finding(check, "warning", "It drives no lock. Give it outputs.")
         for port in filter(None, (getattr(device, "serial", None) for device in door.devices)):
             yield _port_fault(check, port) or Finding(check, "ok", f"{port} can be used.")

@@ -82,6 +82,11 @@ class Config(Calendar):
         return [f"door {name}" for name in self.doors] + [f"sensor {name}" for name in self.sensors]
 
     @property
+    def signed(self) -> bool:
+        """Whether any device needs the daemon's challenges."""
+        return bool(_values(self.sensors.values(), "key_file") or _values(self.doors.values(), "wireless"))
+
+    @property
     def secret_files(self) -> list[Path]:
         """The keys and passwords that it names."""
         return self._files("key_file", "password_file")
@@ -112,11 +117,17 @@ class Config(Calendar):
                 if entry.schedule:
                     key = "hold_open" if entry is door.hold_open else "allow"
                     _require(f"doors.{name}.{key}", entry.schedule, "schedules", self.schedules)
-            if door.mode != "identify" and not (self.mqtt or door.readers):
+            readers = door.readers or door.has("reader")
+            if door.mode != "identify" and not (readers or door.takes_unsigned_badges):
+                raise ValueError(
+                    f'doors.{name}: a wireless door takes no unsigned badges; add "reader" to what a device has, '
+                    'set trust_broker = true, or set mode = "identify"'
+                )
+            if door.mode != "identify" and not (self.mqtt or readers):
                 raise ValueError(
                     f'doors.{name}: no badge can reach it; add [mqtt] or readers, or set mode = "identify"'
                 )
-            if door.mode == "identify" and door.readers:
+            if door.mode == "identify" and readers:
                 raise ValueError(f'doors.{name}: its readers would be ignored; set mode = "verify"')
         return self
 
@@ -133,7 +144,7 @@ class Config(Calendar):
         others = [
             device for device in (*self.sensors.values(), *devices) if not isinstance(device, LcusRelay)
         ]
-        _once("topic", topics)
+        _once("topic", [*topics, *_values(devices, "report_topic"), *_values(devices, "command_topic")])
         _once("port", map(Path.resolve, [*_values(others, "serial"), *{relay.serial for relay in relays}]))
         _once("relay", (f"{relay.channel} on {relay.serial}" for relay in relays))
         _once("GPIO line", _values(devices, "line"))

@@ -57,6 +57,7 @@ class Wiring:
             Learner(store, roster),
             Denials(wanted=bool(config.console)),
             store.holds,
+            Challenges(),
         )
         self.enrolment = LiveEnrolment(store, roster, history)
         self.config = config.model_copy(update={"mqtt": None, "sensors": {}, "doors": {}})
@@ -66,7 +67,7 @@ class Wiring:
         self._ports: dict[str, Tasks] = {}
         self._broker = Tasks()
         self._arrivals = Batch(track_together, _REST_S)
-        self._challenges, self._challenger = Challenges(), Tasks()
+        self._challenger = Tasks()
         self.wanted, self._turn = config, asyncio.Lock()
 
     async def apply(self, config: Config) -> None:
@@ -174,7 +175,7 @@ class Wiring:
 
     def _add_sensor(self, name: str) -> None:
         settings = self.config.sensors[name]
-        sensor = Sensor(name, settings, self.publisher, self._challenges, self._arrivals)
+        sensor = Sensor(name, settings, self.publisher, self.services.challenges, self._arrivals)
         self.sensors[name] = sensor
         self._ports[name] = Tasks()
         if sensor.settings.serial:
@@ -197,6 +198,8 @@ class Wiring:
     async def _challenge(self) -> None:
         publisher = self.publisher
         await self._challenger.stop()
-        if any(sensor.key_file for sensor in self.config.sensors.values()):
-            job = partial(keep_challenging, self._challenges, self.config.host_prefix, publisher.send_now)
+        if self.config.signed:
+            job = partial(
+                keep_challenging, self.services.challenges, self.config.host_prefix, publisher.send_now
+            )
             self._challenger.supervise("challenges", job)

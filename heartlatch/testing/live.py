@@ -144,10 +144,11 @@ class LiveSite(SiteUnderTest):
             copy["doors"][name] = own = table["doors"][name] | {
                 "outputs": [],
                 "readers": [],
+                "wireless": [],
                 "trust_broker": True,
             }
             for key in ("contact", "exit_button", "emergency"):
-                if switch := getattr(door, key):
+                if (switch := getattr(door, key)) or any(key in one.has for one in door.wireless):
                     topic = switch.topic if isinstance(switch, MqttSwitch) else f"testing/{key}/{name}"
                     own[key] = {"type": "mqtt", "topic": topic, "trust_broker": True}
         return copy
@@ -178,7 +179,7 @@ class LiveDoor(DoorUnderTest):
     def start(self) -> None:
         """Wait for the door's first state, with the door closed."""
         self._site.wait_for(lambda: self.prompts)
-        if self.settings.contact:
+        if self._served.contact:
             self._set_contact(is_open=False)
 
     def settle(self, **state: object) -> None:

@@ -308,7 +308,7 @@ class DoorUnderTest(ABC):
 
     def press_exit(self) -> Step:
         """Press the exit button and release it."""
-        self._require(self.settings.exit_button, "has no exit_button")
+        self._require(self.settings.has("exit_button"), "has no exit_button")
         step = self._site.begin("press the exit button", self.name)
         self._press_exit()
         return step
@@ -351,7 +351,7 @@ class DoorUnderTest(ABC):
         return step
 
     def _move(self, text: str, *, is_open: bool) -> Step:
-        self._require(self.settings.contact, "has no contact, so it cannot tell whether it is open")
+        self._require(self.settings.has("contact"), "has no contact, so it cannot tell whether it is open")
         step = self._site.begin(text, self.name)
         self._set_contact(is_open=is_open)
         return step

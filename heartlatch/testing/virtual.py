@@ -27,6 +27,7 @@ from heartlatch.daemon.doors.learning import LEARN_EVERY, vouchers_for
 from heartlatch.daemon.doors.replay_memory import ReplayMemory, SavedTraces
 from heartlatch.drivers.door.osdp import CREDENTIAL_SENT, OsdpOutput
 from heartlatch.drivers.door.relays import Relay
+from heartlatch.drivers.door.wireless import WirelessDevice
 from heartlatch.drivers.recordings import Recording
 from heartlatch.ecg.tracker import Beat, Contact, TrackerEvent
 from heartlatch.errors import ConfigError, EnrolmentError, LinkError, NoSuchPersonError
@@ -177,13 +178,13 @@ class VirtualDoor(DoorUnderTest):
         super().__init__(site, name)
         self._door, self._segmenter = Door(name, self.settings, site.lockouts), site.memory.segmenter()
         site.memory.allow_for(self.settings.loosest_rate)
-        self._outputs = self.settings.named_outputs
+        self._outputs = self.settings.wireless_locks | self.settings.named_outputs
         has_topic = site.config.mqtt and self.settings.mqtt_unlock
         self.pulses = {output: [] for output in (*(["mqtt"] if has_topic else []), *self._outputs)}
         self._signal: Recording | None = None  # that is being played
         self._began, self._heard, self._touching = 0.0, 0, False
         self._coming: deque[TrackerEvent] = deque()
-        self.tell(messages.DoorContact(is_open=False) if self.settings.contact else messages.Tick())
+        self.tell(messages.DoorContact(is_open=False) if self.settings.has("contact") else messages.Tick())
 
     def tell(self, message: messages.Input) -> None:
         """Give the door an input and then the answers to its actions, and note when it must next be woken."""
@@ -264,7 +265,7 @@ class VirtualDoor(DoorUnderTest):
     def _end_pulses(self) -> None:
         """A relay opens when the door locks, perhaps early. The other outputs leave the timing to the lock."""
         for name, output in self._outputs.items():
-            if isinstance(output, Relay) and (pulse := self.pulses[name][-1]):
+            if isinstance(output, Relay | WirelessDevice) and (pulse := self.pulses[name][-1]):
                 lasted = self._site.now.timestamp() - pulse.start.timestamp()
                 pulse.seconds = min(pulse.seconds, round(lasted, 2))
 

@@ -11,6 +11,7 @@ from functools import partial
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.runner import DoorRunner, DoorServices
 from heartlatch.daemon.doors.sensor import Sensor
+from heartlatch.daemon.doors.wireless import WirelessLink
 from heartlatch.daemon.events.publisher import Publisher, UnlockTopic
 from heartlatch.drivers.door.gpio import GpioSwitch
 from heartlatch.drivers.door.hardware import MqttSwitch
@@ -31,6 +32,11 @@ def build_runner(
     outputs: dict[str, Output] = (
         {"mqtt": UnlockTopic(services.publisher)} if config.mqtt and settings.mqtt_unlock else {}
     )
+    links = {
+        label: WirelessLink(label, device, services.publisher, services.challenges)
+        for label, device in settings.named_wireless.items()
+    }
+    outputs |= {label: links[label] for label in settings.wireless_locks}
     outputs |= settings.named_outputs
     jobs: dict[str, Callable[[], Awaitable[None]]] = {
         label: output.run for label, output in settings.named_outputs.items()
@@ -38,7 +44,7 @@ def build_runner(
     runner = DoorRunner(name, settings, sensor, outputs, services)
     sensor.any_speed = not settings.replay_guard
     if old:
-        contact = old.settings.contact == settings.contact
+        contact = old.settings.contact == settings.contact and old.settings.wireless == settings.wireless
         button = old.settings.exit_button == settings.exit_button
         emergency = old.settings.emergency == settings.emergency
         runner.door.latch.take_over(old.door.latch, contact=contact, button=button, emergency=emergency)
@@ -50,6 +56,9 @@ def build_runner(
         # A button that is found pressed is stuck or miswired, and opens nothing.
         runner.exit_button(pressed=True, live=False)
         jobs["exit button"] = partial(settings.exit_button.watch, runner.exit_button)
+    for label, link in links.items():
+        runner.signed_topics[link.device.report_topic] = partial(link.on_message, runner)
+        jobs[label] = partial(link.watch, runner)
     for label, job in jobs.items():
         runner.tasks.supervise(f"door {name}: {label}", job)
     return runner
@@ -57,8 +66,8 @@ def build_runner(
 
 def door_topics(door: DoorRunner, publisher: Publisher) -> dict[str, Handler]:
     """What a door listens to on the broker. A message that is retained or delayed opens nothing."""
-    settings, inputs, topics = door.settings, _Inputs(door, publisher), dict[str, Handler]()
-    if settings.mode != "identify":
+    settings, inputs, topics = door.settings, _Inputs(door, publisher), dict(door.signed_topics)
+    if settings.mode != "identify" and settings.takes_unsigned_badges:
         topics[f"{publisher.prefix}/door/{door.name}/badge"] = partial(inputs.number, "badge", door.badge)
     if settings.pin and settings.trust_broker:
         topics[f"{publisher.prefix}/door/{door.name}/pin"] = partial(inputs.number, "pin", door.pin)

@@ -31,6 +31,8 @@ from heartlatch.daemon.events.publisher import Publisher
 from heartlatch.daemon.rules import RulesFollower
 from heartlatch.daemon.tasks import Tasks, abandonable
 from heartlatch.drivers.door.output import Output
+from heartlatch.drivers.formats.signed import Challenges
+from heartlatch.drivers.mqtt.broker import Handler
 from heartlatch.ecg.tracker import TrackerEvent
 from heartlatch.errors import LinkError, StoreError
 from heartlatch.models.matcher import MatchRequest, Question, Verdict
@@ -54,6 +56,7 @@ class DoorServices:
     learner: Learner
     denials: Denials
     holds: Holds
+    challenges: Challenges
 
 
 class DoorRunner:
@@ -70,6 +73,7 @@ class DoorRunner:
         self.name, self.settings, self.sensor = name, settings, sensor
         self.door, self.tasks = Door(name, settings, services.lockouts), Tasks()
         self.topic = f"{services.publisher.prefix}/door/{name}/state"
+        self.signed_topics: dict[str, Handler] = {}  # of its wireless devices
         self._outputs, self._services = outputs, services
         self._segmenter = services.history.listen(sensor, settings.loosest_rate)
         self._fetched: dict[str, asyncio.Future[SavedTraces]] = {}  # for the present attempt, by person

@@ -28,7 +28,7 @@ def discovery(config: Config) -> dict[str, dict[str, Any]]:
             "sensor": _binary("ECG sensor", "connectivity", sensor, "value_json.connected")
             | {"entity_category": "diagnostic", "json_attributes_topic": sensor},
         }
-        if door.contact:
+        if door.has("contact"):
             entities["contact"] = _binary("Door", "door", state, "value_json.open")
             entities["forced"] = _binary("Forced open", "tamper", state, "'forced' in value_json.alarms")
             entities["held_open"] = _binary("Held open", "problem", state, "'held_open' in value_json.alarms")

@@ -9,6 +9,7 @@ from heartlatch.drivers.door.inputs import SerialReader
 from heartlatch.drivers.door.lcus import LcusRelay
 from heartlatch.drivers.door.osdp import OsdpOutput, OsdpReader
 from heartlatch.drivers.door.webhook import Webhook
+from heartlatch.drivers.door.wireless import Part, WirelessDevice
 from heartlatch.drivers.mqtt.broker import Topic
 from heartlatch.settings import Settings
 
@@ -43,12 +44,32 @@ class Hardware(Settings):
     contact: Switch | None = None
     exit_button: Switch | None = None
     emergency: Switch | None = None  # several doors may share one
-    trust_broker: bool = False  # with PINs
+    wireless: tuple[WirelessDevice, ...] = ()
+    trust_broker: bool = False  # with PINs, and at a wireless door with unsigned badges
+
+    def has(self, part: Part) -> bool:
+        """Whether a wireless device has this part, or the door has a switch of that name."""
+        return bool(getattr(self, part, None)) or any(part in device.has for device in self.wireless)
+
+    @property
+    def takes_unsigned_badges(self) -> bool:
+        """Whether its badge topic is read. A wireless door does not trust the broker unless it is told to."""
+        return self.trust_broker or not self.wireless
+
+    @property
+    def named_wireless(self) -> dict[str, WirelessDevice]:
+        """The wireless devices by the names that their alarms use."""
+        return {f"wireless{number if number > 1 else ''}": one for number, one in enumerate(self.wireless, 1)}
+
+    @property
+    def wireless_locks(self) -> dict[str, WirelessDevice]:
+        """Those of them that are outputs."""
+        return {name: device for name, device in self.named_wireless.items() if "lock" in device.has}
 
     @property
     def devices(self) -> list[Settings]:
         """Every device that is this door's alone."""
-        return [*self.outputs, *self.readers, *filter(None, (self.contact, self.exit_button))]
+        return [*self.outputs, *self.readers, *self.wireless, *filter(None, (self.contact, self.exit_button))]
 
     @property
     def named_outputs(self) -> dict[str, OutputSettings]:
@@ -57,6 +78,13 @@ class Hardware(Settings):
         for number, output in enumerate(self.outputs, 1):
             named[f"{output.type}{number}" if output.type in named else output.type] = output
         return named
+
+    @model_validator(mode="after")
+    def _one_of_each_switch(self) -> Self:
+        for part, switch in (("contact", self.contact), ("exit_button", self.exit_button)):
+            if bool(switch) + sum(part in device.has for device in self.wireless) > 1:
+                raise ValueError(f"it has more than one {part}; keep one, and wire the others to it")
+        return self
 
     @model_validator(mode="after")
     def _trusted_button(self) -> Self:
