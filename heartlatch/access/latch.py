@@ -80,9 +80,13 @@ class Latch:
         """Whether this permit, which must be a recent one, has unlocked the door."""
         return event.id in self._used
 
-    def take_over(self, old: Self, *, contact: bool, button: bool, emergency: bool) -> None:
-        """Go on from what the door knew before a reload, of those switches that it still has."""
+    def take_over(
+        self, old: Self, *, contact: bool, button: bool, emergency: bool, readers: bool = False
+    ) -> None:
+        """Go on from what the door knew before a reload, of those switches and readers that it still has."""
         self.alarms |= old.alarms & ({Alarm.LOST_BADGE, Alarm.EMERGENCY} if emergency else {Alarm.LOST_BADGE})
+        if readers:
+            self.alarms |= old.alarms & {failure_of("reader")}
         if contact:
             self._reading = self.open = old.open
             self.alarms |= old.alarms & {Alarm.FORCED, Alarm.HELD_OPEN}
@@ -172,7 +176,7 @@ class Latch:
             expires=event.time + timedelta(seconds=FRESH_S),
             deadline=record.issued + FRESH_S,
             person=event.person.name if event.person else None,
-            badge=event.badge or next(iter(event.person.numbers if event.person else ()), None),
+            badge=event.person.spelling_of(event.badge) if event.person else None,
         )
         if event.person and not self.hold and (until := rules.hold_earned(event.person, self._policy, now)):
             actions.append(RequestHold(until))
@@ -305,5 +309,5 @@ class Latch:
 
 
 def failure_of(output: str) -> OutputReason:
-    """The alarm that is raised when an output fails."""
+    """The alarm that is raised when an output, or another of a door's parts, fails."""
     return OutputReason(f"{output}_failed")

@@ -19,6 +19,8 @@ from heartlatch.settings import Settings
 MAX_NAME = 64
 MAX_BADGES = 10
 _FIXED = {"id", "consents", "pin_hash", "lockouts_cleared"}
+# A card's UID has four bytes or more, which readers print with colons, hyphens, spaces or nothing between them.
+_UID = re.compile(r"[0-9A-F]{2}([-: ])[0-9A-F]{2}(?:\1[0-9A-F]{2}){2,9}", re.IGNORECASE)
 
 type BadgeState = Literal["held", "lost", "returned"]
 
@@ -34,8 +36,13 @@ def _name(text: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def badge_number(text: str) -> str:
-    """The one spelling of a badge: "0042" is "42", and FACILITY:CARD is the number that Wiegand carries."""
+    """The one spelling of a badge.
+
+    "0042" is "42", "0D:0B:A9:96" is "0D0BA996", and FACILITY:CARD is the number that Wiegand carries.
+    """
     text = text.strip().upper()
+    if uid := _UID.fullmatch(text):
+        text = text.replace(uid[1], "")
     if wiegand := re.fullmatch(r"([0-9]{1,5}):([0-9]{1,5})", text):
         facility, card = map(int, wiegand.groups())
         if max(facility, card) < 2**16:
@@ -43,6 +50,12 @@ def badge_number(text: str) -> str:
     elif re.fullmatch(r"[0-9A-Z][0-9A-Z:-]{0,31}", text):
         return str(int(text)) if text.isdigit() else text
     raise ValueError("a badge is up to 32 digits or letters, or FACILITY:CARD with each below 65536")
+
+
+def decimal_number(badge: str) -> int | None:
+    """The number that a badge stands for, unless it has letters or is a UID, whose digits are hexadecimal."""
+    number = badge_number(badge)
+    return int(number) if number.isdigit() and not _UID.fullmatch(badge.strip()) else None
 
 
 def employee_key(number: str) -> str:
@@ -107,6 +120,10 @@ class Person(Settings):
     def lost_numbers(self) -> list[str]:
         """The same for the badges that they have lost."""
         return [*map(badge_number, self.lost_badges)]
+
+    def spelling_of(self, number: str | None) -> str | None:
+        """Their badge of this number as it was typed. With no number, it is their first badge."""
+        return dict(zip(self.numbers, self.badges, strict=True)).get(number) if number else self.badge
 
     def changed(self, changes: Mapping[str, object]) -> Self:
         """This person with some fields changed. It also takes a `pin`, and one `badge` in place of all."""

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 import typer
@@ -11,12 +11,17 @@ from heartlatch.actors import user_name
 from heartlatch.cli import options
 from heartlatch.cli.output import BAD_INPUT, complain, result, table
 from heartlatch.daemon.web.client import call, call_now
-from heartlatch.errors import HeartlatchError, LinkError, StoreError
+from heartlatch.errors import ConfigError, HeartlatchError, LinkError, NotFoundError, StoreError
+from heartlatch.extras import require
+
+if TYPE_CHECKING:
+    from heartlatch.drivers.door.osdp import OsdpOutput, OsdpReader
 
 app = typer.Typer(cls=options.ListByDefault, help="See, unlock, hold open and lock down doors.")
 
 Door = Annotated[str, typer.Argument(metavar="DOOR")]
 DoorOrAll = Annotated[str, typer.Argument(metavar="[DOOR]", help="Default: every door.", show_default=False)]
+Serial = Annotated[Path | None, typer.Option(metavar="PORT", help="Which one, if the door has several.")]
 
 
 @app.command("list")
@@ -144,6 +149,62 @@ def trust_clock(
     """Tell the daemon that this machine's time is right, after denies for `clock`."""
     answer = call(options.state_folder(state, config), "POST", "clock/trust")
     result(answer, f"Trusting that it is {answer['time']}.", as_json=as_json)
+
+
+@app.command("key-reader")
+def key_reader(
+    door: Door, serial: Serial = None, config: options.ConfigFile = None, as_json: options.Json = False
+) -> None:
+    """Give its key to an OSDP reader that is in install mode. Stop the daemon first."""
+    import asyncio
+
+    from heartlatch.drivers.door.osdp import OsdpReader
+
+    reader = _osdp_device(config, door, serial, OsdpReader, "readers")
+    asyncio.run(reader.give_key())
+    text = f"The reader on {reader.serial} has connected with the key in {reader.key_file.file}."
+    result({"door": door, "keyed": str(reader.serial)}, text, as_json=as_json)
+
+
+@app.command("key-from-panel")
+def key_from_panel(
+    door: Door,
+    serial: Serial = None,
+    seconds: Annotated[int, typer.Option(min=1, max=3600, help="How long to wait.")] = 120,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Wait in install mode for an access panel to set its OSDP key. Stop the daemon first."""
+    import asyncio
+
+    from heartlatch.drivers.door.osdp import OsdpOutput
+
+    panel, state = (
+        _osdp_device(config, door, serial, OsdpOutput, "outputs"),
+        options.state_folder(None, config),
+    )
+    asyncio.run(panel.take_key(state, seconds))
+    text = f"The panel on {panel.serial} has connected with its new key, which is in {panel.panel_key(state).file}."
+    result({"door": door, "keyed": str(panel.serial)}, text, as_json=as_json)
+
+
+def _osdp_device[Device: OsdpReader | OsdpOutput](
+    config: Path | None, door: str, serial: Path | None, kind: type[Device], key: str
+) -> Device:
+    """The one device of this kind that is meant. `key` is where a door's table lists them."""
+    from heartlatch.daemon.config import Config
+
+    require("osdp", "osdp")
+    doors = Config.load(options.config_file(config)).doors
+    if door not in doors:
+        raise NotFoundError(f"There is no door {door!r}. The doors are: {', '.join(doors) or 'none'}.")
+    devices = [one for one in doors[door].devices if isinstance(one, kind)]
+    if not devices:
+        raise ConfigError(f'doors.{door}.{key} has nothing with type = "osdp". Add it first.')
+    meant = [one for one in devices if not serial or one.serial.resolve() == serial.resolve()]
+    if len(meant) != 1:
+        raise ConfigError(f"Give --serial with one of: {', '.join(str(one.serial) for one in devices)}.")
+    return meant[0]
 
 
 @app.command()

@@ -26,6 +26,7 @@ from heartlatch.access.rules import Rules
 from heartlatch.daemon.doors.learning import LEARN_EVERY, vouchers_for
 from heartlatch.daemon.doors.replay_memory import ReplayMemory, SavedTraces
 from heartlatch.drivers.door.osdp import CREDENTIAL_SENT, OsdpOutput
+from heartlatch.drivers.door.output import recipients, require_lock
 from heartlatch.drivers.door.relays import Relay
 from heartlatch.drivers.recordings import Recording
 from heartlatch.ecg.tracker import Beat, Contact, TrackerEvent
@@ -177,9 +178,12 @@ class VirtualDoor(DoorUnderTest):
         super().__init__(site, name)
         self._door, self._segmenter = Door(name, self.settings, site.lockouts), site.memory.segmenter()
         site.memory.allow_for(self.settings.loosest_rate)
-        self._outputs = self.settings.named_outputs
         has_topic = site.config.mqtt and self.settings.mqtt_unlock
-        self.pulses = {output: [] for output in (*(["mqtt"] if has_topic else []), *self._outputs)}
+        self._outputs: dict[str, object] = {
+            **({"mqtt": None} if has_topic else {}),
+            **self.settings.named_outputs,
+        }
+        self.pulses = {output: [] for output in self._outputs}
         self._signal: Recording | None = None  # that is being played
         self._began, self._heard, self._touching = 0.0, 0, False
         self._coming: deque[TrackerEvent] = deque()
@@ -231,7 +235,7 @@ class VirtualDoor(DoorUnderTest):
                 self._note_event(json.loads(json.dumps(event.payload())))
                 return [messages.Recorded(action)]
             case messages.Unlock():
-                return [self._pulse(output, action) for output in self.pulses]
+                return [self._pulse(output, action) for output in recipients(self._outputs, action)]
             case messages.Relock():
                 self._end_pulses()
             case messages.RequestHold(until):
@@ -245,10 +249,9 @@ class VirtualDoor(DoorUnderTest):
     def _pulse(self, name: str, command: messages.Unlock) -> messages.OutputResult:
         """Every output works, but a panel takes only a badge number that fits its format."""
         receipt = None
-        if isinstance(output := self._outputs.get(name), OsdpOutput):
+        if isinstance(output := self._outputs[name], OsdpOutput):
             try:
-                if output.credential(command) is None:
-                    return messages.OutputResult(name, command)
+                output.credential(command)
             except LinkError as error:
                 return messages.OutputResult(name, command, failure=str(error))
             receipt = CREDENTIAL_SENT
@@ -312,6 +315,7 @@ class VirtualDoor(DoorUnderTest):
         self._act(messages.DoorContact(is_open))
 
     def _unlock(self) -> None:
+        require_lock(self.name, self._outputs)
         self._act(messages.OperatorUnlock(ACTOR, self._site.tick))
 
 

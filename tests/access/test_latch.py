@@ -128,6 +128,13 @@ def test_a_reload_keeps_what_the_remaining_switches_have_shown(kept):
     assert new.tell(PRESS, SHUT).events == (["alarm_cleared forced"] if kept else ["exit button"])
 
 
+@pytest.mark.parametrize("kept", [True, False])
+def test_a_reload_keeps_the_alarm_of_a_reader_while_there_is_one(kept):
+    old, new = DrivenDoor().tell(Fault("reader", "It does not answer.")), DrivenDoor()
+    new.door.latch.take_over(old.door.latch, contact=True, button=True, emergency=True, readers=kept)
+    assert new.tell(Fault("reader", None)).events == ["alarm_cleared reader_failed"] * kept
+
+
 def test_a_part_that_fails_raises_one_alarm_until_it_works_again():
     broken = Fault("reader", "It does not answer.")
     assert DrivenDoor().tell(broken, broken, Fault("reader", None)).events == [

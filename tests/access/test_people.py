@@ -7,7 +7,7 @@ import pytest
 
 from heartlatch.access.events import admin_act
 from heartlatch.access.names import printable
-from heartlatch.access.people import Entry, Listing, Person
+from heartlatch.access.people import Entry, Listing, Person, decimal_number
 from heartlatch.access.revocations import Kind, Revocation, defies, enforce, limits, taken_away
 from heartlatch.errors import ConfigError, NotFoundError
 
@@ -106,3 +106,14 @@ def test_a_name_is_shown_without_what_a_terminal_would_obey():
 def test_an_admin_act_says_who_did_it_and_what():
     payload = admin_act("lockdown", "maria", detail="front").payload()
     assert (payload["actor"], payload["detail"]) == ("maria", "front")
+
+
+def test_a_badge_is_shown_as_it_was_typed_and_a_uid_is_no_decimal_number():
+    person = Person(name="Ann", badges=["12:1000", "12:34:56:78", "AB"])
+    assert [*map(person.spelling_of, (None, "787432", "12345678", "9"))] == [
+        "12:1000",
+        "12:1000",
+        "12:34:56:78",
+        None,
+    ]
+    assert [*map(decimal_number, person.badges)] == [787432, None, None]

@@ -83,7 +83,17 @@ def test_a_doubtful_clock_keeps_out_only_those_who_depend_on_it():
 
 
 @pytest.mark.parametrize(
-    ("text", "number"), [(" 0042", "42"), ("123:45678", "8106606"), ("04:a2:ff", "04:A2:FF")]
+    ("text", "number"),
+    [
+        (" 0042", "42"),
+        ("123:45678", "8106606"),
+        ("04:a2:ff", "04:A2:FF"),
+        *((text, "0D0BA996") for text in ("0D:0B:A9:96", "0d-0b-a9-96", "0D 0B A9 96", "0d0ba996")),
+        ("04:a2:ff:01:02:03:80", "04A2FF01020380"),
+        ("00:34:56:78", "345678"),
+        ("0D:0B-A9:96", "0D:0B-A9:96"),
+        ("AB-1234-CD", "AB-1234-CD"),
+    ],
 )
 def test_a_badge_has_one_spelling(text, number):
     assert badge_number(text) == number

@@ -2,7 +2,9 @@ import hmac
 import json
 import signal
 import threading
+import time
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import osdp
@@ -130,21 +132,63 @@ def test_badges_come_from_serial_and_osdp_readers(start, wire, broker, subscribe
     rfid, bus = wire("rfid"), wire("bus")
     readers = '[{ type = "serial", serial = "rfid" }, { type = "osdp", serial = "bus", address = 1, key_file = "key" }]'
     daemon = start(broker.toml + BADGE_LAB + f"doors.lab.readers = {readers}")
-    reader = osdp.PeripheralDevice(osdp_end(bus), osdp.PDCapabilities(), osdp.LogLevel.Emergency)
+    abilities = osdp.PDCapabilities([(osdp.Capability.LEDControl, 1, 1)])
+    reader = osdp.PeripheralDevice(osdp_end(bus), abilities, osdp.LogLevel.Emergency)
     reader.start()
     stack.callback(reader.stop)
     assert reader.sc_wait(20)
+    assert reader.get_command(10).permanent.on_color == osdp.LEDColor.Red
     ways = [
         (ALICE, lambda: rfid.write(b"\x020001001\r\n\x03")),
         (BOB, lambda: reader.submit_event(osdp.events.CardRead(data=encode_wiegand(1002, 34), bits=34))),
         (ALICE, lambda: reader.submit_event(osdp.events.KeyPress(data=b"1001\r"))),
     ]
+    time.sleep(0.6)  # keys that come as soon as the link is up are taken for old ones
     for visit, (person, show) in enumerate(ways, 1):
         show()
         subscriber.sees("door/lab/state", prompt="touch")
         play((broker, "ecg/lab"), person.record(visit=visit))
         subscriber.sees("door/lab/state", prompt="granted")
     assert outcomes(daemon.events(3)) == ["alice", "bob", "alice"]
+    until(lambda: reader.get_command(10).permanent.on_color == osdp.LEDColor.Green)
+
+
+def test_a_reader_s_alarm_stands_until_every_reader_is_back(start, wire, tmp_path):
+    readers = '[{ type = "serial", serial = "one" }, { type = "serial", serial = "two" }]'
+    daemon = start(FRONT.replace("identify", "verify") + f"doors.front.readers = {readers}")
+    assert "it is not there" in daemon.events(1)[0]["detail"]
+    one = wire("one")
+    until(lambda: one.write(b"9\n") and len(daemon.events()) > 1)
+    assert "alarm_cleared" not in daemon.log
+    wire("two")
+    daemon.says('"alarm_cleared"')
+    one.__exit__()
+    daemon.says("one. Was it unplugged", 2)  # in the event and in the log
+    alarms = [event["event_type"] for event in daemon.events() if event["reason"] == "reader_failed"]
+    assert alarms == ["alarm", "alarm_cleared", "alarm"]
+
+
+@pytest.mark.parametrize("relay", [False, True])
+def test_an_operator_opens_nothing_through_a_panel_and_leaves_its_alarm(start, wire, state, tmp_path, relay):
+    wire("bus"), wire("relay")
+    outputs = (
+        '{ type = "osdp", serial = "bus", key_file = "key" }'
+        + ', { type = "lcus", serial = "relay" }' * relay
+    )
+    daemon = start(FRONT + f"doors.front.outputs = [{outputs}]")
+    play(tmp_path / "front.pty", ALICE.record(visit=1))
+    assert outcomes(daemon.events(2)) == ["alice", "osdp_failed"]
+    for command in (
+        ["unlock"],
+        ["hold", "--until", f"{datetime.now(UTC) + timedelta(days=2):%Y-%m-%dT%H:%M}"],
+    ):
+        done = cli("doors", *command, "front", "--state", state)
+        assert (done.returncode, "Open the door at the panel" in done.stderr) == (
+            (0, False) if relay else (2, True)
+        )
+    (door,) = lines(cli("doors", "--json", "--state", state))
+    assert (door["alarms"], bool(door["held_until"])) == (["osdp_failed"], relay)
+    assert ("unlock" in [event["event_type"] for event in daemon.events()]) == relay
 
 
 @pytest.mark.usefixtures("wire")

@@ -9,10 +9,13 @@ from types import SimpleNamespace
 
 import osdp
 import pytest
-from gpiod.line import Bias, Value
+from gpiod.line import Bias, Direction, Value
 from hypothesis import given
 from hypothesis import strategies as st
 
+from heartlatch.access.people import Person
+from heartlatch.daemon.config import Config
+from heartlatch.daemon.doors.checks import check_badges, check_lines
 from heartlatch.drivers.door import lcus
 from heartlatch.drivers.door.gpio import GpioRelay, GpioSwitch
 from heartlatch.drivers.door.inputs import Keypad
@@ -62,18 +65,20 @@ class Kernel(AbstractContextManager):
     """Stands in for a chip and for a request of its lines, as no GPIO exists here. It keeps the pin's level."""
 
     def __init__(self):
-        self.levels, self.held, self.edges = [1], False, 0
+        self.levels, self.consumer, self.edges = [1], "", 0
         self.fd, self.interrupt = os.pipe()
 
     def get_info(self):
         return SimpleNamespace(num_lines=2)
 
     def get_line_info(self, offset):
-        return SimpleNamespace(name=["GPIO4", "GPIO17"][offset])
+        return SimpleNamespace(
+            name=["GPIO4", "GPIO17"][offset], used=bool(self.consumer), consumer=self.consumer
+        )
 
     def request_lines(self, config, consumer):
         (self.settings,) = config.values()
-        if self.settings.bias != Bias.PULL_UP:
+        if self.settings.direction == Direction.OUTPUT:
             self.set_value("GPIO17", self.settings.output_value)
         return self
 
@@ -122,6 +127,7 @@ def test_a_gpio_relay_is_off_at_start_at_stop_and_on_reset(kernel, active_low, l
 
     asyncio.run(stopped_in_mid_pulse())
     assert kernel.levels[1:] == levels
+    assert kernel.settings.bias == (Bias.PULL_UP if active_low else Bias.PULL_DOWN)
     with pytest.raises(LinkError, match="no GPIO line called GPIO9"):
         asyncio.run(relay.model_copy(update={"line": "GPIO9"}).reset())
 
@@ -143,6 +149,52 @@ def test_a_gpio_switch_reports_its_level_and_replays_no_old_press(kernel):
     assert [closed for closed, _ in groupby(readings)] == [False, True, False, True]
 
 
+def config_with(**door):
+    sensors, door = (
+        {"s": {"serial": "s.pty", "rate": 250}},
+        {"sensor": "s", "mode": "identify", "allow": ["staff"]} | door,
+    )
+    return Config.parse({"state": "state", "sensors": sensors, "doors": {"lab": door}}, read_keys=False)
+
+
+def test_doctor_examines_gpio_lines_without_taking_them(kernel, monkeypatch):
+    config = config_with(
+        outputs=[{"type": "gpio", "line": "GPIO17", "active_low": True}],
+        emergency={"type": "gpio", "line": "GPIO99"},
+    )
+    for kernel.consumer, status in (("", "ok"), ("heartlatch", "ok"), ("w1-gpio", "problem")):
+        relay, switch = check_lines(config)
+        assert (relay.status, switch.status) == (status, "problem")
+    assert "in use by w1-gpio" in relay.detail
+    assert "no GPIO line called GPIO99" in switch.detail
+    assert kernel.levels == [1]
+
+    def refuse(path):
+        raise PermissionError
+
+    monkeypatch.setattr("gpiod.Chip", refuse)
+    assert "Add the daemon's user to the group" in next(check_lines(config)).detail
+
+
+@pytest.mark.parametrize(
+    ("badges", "bits", "status"),
+    [
+        (["255:65535"], 26, "ok"),
+        (["1", "256:0"], 26, "problem"),
+        (["256:0"], 34, "ok"),
+        ([str(2**39)], 34, "problem"),
+        (["0D0BA996"], 34, "problem"),
+        (["12:34:56:78"], 34, "problem"),  # the panel may know somebody else as 12345678
+        ([], 26, "problem"),
+    ],
+)
+def test_doctor_finds_the_badges_that_a_panel_cannot_be_given(badges, bits, status):
+    config = config_with(outputs=[{"type": "osdp", "serial": "bus", "key_file": "key", "bits": bits}])
+    people = Person(name="ann", badges=badges, groups=["Staff"]), Person(name="outsider", badges=["FFFF"])
+    (result,) = check_badges(config, {one.id: one for one in people}, None)
+    assert (result.status, "for ann." in result.detail) == (status, status == "problem")
+
+
 def test_a_credential_is_not_written_late_by_a_stalled_loop(tmp_path, stack):
     bus, key = stack.enter_context(Wire(tmp_path / "bus")), bytes(range(16))
     (tmp_path / "key").write_text(key.hex())
@@ -158,7 +210,7 @@ def test_a_credential_is_not_written_late_by_a_stalled_loop(tmp_path, stack):
         )
 
     async def stall():
-        session = asyncio.create_task(output.run())
+        session = asyncio.create_task(output.run(tmp_path))
         assert await asyncio.to_thread(panel.sc_wait, 0, 20)
         assert await unlock("1001", 5) == "credential_sent"
         assert (await asyncio.to_thread(panel.get_event, 0)).data == encode_wiegand(1001, 26)

@@ -8,15 +8,18 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from heartlatch.access.messages import Fault, Prompt
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.runner import DoorRunner, DoorServices
 from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.events.publisher import Publisher, UnlockTopic
 from heartlatch.drivers.door.gpio import GpioSwitch
 from heartlatch.drivers.door.hardware import MqttSwitch
-from heartlatch.drivers.door.inputs import Report, read_report
+from heartlatch.drivers.door.inputs import Report, SerialReader, read_report
+from heartlatch.drivers.door.osdp import OsdpOutput, OsdpReader
 from heartlatch.drivers.door.output import Output
 from heartlatch.drivers.mqtt.broker import Handler
+from heartlatch.errors import LinkError
 
 _SHORTEST_PRESS_S = 0.06  # a finger takes longer, and TCP parts two queued messages by at most 40 ms
 
@@ -33,7 +36,8 @@ def build_runner(
     )
     outputs |= settings.named_outputs
     jobs: dict[str, Callable[[], Awaitable[None]]] = {
-        label: output.run for label, output in settings.named_outputs.items()
+        label: partial(output.run, config.state) if isinstance(output, OsdpOutput) else output.run
+        for label, output in settings.named_outputs.items()
     }
     runner = DoorRunner(name, settings, sensor, outputs, services)
     sensor.any_speed = not settings.replay_guard
@@ -41,9 +45,16 @@ def build_runner(
         contact = old.settings.contact == settings.contact
         button = old.settings.exit_button == settings.exit_button
         emergency = old.settings.emergency == settings.emergency
-        runner.door.latch.take_over(old.door.latch, contact=contact, button=button, emergency=emergency)
+        runner.door.latch.take_over(
+            old.door.latch,
+            contact=contact,
+            button=button,
+            emergency=emergency,
+            readers=bool(settings.readers),
+        )
+    working: set[_Reader] = set()
     for number, reader in enumerate(settings.readers, 1):
-        jobs[f"reader {number}"] = partial(reader.watch, partial(runner.badge, keypad=True))
+        jobs[f"reader {number}"] = partial(_Reader(runner, working).watch, reader)
     if isinstance(settings.contact, GpioSwitch):
         jobs["contact"] = partial(settings.contact.watch, lambda closed: runner.contact(is_open=not closed))
     if isinstance(settings.exit_button, GpioSwitch):
@@ -67,6 +78,38 @@ def door_topics(door: DoorRunner, publisher: Publisher) -> dict[str, Handler]:
     if isinstance(settings.exit_button, MqttSwitch):
         topics[settings.exit_button.topic] = inputs.exit_button
     return topics
+
+
+class _Reader:
+    """Joins one reader to its door. The alarm `reader_failed` ends once all of the door's readers are `working`."""
+
+    def __init__(self, door: DoorRunner, working: set[_Reader]) -> None:
+        self._door, self._working = door, working
+        self._fault: str | None = None
+
+    @property
+    def prompt(self) -> Prompt:
+        return self._door.prompt
+
+    async def watch(self, device: SerialReader | OsdpReader) -> None:
+        try:
+            await device.watch(self)
+        except LinkError as error:
+            self.report(str(error))
+
+    def badge(self, text: str) -> None:
+        self._door.badge(text, keypad=True)
+
+    def report(self, fault: str | None) -> None:
+        if fault:
+            self._working.discard(self)
+        else:
+            self._working.add(self)
+        if fault or len(self._working) == len(self._door.settings.readers):
+            self._door.tell(Fault("reader", fault))
+        if fault and fault != self._fault:
+            log.warning("door %s: %s", self._door.name, fault)
+        self._fault = fault
 
 
 class _Inputs:

@@ -30,7 +30,7 @@ from heartlatch.daemon.events.journal import Journal
 from heartlatch.daemon.events.publisher import Publisher
 from heartlatch.daemon.rules import RulesFollower
 from heartlatch.daemon.tasks import Tasks, abandonable
-from heartlatch.drivers.door.output import Output
+from heartlatch.drivers.door.output import Output, locks, recipients, require_lock
 from heartlatch.ecg.tracker import TrackerEvent
 from heartlatch.errors import LinkError, StoreError
 from heartlatch.models.matcher import MatchRequest, Question, Verdict
@@ -70,11 +70,12 @@ class DoorRunner:
         self.name, self.settings, self.sensor = name, settings, sensor
         self.door, self.tasks = Door(name, settings, services.lockouts), Tasks()
         self.topic = f"{services.publisher.prefix}/door/{name}/state"
+        self.prompt = messages.Prompt.BADGE  # as it was last shown
         self._outputs, self._services = outputs, services
         self._segmenter = services.history.listen(sensor, settings.loosest_rate)
         self._fetched: dict[str, asyncio.Future[SavedTraces]] = {}  # for the present attempt, by person
         self._recording: set[asyncio.Task[None]] = set()
-        self._driving: list[asyncio.Task[None]] = []  # the latest command, at each output
+        self._driving: dict[str, asyncio.Task[None]] = {}  # the latest command, at each output
         self._ticked_with: Rules | None = None
         self._stopped = False
         self._new_badges: list[asyncio.Future[str]] = []  # for operators who are waiting for one
@@ -170,6 +171,7 @@ class DoorRunner:
 
     async def unlock(self, actor: str, asked: float) -> Event:
         """Open the door for an operator who asked at a tick, or raise."""
+        self.require_lock()
         actions = self.tell(messages.OperatorUnlock(actor, asked))
         events = [action.event for action in actions if isinstance(action, messages.Record)]
         await self._finish_recording()
@@ -180,10 +182,15 @@ class DoorRunner:
         await self.confirm_unlock()
         return events[0]
 
+    def require_lock(self) -> None:
+        """Raise if none of the outputs could open the door for an operator."""
+        require_lock(self.name, self._outputs)
+
     async def confirm_unlock(self) -> None:
         """Wait for the outputs to carry out the latest command, and raise if one has failed."""
+        self.require_lock()
         await self._finish_driving()
-        if failed := [name for name in self._outputs if failure_of(name) in self.door.latch.alarms]:
+        if failed := [name for name in locks(self._outputs) if failure_of(name) in self.door.latch.alarms]:
             raise LinkError(
                 f"The unlock did not get through the door's {' or '.join(failed)} output. See the log."
             )
@@ -191,7 +198,7 @@ class DoorRunner:
     def stop(self) -> None:
         """Deny whoever is waiting, lock the door, and take no more input."""
         if self.door.latch.unlocked:  # an unlock that is on its way is withdrawn, but a relock must arrive
-            for task in self._driving:
+            for task in self._driving.values():
                 task.cancel()
         self.abort(Reason.STOPPING)
         self.sensor.door, self._stopped = None, True
@@ -241,10 +248,12 @@ class DoorRunner:
             case messages.RecordLater(event):
                 services.journal.record_later(event)
             case messages.Unlock() | messages.Relock():
-                self._driving = [self._start(self._drive(name, action)) for name in self._outputs]
+                for name in recipients(self._outputs, action):
+                    self._driving[name] = self._start(self._drive(name, action))
             case messages.RequestHold(until):
                 self._start(self._hold(until))
             case messages.Show(state):
+                self.prompt = state["prompt"]
                 services.publisher.retain(self.topic, state)
             case messages.Learn(person_id, frames):
                 services.learner.offer(person_id, frames, self.sensor.name)
@@ -315,7 +324,7 @@ class DoorRunner:
 
     async def _finish_driving(self) -> None:
         if self._driving:
-            await asyncio.wait(self._driving)
+            await asyncio.wait(self._driving.values())
 
     def _may_be_stale(self) -> bool:
         """Whether input that is read now may have waited too long in a port while the daemon stood still."""

@@ -15,28 +15,49 @@ if TYPE_CHECKING:
     import gpiod
 
 _DEVICES = Path("/dev")
+_CONSUMER = "heartlatch"
 _DEBOUNCE = timedelta(milliseconds=30)
 
 _driven: dict[str, gpiod.LineRequest] = {}
 
 
 @contextmanager
-def _requested(line: str, settings: gpiod.LineSettings) -> Iterator[gpiod.LineRequest]:
+def _chip_with(line: str) -> Iterator[tuple[gpiod.Chip, gpiod.LineInfo]]:
+    """Open the chip that has a line of this name. Any failure, then or later, is a `LinkError`."""
     import gpiod
 
     try:
         for path in sorted(_DEVICES.glob("gpiochip*")):
             with gpiod.Chip(str(path)) as chip:
-                names = (chip.get_line_info(offset).name for offset in range(chip.get_info().num_lines))
-                if line in names:
-                    with chip.request_lines({line: settings}, consumer="heartlatch") as request:
-                        yield request
-                    return
+                for info in map(chip.get_line_info, range(chip.get_info().num_lines)):
+                    if info.name == line:
+                        yield chip, info
+                        return
+    except PermissionError as error:
+        raise LinkError(
+            f"Cannot use the GPIO line {line}: this user may not open {path}. "
+            f"Add the daemon's user to the group that `ls -l {path}` shows, which is gpio on a Raspberry Pi."
+        ) from error
     except OSError as error:
         raise LinkError(
             f"Cannot use the GPIO line {line}: {error.strerror}. `gpioinfo` shows who has it."
         ) from error
     raise LinkError(f"There is no GPIO line called {line}. `gpioinfo` lists them.")
+
+
+@contextmanager
+def _requested(line: str, settings: gpiod.LineSettings) -> Iterator[gpiod.LineRequest]:
+    with _chip_with(line) as (chip, _), chip.request_lines({line: settings}, consumer=_CONSUMER) as request:
+        yield request
+
+
+def check_line(line: str) -> None:
+    """Raise unless a line is free, or held by heartlatch. It is not requested, so its level stays as it is."""
+    with _chip_with(line) as (_, info):
+        if info.used and info.consumer != _CONSUMER:
+            raise LinkError(
+                f"The GPIO line {line} is in use by {info.consumer or 'the kernel'}. Free it, or choose another."
+            )
 
 
 class GpioRelay(Settings):
@@ -71,8 +92,10 @@ class GpioRelay(Settings):
     def _taken(self) -> AbstractContextManager[gpiod.LineRequest]:
         from gpiod import LineSettings, line
 
+        # A line that is given back may become an input, and then only its bias keeps the relay off.
+        bias = line.Bias.PULL_UP if self.active_low else line.Bias.PULL_DOWN
         off = LineSettings(
-            line.Direction.OUTPUT, active_low=self.active_low, output_value=line.Value.INACTIVE
+            line.Direction.OUTPUT, bias=bias, active_low=self.active_low, output_value=line.Value.INACTIVE
         )
         return _requested(self.line, off)
 

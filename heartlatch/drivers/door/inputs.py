@@ -1,12 +1,12 @@
 """What badge readers, keypads and switches send, over a serial port or in an MQTT message."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from heartlatch.drivers.door.reader import ReaderDoor
 from heartlatch.drivers.formats.messages import parse_object
 from heartlatch.drivers.mqtt.broker import MAX_LAG_S
 from heartlatch.drivers.serial.port import open_port
@@ -46,13 +46,14 @@ class SerialReader(Settings):
     serial: File
     baud: int = Field(9600, ge=1200, le=4_000_000)
 
-    async def watch(self, badge: Callable[[str], None]) -> None:
+    async def watch(self, door: ReaderDoor) -> None:
         """Pass on each number."""
         keypad = Keypad()
         async with open_port(self.serial, self.baud) as port:
+            door.report(None)
             while True:
                 for text in keypad.press(await port.read(), time.monotonic()):
-                    badge(text)
+                    door.badge(text)
 
 
 class Report(NamedTuple):

@@ -1,14 +1,20 @@
 """A person may have several badges, and an employee number. Names can be searched without their accents."""
 
 import json
+import logging
+from collections import defaultdict
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import context, op
 
 from heartlatch.access.names import plain
+from heartlatch.access.people import badge_number
 
 revision = "0003"
 down_revision = "0002"
+
+log = logging.getLogger(__name__)
 
 
 def upgrade() -> None:
@@ -20,7 +26,6 @@ def upgrade() -> None:
         sa.Column("mac", sa.LargeBinary, primary_key=True),
         sa.Column("person", sa.String, owner, nullable=False, index=True),
     )
-    op.execute("INSERT INTO badges (mac, person) SELECT badge, id FROM people WHERE badge IS NOT NULL")
     op.execute("UPDATE people SET badge = NULL")
     op.execute("ALTER TABLE people RENAME COLUMN badge TO employee")
     op.create_table(
@@ -34,9 +39,35 @@ def upgrade() -> None:
         update = table.update().where(table.c.folded == sa.bindparam("key"))
         if keys := connection.scalars(sa.select(table.c.folded).distinct()).all():
             connection.execute(update, [{"key": key, "plain": plain(key)} for key in keys])
-    _count_failures_by_badge(
-        connection, tables.tables["people"], sa.Table("notes", tables, autoload_with=connection)
-    )
+    tables.reflect(connection, only=["badges", "notes"])
+    _index_badges(connection, *(tables.tables[name] for name in ("people", "badges", "notes")))
+    _count_failures_by_badge(connection, tables.tables["people"], tables.tables["notes"])
+
+
+def _index_badges(connection: sa.Connection, people: sa.Table, badges: sa.Table, notes: sa.Table) -> None:
+    """The separators in a UID no longer count. A badge that several people would now share is left to none of them."""
+    vault, holders = context.config.attributes["vault"], defaultdict[str, list[dict[str, Any]]](list)
+    for person_id, sealed in connection.execute(sa.select(people.c.id, people.c.sealed)):
+        if (profile := json.loads(vault.unseal(f"people of {person_id}", sealed)))["badge"]:
+            holders[badge_number(profile["badge"])].append(profile)
+    rows, shared = [], []
+    for number, profiles in holders.items():
+        if len(profiles) == 1:
+            rows.append({"mac": vault.sign(f"badge {number}".encode()), "person": profiles[0]["id"]})
+            continue
+        log.warning(
+            "%s had one badge in different spellings, so it was taken from each. Give each a badge of their own.",
+            " and ".join(sorted(profile["name"] for profile in profiles)),
+        )
+        for profile in profiles:
+            sealed = vault.seal(f"people of {profile['id']}", json.dumps(profile | {"badge": None}).encode())
+            connection.execute(people.update().filter_by(id=profile["id"]).values(sealed=sealed))
+            shared.append(profile["id"])
+    if rows:
+        connection.execute(badges.insert(), rows)
+    if shared:  # for `doctor`
+        sealed = vault.seal("note shared badges", json.dumps(shared).encode())
+        connection.execute(notes.insert().values(name="shared badges", sealed=sealed))
 
 
 def _count_failures_by_badge(connection: sa.Connection, people: sa.Table, notes: sa.Table) -> None:
@@ -50,6 +81,6 @@ def _count_failures_by_badge(connection: sa.Connection, people: sa.Table, notes:
             lockouts[subject] = [*failures, name]
         elif profile := connection.scalar(sa.select(people.c.sealed).filter_by(id=name)):
             badge = json.loads(vault.unseal(f"people of {name}", profile))["badge"]
-            lockouts[f"badge/{name} 0 {badge}"] = [*failures, ""]
+            lockouts[f"badge/{name} 0 {badge and badge_number(badge)}"] = [*failures, ""]
     sealed = vault.seal("note lockouts", json.dumps(lockouts).encode())
     connection.execute(notes.update().filter_by(name="lockouts").values(sealed=sealed))
