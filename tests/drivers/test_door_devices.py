@@ -193,6 +193,7 @@ def test_doctor_finds_the_badges_that_a_panel_cannot_be_given(badges, bits, stat
     people = Person(name="ann", badges=badges, groups=["Staff"]), Person(name="outsider", badges=["FFFF"])
     (result,) = check_badges(config, {one.id: one for one in people}, None)
     assert (result.status, "for ann." in result.detail) == (status, status == "problem")
+    assert ("bits = 34" in result.detail) == (badges == ["1", "256:0"])
 
 
 def test_a_credential_is_not_written_late_by_a_stalled_loop(tmp_path, stack):

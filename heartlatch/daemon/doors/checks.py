@@ -66,7 +66,9 @@ def _check_widths(check: str, door: DoorSettings, panel: OsdpOutput, people: Col
     ]
     if not unfit:
         return Result(check, "ok", f"Every badge that it admits fits Wiegand {panel.bits}.")
-    wider = ", or set bits = 34 here and at the panel" if panel.bits < 34 else ""
+    widest = panel.model_copy(update={"bits": 34})
+    too_narrow = all(person.badges and all(map(widest.fits, person.badges)) for person in unfit)
+    wider = ", or set bits = 34 here and at the panel" if too_narrow else ""
     return Result(
         check,
         "problem",

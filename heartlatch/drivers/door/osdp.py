@@ -350,8 +350,6 @@ class OsdpReader(_Link):
 
     async def _poll(self, panel: osdp.ControlPanel, bus: _Bus, door: ReaderDoor) -> bool:
         """Pass on numbers and show prompts until the secure channel is quiet. Return whether it was ever up."""
-        import osdp
-
         entries, shown, connected, quiet = _Entries(), None, False, 0.0
         while quiet < _PATIENCE_S:
             began, heard = time.monotonic(), await bus.listen()
