@@ -14,6 +14,7 @@ from heartlatch.access.names import EVERYONE, fold
 from heartlatch.actors import user_name
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
+from heartlatch.daemon.doors.checks import check_badges, check_lines
 from heartlatch.drivers.mqtt.broker import BrokerSettings, connect
 from heartlatch.drivers.probe import capture_sensor
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
@@ -21,7 +22,7 @@ from heartlatch.errors import HeartlatchError
 from heartlatch.store import Store
 from heartlatch.store.folder import DATABASE_FILE, KEY_FILE
 from heartlatch.store.ledger import ledger_folders
-from heartlatch.store.notes import CLOCK
+from heartlatch.store.notes import CLOCK, SHARED_BADGES
 from heartlatch.store.roster import Roster, Snapshot
 
 _LISTEN_S = 5.0  # time for a board to boot, and then to be timed
@@ -54,6 +55,7 @@ def examine(
     if config.mqtt:
         yield asyncio.run(_broker(config, config.mqtt))
     yield from _doors(config)
+    yield from (Finding(*one) for one in check_lines(config))
     yield from asyncio.run(_sensors(config, states))
 
 
@@ -95,7 +97,7 @@ def _store_and_clock(config: Config) -> Iterator[Finding]:
     else:
         try:
             with Store.open(config.state, config.site) as store:
-                latest = store.notes.get(CLOCK)
+                latest, shared = store.notes.get(CLOCK), store.notes.get(SHARED_BADGES)
                 store.database.examine()
                 records = sum(1 for _ in store.audit.verify())
                 snapshot = Roster(store, config.matcher.build(), caching=False).snapshot
@@ -107,6 +109,7 @@ def _store_and_clock(config: Config) -> Iterator[Finding]:
         else:
             people = len(snapshot.people)
             yield from _rules(config, snapshot)
+            yield from (Finding(*one) for one in check_badges(config, snapshot.people, shared))
             yield from (Finding("store", "problem", advice) for advice in snapshot.alarms.values())
             for copy in config.state.glob("damaged-*"):
                 yield Finding(

@@ -90,6 +90,7 @@ CALENDAR = Note[dict[str, Any]]("calendar")  # the fields of a `Calendar`
 CALIBRATION = Note[SavedCalibration]("calibration")
 CLOCK = Note[SavedClock | float]("clock")  # a migrated store has only the time
 LOCKOUTS = Note[Saved]("lockouts")
+SHARED_BADGES = Note[list[str]]("shared badges")  # the ids of those whose badge the upgrade from 0.1.0 took
 ACCOUNTS = Note[dict[str, dict[str, Any]]]("console accounts")  # the fields of each `Account`, by name
 
 # A site

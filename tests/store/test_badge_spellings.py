@@ -10,10 +10,10 @@ import pytest
 
 from heartlatch.access.lockout import badge_subject
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.doors.checks import SHARED_BADGES, check_badges
+from heartlatch.daemon.doors.checks import check_badges
 from heartlatch.errors import StoreError
 from heartlatch.store import Store
-from heartlatch.store.notes import LOCKOUTS
+from heartlatch.store.notes import LOCKOUTS, SHARED_BADGES
 from heartlatch.store.vault import Vault
 
 

@@ -10,9 +10,7 @@ from heartlatch.drivers.door.gpio import GpioRelay, GpioSwitch, check_line
 from heartlatch.drivers.door.osdp import OsdpOutput
 from heartlatch.errors import HeartlatchError
 from heartlatch.extras import require
-from heartlatch.store.notes import Note
 
-SHARED_BADGES = Note[list[str]]("shared badges")  # the ids of those whose badge the upgrade from 0.1.0 took
 _NAMES = 5  # that one finding lists
 
 

@@ -95,6 +95,7 @@ async def _hold(request: web.Request) -> web.Response:
         wiring.rules.now().calendar.timezone,
     )
     asked_at(request)
+    door.require_lock()
     if not (now.trusted and wiring.rules.now().current):
         raise StoreError(
             "The clock or the store is in doubt, so the door stays locked. Run `heartlatch doctor`."
