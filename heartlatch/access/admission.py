@@ -13,6 +13,7 @@ from heartlatch.models.matcher import Question
 _FAILURES = {Reason.NO_MATCH, Reason.REPLAY, Reason.WRONG_PIN}
 _BROKEN_OFF = {Reason.POOR_SIGNAL, Reason.TIMEOUT, Reason.INTERRUPTED}
 _BEATS_THAT_COUNT = 3  # a matcher could have granted by then, so breaking off must not be a free try
+_ABOUT_THE_SIGNAL = {Reason.POOR_SIGNAL, Reason.NO_MATCH, Reason.TIMEOUT}  # which its flaws may explain
 _ADVICE = {
     Reason.REPLAY: "This signal was heard before. On a test door, set replay_guard = false.",
     Reason.STORE_ERROR: "The list of people is out of date or cannot be read. Check the store or the site.",
@@ -98,7 +99,7 @@ class Admission:
             )
         reason = Reason.NO_MATCH if decision.reason is Reason.MATCH else decision.reason
         reason = reason if pin is None else Reason.WRONG_PIN
-        self.count(reason, decision.beats_heard, claim, now)
+        self.count(reason, decision.beats_judged, claim, now)
         inconclusive = reason is Reason.NO_MATCH and not claim and self._policy.mode == "either"
         return self._event(Reason.NO_BADGE if inconclusive else reason, decision, now, claim)
 
@@ -144,7 +145,7 @@ class Admission:
             person,
             claim.holder if claim and not person else None,
             coarse(decision.seconds),
-            detail=decision.verdict.detail if reason is Reason.POOR_SIGNAL else _ADVICE.get(reason),
+            detail=decision.verdict.detail if reason in _ABOUT_THE_SIGNAL else _ADVICE.get(reason),
             badge=claim.number if claim else None,
         )
 

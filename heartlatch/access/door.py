@@ -46,7 +46,7 @@ from heartlatch.access.messages import (
     Tick,
 )
 from heartlatch.access.people import badge_number
-from heartlatch.access.replay import Trace, replayed
+from heartlatch.access.replay import Trace
 from heartlatch.access.rules import Policy, Rules
 from heartlatch.ecg.tracker import Beat, Contact, Release
 from heartlatch.models.matcher import MatchRequest, Verdict
@@ -211,7 +211,7 @@ class Door:
         if (
             self.attempts.open
         ):  # the badge ends a touch without one, which has had its chance at an "either" door
-            admission.count(Reason.INTERRUPTED, self.attempts.beats_heard, None, now)
+            admission.count(Reason.INTERRUPTED, self.attempts.beats_judged, None, now)
             actions += self._follow_lockouts(now, rules)
         self.attempts.restart(badge.at, touching=badge.touching)
         if holder and self._policy.replay_guard:
@@ -266,9 +266,8 @@ class Door:
         """A match stands unless its signal is, or may yet prove to be, a replay."""
         if seen is None or not (wait.match and wait.match.person):
             return self._decided(self.attempts.stop(Reason.STORE_ERROR), now, rules)
-        frames, final = wait.evidence
-        replay = replayed(frames, seen, final=final)
-        credit = CreditFrames(wait.match.person, frames, fresh=replay is False)
+        replay = self.attempts.is_replay(wait.evidence, seen)
+        credit = CreditFrames(wait.match.person, wait.evidence.frames, fresh=replay is False)
         if replay:
             return [credit, *self._decided(self.attempts.stop(Reason.REPLAY), now, rules)]
         return [credit, *self._judged(wait.evidence, None if replay is None else wait.match, now, rules)]
@@ -339,7 +338,7 @@ class Door:
     def _end_claim(self, reason: Reason, now: Moment, rules: Rules) -> list[Action]:
         """Deny the open attempt, or else the badge that is waiting for one."""
         self._wait = None
-        unanswered = Decision(stopped=reason) if self._admission.claim else None
+        unanswered = self.attempts.untouched(reason) if self._admission.claim else None
         return self._decided(self.attempts.stop(reason) or unanswered, now, rules)
 
 

@@ -42,6 +42,7 @@ def probe(
             "At this baud the port may set the pace, which then varies. firmware/ has a timed sketch."
         )
     findings = {
+        "board": capture.board,
         "hum_hz": mains if share >= _HUM_SHARE else None,
         "hum": round(share, 2),
         "beats": len(sitting.frames),
@@ -52,6 +53,7 @@ def probe(
         "config": _table(keys, capture),
     }
     lines = [
+        *([f"board:   {capture.board}"] if capture.board else []),
         f"format:  {keys['format']}" + (f" at {keys['baud']} baud" if "baud" in keys else ""),
         f"rate:    {rate:g} Hz",
         f"hum:     {f'{mains:g} Hz, {share:.0%} of the power' if share >= _HUM_SHARE else 'none'}",

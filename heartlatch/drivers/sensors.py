@@ -111,6 +111,11 @@ class SensorSettings(Settings):
         return self.baud or SERIAL_FORMATS[self.format].baud
 
     @property
+    def port_bauds(self) -> tuple[int, ...]:
+        """The baud that is set, or else all that the format's boards use."""
+        return (self.baud,) if self.baud else (self.port_baud, *SERIAL_FORMATS[self.format].other_bauds)
+
+    @property
     def tick_s(self) -> float | None:
         """The unit of the time in its messages, if they carry one."""
         if self.format == "polar":

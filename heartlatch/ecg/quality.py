@@ -43,6 +43,7 @@ class Flaw(StrEnum):
     ARTIFICIAL = "artificial"
     LOOPED = "looped"
     PULSE_WAVE = "pulse_wave"
+    LOST_SAMPLES = "lost_samples"
 
     @property
     def advice(self) -> str:
@@ -61,6 +62,7 @@ _ADVICE = {
     Flaw.ARTIFICIAL: "The signal is a machine's waveform, not a heart's: turn off the sensor's test mode.",
     Flaw.LOOPED: "One beat repeats exactly, as no heart does: check what is connected to the sensor.",
     Flaw.PULSE_WAVE: "This is a pulse wave, not an ECG: use a sensor with electrodes, not an optical one.",
+    Flaw.LOST_SAMPLES: "The sensor's link is losing samples: check its Wi-Fi, its broker or its cable.",
 }
 
 _BETWEEN = slice(SLOTS // 4, SLOTS * 4 // 5)  # the slots clear of both QRS, at any heart rate

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from heartlatch.ecg import contact
+from heartlatch.ecg import contact, holes
 from heartlatch.ecg.frames import AFTER_S, BEFORE_S, Frame, frame_between
 from heartlatch.ecg.peaks import WORST_DELAY_S, Detector, Peak, advance
 from heartlatch.ecg.quality import Flaw, Inspector, diagnose
@@ -55,7 +55,7 @@ class Tracker:
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
-        self._start = 0  # samples pushed before the signal last started
+        self._start = 0.0  # samples pushed before the signal last started
         self._touching = False
         self._last_flaw: Flaw | None = Flaw.FLAT
         self._restart()
@@ -65,6 +65,9 @@ class Tracker:
         self.ahead: list[Peak] | None = None  # of the coming hop, if `look_ahead` has found them
         self._buffer = SampleBuffer(int(BUFFER_S * self.rate), self.detector.hop)
         self._flat_hops = 0
+        self._holes = holes.Holes(self.rate)
+        self._missing = 0  # samples of a hole, which is filled in once the sample after it has come
+        self._gap = -math.inf  # the position of the latest
         self._forget(before=0)
 
     def _forget(self, before: float) -> None:
@@ -93,7 +96,10 @@ class Tracker:
         if self._touching:
             flaws = Counter(flaw for flaw in self._flaws if flaw)
             return flaws.most_common(1)[0][0] if 2 * flaws.total() >= len(self._flaws) > 0 else None
-        flaw = diagnose(self._buffer.between(self._buffer.start, self._buffer.end), self.rate)
+        start, end = self._buffer.start, self._buffer.end
+        if self._gap > start or self._holes.fill_much_of(start, end):
+            return Flaw.LOST_SAMPLES
+        flaw = diagnose(self._buffer.between(start, end), self.rate)
         return Flaw.TOO_SHORT if flaw is not Flaw.PULSE_WAVE and contact.is_too_early(self._odds) else flaw
 
     def push(self, block: Samples) -> list[TrackerEvent]:
@@ -112,24 +118,39 @@ class Tracker:
         return events
 
     def coming_hop(self, block: Samples) -> Samples | None:
-        """Return the samples of the next hop, if this block completes it and has no lead-off."""
+        """Return the samples of the next hop, if this block completes it, with no hole or lead-off."""
         buffer, hop = self._buffer, self.detector.hop
-        if len(block) < (room := hop - buffer.end % hop) or not math.isfinite(block.dot(block)):
+        room = hop - buffer.end % hop
+        if self._missing or len(block) < room or not math.isfinite(block.dot(block)):
             return None
         return np.concatenate((buffer.between(buffer.end + room - hop, buffer.end), block[:room]))
 
+    def bridge(self, count: int) -> bool:
+        """Note that so many samples were lost here, and say whether they will be filled in.
+
+        If they will, they cost only the beats that they spoil. If they are too many, call `gap`.
+        """
+        if not self._holes.admits(self._buffer.end, self._missing + count):
+            return False
+        if self._buffer.end:  # else a lead is off, and there is no signal to join
+            self._missing += count
+        return True
+
     def gap(self) -> None:
         """Note that samples were lost here. No frame will span this point, and none before it will be reported."""
-        self._earliest = self._buffer.end
+        self._earliest = self._gap = self._buffer.end
+        self._missing = 0
         self._peaks.clear()
         self._held.clear()
-        if self._touching:
-            self._deadline += contact.GAP_ALLOWANCE_S * self.rate * (not self._extended)
-            self._extended = True
+        self._allow_for_a_lost_beat()
 
-    def restart_detector(self) -> None:
-        """Go on with a new detector, since `look_ahead` has failed halfway. A touch only loses a beat or two."""
-        self._start += self._buffer.end
+    def restart_detector(self, rate: float | None = None) -> None:
+        """Go on with a new detector, at another rate or since `look_ahead` has failed halfway.
+
+        A touch only loses a beat or two, and the clock goes on from where it was.
+        """
+        rate = rate or self.rate
+        self._start, self.rate = self.seconds * rate, rate
         self._restart()
         if self._touching:
             self._deadline = (contact.TIMEOUT_S + contact.GAP_ALLOWANCE_S) * self.rate
@@ -151,6 +172,8 @@ class Tracker:
         """Go through the samples hop by hop, so that the arithmetic is the same however they arrive."""
         events: list[TrackerEvent] = []
         hop, buffer = self.detector.hop, self._buffer
+        if self._missing and len(block):
+            block = np.concatenate((self._fill_hole(block[0]), block))
         while len(block) >= (room := hop - buffer.end % hop):
             buffer.extend(block[:room])
             block = block[room:]
@@ -158,6 +181,18 @@ class Tracker:
         if len(block):
             buffer.extend(block)
         return events
+
+    def _fill_hole(self, after: float) -> Samples:
+        buffer, count, self._missing = self._buffer, self._missing, 0
+        self._holes.add(buffer.end, count)
+        if count > holes.BRIEF_S * self.rate:
+            self._allow_for_a_lost_beat()
+        return holes.filling(buffer.between(buffer.start, buffer.end), count, after, self.rate)
+
+    def _allow_for_a_lost_beat(self) -> None:
+        if self._touching:
+            self._deadline += contact.GAP_ALLOWANCE_S * self.rate * (not self._extended)
+            self._extended = True
 
     def _finish_hop(self, samples: Samples) -> list[TrackerEvent]:
         ahead, self.ahead = self.ahead, None
@@ -237,6 +272,8 @@ class Tracker:
         samples = samples - samples[0] if second.sign > 0 else samples[0] - samples
         frame = frame_between(samples, left - start, right - start, self.rate)
         flaw = self._inspector.inspect(samples, frame, first.height)
+        if flaw is not Flaw.ARTIFICIAL and self._holes.spoil(left, right):
+            flaw = Flaw.LOST_SAMPLES
         if not flaw and min(first.odds, second.odds) < contact.DOUBTFUL_ODDS:
             flaw = Flaw.NOISE
         return Beat(self.seconds, (self._start + left) / self.rate, frame, flaw)

@@ -1,13 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from heartlatch.access.attempts import LIMIT_S, Attempts
+from heartlatch.access.replay import trace
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.quality import Flaw
 from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker
 from heartlatch.models.matcher import Verdict
 from rig.programs import ALICE, BOB
+from tests.access.driven_door import FRAMES, TOUCH
 
 
 def decide(tracker_events, needed=3, attempts=None):
@@ -51,6 +56,31 @@ def test_beats_before_a_gap_do_not_count_even_if_they_are_reported_after_it():
     attempts.gap(2.5)
     (decision,) = decide(beats(2, 9), attempts=attempts)
     assert [frame.rr for frame in decision.frames] == [3, 4, 5]
+
+
+def test_beats_that_gaps_kept_apart_were_never_judged_together_and_the_advice_names_the_link():
+    attempts = Attempts()
+    decide([Contact(1, 0)], attempts=attempts)
+    for start in (0, 4, 8):
+        decide(beats(start, start + 2), attempts=attempts)
+        attempts.gap(start + 3)
+    (decision,) = decide([Release(12)], attempts=attempts)
+    assert (decision.beats_judged, decision.verdict.detail) == (2, Flaw.LOST_SAMPLES.advice)
+
+
+@pytest.mark.parametrize(("lost", "kept"), [(2, [0, 1, 4]), (3, [5, 6, 7])])
+def test_evidence_reaches_across_two_lost_beats_but_no_more(lost, kept):
+    spoilt = beats(2, 2 + lost, Flaw.LOST_SAMPLES)
+    (decision,) = decide([Contact(1, 0), *beats(0, 2), *spoilt, *beats(2 + lost, 9)])
+    assert [frame.rr for frame in decision.frames] == kept
+
+
+@pytest.mark.parametrize(("flaw", "replay"), [(Flaw.NOISE, False), (Flaw.LOST_SAMPLES, None)])
+def test_lost_beats_take_away_the_benefit_of_the_doubt_about_a_replay(flaw, replay):
+    attempts = Attempts()
+    for event in [*TOUCH[:2], replace(TOUCH[2], flaw=flaw), *TOUCH[3:5], Release(TOUCH[4].at)]:
+        evidence = attempts.follow(event)
+    assert attempts.is_replay(evidence, trace([FRAMES[3], *FRAMES[8:]])) is replay
 
 
 def test_a_badge_starts_an_attempt_on_a_worn_sensor():

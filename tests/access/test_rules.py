@@ -99,7 +99,7 @@ def attempt(admission, tick, verdict, holder=ANN, *, beats=9, stopped=None):
         denial := admission.badge(holder.badge if holder else "9", at(tick), RULES)
     ):
         return denial
-    return admission.decide(Decision(verdict, beats_heard=beats, stopped=stopped), at(tick), RULES)
+    return admission.decide(Decision(verdict, beats_judged=beats, stopped=stopped), at(tick), RULES)
 
 
 MATCH, MISS = Verdict("match", ANN.id), Verdict("no_match")

@@ -16,7 +16,7 @@ from heartlatch.cli.scope import drawing
 from heartlatch.daemon.checkup import examine
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.web.api import application
-from heartlatch.drivers.probe import probe_port, probe_topic
+from heartlatch.drivers.probe import Capture, probe_port, probe_topic
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import LinkError
 from heartlatch.simulator import mqtt_sensor, pty_sensor, read
@@ -109,6 +109,19 @@ def test_probe_says_that_a_heart_rate_is_no_waveform(broker, subscriber):
 
     with pytest.raises(LinkError, match="no waveform"):
         asyncio.run(probed())
+
+
+@pytest.mark.parametrize(("one_in", "flaw", "fewest_beats"), [(50, None, 8), (4, "lost_samples", 0)])
+def test_probe_judges_a_lossy_link_as_a_door_would(one_in, flaw, fewest_beats):
+    capture = Capture.from_keys(mqtt="ecg", trust_broker=True, sequence="n")
+    sensor = capture.settings.codec()
+    for number, block in enumerate(ALICE.record(12).samples.reshape(-1, 5), 1):
+        message = sensor.encode(block)
+        if number % one_in:
+            capture.receive(message, number * 0.02)
+    assert capture.rate == pytest.approx(250, rel=0.01)
+    assert capture.sitting().flaw == flaw
+    assert len(capture.sitting().frames) >= fewest_beats
 
 
 def test_the_trace_is_drawn_in_braille():

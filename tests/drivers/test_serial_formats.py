@@ -1,4 +1,5 @@
 import random
+import struct
 
 import numpy as np
 import pytest
@@ -62,6 +63,16 @@ def test_bitalino_frames_are_the_makers(size):
     assert [sent[n].hex() for n in (0, 5, 15)] == ["00080e", "f00a5f", "fc0ffb"]
     assert told(pieces_of(codec("bitalino"), b"".join(sent), size)) == samples.tolist()
     assert set(told(codec("bitalino").decode(bytes(999)))) == {"gap"}  # though zeros pass the CRC
+
+
+@pytest.mark.parametrize("size", [None, 1])
+def test_healthypi5_batches_hold_eight_samples_and_have_pulse_frames_between_them(size):
+    values = [100000, -2, 3, 4, 5, 6, 7, -(2**23)]
+    ecg = bytes.fromhex("0afa320003") + struct.pack("<8i4i2B", *values, 9, 9, 9, 9, 72, 12) + b"\x00\x0b"
+    pulse = bytes.fromhex("0afa130004") + struct.pack("<8hBh", *range(8), 98, 3650) + b"\x00\x0b"
+    pieces = pieces_of(codec("healthypi5"), ecg + pulse + ecg + ecg[:-9] + pulse + ecg, size)
+    assert told(pieces) == [*values, *values, "gap", *values]
+    assert [piece.lost for piece in pieces if isinstance(piece, Drop)] == [8]
 
 
 def test_start_commands():

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heartlatch.ecg.frames import AFTER_S, BEFORE_S
+from heartlatch.ecg.quality import Flaw
 from heartlatch.ecg.tracker import Beat, Contact, Release, Tracker, look_ahead
 from tests.ecg.signals import coloured, heart, only, record, split, track, usable
 
@@ -159,6 +160,53 @@ def test_no_frame_spans_a_gap_or_comes_from_before_it(cut):
     assert min(beat.peak for beat in only(Beat, after)) > cut / 250 + BEFORE_S
 
 
+def with_a_hole(samples, cut, count, sizes=(10**6,)):
+    tracker = Tracker(250)
+    events = tracker.push(samples[:cut])
+    assert tracker.bridge(count)
+    for block in split(samples[cut + count :], sizes):
+        look_ahead({tracker: block})
+        events += tracker.push(block)
+    return events + tracker.release()
+
+
+@pytest.mark.parametrize("hum_hz", [0, 50, 60])
+def test_a_brief_hole_between_two_qrs_costs_no_beat_and_hardly_changes_it(hum_hz):
+    samples, true = heart()
+    samples = samples + np.sin(2 * np.pi * hum_hz * np.arange(len(samples)) / 250)
+    whole, bridged = usable(track(samples)), usable(with_a_hole(samples, int((true[6] + 0.45) * 250), 5))
+    for one, other in zip(whole, bridged, strict=True):
+        assert other.peak == pytest.approx(one.peak, abs=1e-4)
+        assert np.abs(other.frame.slots - one.frame.slots).max() < 0.03 * one.frame.slots[0]
+
+
+@pytest.mark.parametrize(("after_s", "count", "spoilt"), [(0.01, 5, [5, 6]), (0.2, 25, [6]), (0.01, 1, [])])
+def test_a_hole_on_a_qrs_or_a_long_one_costs_only_the_beats_that_it_touches(after_s, count, spoilt):
+    samples, true = heart()
+    cut = int((true[6] + after_s) * 250)
+    beats = only(Beat, events := with_a_hole(samples, cut, count))
+    assert len(beats) == len(only(Beat, track(samples)))
+    assert [beat.peak for beat in beats if beat.flaw] == pytest.approx(true[spoilt], abs=0.02)
+    assert {beat.flaw for beat in beats} <= {None, Flaw.LOST_SAMPLES}
+    in_blocks = only(Beat, with_a_hole(samples, cut, count, [60, 7]))
+    assert [beat.peak for beat in in_blocks] == pytest.approx([beat.peak for beat in beats])
+    assert story(events) == "CR"
+
+
+def test_a_slow_heart_s_touch_outlasts_a_hole_that_takes_a_whole_qrs():
+    samples, true = heart(14, rr=1.2)
+    assert story(with_a_hole(samples, int((true[6] - 0.1) * 250), 50)) == "CR"
+
+
+def test_a_change_of_rate_keeps_the_touch_and_the_clock():
+    tracker = Tracker(250)
+    before = tracker.push(heart(6)[0])
+    tracker.restart_detector(300)
+    after = tracker.push(heart(6, 300)[0])
+    assert (story(before + after), tracker.seconds) == ("C", pytest.approx(12))
+    assert usable(after)[0].peak == pytest.approx(6.4, abs=0.01)
+
+
 def test_release_flushes_the_last_beat_and_the_clock_goes_on():
     samples, true = heart(6)
     samples, tracker = samples[: int((true[-1] + AFTER_S + 0.02) * 250)], Tracker(250)
@@ -171,7 +219,9 @@ def test_release_flushes_the_last_beat_and_the_clock_goes_on():
 @given(
     st.lists(
         st.tuples(
-            st.sampled_from(["heart", "heart", "noise", "steps", "flat", "lead off", "gap", "release"]),
+            st.sampled_from(
+                ["heart", "heart", "noise", "steps", "flat", "lead off", "gap", "hole", "release"]
+            ),
             st.integers(0, 1500),
             st.sampled_from([1e-9, 1, -1, 1e3, 1e12]),
         ),
@@ -184,6 +234,8 @@ def test_any_sequence_of_mishaps_gives_well_formed_events(steps):
     for kind, count, gain in steps:
         if kind == "gap":
             tracker.gap()
+        elif kind == "hole":
+            tracker.bridge(count // 8)
         elif kind == "release":
             events += tracker.release()
         else:

@@ -27,6 +27,7 @@ class BacklogFilter:
 
     def __init__(self, settings: SensorSettings, fresh: Outlet, stale: Outlet) -> None:
         self.pace = Pace(settings.tick_s)
+        self.rate = settings.rate  # in Hz, until the sensor proves to have another
         self._settings, self._fresh, self._stale = settings, fresh, stale
         self._burst: Burst | None = None
         self._paced = False  # whether this run of messages has proved to be a recording that is being played
@@ -41,7 +42,7 @@ class BacklogFilter:
     def take(self, pieces: list[Piece], position: float | None, now: float, *, any_speed: bool) -> None:
         """Take what one message or one read has brought, with its time or number."""
         if blocks := [piece for piece in pieces if not isinstance(piece, Drop)]:
-            seconds = sum(map(len, blocks)) / self._settings.rate
+            seconds = sum(map(len, blocks)) / self.rate
             late = self.pace.is_late(now, seconds, position, lead_off=math.isnan(blocks[-1][-1]))
             if late and not any_speed:
                 self._backlog_came = now if self.pace.hurried else self._backlog_came

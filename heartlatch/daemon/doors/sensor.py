@@ -19,6 +19,7 @@ from heartlatch.drivers.formats import Drop, Piece
 from heartlatch.drivers.formats.signed import Challenges
 from heartlatch.drivers.mqtt.broker import MAX_LAG_S, AtSpeed
 from heartlatch.drivers.pace import SILENCE_S
+from heartlatch.drivers.rate import RateMeter
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.drivers.serial.boards import stream
 from heartlatch.drivers.serial.port import open_port
@@ -29,7 +30,7 @@ _STALL_S = 2.0  # if the daemon has stood still this long, what waits in the buf
 _DRAIN_S = 0.5  # and this is how long it takes to get rid of it
 _BENCH_S = 1.0  # after the lag has passed, before an MQTT sensor that gave up is heard again
 _ABSENT_S = 5.0  # an MQTT sensor counts as connected for this long after a message
-_METER_S = 10.0
+_REPORT_RATE_S = 9.0  # at most so often, since each change is published
 
 type Tap = Callable[[Samples, list[TrackerEvent]], None]
 """Sees each block and what was found in it. A gap comes as one NaN, and silence as an empty block."""
@@ -44,7 +45,7 @@ class Listener(Protocol):
         """Take what the tracker has found."""
 
     def gap(self, now: float) -> None:
-        """Samples were lost."""
+        """More samples were lost than the tracker can bridge."""
 
     def abort(self, reason: Reason) -> None:
         """What has been heard of this touch must not be used."""
@@ -101,7 +102,8 @@ class Sensor:
         self._broken_touch = BrokenTouch()
         # Under too much load sensors give up one by one, so that the rest are served and not all fail.
         self._patience = MAX_LAG_S * random.uniform(0.85, 1)  # noqa: S311
-        self._meter: tuple[float, int] | None = None  # since when, and how many samples
+        self._meter, self._rate_reported = RateMeter(settings.rate), -math.inf
+        self._block_size = 0  # of the latest one
         self._published = 0.0
         self.publish()
 
@@ -136,7 +138,7 @@ class Sensor:
                 self.connected = True
                 self.publish()
                 self.tried.set()
-                await stream(port, self._decoder, self.receive)
+                await stream(port, self._decoder, self.settings.port_bauds, self.receive)
         finally:
             self.tried.set()
             self.connected = False
@@ -208,7 +210,7 @@ class Sensor:
     def fail(self, error: Exception) -> None:
         """Meet a fault of our own: deny whoever is there, and start afresh."""
         log.error("sensor %s: unexpected failure", self.name, exc_info=error)
-        self.tracker, self.contact, self.arrived = Tracker(self.settings.rate), False, None
+        self.tracker, self.contact, self.arrived = Tracker(self.tracker.rate), False, None
         if self._listener:
             self._listener.abort(Reason.ERROR)
 
@@ -236,9 +238,12 @@ class Sensor:
             if isinstance(piece, Drop):
                 self._drop(piece)
             else:
-                self._measure(piece, self._heard)
                 self.catch_up()
-                self.arrived = piece
+                if math.isnan(piece[-1]):  # some boards report a lead off faster than they sample
+                    self._meter.pause()
+                else:
+                    self._measure(len(piece))
+                self.arrived, self._block_size = piece, len(piece)
                 self._arrivals.add(self)  # `track_together` will call `catch_up`, which tracks this block
 
     def _pass_on(self, samples: Samples, tracker_events: list[TrackerEvent]) -> None:
@@ -258,13 +263,20 @@ class Sensor:
         count = self.dropped[drop.cause] = self.dropped[drop.cause] + 1
         if math.log10(count).is_integer():
             log.warning("sensor %s: dropped %s (%d so far)", self.name, drop.cause, count)
-        self.lost += drop.lost
-        if drop.gap:
-            self.catch_up()
-            self._meter = None
+        if drop.messages and self._decoder.position is not None:  # the decoder will miss them too
+            return
+        lost = drop.lost or drop.messages * self._block_size
+        if not (lost or drop.gap):
+            return
+        self.catch_up()
+        self.lost += lost
+        for tap in self.taps if drop.gap else ():
+            tap(np.full(1, np.nan), [])
+        if lost and self.tracker.bridge(lost):
+            self._measure(lost)
+        else:
+            self._meter.pause()
             self.tracker.gap()
-            for tap in self.taps:
-                tap(np.full(1, np.nan), [])
             if self._listener:
                 self._listener.gap(self.tracker.seconds)
 
@@ -299,23 +311,35 @@ class Sensor:
 
     def _fall_silent(self) -> None:
         self.catch_up()
-        self._flowing, self._meter, self._decoder = False, None, self.settings.codec()
+        self._flowing, self._decoder = False, self.settings.codec()
+        self._meter.pause()
         self.backlog.discard()
         self._broken_touch.silent_since(self._heard, live=self.backlog.pace.live and not self.any_speed)
         self._break_off(decide=True)
         self.publish()
 
-    def _measure(self, samples: Samples, now: float) -> None:
-        if math.isnan(samples[-1]):  # some boards report a lead off faster than they sample
-            self._meter = None
+    def _measure(self, samples: int) -> None:
+        if not self._meter.count(samples, self._heard) or not (rate := self._meter.rate):
             return
-        since, count = (self._meter[0], self._meter[1] + len(samples)) if self._meter else (now, 0)
-        self._meter = since, count
-        if now - since >= _METER_S:
+        # On a topic, messages that are lost unnoticed would pass for a lower rate.
+        follow = bool(self.settings.serial and self._meter.instead_of(self.tracker.rate))
+        if follow or self._heard - self._rate_reported > _REPORT_RATE_S:
             was_ok = self.state()["rate_ok"]
-            self.measured_rate, self._meter = round(count / (now - since), 1), (now, 0)
-            if was_ok is not False and (advice := rate_advice(self.measured_rate, self.settings.rate)):
+            self.measured_rate, self._rate_reported = rate, self._heard
+            if was_ok is not False and (advice := rate_advice(rate, self.settings.rate)):
                 log.warning("sensor %s: %s", self.name, advice)
+        if follow:
+            self._follow(rate)
+
+    def _follow(self, rate: float) -> None:
+        """Go on at the true rate. The beats so far were stretched, so nothing may use them."""
+        log.info("sensor %s: following its measured rate of %g Hz", self.name, rate)
+        self.tracker.restart_detector(rate)
+        self.backlog.rate = rate
+        if self.borrower:
+            self.borrower.abort(Reason.INTERRUPTED)
+        elif self.door:
+            self.door.gap(self.tracker.seconds)
 
 
 def track_together(sensors: Sequence[Sensor]) -> None:

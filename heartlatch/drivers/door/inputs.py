@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from heartlatch.drivers.formats import without_nul
 from heartlatch.drivers.formats.messages import parse_object
 from heartlatch.drivers.mqtt.broker import MAX_LAG_S
 from heartlatch.drivers.serial.port import open_port
@@ -64,6 +65,7 @@ class Report(NamedTuple):
 
 def read_report(payload: bytes, key: str, now: float) -> Report:
     """Read a bare word, or a JSON object with the word under `key`. `now` is in Unix seconds."""
+    payload = without_nul(payload)
     message = parse_object(payload) if len(payload) <= _MAX_OBJECT_BYTES else None
     if not isinstance(message, dict) or key not in message:
         return Report(payload[:_MAX_WORD_BYTES])

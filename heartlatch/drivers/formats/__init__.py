@@ -22,6 +22,7 @@ class Drop:
     cause: str
     gap: bool = True  # whether enough signal went with it to spoil a beat
     lost: int = 0  # samples, where the format tells
+    messages: int = 0  # that are missing, where the link tells only that
 
 
 Piece = Samples | Drop  # a block has shape (n,), in the sensor's units, with NaN while a lead is off
@@ -31,8 +32,10 @@ class Codec(ABC):
     """The decoder and encoder of one connection. Decoding never raises, and its memory is bounded."""
 
     baud: ClassVar[int] = 115200
+    other_bauds: ClassVar[tuple[int, ...]] = ()  # that some boards use, and are tried if none is set
     rate: float | None = None  # the usual one, if the format is a board's
     limits: tuple[int, int] | None = None  # of a sample, if the format carries whole numbers only
+    ask_name = b""  # the command to which the board answers with its name, if there is one
     start: tuple[bytes, ...] = ()  # the commands without which the board stays silent
     stop: tuple[bytes, ...] = ()
     position: float | None = None  # the time in the latest message, or else its number, if it has either
@@ -47,6 +50,11 @@ class Codec(ABC):
 
     def pause(self, samples: int) -> None:  # noqa: B027
         """Let the encoder's clock run on for as long as so many samples take, if the format has a clock."""
+
+
+def without_nul(text: bytes) -> bytes:
+    """Take off the NUL that ends a C string, and any that pad its buffer. Arduino clients often send them."""
+    return text.rstrip(b"\0")
 
 
 def into_blocks(items: Iterable[float | Drop]) -> list[Piece]:

@@ -13,7 +13,8 @@ class Chords(Framed):
     """A frame does not say how many channels it has, so that is learnt from where the next one starts."""
 
     baud, rate, limits = 230400, 500.0, (0, 2**14 - 1)  # an UNO R4
-    start, stop = (b"WHORU\n", b"START\n"), (b"STOP\n",)
+    other_bauds = (115200,)  # an Uno R3, a Nano or a Mega
+    ask_name, start, stop = b"WHORU\n", (b"START\n",), (b"STOP\n",)
 
     def __init__(self, channel: Channel = None) -> None:
         super().__init__()

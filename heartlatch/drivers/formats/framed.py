@@ -80,7 +80,9 @@ class Framed(Codec):
         self._unread = data[at:]
 
     def _accept(self, frame: Packet) -> Iterator[float | Drop]:
-        lost = math.ceil(self._skipped / frame.size) if self._began else 0
+        if not frame.samples:  # so its size says nothing of how many were lost
+            return
+        lost = math.ceil(self._skipped / frame.size) * len(frame.samples) if self._began else 0
         if frame.counter is not None:
             if self._next_counter is not None:
                 lost = max(lost, (frame.counter - self._next_counter) % self.modulus)

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from heartlatch.drivers.formats import Channel, Codec, Drop, Piece
+from heartlatch.drivers.formats import Channel, Codec, Drop, Piece, without_nul
 from heartlatch.drivers.formats.reorder import ReorderBuffer
 from heartlatch.drivers.formats.text import LEAD_OFF, NUMBER, Text, fields, value_of
 from heartlatch.ecg.signal import MAX_AMPLITUDE, Samples
@@ -55,6 +55,7 @@ class Messages(Codec):
         """Take one message."""
         if len(data) > MAX_MESSAGE_BYTES:
             return [OVERSIZED]
+        data = without_nul(data)
         try:
             first = data.lstrip()[:1]
             if first == b"{":

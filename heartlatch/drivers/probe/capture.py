@@ -9,10 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from heartlatch.access.playback import TrackedRecording, track_recording
+from heartlatch.access.playback import TrackedRecording
 from heartlatch.drivers.formats import Drop
 from heartlatch.drivers.sensors import PULSE_HZ, SensorSettings, usual_rate
 from heartlatch.ecg.signal import MAINS_HZ, MAX_RATE_HZ, MIN_RATE_HZ, Samples
+from heartlatch.ecg.tracker import Tracker, TrackerEvent
 from heartlatch.errors import LinkError
 
 MAX_SAMPLES = 2_000_000  # a quarter of an hour at the highest rate
@@ -20,6 +21,7 @@ _PAUSE_S = 1.5
 _TIMED_S = 1.5  # the least from which a rate can be told
 _SHORTEST_S = 3.0  # that `probe` or `record` listens
 _POLL_S = 0.1
+_MOST_TIMED_LOSS = 100  # samples; more may be a counter that has jumped
 _ROUND_RATES_HZ = (100, 125, 128, 130, 200, 250, 256, 360, 400, 500, 512, 1000, 2000)
 _ROUND_WITHIN = 0.005  # about as good as a cheap board's resonator
 _HUM_BAND_HZ = 1.0
@@ -31,12 +33,17 @@ class Capture:
     def __init__(self, settings: SensorSettings) -> None:
         self.settings = settings
         self.signed = False
+        self.board: str | None = None  # its name, if it gave one
         self.count = self.lost = 0
         self.dropped: Counter[str] = Counter()
         self.codec = settings.codec()
         self._blocks: list[Samples] = [np.empty(0)]
         self._arrivals: list[tuple[float, int]] = []  # seconds since the last, and samples, while they flowed
         self._last: float | None = None
+        self._marks = 0  # the NaNs among the samples that stand for gaps
+        self._losses: list[
+            tuple[int, int, int]
+        ] = []  # where each one's mark starts and stops, and its samples
 
     @classmethod
     def from_keys(cls, **keys: object) -> Self:
@@ -45,20 +52,20 @@ class Capture:
 
     def receive(self, data: bytes, now: float | None = None) -> bool:
         """Take bytes from the link, and say whether they held samples."""
-        now, before, whole = now or time.monotonic(), self.count, True
+        now, before, lost_before, whole = now or time.monotonic(), self.count, self.lost, True
         if self._last and now - self._last > _PAUSE_S:
             self.note(Drop("a pause"))
         for piece in self.codec.decode(data) if self.count < MAX_SAMPLES else ():
             if isinstance(piece, Drop):
                 self.note(piece)
-                whole &= not piece.gap
+                whole &= not _breaks_timing(piece)
             else:
                 self._blocks.append(piece)
                 self.count += len(piece)
                 whole &= not np.isnan(piece).any()  # some boards report a lead off faster than they sample
         if self.count > before:
             if self._last and whole:
-                self._arrivals.append((now - self._last, self.count - before))
+                self._arrivals.append((now - self._last, self.count - before + self.lost - lost_before))
             self._last = now if whole else None
         return self.count > before
 
@@ -66,10 +73,14 @@ class Capture:
         """Count what was dropped, and mark a gap."""
         self.dropped[drop.cause] += 1
         self.lost += drop.lost
-        if drop.gap:
+        start = self.count + self._marks
+        if _breaks_timing(drop):
             self._last = None
-            if self.count and not math.isnan(self._blocks[-1][-1]):
-                self._blocks.append(np.full(1, np.nan))
+        if drop.gap and self.count and not math.isnan(self._blocks[-1][-1]):
+            self._blocks.append(np.full(1, np.nan))
+            self._marks += 1
+        if (stop := self.count + self._marks) > start or drop.lost:
+            self._losses.append((start, stop, drop.lost))
 
     @property
     def sound(self) -> bool:
@@ -111,9 +122,16 @@ class Capture:
 
     def sitting(self) -> TrackedRecording:
         """Find the beats in the samples, as a door would."""
-        return track_recording(
-            self.samples, min(max(self.rate or self.settings.rate, MIN_RATE_HZ), MAX_RATE_HZ)
-        )
+        tracker = Tracker(min(max(self.rate or self.settings.rate, MIN_RATE_HZ), MAX_RATE_HZ))
+        samples, events, at = self.samples, list[TrackerEvent](), 0
+        for start, stop, lost in self._losses:
+            events += tracker.push(samples[at:start])
+            at = stop
+            if not (lost and tracker.bridge(lost)):
+                tracker.gap()
+        events += tracker.push(samples[at:])
+        flaw = tracker.flaw
+        return TrackedRecording([*events, *tracker.release()], tracker.seconds, flaw)
 
     def hum(self, rate: float) -> tuple[float, float]:
         """The likelier mains frequency, and its share of the signal's power above the baseline's wander."""
@@ -134,6 +152,10 @@ class Capture:
     def _wave(self) -> Samples:
         known = self.samples[~np.isnan(self.samples)]
         return known - known.mean() if len(known) > 1 else np.zeros(2)
+
+
+def _breaks_timing(drop: Drop) -> bool:
+    return drop.gap and not 0 < drop.lost <= _MOST_TIMED_LOSS
 
 
 type Until = Callable[[Sequence[Capture]], bool]

@@ -1,8 +1,9 @@
 """Finding a serial sensor's baud, format and channels."""
 
 import asyncio
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,14 +12,14 @@ from heartlatch.drivers.formats.messages import is_heart_rate
 from heartlatch.drivers.formats.text import fields
 from heartlatch.drivers.probe.capture import Capture, Until, best, listen
 from heartlatch.drivers.sensors import SERIAL_FORMATS
-from heartlatch.drivers.serial.boards import command, stream
+from heartlatch.drivers.serial import boards
 from heartlatch.drivers.serial.port import Port, open_port
 from heartlatch.errors import LinkError
 
 BAUDS = (115200, 57600, 9600, 230400, 38400, 19200, 460800, 500000, 921600)  # the commonest first
 _STARTS = (("bitalino", 115200), ("chords", 230400), ("chords", 115200))
 _ROUNDS = 2  # since the first may have met only a board's boot messages
-_BOOT_S = 2.5  # opening the port resets many boards
+_BOOT_S = boards.QUIET_S + 0.5  # opening the port resets many boards, and some then set up slowly
 _TRIAL_S = 0.7
 _FEWEST_SAMPLES = 20
 _MOST_COLUMNS = 16
@@ -32,15 +33,22 @@ async def probe_port(path: Path, until: Until) -> Capture:
         def receive(data: bytes) -> bool:
             return sum(capture.receive(data) for capture in captures) > 0
 
-        await listen(stream(port, captures[0].codec, receive), captures, until)
+        first = captures[0]
+        await listen(boards.stream(port, first.codec, first.settings.port_bauds, receive), captures, until)
     return best(captures)
 
 
 async def capture_port(capture: Capture, until: Until) -> None:
-    """Take in a sensor whose settings are known."""
+    """Take in a sensor whose settings are known. A board that must be started is given the time for that."""
     assert capture.settings.serial  # noqa: S101
-    async with open_port(capture.settings.serial, capture.settings.port_baud) as port:
-        await listen(stream(port, capture.codec, capture.receive), [capture], until)
+    codec, bauds = capture.codec, capture.settings.port_bauds
+    started = time.monotonic() + boards.longest_start_s(codec, bauds)
+
+    def enough(captures: Sequence[Capture]) -> bool:
+        return until(captures) and (capture.count > 0 or time.monotonic() > started)
+
+    async with open_port(capture.settings.serial, bauds[0]) as port:
+        await listen(boards.stream(port, codec, bauds, capture.receive), [capture], enough)
 
 
 def text_channels(data: bytes) -> list[Channel]:
@@ -81,8 +89,13 @@ async def _try(port: Port, path: Path, baud: int, started: str | None = None) ->
         port.set_baud(baud)
     except LinkError:
         return []
+    board = None
     if started:
-        await command(port, Capture.from_keys(serial=path, format=started).codec.start)
+        board = await boards.start(port, Capture.from_keys(serial=path, format=started).codec, [baud])
+        try:
+            await asyncio.wait_for(port.read(), boards.ANSWER_S)
+        except TimeoutError:
+            return []
     await _gather(port, 0.05)  # which came at the last baud
     data = await _gather(port, _TRIAL_S)
     for name in SERIAL_FORMATS:
@@ -92,7 +105,10 @@ async def _try(port: Port, path: Path, baud: int, started: str | None = None) ->
         ]
         found = [one for one in trials if one.receive(data) and one.sound and one.count >= _FEWEST_SAMPLES]
         if found:
-            return [Capture(one.settings) for one in found]
+            captures = [Capture(one.settings) for one in found]
+            for capture in captures:
+                capture.board = board
+            return captures
     return []
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 
-from heartlatch.drivers.formats import Drop
+from heartlatch.drivers.formats import Drop, without_nul
 from heartlatch.drivers.formats.messages import NO_WAVEFORM, is_heart_rate, leaves, parse_object
 from heartlatch.drivers.formats.packed import TYPES
 from heartlatch.drivers.formats.signed import MAGIC, Challenges, payload_of
@@ -20,6 +20,8 @@ from heartlatch.errors import ConfigError, LinkError
 _WAIT_S = 10.0
 _SAMPLE_S = 1.3  # three of Polar's bursts
 _MOST_MESSAGES, _MOST_PATHS = 200, 16
+_TEXT_SHARE = 0.9  # of the characters; in packed samples, two in three are printable at most
+_SHORTEST_STRING = 4  # bytes before a NUL; packed samples have a zero sooner
 
 type Keys = Mapping[str, object]
 
@@ -104,9 +106,10 @@ def _find(link: Keys, messages: Sequence[bytes]) -> list[Capture]:
 
 
 def _guesses(messages: Sequence[bytes]) -> Iterator[Keys]:
-    if not all(message.isascii() and b"\0" not in message for message in messages):
+    if not is_text(messages):
         yield from ({"format": name} for name in ("polar", *TYPES))
         return
+    messages = list(map(without_nul, messages))
     objects = [dict(leaves(parse_object(message))) for message in messages]
     paths = [path for path in objects[-1] if path and not is_heart_rate(path)][:_MOST_PATHS]
     counters = [path for path in paths if _is_sequence([found.get(path) for found in objects])]
@@ -116,6 +119,19 @@ def _guesses(messages: Sequence[bytes]) -> Iterator[Keys]:
         {"path": path} | order for path in sorted(paths, key=lambda p: not isinstance(objects[-1][p], list))
     )
     yield from ({"channel": channel} for channel in text_channels(b"\n".join(messages)))
+
+
+def is_text(messages: Sequence[bytes]) -> bool:
+    """Whether they are text, though they may be C strings, hold a sign such as µ, or have a damaged one among them."""
+    text = "".join(_string_in(message).decode(errors="replace") for message in messages)
+    readable = sum(one in "\t\r\n" or (one.isprintable() and one != "\ufffd") for one in text)
+    return readable >= _TEXT_SHARE * len(text)
+
+
+def _string_in(message: bytes) -> bytes:
+    """The part of a message that is its text if it is a C string, whatever its buffer holds after that."""
+    string = message.partition(b"\0")[0]
+    return string if len(string) >= _SHORTEST_STRING else without_nul(message) or message
 
 
 def _is_sequence(values: Sequence[object]) -> bool:
