@@ -187,7 +187,7 @@ class Door:
             watchdog.feed()
             if ticks_diff(now, before) > STALL_MS:
                 self.board.forget()
-                self.counters[self.ecg] += 1
+                self.counters[self.ecg] += 1000  # so that the daemon joins no beats across the loss
             before = now
             self.send_input(now)
             self.show(now)

@@ -70,6 +70,6 @@ class Verifier:
             return [Drop("a signed message that is late or replayed", gap=False)]
         if (issued, counter) <= (self._issued, -1 if self._counter is None else self._counter):
             return [Drop("a signed message that is repeated or out of order", gap=False)]
-        follows = self._counter is None or counter == (self._counter + 1) % 2**32
+        missing = 0 if self._counter is None else (counter - self._counter - 1) % 2**32
         self._issued, self._counter = issued, counter
-        return [payload_of(message)] if follows else [Drop("missing messages"), payload_of(message)]
+        return [Drop("missing messages", messages=missing)] * bool(missing) + [payload_of(message)]

@@ -44,7 +44,7 @@ async def _record(request: web.Request) -> web.StreamResponse:
 
 async def _copy(sensor: Sensor, seconds: float) -> AsyncGenerator[Payload]:
     """The samples, with None for a lead-off, a gap or a pause, and last their rate."""
-    rate, deadline = sensor.settings.rate, time.monotonic() + seconds + PATIENCE_S
+    rate, deadline = sensor.tracker.rate, time.monotonic() + seconds + PATIENCE_S
     wanted, sent = round(seconds * rate), 0
     unsent: list[float | None] = []
 

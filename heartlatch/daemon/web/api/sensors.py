@@ -117,7 +117,7 @@ async def _trace(wiring: Wiring, sensor: Sensor) -> AsyncGenerator[Payload]:
             blocks.clear()
             door, flaw = wiring.door_of(sensor), sensor.tracker.flaw
             message = {
-                "rate": sensor.settings.rate,
+                "rate": sensor.tracker.rate,
                 "at": sensor.tracker.seconds,
                 "samples": np.where(np.isfinite(samples), samples, np.array(None)).tolist(),
                 "beats": [{"peak": beat.peak, "rr": beat.frame.rr, "flaw": beat.flaw} for beat in beats],
