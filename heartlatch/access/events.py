@@ -94,6 +94,7 @@ class Alarm(StrEnum):
     SITE_ROLLED_BACK = auto()
     RULES_TOO_OLD = auto()
     DOORS_UNSERVED = auto()
+    BROKER_REFUSES = auto()
 
 
 OutputReason = NewType("OutputReason", str)

@@ -1,8 +1,8 @@
 """`heartlatch simulate`."""
 
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from heartlatch.simulator import BrokerSettings, Faults, Recording, SimulatedReader, SimulatedSensor
 
 _SYNTHETIC_RATE_HZ, _SYNTHETIC_S = 250.0, 20.0
+_OWN_LOGIN = (
+    "To play with a device's own login, give --username and --password-file, "
+    "or for a badge --reader-username and --reader-password-file."
+)
+_UNCONFIRMED = "With MQTT 3.1.1 the broker does not say if it refuses these messages. Check the daemon's log."
 
 
 class Visit(NamedTuple):
@@ -161,7 +166,18 @@ def simulate(
     elif door or reader_username or reader_password_file:
         raise typer.BadParameter("--door and the reader's login are for --badge")
     visits = [Visit(*touch, badge) for touch, badge in zip(touches, cycle(badges or [""]), strict=False)]
-    asyncio.run(_play(opening, reading, cycle(visits) if loop else visits, faults, as_json=as_json))
+    with _advising_a_login():
+        asyncio.run(_play(opening, reading, cycle(visits) if loop else visits, faults, as_json=as_json))
+
+
+@contextmanager
+def _advising_a_login() -> Iterator[None]:
+    from heartlatch.drivers.mqtt.broker import RefusedError
+
+    try:
+        yield
+    except RefusedError as error:
+        raise RefusedError(f"{error} {_OWN_LOGIN}") from error
 
 
 def _logged_in(broker: BrokerSettings, login: Mapping[str, object]) -> BrokerSettings:
@@ -201,6 +217,8 @@ async def _play(
     async with opening as sensor, reading or nullcontext() as reader:
         fields = {"address": sensor.address, "rate": sensor.rate}
         result(fields, f"Sensor on {sensor.address} at {sensor.rate:g} Hz.", as_json=as_json)
+        if not sensor.sees_refusals:
+            typer.echo(_UNCONFIRMED, err=True)
         for name, recording, badge in visits:
             if reader:
                 await sensor.release(seconds=0)  # which waits until the daemon reads the sensor

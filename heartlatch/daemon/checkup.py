@@ -14,7 +14,9 @@ from heartlatch.access.names import EVERYONE, fold
 from heartlatch.actors import user_name
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
-from heartlatch.drivers.mqtt.broker import BrokerSettings, connect
+from heartlatch.daemon.events.topics import incoming_topics, outgoing_topics, unlock_topics
+from heartlatch.drivers.mqtt.broker import BrokerSettings
+from heartlatch.drivers.mqtt.rights import Rights, try_rights
 from heartlatch.drivers.probe import capture_sensor
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.errors import HeartlatchError
@@ -24,6 +26,7 @@ from heartlatch.store.ledger import ledger_folders
 from heartlatch.store.notes import CLOCK
 from heartlatch.store.roster import Roster, Snapshot
 
+_NAMED_TOPICS = 10  # in one finding
 _LISTEN_S = 5.0  # time for a board to boot, and then to be timed
 
 type States = Mapping[str, Mapping[str, Any]]
@@ -52,7 +55,7 @@ def examine(
             "site", "warning", "The server's certificate is not fully checked. Remove sslmode from the URL."
         )
     if config.mqtt:
-        yield asyncio.run(_broker(config, config.mqtt))
+        yield from _broker(config, config.mqtt)
     yield from _doors(config)
     yield from asyncio.run(_sensors(config, states))
 
@@ -133,6 +136,7 @@ def _daemon(health: Mapping[str, Any]) -> Iterator[Finding]:
     advice = {
         "store": "It cannot use its store, or its copy of the site is too old. Its log says why.",
         "audit": "It cannot write the audit trail. Check the disk.",
+        "broker": "Its broker is away or slow, or refuses a topic. Its log says which.",
         "site": "It is not following the site, so changes made elsewhere do not reach it. Its log says why.",
     }
     problems = [text for part, text in advice.items() if not health[part]]
@@ -158,14 +162,25 @@ def _rules(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
                 yield Finding(f"door {name}", "problem", f"The site has no schedule {schedule!r}. {fix}")
 
 
-async def _broker(config: Config, broker: BrokerSettings) -> Finding:
-    topics = [sensor.mqtt for sensor in config.sensors.values() if sensor.mqtt]
+def _broker(config: Config, broker: BrokerSettings) -> Iterator[Finding]:
+    read, written = incoming_topics(config), outgoing_topics(config)
     try:
-        async with connect(broker) as connection:
-            await connection.subscribe(dict.fromkeys(topics, lambda *_: None))
+        rights = asyncio.run(try_rights(broker, read=read, written=written, commands=unlock_topics(config)))
     except HeartlatchError as error:
-        return Finding("broker", "problem", f"{error} Start the broker, or correct the [mqtt] table.")
-    return Finding("broker", "ok", "Connected to {}:{}.".format(*broker.address))
+        yield Finding("broker", "problem", f"{error} Start the broker, or correct the [mqtt] table.")
+        return
+    yield Finding("broker", "ok", "Connected to {}:{}.".format(*broker.address))
+    yield from _topics(rights)
+
+
+def _topics(rights: Rights) -> Iterator[Finding]:
+    yield from (Finding("topics", "problem", refusal) for refusal in rights.refusals)
+    for cause, topics in rights.untried.items():
+        more = f" and {len(topics) - _NAMED_TOPICS} more" if len(topics) > _NAMED_TOPICS else ""
+        yield Finding("topics", "warning", f"Not proven: {', '.join(topics[:_NAMED_TOPICS])}{more}. {cause}")
+    if not (rights.refusals or rights.untried):
+        counts = f"topics read: {len(rights.read)}, written: {len(rights.written)}"
+        yield Finding("topics", "ok", f"The broker lets the daemon use each one; {counts}.")
 
 
 def _doors(config: Config) -> Iterator[Finding]:

@@ -26,6 +26,7 @@ class RulesFollower:
     def __init__(self, store: Store, matcher: MatcherName, uplink: Uplink | None) -> None:
         self.roster = Roster(store, matcher.build())
         self.has_key, self.replaced = True, False  # as the store was last found
+        self.broker_refusal: str | None = None  # of a topic that belongs to no door
         self.polled = self._refreshed = time.monotonic()  # when it was last tried, and last read
         self._store, self._uplink, self._calendar = store, uplink, Calendar()
         self._rules, self._made_from = Rules(), tuple[object, ...]()
@@ -39,14 +40,14 @@ class RulesFollower:
         snapshot, uplink = self.roster.snapshot, self._uplink
         fresh, too_old = time.monotonic() - self._refreshed < _STALE_S, bool(uplink and not uplink.current)
         unserved = uplink and uplink.unserved
-        if (
-            facts := (snapshot.revision, fresh, too_old, unserved, self.has_key, self.replaced)
-        ) != self._made_from:
+        facts = snapshot.revision, fresh, too_old, unserved, self.has_key, self.replaced, self.broker_refusal
+        if facts != self._made_from:
             alarms = {
                 Alarm.STORE_REPLACED: self.replaced and _REPLACED,
                 Alarm.KEY_MISSING: not (self.has_key or self.replaced) and _NO_KEY,
                 Alarm.RULES_TOO_OLD: too_old and _TOO_OLD,
                 Alarm.DOORS_UNSERVED: unserved,
+                Alarm.BROKER_REFUSES: self.broker_refusal,
             }
             raised = {alarm: text for alarm, text in alarms.items() if text}
             rules = snapshot.rules(self._calendar)

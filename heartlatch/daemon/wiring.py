@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from heartlatch.access.lockout import Lockouts
+from heartlatch.access.messages import Fault
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.denials import Denials
@@ -20,8 +21,9 @@ from heartlatch.daemon.doors.sensor import Sensor, track_together
 from heartlatch.daemon.events.home_assistant import discovery
 from heartlatch.daemon.events.journal import Journal
 from heartlatch.daemon.events.publisher import Publisher
+from heartlatch.daemon.events.topics import doors_on, retained_topics, unlock_topics
 from heartlatch.daemon.rules import RulesFollower
-from heartlatch.daemon.tasks import Batch, Tasks
+from heartlatch.daemon.tasks import Batch, Tasks, abandonable
 from heartlatch.daemon.uplink import Uplink
 from heartlatch.drivers.door.relays import note_relays
 from heartlatch.drivers.formats.signed import Challenges
@@ -29,6 +31,7 @@ from heartlatch.drivers.sensors import keep_challenging
 from heartlatch.errors import StoreError
 from heartlatch.store import Store
 from heartlatch.store.notes import CLOCK, LOCKOUTS
+from heartlatch.store.site.hosts import hosts_of
 
 _REST_S = 0.008  # between batches of samples: a decision needs a dozen turns of the loop, so keep some short
 _PORTS_S = 1.0  # how long "ready" waits for the ports to open
@@ -65,6 +68,7 @@ class Wiring:
         self._emergencies = EmergencyInputs(self.doors)
         self._ports: dict[str, Tasks] = {}
         self._broker = Tasks()
+        self._refused: dict[str, str] = {}  # the broker's refusals, as the doors were last told of them
         self._arrivals = Batch(track_together, _REST_S)
         self._challenges, self._challenger = Challenges(), Tasks()
         self.wanted, self._turn = config, asyncio.Lock()
@@ -98,7 +102,8 @@ class Wiring:
         self.rules.configure(config.calendar)
         self.config = config
         publisher.prefix = config.mqtt.prefix if config.mqtt else publisher.prefix
-        await publisher.follow_from_now(follow=bool(config.mqtt))
+        await publisher.events.follow_from_now(follow=bool(config.mqtt))
+        publisher.states.declare(retained_topics(config))
         for topic, entity in (dict.fromkeys(discovery(old)) | discovery(config)).items():
             publisher.retain(topic, entity)
         for name in config.sensors.keys() - self.sensors.keys():
@@ -115,6 +120,7 @@ class Wiring:
                 )
         await self._subscribe(reconnect=config.mqtt != old.mqtt)
         await self._challenge()
+        self._report_refusals()
         self.tick()
         await asyncio.to_thread(self._declare, config)
 
@@ -124,6 +130,8 @@ class Wiring:
 
     def tick(self) -> None:
         """Let time pass for everything."""
+        if self.publisher.refused != self._refused:
+            self._report_refusals()
         now, rules = time.monotonic(), self.rules.now()
         self.clock.standstill.tick(now)
         for sensor in self.sensors.values():
@@ -171,6 +179,7 @@ class Wiring:
             publisher.retain(self.sensors.pop(name).topic, None)
         if new.mqtt != old.mqtt:
             await self._broker.stop()
+            publisher.forget_refusals()
 
     def _add_sensor(self, name: str) -> None:
         settings = self.config.sensors[name]
@@ -188,11 +197,31 @@ class Wiring:
                 handlers[sensor.settings.mqtt] = sensor.on_message
         for door in self.doors.values():
             handlers |= door_topics(door, publisher)
-        await publisher.listen(handlers)
+        await publisher.listen(handlers, commands=unlock_topics(self.config))
         if self.config.mqtt and reconnect:
             self._broker.supervise(
                 "broker", partial(publisher.run, self.config.mqtt, self.config.status_topic)
             )
+            self._broker.supervise("old topics", self._clear_leftovers)
+
+    async def _clear_leftovers(self) -> None:
+        """Clear what an earlier run has retained for doors and sensors that are gone, unless to another host."""
+        states, site = self.publisher.states, self.store.site
+        claims = await abandonable(hosts_of, site) if site and states.leftovers else {}
+        async with self._turn:
+            elsewhere = {part for claim in claims.values() for part in claim["has"]} - {*self.config.parts}
+            states.clear_leftovers(but_for=elsewhere)
+
+    def _report_refusals(self) -> None:
+        """Raise an alarm at each door that a refused topic serves. One that serves no door concerns the host."""
+        self._refused = self.publisher.refused
+        details: dict[str | None, str] = {}
+        for topic, doors in doors_on(self.config, self._refused).items():
+            for owner in doors or (None,):
+                details.setdefault(owner, self._refused[topic])
+        self.rules.broker_refusal = details.get(None)
+        for name, door in self.doors.items():
+            door.tell(Fault("broker", details.get(name)))
 
     async def _challenge(self) -> None:
         publisher = self.publisher

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from heartlatch.access.door import ECHO_S
-from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, connect
+from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, RefusedError, connect
 
 _ANSWER_S = 1.0  # for a door whose state stays the same, or which this reader may not read
 
@@ -40,5 +40,6 @@ async def badge_reader(door: str, *, broker: BrokerSettings | None = None) -> As
             changed.set()
 
     async with connect(broker) as connection:
-        await connection.subscribe({f"{broker.prefix}/door/{door}/state": on_state})
+        with suppress(RefusedError):
+            await connection.subscribe({f"{broker.prefix}/door/{door}/state": on_state})
         yield SimulatedReader(connection, f"{broker.prefix}/door/{door}/badge", changed)

@@ -21,6 +21,7 @@ from heartlatch.drivers.pace import SILENCE_S
 from heartlatch.drivers.recordings import Recording
 from heartlatch.drivers.sensors import SensorSettings, challenge_topic
 from heartlatch.ecg.signal import Samples
+from heartlatch.errors import LinkError
 from heartlatch.simulator.faults import Faults
 from heartlatch.simulator.terminal import Terminal
 
@@ -28,6 +29,7 @@ BLOCK = 25  # samples in a message: as many as fit a small board's packet
 POLAR_BLOCK = 73
 RELEASE_S = 1.2  # enough for a flat line to count as one
 _WAITED_S = 0.15  # a send that took this long was waiting for a listener, and there is nothing to catch up
+CHALLENGE_WAIT_S = 10.0  # time for a daemon to start
 TOPIC_SPEED = 100.0  # at most, since a broker drops the messages that its subscriber cannot keep up with
 
 
@@ -44,6 +46,7 @@ class SimulatedSensor:
     def __init__(self, address: str, settings: SensorSettings, speed: float, send: Send) -> None:
         self.address = address  # the port or the topic to configure
         self.rate, self.speed = settings.rate, speed
+        self.sees_refusals = True  # which it does not with MQTT 3.1.1
         self._codec, self._send = settings.codec(), send
         self._block = POLAR_BLOCK if settings.format == "polar" else BLOCK
         self._sent_at = math.inf
@@ -179,19 +182,23 @@ async def _on_topic(
     settings: SensorSettings, topic: str, broker: BrokerSettings, speed: float
 ) -> AsyncIterator[SimulatedSensor]:
     async with connect(broker) as connection:
-        send: Send = partial(connection.publish, topic, qos=1)
+        send: Send = partial(connection.publish, topic)
         if settings.key_file:
-            signer = _Signer(connection, settings.key_file.secret, topic)
-            await connection.subscribe({challenge_topic(broker.prefix): signer.on_challenge})
+            signer = _Signer(
+                connection, settings.key_file.secret, topic, challenges := challenge_topic(broker.prefix)
+            )
+            await connection.subscribe({challenges: signer.on_challenge})
             send = lambda data, **_: signer.send(data)  # noqa: E731
-        yield SimulatedSensor(topic, settings, min(speed or TOPIC_SPEED, TOPIC_SPEED), send)
+        sensor = SimulatedSensor(topic, settings, min(speed or TOPIC_SPEED, TOPIC_SPEED), send)
+        sensor.sees_refusals = connection.has_properties
+        yield sensor
 
 
 class _Signer:
-    """The sensor's end of a signed link. It waits while there is no fresh challenge."""
+    """The sensor's end of a signed link. If it has no fresh challenge, it waits a while for one."""
 
-    def __init__(self, connection: Connection, key: bytes, topic: str) -> None:
-        self._connection, self._key, self._topic = connection, key, topic
+    def __init__(self, connection: Connection, key: bytes, topic: str, challenges: str) -> None:
+        self._connection, self._key, self._topic, self._challenges = connection, key, topic, challenges
         self._challenge, self._heard, self._challenged = b"", -math.inf, asyncio.Event()
         self._counters = count()
 
@@ -203,6 +210,13 @@ class _Signer:
     async def send(self, payload: bytes) -> None:
         if time.monotonic() - self._heard > CHALLENGE_LIFE_S:
             self._challenged.clear()
-            await self._challenged.wait()
+            try:
+                await asyncio.wait_for(self._challenged.wait(), CHALLENGE_WAIT_S)
+            except TimeoutError:
+                raise LinkError(
+                    f"No challenge came on {self._challenges} in {CHALLENGE_WAIT_S:g} s, so nothing can be signed. "
+                    "Start the daemon. If it runs, the broker's ACL must let it write that topic, "
+                    "and let this login read it."
+                ) from None
         message = sign(self._key, self._topic, self._challenge, next(self._counters), payload)
         await self._connection.publish(self._topic, message, 1)

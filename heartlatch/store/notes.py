@@ -80,7 +80,12 @@ JUST_MIGRATED = Note[bool]("just migrated")
 CHAINS = Note[list[str]]("chains")  # the hosts that have one
 PRUNED_BEFORE = Note[str]("pruned before")
 CONFIGURATION = Note[dict[str, str]]("configuration")  # only in a backup: files in base64, by their paths
-PUBLISHED = Note[int]("published")  # the number of the last audit record that the broker has
+
+# The broker
+PUBLISHED = Note[int]("published")  # the number of the last audit record that it has, but for `UNPUBLISHED`
+UNPUBLISHED = Note[dict[str, int]](
+    "unpublished"
+)  # by door, or "" for none: the number after which its records wait
 
 # What the doors go by
 ALARMS = Note[dict[str, str]]("alarms")  # each with what to do about it
@@ -109,6 +114,19 @@ def chain_note(host: str) -> Note[dict[str, Any]]:
 def published_note(site: str) -> Note[int]:
     """What `PUBLISHED` is for a host's own chain, for its copy of a site's."""
     return Note(f"published {site}")
+
+
+def unpublished_note(site: str) -> Note[dict[str, int]]:
+    """What `UNPUBLISHED` is for a host's own chain, for its copy of a site's."""
+    return Note(f"unpublished {site}")
+
+
+def retained_note(host: str) -> Note[dict[str, str]]:
+    """The topics on which a broker may retain this host's states, each with its part, such as "door front".
+
+    A restored store is another host, and so it never clears the topics of the one that it was copied from.
+    """
+    return Note(f"retained {host}")
 
 
 def cursor_note(source: str, host: str) -> Note[tuple[int, str | None, str]]:

@@ -1,7 +1,10 @@
+import asyncio
 import subprocess
 
 import pytest
 
+from heartlatch.errors import LinkError
+from heartlatch.simulator import mqtt_sensor
 from heartlatch.testing.programs import Mosquitto
 from rig.programs import BADGE_LAB, FRONT, ROOT, cli, outcomes
 
@@ -29,6 +32,26 @@ def test_each_device_uses_its_own_login_under_the_shipped_acl(state, start, stac
     done = cli(*PLAY, *sensor, *reader, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert outcomes(daemon.events(2)) == ["alice", "alice"]
+
+    refused = cli(
+        *PLAY, "--sensor", "lab", "--username", "reader-front", "--password-file", "three", cwd=tmp_path
+    )
+    assert (refused.returncode, "Played" in refused.stdout) == (2, False)
+    assert "refuses messages on ecg/lab" in refused.stderr
+    assert cli(*PLAY, "--sensor", "lab", "--badge", "1002", cwd=tmp_path).returncode == 0  # as the daemon
+    assert outcomes(daemon.events(3))[2] == "no_match"
+
+
+def test_a_signing_sensor_says_that_no_challenge_comes(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr("heartlatch.simulator.sensors.CHALLENGE_WAIT_S", 0.05)
+    (key := tmp_path / "lab.key").write_text("ab" * 16)
+
+    async def play():
+        async with mqtt_sensor("ecg/lab", 250, broker=broker.settings, key_file=key) as sensor:
+            await sensor.release()
+
+    with pytest.raises(LinkError, match="No challenge came on heartlatch/challenge"):
+        asyncio.run(play())
 
 
 @pytest.mark.parametrize(

@@ -4,18 +4,21 @@ import asyncio
 import gc
 import signal
 import socket
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 from amqtt.broker import Broker
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from heartlatch.drivers.mqtt.broker import AtSpeed, BrokerSettings, connect
+from heartlatch.drivers.mqtt.broker import AtSpeed, BrokerSettings, RefusedError, connect
+from heartlatch.drivers.mqtt.rights import try_rights
 from heartlatch.errors import LinkError
 from heartlatch.testing.programs import Mosquitto, free_port
 from rig.packets import packet
+from rig.programs import Subscriber
 
 FREEZE_S = 1.0  # for which a broker answers nothing
 CONNACK = b"\x20\x02\x00\x00"
@@ -52,7 +55,7 @@ def test_amqtt_gets_3_1_1():
     assert asyncio.run(served(free_port())) == (False, [(b"\0a", False), (b"b", True)])
 
 
-def talk(answers, act):
+def talk(answers, act=lambda _: asyncio.sleep(0)):
     """Act on a connection to a broker that has these answers to each version, and return all that it read."""
     read, finished = [], asyncio.Event()
 
@@ -69,49 +72,114 @@ def talk(answers, act):
     async def run():
         server = await asyncio.start_server(serve, "127.0.0.1", port := free_port())
         async with asyncio.timeout(4), server, connect(BrokerSettings(port=port)) as connection:
-            act(connection)
+            acting = asyncio.ensure_future(act(connection))
+            for _ in range(2):
+                await asyncio.sleep(0)
             connection.post("t", "the end")  # follows whatever the client was willing to send
             await finished.wait()
+            acting.cancel()
 
     asyncio.run(run())
     return read
 
 
 def test_a_broker_that_hangs_up_on_mqtt_5_gets_3_1_1():
-    assert talk({5: b"", 4: CONNACK}, lambda _: None)[:2] == [5, 4]
+    assert talk({5: b"", 4: CONNACK})[:2] == [5, 4]
 
 
 def test_a_refused_login_is_not_tried_again_with_3_1_1():
     with pytest.raises(LinkError, match="Not authorized"):
-        talk({5: b"\x20\x03\x00\x87\x00", 4: CONNACK}, lambda _: None)
+        talk({5: b"\x20\x03\x00\x87\x00", 4: CONNACK})
 
 
 def test_no_more_messages_are_unconfirmed_than_the_broker_allows():
     two_at_most = b"\x20\x06\x00\x00\x03\x21\x00\x02"
-    read = talk(
-        {5: two_at_most, 4: CONNACK}, lambda connection: [connection.post("t", "hello", 1) for _ in range(5)]
-    )
+    read = talk({5: two_at_most, 4: CONNACK}, lambda connection: connection.offer([("t", "hello")] * 5))
     assert b"".join(read[2:]).count(b"hello") == 2
 
 
-def test_a_message_that_the_acl_refuses_is_logged_once_and_ends_nothing(tmp_path, stack, caplog):
-    (tmp_path / "acl").write_text("topic readwrite t\n")
-    broker = stack.enter_context(
-        Mosquitto(tmp_path, f"allow_anonymous true\nacl_file {tmp_path}/acl")
-    ).start()
+def with_acl(tmp_path, stack, acl, settings=""):
+    (tmp_path / "acl").write_text(acl)
+    settings = f"allow_anonymous true\nacl_file {tmp_path}/acl\n{settings}"
+    return stack.enter_context(Mosquitto(tmp_path, settings)).start()
+
+
+def test_a_message_that_is_refused_or_too_large_ends_nothing(tmp_path, stack):
+    broker = with_acl(tmp_path, stack, "topic readwrite t\n", "max_packet_size 1000")
 
     async def publish():
         async with connect(broker.settings) as connection:
-            for topic in ("other", "other", "t"):
-                await connection.publish(topic, "1", 1)
+            with pytest.raises(RefusedError, match=r"on other \(Not authorized\)"):
+                await connection.publish("other", "1")
+            return await connection.offer([("other", "1"), ("t", "1" * 1000), ("t", "1")])
 
-    asyncio.run(publish())
-    assert caplog.text.count("refuses messages (Not authorized)") == 1
+    refused, large, taken = asyncio.run(publish())
+    assert ("Not authorized" in refused, "too large" in large, taken) == (True, True, None)
+
+
+@pytest.mark.parametrize(
+    ("access", "mqtt5", "confirmed", "qualities"),
+    [
+        ("readwrite", True, True, [0]),
+        ("readwrite", False, True, [0]),
+        ("write", True, True, [0, 1]),
+        ("write", False, False, [0]),
+        ("read", True, False, []),
+        ("read", False, False, []),
+    ],
+)
+def test_a_command_succeeds_only_with_evidence(tmp_path, stack, access, mqtt5, confirmed, qualities):  # noqa: PLR0917
+    broker = with_acl(tmp_path, stack, f"topic {access} unlock\nuser lock\ntopic readwrite #\n")
+    lock = stack.enter_context(Subscriber(broker, "#", ("lock", "")))
+
+    async def command():
+        async with connect(broker.settings.model_copy(update={"mqtt5": mqtt5})) as connection:
+            await connection.subscribe({"unlock": lambda *_: None})
+            with nullcontext() if confirmed else pytest.raises(RefusedError, match="on unlock"):
+                await connection.command("unlock", b"now")
+
+    asyncio.run(command())
+    lock.publish("end", "")
+    lock.on("end", 1)
+    assert [message.qos for message in lock.on("unlock")] == qualities
+
+
+def test_subscriptions_go_eight_to_a_packet():
+    sizes = []
+
+    async def serve(reader, writer):
+        await reader.read(4096)
+        writer.write(CONNACK)
+        while (head := await reader.readexactly(2))[0] == 0x82:
+            body = await reader.readexactly(head[1])
+            sizes.append(count := body.count(b"t/"))
+            writer.write(bytes([0x90, 2 + count]) + body[:2] + bytes(count))
+        writer.close()
+
+    async def run():
+        server = await asyncio.start_server(serve, "127.0.0.1", port := free_port())
+        async with asyncio.timeout(4), server, connect(BrokerSettings(port=port, mqtt5=False)) as connection:
+            await connection.subscribe({f"t/{number}": print for number in range(20)})
+
+    asyncio.run(run())
+    assert sizes == [8, 8, 4]
+
+
+def test_no_dry_run_reaches_a_lock_on_a_broker_that_does_not_withhold_it(broker, subscriber):
+    async def eager(settings, _credentials, topic, payload):
+        async with connect(settings) as connection:
+            await connection.publish(topic, payload)
+
+    topics = {"read": [], "written": ["heartlatch/status"], "commands": ["heartlatch/door/lab/unlock"]}
+    with patch("heartlatch.drivers.mqtt.rights.dry_run", eager):
+        rights = asyncio.run(try_rights(broker.settings, **topics))
+    assert (rights.written, [*rights.untried.values()]) == ([], [topics["written"] + topics["commands"]])
+    assert {message.topic for message in subscriber.on("", 2)} == {"heartlatch/doctor"}
 
 
 @pytest.mark.parametrize("refusal", [b"\x20\x02\x00\x01", b"\x20\x03\x00\x84\x00"])
 def test_a_broker_that_refuses_mqtt_5_gets_3_1_1(refusal):
-    versions = [one for one in talk({5: refusal, 4: CONNACK}, lambda _: None) if isinstance(one, int)]
+    versions = [one for one in talk({5: refusal, 4: CONNACK}) if isinstance(one, int)]
     assert versions == [5, 4]
 
 
@@ -193,17 +261,17 @@ def test_a_broker_that_goes_away_fails_everything_at_once_and_logs_nothing(broke
     async def lose():
         async with asyncio.timeout(3), connect(broker.settings) as connection:
             broker.signal(signal.SIGSTOP)
-            connection.post("t", "1", 1)
             waiting = asyncio.gather(
+                connection.offer([("t", "1")] * 2),
                 connection.watch(),
                 connection.publish("t", "2", 1),
                 connection.subscribe({"t": print}),
                 return_exceptions=True,
             )
             asyncio.get_running_loop().call_later(FREEZE_S / 2, broker.kill)
-            assert [type(error) for error in await waiting] == [LinkError] * 3
+            assert [type(error) for error in await waiting] == [LinkError] * 4
             with pytest.raises(LinkError):
-                connection.post("t", "3", 1)
+                connection.post("t", "3")
 
     asyncio.run(lose())
     gc.collect()
@@ -211,10 +279,9 @@ def test_a_broker_that_goes_away_fails_everything_at_once_and_logs_nothing(broke
 
 
 def test_a_command_does_not_wait_behind_unconfirmed_events():
-    def act(connection):
-        for _ in range(20_000):
-            connection.post("event", "hello", 1)
-        connection.post("unlock", "now", expires=True)
+    async def act(connection):
+        asyncio.get_running_loop().call_soon(partial(connection.post, "unlock", "now", expires=True))
+        await connection.offer([("event", "hello")] * 20_000)
 
     assert b"unlock" in b"".join(talk({5: b"\x20\x06\x00\x00\x03\x21\x00\x02", 4: CONNACK}, act)[2:])
 

@@ -1,51 +1,52 @@
 """The daemon's presence on the broker: status, state, events and unlock commands."""
 
 import asyncio
+import hashlib
 import json
 import logging
 import math
-import time
-from collections import deque
-from collections.abc import Awaitable, Mapping, Sequence
+import socket
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import partial
 
-from heartlatch.access.events import Event
 from heartlatch.access.messages import Unlock
 from heartlatch.daemon.events.journal import Journal
+from heartlatch.daemon.events.refusals import RETRY_S, Refusals
+from heartlatch.daemon.events.relay import EventRelay
+from heartlatch.daemon.events.states import RetainedStates
 from heartlatch.daemon.tasks import first_to_end
-from heartlatch.drivers.mqtt.broker import MAX_LAG_S, BrokerSettings, Connection, Handler, connect
-from heartlatch.errors import LinkError, StoreError
+from heartlatch.drivers.mqtt.broker import (
+    MAX_LAG_S,
+    BrokerSettings,
+    Connection,
+    Handler,
+    RefusedError,
+    connect,
+)
+from heartlatch.errors import LinkError
 from heartlatch.store import Store
-from heartlatch.store.audit import AuditRecord
-from heartlatch.store.notes import PUBLISHED, published_note
 
-_BATCH = 200
-_IN_FLIGHT = 100  # batches
-_FAREWELL_S = 1.5
-_LOOK_S = 1.0  # between looks at the disk, for the records that commands and the admin API have written
-
-_Receipts = asyncio.Queue[tuple[asyncio.Task[LinkError | None], str, int]]
-"""Batches on their way to the broker, each with the chain and the number of its last audit record."""
+_FAREWELL_S = 1.0  # for the last events, and again for the status
 
 log = logging.getLogger(__name__)
 
 
 class Publisher:
-    """Outlives any one connection. Events come from the audit trail, so an outage or a restart loses none."""
+    """Outlives any one connection, and gives each new one the subscriptions, the states and the missed events."""
 
     def __init__(self, store: Store, journal: Journal) -> None:
         self.prefix = BrokerSettings().prefix
-        self._audit, self._journal = store.audit, journal
-        site = store.audit.copied_chain  # which has the changes to a site's people
-        self._notes = {store.audit.host: PUBLISHED} | ({site: published_note(site)} if site else {})
-        self._published = {chain: store.notes.get(note) for chain, note in self._notes.items()}
+        self._refusals = Refusals()
+        self.events = EventRelay(store, journal, self._refusals)
+        self.states = RetainedStates(store, journal, self._refusals)
+        self._place = socket.gethostname(), store.state.absolute(), store.audit.host
         self._connection: Connection | None = None
         self._handlers: Mapping[str, Handler] = {}
-        self._retained: dict[str, object] = {}
-        self._unsent: set[str] = set()
-        self._unrecorded: deque[Event] = deque(maxlen=_BATCH)
-        self._new_state, self._new_events = asyncio.Event(), asyncio.Event()
-        journal.listeners.add(self._announce)
+        self._own: dict[str, Handler] = {}  # topics that it publishes on, and reads back if it may
+        self._status: dict[str, Handler] = {}
+        self._unread: dict[str, str] = {}
+        self._said_offline = asyncio.Event()
 
     @property
     def lag(self) -> float:
@@ -57,133 +58,113 @@ class Publisher:
         """Whether the broker is there, and messages pass through it without delay."""
         return self.lag < MAX_LAG_S
 
+    @property
+    def refused(self) -> dict[str, str]:
+        """The topics that the broker does not let it read or write, each with a sentence that says so."""
+        return self._unread | self._refusals.standing
+
+    def forget_refusals(self) -> None:
+        """Start afresh, since the broker, the login or the prefix has changed."""
+        self._unread = {}
+        self._refusals.forget()
+
     def retain(self, topic: str, state: object | None) -> None:
         """Keep the latest state of something on the broker, now or as soon as it is back. None removes it."""
-        if topic not in self._retained or self._retained[topic] != state:
-            self._retained[topic] = state
-            self._unsent.add(topic)
-            self._new_state.set()
+        self.states.retain(topic, state)
 
-    def send_now(self, topic: str, payload: str) -> None:
+    def send_now(self, topic: str, payload: str | bytes) -> None:
         """Publish at once or not at all, and have the broker deliver it likewise."""
-        if not (self._connection and self.fresh):
-            raise LinkError("The broker is away or slow.")
-        self._connection.post(topic, payload, expires=True)
+        self._fresh_connection().post(topic, payload, expires=True)
 
-    async def follow_from_now(self, *, follow: bool) -> None:
-        """A broker that is newly configured gets new events only, and not the whole trail."""
-        for chain, published in self._published.items():
-            if follow and published is None:
-                self._mark(chain, await asyncio.to_thread(self._audit.last, chain))
-            elif not follow and published is not None:
-                self._mark(chain, None)
+    async def command(self, topic: str, payload: str | bytes) -> None:
+        """Do as `send_now` does, and raise unless the broker has taken the message. It may be sent twice."""
+        await self._fresh_connection().command(topic, payload)
 
-    async def listen(self, handlers: Mapping[str, Handler]) -> None:
-        """Read these topics from now on, and no others, without dropping the connection."""
-        self._handlers = handlers
+    async def listen(self, handlers: Mapping[str, Handler], commands: Collection[str] = ()) -> None:
+        """Read these topics from now on, and no others, without dropping the connection.
+
+        An empty message reaches no handler: it clears a retained one, or is a test by `heartlatch doctor`.
+        The topics of `commands` are read back, as evidence that the broker takes them.
+        """
+        self._handlers = {topic: partial(_unless_empty, handler) for topic, handler in handlers.items()}
+        self._own = dict.fromkeys(commands, lambda *_: None)
         if self._connection:
             with suppress(LinkError):  # then it is failing, and the next one takes them up
-                await self._connection.subscribe(handlers)
+                await self._subscribe(self._connection)
 
     async def run(self, settings: BrokerSettings, status: str) -> None:
         """Serve one connection until it fails or is cancelled."""
-        async with connect(settings, will=(status, "offline")) as connection:
+        self._status = {status: self._on_status}
+        client_id = settings.client_id or self._client_id(status)
+        async with connect(settings, (status, "offline"), client_id) as connection:
             try:
-                subscribed = None
-                while subscribed is not self._handlers:
-                    await connection.subscribe(subscribed := self._handlers)
-                self._connection, self._unsent = connection, set(self._retained)
-                await connection.publish(status, "online", 1, retain=True)
-                version = "5" if connection.has_properties else "3.1.1, in which a command cannot expire"
-                log.info("broker: connected to %s:%d with MQTT %s", *settings.address, version)
-                await first_to_end(connection.watch(), self._send_states(connection), self._relay(connection))
+                await self._subscribe(connection)
+                self._connection = connection
+                await first_to_end(connection.watch(), self._serve(connection, settings, status))
             finally:
                 self._connection = None
+                with suppress(LinkError, TimeoutError):
+                    await asyncio.wait_for(self.events.finish(connection, settings.prefix), _FAREWELL_S)
                 with suppress(LinkError, TimeoutError):  # a clean disconnection withholds the will
-                    async with asyncio.timeout(_FAREWELL_S):
-                        await self._relay(connection)
-                        self._flush_states(connection)
-                        await connection.publish(status, "offline", 1, retain=True)
+                    self.states.finish(connection)
+                    await asyncio.wait_for(connection.publish(status, "offline", retain=True), _FAREWELL_S)
 
-    def _announce(self, event: Event, durable: bool) -> None:  # noqa: FBT001
-        if not durable:
-            self._unrecorded.append(event)
-        self._new_events.set()
+    async def _serve(self, connection: Connection, settings: BrokerSettings, status: str) -> None:
+        await self._say_online(connection, status)
+        version = "5" if connection.has_properties else "3.1.1, in which a command cannot expire"
+        log.info("broker: connected to %s:%d with MQTT %s", *settings.address, version)
+        await first_to_end(
+            self._stay_online(connection, status),
+            self._stay_subscribed(connection),
+            self.states.run(connection),
+            self.events.run(connection, settings.prefix),
+        )
 
-    def _mark(self, chain: str, number: int | None) -> None:
-        self._published[chain] = number
-        self._journal.note(self._notes[chain], lambda: number)
+    def _client_id(self, status: str) -> str:
+        """It is the same after a restart, so the broker ends a half-open connection before this one is online."""
+        return f"heartlatch{hashlib.sha256(repr((*self._place, status)).encode()).hexdigest()[:12]}"
 
-    async def _send_states(self, connection: Connection) -> None:
+    def _fresh_connection(self) -> Connection:
+        if not (self._connection and self.fresh):
+            raise LinkError("The broker is away or slow.")
+        return self._connection
+
+    async def _subscribe(self, connection: Connection) -> None:
+        subscribed = None
+        while subscribed is not self._handlers:
+            subscribed = self._handlers
+            with suppress(RefusedError):
+                await connection.subscribe({**self._own, **self._status, **subscribed})
+        self._unread = {topic: text for topic, text in connection.unread.items() if topic in self._handlers}
+
+    async def _stay_subscribed(self, connection: Connection) -> None:
+        """Ask again for what was refused, so that mending the ACL is enough."""
         while True:
-            self._flush_states(connection)
-            await self._new_state.wait()
+            await asyncio.sleep(RETRY_S)
+            if not connection.unread.keys().isdisjoint(self._handlers):
+                await self._subscribe(connection)
 
-    def _flush_states(self, connection: Connection) -> None:
-        while self._unsent:
-            state = self._retained[topic := self._unsent.pop()]
-            connection.post(topic, "" if state is None else json.dumps(state), retain=True)
-        self._new_state.clear()
+    def _on_status(self, payload: bytes, retained: bool) -> None:  # noqa: FBT001
+        if payload != b"online" and not retained:
+            self._said_offline.set()
 
-    async def _relay(self, connection: Connection) -> None:
-        receipts: _Receipts = asyncio.Queue(_IN_FLIGHT)
-        await first_to_end(self._send_events(connection, receipts), self._take_receipts(receipts))
+    async def _say_online(self, connection: Connection, status: str) -> None:
+        self._said_offline.clear()
+        (refusal,) = await connection.offer([(status, "online")], retain=True, read_back=True)
+        self._refusals.note(status, refusal)
 
-    async def _send_events(self, connection: Connection, receipts: _Receipts) -> None:
-        """Send without waiting for the broker's receipts, which queue behind every incoming sample."""
-        sent, next_look = {chain: number or 0 for chain, number in self._published.items()}, 0.0
+    async def _stay_online(self, connection: Connection, status: str) -> None:
+        """Contradict the will of an earlier connection, which a broker may publish at any time."""
         while True:
-            self._new_events.clear()
-            sources = [(self._audit.host, False)]  # what the doors have just recorded waits for no disk
-            if time.monotonic() >= next_look:
-                sources, next_look = sources + [(chain, True) for chain in sent], time.monotonic() + _LOOK_S
-            with suppress(StoreError):  # the doors raise the alarm for that, and it must get out
-                for chain, from_disk in sources:
-                    while records := await self._records_after(chain, sent[chain], from_disk=from_disk):
-                        sent[chain] = records[-1].number
-                        sending = self._send(connection, [(door, text) for _, door, text in records])
-                        await receipts.put((asyncio.create_task(_outcome(sending)), chain, sent[chain]))
-            while self._unrecorded:
-                event = self._unrecorded.popleft()
-                await self._send(connection, [(event.door, json.dumps(event.payload()))])
-            if not self._connection:  # the farewell
-                await receipts.join()
-                return
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._new_events.wait(), next_look - time.monotonic())
-
-    async def _records_after(self, chain: str, number: int, *, from_disk: bool) -> list[AuditRecord]:
-        if from_disk:
-            return await asyncio.to_thread(self._audit.after, number, _BATCH, chain)
-        return await self._journal.after(number, _BATCH)
-
-    async def _take_receipts(self, receipts: _Receipts) -> None:
-        while True:
-            batch, chain, last = await receipts.get()
-            if failure := await batch:
-                raise failure
-            self._mark(chain, last)
-            receipts.task_done()
-
-    async def _send(self, connection: Connection, events: Sequence[tuple[str | None, str]]) -> None:
-        """Publish events, each with its door if it has one, and wait until the broker has them all."""
-        messages = [
-            (f"{self.prefix}/{f'door/{door}' if door else 'admin'}/event", payload)
-            for door, payload in events
-        ]
-        for message in messages[:-1]:
-            connection.post(*message, 1)
-        if messages:
-            await connection.publish(*messages[-1], 1)
+                async with asyncio.timeout(RETRY_S if status in self._refusals.standing else None):
+                    await self._said_offline.wait()
+            await self._say_online(connection, status)
 
 
-async def _outcome(sending: Awaitable[None]) -> LinkError | None:
-    """A failure as a value: once one batch has ended the connection, nobody awaits the others."""
-    try:
-        await sending
-    except LinkError as error:
-        return error
-    return None
+def _unless_empty(handler: Handler, payload: bytes, retained: bool) -> None:  # noqa: FBT001
+    if payload:
+        handler(payload, retained)
 
 
 class UnlockTopic:
@@ -195,7 +176,7 @@ class UnlockTopic:
     async def unlock(self, command: Unlock) -> None:
         """Publish at QoS 0 and with an expiry, so that the broker keeps nothing for a lock that is away."""
         topic = f"{self._publisher.prefix}/door/{command.door}/unlock"
-        self._publisher.send_now(topic, json.dumps(command.payload()))
+        await self._publisher.command(topic, json.dumps(command.payload()))
 
     async def lock(self) -> None:
         """The lock times itself."""

@@ -11,7 +11,7 @@ def checks(wiring: Wiring) -> dict[str, bool]:
         "store": wiring.rules.now().current and wiring.rules.has_key,
         "audit": not any(Alarm.AUDIT_FAILED in door.door.latch.alarms for door in wiring.doors.values()),
         "clock": wiring.clock.now().trusted,
-        "broker": wiring.publisher.fresh or not wiring.config.mqtt,
+        "broker": not wiring.config.mqtt or (wiring.publisher.fresh and not wiring.publisher.refused),
         "site": not wiring.uplink or (wiring.uplink.connected and not wiring.uplink.unserved),
         "sensors": all(sensor.connected for sensor in wiring.sensors.values() if sensor.settings.serial),
     }

@@ -2,7 +2,9 @@
 
 Messages are always read with MQTT 3.1.1, in which the broker strips their properties. Brokers pass on properties
 that MQTT 5 forbids, and mqttium hangs up on those, so one sensor could otherwise cut off all the others. Messages
-are published by a second client with MQTT 5, if the broker has it, because only then can a command expire.
+are published by a second client with MQTT 5, if the broker has it, because only then can a command expire, and
+only then does the broker say that it refuses a message. Where it cannot say so, the evidence that it has taken a
+message is that the message comes back.
 """
 
 import asyncio
@@ -11,10 +13,11 @@ import secrets
 import ssl
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from itertools import batched
+from typing import Annotated, Self
 
 import mqttium
 from mqttium.api import AsyncClient, Message, Properties, PublishMessage, PublishReceipt
@@ -32,21 +35,31 @@ _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
 _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
 _BACKLOG_BYTES = 2**16  # a probe whose answer waited behind this much shows that the connection is behind
 _TIMEOUT_S = 5.0
+_TOPICS_A_PACKET = 8  # the most that AWS IoT takes in one SUBSCRIBE
+_ECHO_S = 0.25  # a cluster may answer a request before it has passed on an earlier message
+_REPEAT_S = 1.0  # for which a command may be repeated
+_READER_SUFFIX = "r"  # to the client id of the connection that only reads
 
+_PING = "heartlatch/ping"  # nobody subscribes to it, so unsubscribing only gets an answer
 _AT_SPEED = b"at-speed:"  # the simulator puts this before a payload, and it is taken off on arrival
 _EXPIRING = Properties({"message_expiry_interval": 1})  # Mosquitto counts whole seconds, so 1 to 2 s
 
 _MQTT_5, _MQTT_3_1_1 = mqttium.MQTTProtocolVersion.MQTTv5, mqttium.MQTTProtocolVersion.MQTTv311
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 _LOCAL_ANSWER_S, _REMOTE_ANSWER_S = 0.2, 2.0  # over a network, a lost packet may have to be sent again
-_UNSUPPORTED_VERSION = 0x84
+_UNSUPPORTED_VERSION, _TOO_LARGE = 0x84, 0x95
 _NO_CONNECTION = "No connection to the broker at {}:{}"
+_NOT_TAKEN = "The broker did not take a message"
+_NOT_PASSED_ON = (
+    "The broker did not pass on a message on {}. With MQTT 3.1.1 that is the only sign of a refusal, "
+    "so its ACL must let this login both write and read the topic."
+)
 _REASONS = {  # the usual refusals, by their codes in MQTT 3.1.1 and in MQTT 5
     **dict.fromkeys((3, 0x88), "Server unavailable"),
     **dict.fromkeys((4, 0x86), "Bad user name or password"),
     **dict.fromkeys((5, 0x87), "Not authorized"),
     0x8A: "Banned",
-    0x95: "Packet too large",
+    _TOO_LARGE: "Packet too large",
     0x97: "Quota exceeded",
 }
 
@@ -70,6 +83,10 @@ class AtSpeed(bytes):
     __slots__ = ()
 
 
+class RefusedError(LinkError):
+    """The broker refuses one topic. The connection goes on."""
+
+
 class BrokerSettings(Settings):
     """The `[mqtt]` table of the configuration."""
 
@@ -77,6 +94,7 @@ class BrokerSettings(Settings):
     port: int | None = Field(None, ge=1, le=65535)
     prefix: Topic = "heartlatch"
     mqtt5: bool = True  # if false, MQTT 5 is not even tried
+    client_id: str | None = Field(None, pattern=r"^[!-~]{1,100}$")
     username: str | None = None
     password_file: File | None = None
     tls: bool = False
@@ -102,6 +120,10 @@ class BrokerSettings(Settings):
         """The broker's host and port."""
         return self.host, self.port or (8883 if self.encrypted else 1883)
 
+    def new_client_id(self) -> str:
+        """Make a client id for a command, which must not take the place of the daemon's connection."""
+        return f"{self.client_id or 'heartlatch'}{secrets.token_hex(6)}"  # every broker takes 23 characters
+
     def credentials(self) -> tuple[str | None, ssl.SSLContext | None]:
         """Read the password and the TLS context from their files."""
         password = read_secret(self.password_file) if self.password_file else None
@@ -126,12 +148,17 @@ class Connection:
         self._reader, self._writer, self._address = reader, writer, address
         self._clients = {reader, writer}
         self._handlers: dict[str, Handler] = {}
+        self.has_read_back = False  # whether any of its own messages has come back
+        self._subscribed: set[str] = set()
+        self._subscribing = asyncio.Lock()
+        self._awaited: dict[
+            tuple[str, bytes], asyncio.Future[None]
+        ] = {}  # its own messages, until they are back
         self._muted: set[str] = set()
         self._load: defaultdict[str, int] = defaultdict(int)  # bytes on each topic since the latest probe
         self._received = 0  # bytes on all topics since the connection began
         self._answered = time.monotonic()  # when the latest probe that has been answered was sent
         self._caught_up = self._answered  # the same, for the latest probe that met no backlog
-        self._logged_refusal: int | None = None
         self._loss: asyncio.Queue[BaseException | None] = asyncio.Queue()
         reader.on_message = self._deliver
         reader.on_disconnect = writer.on_disconnect = self._loss.put_nowait
@@ -141,55 +168,100 @@ class Connection:
         """The most seconds for which a message that arrives now can have waited. `watch` measures it."""
         return time.monotonic() - self._answered
 
-    async def subscribe(self, handlers: Mapping[str, Handler]) -> None:
-        """Read these topics and no others. Each message goes to its handler as it arrives, at most once."""
-        old, self._handlers = self._handlers, dict(handlers)
-        new, gone = [topic for topic in handlers if topic not in old], list(old.keys() - handlers.keys())
-        with _as_link_error("The broker did not take a subscription"):
-            if gone:
-                await self._reader.unsubscribe(gone)
-            try:
-                if new:
-                    await self._reader.subscribe(new)
-            except mqttium.SubscribeError as error:
-                topic = new[error.result.granted_qos.index(None)]
-                raise LinkError(f"The broker refuses a subscription to {topic}. Check its ACL.") from error
+    @property
+    def unread(self) -> dict[str, str]:
+        """The topics whose subscription the broker has refused, each with a sentence that says so."""
+        return {
+            topic: f"The broker refuses a subscription to {topic}. Check its ACL."
+            for topic in self._handlers
+            if topic not in self._subscribed
+        }
 
-    def post(
-        self, topic: str, payload: str, qos: Literal[0, 1] = 0, *, retain: bool = False, expires: bool = False
-    ) -> None:
-        """Publish without waiting. A broker's receipts come in order, so a later one stands for this too.
+    async def subscribe(self, handlers: Mapping[str, Handler]) -> None:
+        """Read these topics and no others. Each message goes to its handler as it arrives, at most once.
+
+        If the broker refuses some, the others are read all the same. Then this raises `RefusedError`, and calling
+        it again asks for those again.
+        """
+        async with self._subscribing:
+            gone, self._handlers = (
+                (self._handlers.keys() - handlers.keys()) & self._subscribed,
+                dict(handlers),
+            )
+            self._subscribed -= gone
+            with _as_link_error("The broker did not end a subscription"):
+                for packet in batched(gone, _TOPICS_A_PACKET, strict=False):
+                    await self._reader.unsubscribe(packet)
+            await self._add_subscriptions(handlers)
+        for refusal in self.unread.values():
+            raise RefusedError(refusal)
+
+    def post(self, topic: str, payload: str | bytes, *, retain: bool = False, expires: bool = False) -> None:
+        """Publish at QoS 0, so that nothing tells whether the broker has taken the message.
 
         An MQTT 5 broker throws away a message that `expires` if it cannot deliver it within 2 s.
         """
-        properties = _EXPIRING if expires and self.has_properties else None
-        with _as_link_error("The broker did not take a message"):
-            self._require_connection()
-            receipt = self._writer.publish_nowait(
-                topic, payload, qos=qos, retain=retain, properties=properties
-            )
-        if qos:
-            receipt.add_done_callback(self._log_refusal)
+        with _as_link_error(_NOT_TAKEN):
+            self._send(topic, payload, 0, retain=retain, expires=expires)
 
     async def publish(
-        self,
-        topic: str,
-        payload: str | bytes,
-        qos: Literal[0, 1] = 0,
-        *,
-        retain: bool = False,
-        at_speed: bool = False,
+        self, topic: str, payload: str | bytes, qos: int = 1, *, retain: bool = False, at_speed: bool = False
     ) -> None:
-        """Publish, and at QoS 1 wait for the broker's receipt. A message `at_speed` arrives as `AtSpeed`."""
-        if at_speed:
-            payload = _AT_SPEED + (payload.encode() if isinstance(payload, str) else payload)
-        with _as_link_error("The broker did not take a message"):
-            self._require_connection()
+        """Publish, wait for the broker's receipt, and raise if that is a refusal.
+
+        A message `at_speed` arrives as `AtSpeed`.
+        """
+        payload = _AT_SPEED + _bytes(payload) if at_speed else payload
+        with _as_link_error(_NOT_TAKEN):
+            await _require_taken(topic, self._send(topic, payload, qos, retain=retain))
+
+    async def offer(
+        self, messages: Sequence[tuple[str, str]], *, retain: bool = False, read_back: bool = False
+    ) -> list[str | None]:
+        """Publish payloads on their topics at QoS 1, in order. Return None for each that is taken, or else why not.
+
+        MQTT 3.1.1 gives a receipt for a refused message too. With `read_back`, it counts only if the message returns.
+        """
+        awaited = messages if read_back and not self.has_properties else ()
+        if awaited:
+            async with self._subscribing:
+                await self._add_subscriptions({topic for topic, _ in awaited})
+        with _as_link_error(_NOT_TAKEN), self._awaiting(awaited) as echoes:
             async with asyncio.timeout(_TIMEOUT_S):
-                receipt = await self._writer.publish(topic, payload, qos=qos, retain=retain)
-                with suppress(mqttium.PublishRejectedError):
-                    await receipt.wait()
-        self._log_refusal(receipt)
+                receipts = [
+                    (topic, self._send_if_it_fits(topic, text, retain=retain)) for topic, text in messages
+                ]
+                refusals = [await _refusal(*receipt) for receipt in receipts]
+                await self._wait_for(echoes)
+        for number, echo in enumerate(echoes):
+            refusals[number] = None if echo.done() else _NOT_PASSED_ON.format(messages[number][0])
+        return refusals
+
+    async def command(self, topic: str, payload: str | bytes) -> None:
+        """Publish at QoS 0 and with an expiry, and raise unless there is evidence that the broker took the message.
+
+        The evidence is that it comes back, so subscribe to the topic first. If it does not, the ACL may only forbid
+        reading it. With MQTT 5 it is then repeated at QoS 1, to which the broker must say yes or no.
+        """
+        sent = time.monotonic()
+        with _as_link_error(_NOT_TAKEN), self._awaiting([(topic, payload)]) as echoes:
+            self._send(topic, payload, 0, expires=True)
+            async with asyncio.timeout(_TIMEOUT_S):
+                await self._wait_for(echoes)
+        if echoes[0].done():
+            return
+        if not self.has_properties:
+            raise RefusedError(_NOT_PASSED_ON.format(topic))
+        if time.monotonic() - sent > _REPEAT_S:
+            raise LinkError(f"The broker did not confirm a message on {topic} in time.")
+        with _as_link_error(_NOT_TAKEN):
+            await _require_taken(topic, self._send(topic, payload, 1, expires=True))
+
+    async def catch_up(self) -> None:
+        """Wait until whatever the broker has passed on so far has arrived."""
+        with _as_link_error(_NO_CONNECTION.format(*self._address)):
+            await asyncio.sleep(_ECHO_S)
+            await self._flush()
 
     async def watch(self) -> None:
         """Measure the lag and mute any topic that causes it, until the connection fails. Then raise."""
@@ -212,6 +284,9 @@ class Connection:
 
     def _deliver(self, message: Message) -> None:
         topic, payload = message.topic, message.payload
+        if self._awaited and not message.retain and (echo := self._awaited.pop((topic, payload), None)):
+            echo.set_result(None)
+            self.has_read_back = True
         if topic in self._muted or not (handler := self._handlers.get(topic)):
             return
         cost = len(payload) + _MESSAGE_BYTES
@@ -226,19 +301,55 @@ class Connection:
         except Exception:
             log.exception("topic %s: unexpected failure", topic)
 
-    def _require_connection(self) -> None:
-        """Raise if the connection has ended, since the client would keep a QoS 1 message for the next one."""
-        if not self._writer.is_connected:
-            raise ConnectionError("Connection closed")
+    async def _add_subscriptions(self, topics: Iterable[str]) -> None:
+        async def add(packet: Sequence[str]) -> None:
+            try:
+                result = await self._reader.subscribe(packet)
+            except mqttium.SubscribeError as error:
+                result = error.result
+            answers = zip(packet, result.granted_qos, strict=False)
+            self._subscribed.update(topic for topic, qos in answers if qos is not None)
 
-    def _log_refusal(self, receipt: PublishReceipt) -> None:
-        """Log a refusal unless it is a repeat. It ends nothing, because the doors still need the connection."""
-        error = receipt.exception()
-        if isinstance(error, mqttium.PublishRejectedError) and error.reason_code != self._logged_refusal:
-            self._logged_refusal = error.reason_code
-            log.warning(
-                "broker: it refuses messages (%s), so they reach nobody; check its ACL", _cause(error)
-            )
+        new = [topic for topic in topics if topic not in self._subscribed]
+        with _as_link_error("The broker did not take a subscription"):
+            packets = batched(new, _TOPICS_A_PACKET, strict=False)
+            for failure in await asyncio.gather(*map(add, packets), return_exceptions=True):
+                if failure:
+                    raise failure
+
+    def _send(
+        self, topic: str, payload: str | bytes, qos: int, *, retain: bool = False, expires: bool = False
+    ) -> PublishReceipt:
+        if not self._writer.is_connected:  # the client would keep a QoS 1 message for the next connection
+            raise ConnectionError("Connection closed")
+        properties = _EXPIRING if expires and self.has_properties else None
+        return self._writer.publish_nowait(topic, payload, qos=qos, retain=retain, properties=properties)
+
+    def _send_if_it_fits(self, topic: str, payload: str, *, retain: bool) -> PublishReceipt | None:
+        try:
+            return self._send(topic, payload, 1, retain=retain)
+        except mqttium.PacketTooLargeError:
+            return None
+
+    @contextmanager
+    def _awaiting(self, messages: Sequence[tuple[str, str | bytes]]) -> Iterator[list[asyncio.Future[None]]]:
+        """Give a future for each message, which is done once the message has come back."""
+        keys = [(topic, _bytes(payload)) for topic, payload in messages]
+        try:
+            yield [self._awaited.setdefault(key, asyncio.Future()) for key in keys]
+        finally:
+            for key in keys:
+                self._awaited.pop(key, None)
+
+    async def _wait_for(self, echoes: Sequence[asyncio.Future[None]]) -> None:
+        """Wait until these messages are back, or are overtaken by a later request."""
+        if echoes and (await asyncio.wait(echoes, timeout=_ECHO_S))[1]:
+            await self._flush()
+
+    async def _flush(self) -> None:
+        """Have the broker deal with all that was published, and then send all that it has for the reader."""
+        await self._writer.unsubscribe(_PING)
+        await self._reader.unsubscribe(_PING)
 
     async def _raise_when_lost(self) -> None:
         raise await self._loss.get() or ConnectionError("Connection closed")
@@ -249,7 +360,7 @@ class Connection:
         The writer is asked too, because its link can stall alone, and a command must not be sent into that.
         """
         sent, received = time.monotonic(), self._received
-        await asyncio.gather(*(client.unsubscribe("heartlatch/ping") for client in self._clients))
+        await asyncio.gather(*(client.unsubscribe(_PING) for client in self._clients))
         self._answered = sent
         # A broker may keep the lag short by dropping messages, so the length of the queue counts too.
         if self._received - received < _BACKLOG_BYTES:
@@ -267,21 +378,26 @@ class Connection:
         await self._reader.unsubscribe(topic)
         await asyncio.sleep(until - time.monotonic())
         self._muted.discard(topic)
-        if topic in self._handlers:
-            await self._reader.subscribe(topic)
+        async with self._subscribing:
+            self._subscribed.discard(topic)
+            await self._add_subscriptions({topic} & self._handlers.keys())
 
 
 @asynccontextmanager
-async def connect(settings: BrokerSettings, will: tuple[str, str] | None = None) -> AsyncIterator[Connection]:
+async def connect(
+    settings: BrokerSettings, will: tuple[str, str] | None = None, client_id: str | None = None
+) -> AsyncIterator[Connection]:
     """Connect with a clean session. Any failure, then or later, is a `LinkError`.
 
     The `will` is a topic and a payload, which the broker publishes and retains if the connection breaks.
     It publishes with MQTT 5, or 3.1.1 if the broker cannot. A broker that is only slow is not asked for less.
+    The broker ends any earlier connection that has this `client_id`. By default it is a new one.
     """
-    connector = _Connector(settings, *await asyncio.to_thread(settings.credentials))
+    client_id = client_id or settings.new_client_id()
+    connector = _Connector(settings, client_id, *await asyncio.to_thread(settings.credentials))
     with _as_link_error(_NO_CONNECTION.format(*settings.address)):
         writer = await connector.try_mqtt_5(will) if settings.mqtt5 else None
-    reader = connector.client(_MQTT_3_1_1, None if writer else will)
+    reader = connector.reader() if writer else connector.client(_MQTT_3_1_1, will)
     connection = Connection(reader, writer or reader, settings.address)
     try:
         with _as_link_error(_NO_CONNECTION.format(*settings.address)):
@@ -296,13 +412,20 @@ class _Connector:
     """Opens connections to one broker, and finds out which version of MQTT it speaks."""
 
     settings: BrokerSettings
+    client_id: str
     password: str | None
     tls: ssl.SSLContext | None
 
-    def client(self, version: mqttium.MQTTProtocolVersion, will: tuple[str, str] | None) -> AsyncClient:
+    def reader(self) -> AsyncClient:
+        """Make the client that reads while another one publishes."""
+        return self.client(_MQTT_3_1_1, None, _READER_SUFFIX)
+
+    def client(
+        self, version: mqttium.MQTTProtocolVersion, will: tuple[str, str] | None, suffix: str = ""
+    ) -> AsyncClient:
         """Make a client. In MQTT 3.1.1 it has no packet limit, since a larger packet would end its connection."""
         return AsyncClient(
-            f"heartlatch{secrets.token_hex(6)}",  # every broker takes up to 23 letters and digits
+            self.client_id + suffix,
             protocol=version,
             username=self.settings.username,
             password=self.password,
@@ -344,9 +467,36 @@ class _Connector:
         await asyncio.sleep(wait_s)
         with suppress(mqttium.MQTTError, OSError):
             with suppress(mqttium.ConnectRefusedError):  # a refusal is an answer too
-                await (await self.open(self.client(_MQTT_3_1_1, will=None))).disconnect()
+                await (await self.open(self.reader())).disconnect()
             with suppress(RuntimeError):  # the attempt with MQTT 5 has just ended
                 deadline.reschedule(asyncio.get_running_loop().time() + wait_s)
+
+
+def _bytes(payload: str | bytes) -> bytes:
+    return payload.encode() if isinstance(payload, str) else payload
+
+
+def refusal_of(topic: str, code: int) -> str:
+    """Say that the broker has refused a message with this reason code."""
+    cause = _REASONS.get(code, f"Reason code {code:#x}")
+    return f"The broker refuses messages on {topic} ({cause}). Check its ACL and its limits."
+
+
+async def _refusal(topic: str, receipt: PublishReceipt | None) -> str | None:
+    """Wait for the answer to a message. There is no receipt for one that is too large to be sent."""
+    if receipt is None:
+        return refusal_of(topic, _TOO_LARGE)
+    try:
+        await receipt.wait()
+    except mqttium.PublishRejectedError as error:
+        return refusal_of(topic, error.reason_code)
+    return None
+
+
+async def _require_taken(topic: str, receipt: PublishReceipt) -> None:
+    async with asyncio.timeout(_TIMEOUT_S):
+        if refusal := await _refusal(topic, receipt):
+            raise RefusedError(refusal)
 
 
 @contextmanager
