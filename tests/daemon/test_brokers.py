@@ -10,6 +10,7 @@ from functools import wraps
 from pathlib import Path
 
 import pytest
+from amqtt.broker import Broker
 
 from heartlatch.access.events import Event, EventType, Reason
 from heartlatch.daemon.checkup import examine
@@ -20,6 +21,7 @@ from heartlatch.daemon.web.health import checks
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import LinkError
 from heartlatch.store import Store
+from heartlatch.store.notes import PUBLISHED, UNPUBLISHED
 from heartlatch.testing.programs import Mosquitto, free_port
 from rig.programs import BADGE_LAB, LAB, ROOT, Subscriber, cli, until
 from tests.daemon.sites import join
@@ -41,7 +43,6 @@ def _short_waits(monkeypatch):
     for module in ("refusals", "publisher", "states"):
         monkeypatch.setattr(f"heartlatch.daemon.events.{module}.RETRY_S", 0.1)
     monkeypatch.setattr("heartlatch.daemon.events.relay._LOOK_S", 0.05)
-    monkeypatch.setattr("heartlatch.drivers.mqtt.broker._ECHO_S", 0.02)
 
 
 class Guarded(Mosquitto):
@@ -61,7 +62,8 @@ class Guarded(Mosquitto):
 
 
 @pytest.fixture
-def guarded(tmp_path, stack):
+def guarded(tmp_path, stack, monkeypatch):
+    monkeypatch.setattr("heartlatch.drivers.mqtt.broker._ECHO_S", 0.02)  # Mosquitto keeps everything in order
     broker = stack.enter_context(Guarded(tmp_path))
     broker.allow(SHIPPED)
     broker.witness = stack.enter_context(Subscriber(broker.start(), "#", ("witness", "")))
@@ -311,6 +313,21 @@ async def test_a_door_that_was_renamed_while_the_daemon_was_stopped_is_cleared(t
     assert len(before) == 7
     async with daemon(tmp_path, toml + HALL):
         await eventually(lambda: set(retained(broker)) == {topic.replace("lab", "hall") for topic in before})
+
+
+@pytest.mark.filterwarnings("ignore")
+@asynchronous
+async def test_amqtt_confirms_everything_by_passing_it_back(tmp_path):
+    listeners = {"default": {"type": "tcp", "bind": f"127.0.0.1:{(port := free_port())}"}}
+    plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+    await (broker := Broker({"listeners": listeners, "plugins": plugins})).start()
+    try:
+        async with daemon(tmp_path, f"mqtt.port = {port}\n{LAB}") as wiring:
+            await unlock(wiring, "lab")
+            await eventually(lambda: wiring.store.notes.get(PUBLISHED) == wiring.store.audit.last())
+            assert (wiring.publisher.refused, wiring.store.notes.get(UNPUBLISHED)) == ({}, None)
+    finally:
+        await broker.shutdown()
 
 
 def test_a_door_that_has_moved_to_another_host_is_not_cleared(host, broker, subscriber):

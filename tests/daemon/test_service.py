@@ -82,6 +82,7 @@ def test_tls_passwords_and_the_example_acl(start, tmp_path, stack):
     daemon.says("Not authorized")
     (tmp_path / "password").write_text("secret one\n")
     daemon.says("broker: connected")
+    assert "ok      topics:" in cli("doctor", "--config", daemon.config).stdout
 
     lock = stack.enter_context(Subscriber(broker, login=("lock-lab", "two"), ca_file=str(cert)))
     (tmp_path / "three").write_text("three")

@@ -19,7 +19,7 @@ from heartlatch.store.notes import PUBLISHED, UNPUBLISHED, Note, Notes, publishe
 BACKLOG_HZ = (
     250.0  # messages a second: a broker drops what a subscriber cannot keep up with, and tells nobody
 )
-BATCH = 10  # of a backlog's messages are on their way at once, which is all that a command can wait behind
+_BATCH = 10  # of a backlog's messages are on their way at once, which is all that a command can wait behind
 _PAGE = 100  # records; if this many are new at once, they are a backlog
 _LOOK_S = 1.0  # between looks at the disk, for the records that commands and the admin API have written
 _ADMIN = ""  # stands for the door of a record that has none
@@ -135,7 +135,7 @@ class EventRelay:
 
     async def _send_batch(self, connection: Connection, prefix: str, chain: _Chain, doors: set[str]) -> int:
         waiting, last = chain.waiting, chain.last or 0
-        read = await self._read(chain, min(waiting[door] for door in doors), BATCH)
+        read = await self._read(chain, min(waiting[door] for door in doors), _BATCH)
         reached = min(read[-1].number, last) if read else last
         records = [one for one in read if _door(one) in doors and waiting[_door(one)] < one.number <= last]
         untaken = await self._offer(connection, prefix, records)

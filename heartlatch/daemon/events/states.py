@@ -9,11 +9,12 @@ from itertools import islice
 
 from heartlatch.daemon.events.journal import Journal
 from heartlatch.daemon.events.refusals import RETRY_S, Refusals
-from heartlatch.daemon.events.relay import BACKLOG_HZ, BATCH
 from heartlatch.daemon.tasks import first_to_end
 from heartlatch.drivers.mqtt.broker import Connection
 from heartlatch.store import Store
 from heartlatch.store.notes import retained_note
+
+_BATCH = 32  # topics whose first state is on its way at once
 
 log = logging.getLogger(__name__)
 
@@ -21,15 +22,17 @@ log = logging.getLogger(__name__)
 class RetainedStates:
     """Keeps the latest state on each topic, and remembers the topics so that a later run can clear them.
 
-    A change goes out at once, at QoS 0. A topic's first state on each connection, and its removal, go at QoS 1, so
-    that a refusal is seen.
+    States go out at QoS 0. A topic's first state on each connection, and its removal, are read back. One that does
+    not come back is repeated at QoS 1, so that a refusal is seen.
     """
 
     def __init__(self, store: Store, journal: Journal, refusals: Refusals) -> None:
         self._journal, self._refusals = journal, refusals
         self._note = retained_note(store.audit.host)
-        self._parts = store.notes.get(self._note) or {}  # by topic
-        self.leftovers = dict(self._parts)  # those of an earlier run that this one has no use for so far
+        self._saved = store.notes.get(self._note) or {}
+        self._uncleared = dict(self._saved)  # topics that are out of use, each with its part
+        self.leftovers = dict(self._saved)  # those of an earlier run that this one has not dealt with
+        self._declared: Mapping[str, str] = {}
         self._states: dict[str, object] = {}
         self._changed: set[str] = set()
         self._unconfirmed: dict[str, None] = {}  # a set that keeps its order
@@ -38,9 +41,10 @@ class RetainedStates:
     def declare(self, parts: Mapping[str, str]) -> None:
         """Remember these topics, each with the door or the sensor that it is about."""
         self.leftovers = {topic: part for topic, part in self.leftovers.items() if topic not in parts}
-        if not parts.items() <= self._parts.items():
-            self._parts |= parts
-            self._save()
+        known = {**self._uncleared, **self._declared}
+        self._uncleared = {topic: part for topic, part in known.items() if topic not in parts}
+        self._declared = parts
+        self._save()
 
     def clear_leftovers(self, *, but_for: Collection[str]) -> None:
         """Remove the `leftovers` from the broker. Those of some parts are only forgotten."""
@@ -87,22 +91,33 @@ class RetainedStates:
     async def _confirm(self, connection: Connection) -> None:
         while True:
             self._new_unconfirmed.clear()
-            due = islice(filter(self._refusals.due, self._unconfirmed), BATCH)
-            if messages := [(topic, self._payload(topic)) for topic in due]:
-                refusals = await connection.offer(messages, retain=True)
-                for (topic, payload), refusal in zip(messages, refusals, strict=True):
-                    self._take_answer(topic, payload, refusal)
-                await asyncio.sleep(len(messages) / BACKLOG_HZ)
+            if topics := list(islice(filter(self._refusals.due, self._unconfirmed), _BATCH)):
+                async with connection.reading_back(topics):
+                    await self._send_confirmed(connection, topics)
             else:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(
                         self._new_unconfirmed.wait(), RETRY_S if self._unconfirmed else None
                     )
 
+    async def _send_confirmed(self, connection: Connection, topics: Collection[str]) -> None:
+        messages = [(topic, self._payload(topic)) for topic in topics]
+        missing = []
+        for (topic, payload), back in zip(
+            messages, await connection.echo(messages, retain=True), strict=True
+        ):
+            if back:
+                self._take_answer(topic, payload, None)
+            else:
+                missing.append((topic, self._payload(topic)))
+        refusals = await connection.offer(missing, retain=True, read_back=True)
+        for (topic, payload), refusal in zip(missing, refusals, strict=True):
+            self._take_answer(topic, payload, refusal)
+
     def _take_answer(self, topic: str, payload: str, refusal: str | None) -> None:
-        if payload != self._payload(topic):  # the change may have overtaken this message
-            self._send_soon(topic)
-        elif not payload:
+        if payload != self._payload(topic):  # a change has overtaken it, so it stays unconfirmed
+            return
+        if not payload:
             if refusal:  # as after a change of the prefix and the ACL together, which harms no door
                 log.warning("broker: an old retained message stays, so clear it by hand. %s", refusal)
             self._forget(topic)
@@ -115,11 +130,13 @@ class RetainedStates:
         return "" if (state := self._states[topic]) is None else json.dumps(state)
 
     def _forget(self, topic: str) -> None:
-        for known in (self._parts, self._states, self._unconfirmed):
+        for known in (self._uncleared, self._states, self._unconfirmed):
             known.pop(topic, None)
         self._changed.discard(topic)
         self._refusals.note(topic, None)
         self._save()
 
     def _save(self) -> None:
-        self._journal.note(self._note, lambda: dict(self._parts))
+        if (parts := {**self._uncleared, **self._declared}) != self._saved:
+            self._saved = parts
+            self._journal.note(self._note, lambda: parts)

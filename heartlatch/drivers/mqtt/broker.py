@@ -13,7 +13,7 @@ import secrets
 import ssl
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import batched
@@ -184,14 +184,8 @@ class Connection:
         it again asks for those again.
         """
         async with self._subscribing:
-            gone, self._handlers = (
-                (self._handlers.keys() - handlers.keys()) & self._subscribed,
-                dict(handlers),
-            )
-            self._subscribed -= gone
-            with _as_link_error("The broker did not end a subscription"):
-                for packet in batched(gone, _TOPICS_A_PACKET, strict=False):
-                    await self._reader.unsubscribe(packet)
+            old, self._handlers = self._handlers, dict(handlers)
+            await self._drop_subscriptions(old)
             await self._add_subscriptions(handlers)
         for refusal in self.unread.values():
             raise RefusedError(refusal)
@@ -237,6 +231,26 @@ class Connection:
             refusals[number] = None if echo.done() else _NOT_PASSED_ON.format(messages[number][0])
         return refusals
 
+    @asynccontextmanager
+    async def reading_back(self, topics: Collection[str]) -> AsyncIterator[None]:
+        """Subscribe to these topics for a while, if the broker allows it, so that `echo` works on them."""
+        async with self._subscribing:
+            await self._add_subscriptions(topics)
+        yield
+        async with self._subscribing:
+            await self._drop_subscriptions(topics)
+
+    async def echo(
+        self, messages: Sequence[tuple[str, str | bytes]], *, retain: bool = False, expires: bool = False
+    ) -> list[bool]:
+        """Publish at QoS 0 on topics that it subscribes to, and return whether each message has come back."""
+        with _as_link_error(_NOT_TAKEN), self._awaiting(messages) as echoes:
+            for topic, payload in messages:
+                self._send(topic, payload, 0, retain=retain, expires=expires)
+            async with asyncio.timeout(_TIMEOUT_S):
+                await self._wait_for(echoes)
+        return [echo.done() for echo in echoes]
+
     async def command(self, topic: str, payload: str | bytes) -> None:
         """Publish at QoS 0 and with an expiry, and raise unless there is evidence that the broker took the message.
 
@@ -244,11 +258,7 @@ class Connection:
         reading it. With MQTT 5 it is then repeated at QoS 1, to which the broker must say yes or no.
         """
         sent = time.monotonic()
-        with _as_link_error(_NOT_TAKEN), self._awaiting([(topic, payload)]) as echoes:
-            self._send(topic, payload, 0, expires=True)
-            async with asyncio.timeout(_TIMEOUT_S):
-                await self._wait_for(echoes)
-        if echoes[0].done():
+        if all(await self.echo([(topic, payload)], expires=True)):
             return
         if not self.has_properties:
             raise RefusedError(_NOT_PASSED_ON.format(topic))
@@ -316,6 +326,14 @@ class Connection:
             for failure in await asyncio.gather(*map(add, packets), return_exceptions=True):
                 if failure:
                     raise failure
+
+    async def _drop_subscriptions(self, topics: Iterable[str]) -> None:
+        """Unsubscribe from those of these topics that have no handler."""
+        gone = [topic for topic in topics if topic in self._subscribed and topic not in self._handlers]
+        self._subscribed.difference_update(gone)
+        with _as_link_error("The broker did not end a subscription"):
+            for packet in batched(gone, _TOPICS_A_PACKET, strict=False):
+                await self._reader.unsubscribe(packet)
 
     def _send(
         self, topic: str, payload: str | bytes, qos: int, *, retain: bool = False, expires: bool = False

@@ -18,13 +18,13 @@ _AT_ONCE = 10  # messages, or connections for dry runs
 _NOT_DELIVERED = "The broker takes a message on {}, but does not let this login read it. Check its ACL."
 _NO_ECHO = (
     "The broker does not pass on a message on {}. With MQTT 3.1.1 its ACL must let this login both write and read "
-    "that topic, and the daemon's status, event and unlock topics."
+    "that topic, and read every topic that the daemon publishes on."
 )
 _NO_TEST_MESSAGE = (
     "No message came. Run this while the device sends, or let this login write there in the broker's ACL, "
     "so that it can send an empty message to itself."
 )
-_DAEMON_TELLS = "The running daemon raises an alarm if the broker refuses a status, an event or an unlock."
+_DAEMON_TELLS = "The running daemon raises an alarm if the broker refuses a state, an event or an unlock."
 _NO_ANSWERS = f"With MQTT 3.1.1 a broker does not say whether it takes a message. {_DAEMON_TELLS}"
 _PASSES_ON = f"This broker would pass a test message on to the subscribers. {_DAEMON_TELLS}"
 _MAY_DELIVER = (
