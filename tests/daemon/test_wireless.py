@@ -10,7 +10,7 @@ from heartlatch.daemon.web.client import call_now
 from heartlatch.drivers.formats.signed import CHALLENGE_LIFE_S, Challenges, Verifier, sign
 from heartlatch.errors import ConfigError, HeartlatchError
 from heartlatch.testing import VirtualSite
-from rig.programs import ALICE, BADGE_LAB, Subscriber, outcomes, play, until
+from rig.programs import ALICE, BADGE_LAB, Subscriber, cli, outcomes, play, until
 
 INSIDE, OUTSIDE = bytes(range(16)), bytes(range(1, 17))
 WIRELESS = """doors.lab.wireless = [
@@ -143,3 +143,10 @@ def test_a_virtual_site_has_the_wireless_parts(tmp_path):
         door.press_exit()
         door.open()
         assert [len(door.pulses["wireless"]), door.state["open"], door.state["alarms"]] == [1, True, []]
+
+
+def test_simulate_says_that_its_unsigned_badge_would_not_be_heard(tmp_path, broker):
+    (file := tmp_path / "heartlatch.toml").write_text(f'state = "state"\n{broker.toml}{BADGE_LAB}{WIRELESS}')
+    done = cli("simulate", "--config", file, "--sensor", "lab", "--synthetic", 0, "--badge", 1001)
+    assert done.returncode == 2
+    assert "wireless" in done.stderr
