@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from heartlatch.cli import options
+from heartlatch.cli import options, system
 from heartlatch.cli.output import result
 from heartlatch.errors import ConfigError
 
@@ -24,15 +24,31 @@ def init(
         Literal["verify", "either", "identify"] | None,
         typer.Option(help="What opens the door: a badge and a touch, a touch alone if it can, or only that."),
     ] = None,
+    for_system: Annotated[
+        bool,
+        typer.Option(
+            "--system", help="Set up the Debian package's service and its account on the broker, as root."
+        ),
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a commented configuration to start from."""
+    if for_system:
+        if simulated or state or config != options.DEFAULT_CONFIG:
+            raise typer.BadParameter("it takes no --config, --state or --simulated", param_hint="--system")
+        system.check_host()
+        state = system.STATE
     folder = json.dumps(str(state.absolute()) if state else "state", ensure_ascii=False)
     starter = "starter-simulated.toml" if simulated else "starter.toml"
     text = files(__package__).joinpath(starter).read_text().replace('"state"', folder, 1)
     if mode and simulated:
         raise typer.BadParameter("a test door has no badges", param_hint="--mode")
     text = text.replace('mode = "verify"  ', f'mode = "{mode or "verify"}"'.ljust(17), 1)
+    if for_system:
+        report = system.set_up(text)
+        then = "Next, hold the electrodes and run: sudo -u heartlatch heartlatch probe PORT"
+        result({"config": str(system.CONFIG), "detail": report}, "\n".join([*report, then]), as_json=as_json)
+        return
     config.parent.mkdir(parents=True, exist_ok=True)
     try:
         with config.open("x") as file:
