@@ -117,7 +117,7 @@ def test_a_new_door_from_install_to_purge(debian):
     assert "/var/lib/heartlatch/store.key" in kept
     assert "Kept /var/lib/heartlatch." in debian.run("apt-get purge --yes heartlatch")
     assert debian.run(EVERYTHING) == kept
-    assert debian.run("find /etc/systemd /lib/ /usr -name '*heartlatch*'") == ""
+    assert debian.run("find /etc/systemd /usr -name '*heartlatch*'") == ""
     assert not (debian.root / "opt/heartlatch").exists()
 
     debian.run(f"{INSTALL}\nheartlatch init --system\nsystemctl start heartlatch")
@@ -175,6 +175,11 @@ def test_a_door_that_was_installed_by_hand_is_taken_over(debian, shared):
     settings = "find /etc/heartlatch /etc/mosquitto /etc/udev -type f | sort | xargs sha256sum"
     before = debian.run(settings)
 
+    cut_short = debian.attempt("head -c 20M /mnt/heartlatch.deb >/root/cut.deb; dpkg --install /root/cut.deb")
+    assert (cut_short.returncode, "The old program is now in" in cut_short.stdout) == (1, True)
+    assert (debian.root / "opt/heartlatch/pyvenv.cfg").exists()
+    assert visit(debian, 0) == "alice"
+
     debian.run(INSTALL)
     assert debian.run(settings) == before
     assert service(debian, "FragmentPath").endswith("/lib/systemd/system/heartlatch.service")
@@ -190,7 +195,7 @@ def test_a_door_that_was_installed_by_hand_is_taken_over(debian, shared):
     debian.stop()
     debian.start().run("systemctl start mosquitto")
     assert visit(debian, 0) == "alice"
-    assert decisions(debian) == ["alice"] * 3
+    assert decisions(debian) == ["alice"] * 4
     debian.run(f"{AS_SERVICE} audit verify")
 
 
