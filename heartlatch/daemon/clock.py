@@ -107,7 +107,7 @@ def _uptime() -> float:
 
 
 def _is_of_this_boot(saved: SavedClock) -> bool:
-    """The boot is known by its time, since the systemd unit hides the kernel's `boot_id`."""
+    """The boot is known by its time, since a hardened unit may hide the kernel's `boot_id`."""
     booted, uptime = saved["booted"], _uptime()
     return (
         booted is not None and uptime >= saved["uptime"] and abs(time.time() - uptime - booted) < _SAME_BOOT_S

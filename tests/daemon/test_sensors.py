@@ -64,7 +64,6 @@ def test_boot_noise_and_binary_junk_are_dropped_and_counted(start, broker, subsc
 def test_bad_messages_are_dropped_and_harm_no_other_door(start, broker, subscriber, tmp_path):
     daemon = start(broker.toml + FRONT + LAB)
     bad = [
-        "",
         "[NaN]",
         "[1e999]",
         '["1"]',

@@ -102,7 +102,7 @@ def test_a_lock_that_falls_silent_or_does_not_confirm_raises_an_alarm(door, stat
     daemon, inside, _ = door
 
     def alarms():
-        return [one.get("detail") for one in daemon.events() if one["reason"] == "wireless_failed"]
+        return [one.get("detail") or "" for one in daemon.events() if one["reason"] == "wireless_failed"]
 
     inside.report()
     until(alarms)

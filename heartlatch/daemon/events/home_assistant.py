@@ -32,7 +32,9 @@ def door_discovery(config: Config, name: str) -> dict[str, dict[str, Any]]:
         | {"entity_category": "diagnostic", "json_attributes_topic": sensor},
     }
     if door.has("contact"):
-        entities["contact"] = _binary("Door", "door", state, "value_json.open")
+        entities["contact"] = _binary(
+            "Door", "door", state, "value_json.open", unknown="value_json.open is none"
+        )
         entities["forced"] = _binary("Forced open", "tamper", state, "'forced' in value_json.alarms")
         entities["held_open"] = _binary("Held open", "problem", state, "'held_open' in value_json.alarms")
     for key, entity in entities.items():
@@ -46,6 +48,7 @@ def door_discovery(config: Config, name: str) -> dict[str, dict[str, Any]]:
     return messages
 
 
-def _binary(name: str, device_class: str, topic: str, condition: str) -> dict[str, Any]:
-    template = f"{{{{ 'ON' if {condition} else 'OFF' }}}}"
+def _binary(name: str, device_class: str, topic: str, condition: str, unknown: str = "") -> dict[str, Any]:
+    doubt = f"'None' if {unknown} else " if unknown else ""
+    template = f"{{{{ {doubt}'ON' if {condition} else 'OFF' }}}}"
     return {"name": name, "device_class": device_class, "state_topic": topic, "value_template": template}
