@@ -4,6 +4,8 @@ Each line of the pipe `inputs` is JSON that sets a pin, starts a touch or feeds 
 output is printed. A thread plays the timer's interrupt.
 """
 
+# ruff: noqa: PTH123, T201
+
 import _thread
 import json
 import time
