@@ -1,6 +1,6 @@
 """A whole recording, heard as a door hears it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from heartlatch.access.attempts import Attempts, Decision
@@ -12,6 +12,10 @@ from heartlatch.errors import EnrolmentError
 from heartlatch.models.enrolment import Enrolment, enrol
 from heartlatch.models.matcher import Gallery, MatchRequest, Question, Verdict
 
+MAX_BEATS = (
+    1000  # that are taken from a long recording: about 15 minutes, and all that the replay guard keeps
+)
+_STEP_S = 2.0  # of signal tracked at once, so that little is tracked in vain
 _NO_HEARTBEAT = "No heartbeat was found. Touch both electrodes and hold still."
 
 
@@ -77,6 +81,37 @@ def track_recording(samples: Samples, rate: float) -> TrackedRecording:
     """Push a recording through a tracker, and let go at its end."""
     tracker = Tracker(rate)
     return _released(tracker, tracker.push(samples))
+
+
+def track_first_attempt(blocks: Iterable[Samples], rate: float) -> TrackedRecording:
+    """Track a recording only until its first attempt must have ended, whoever it is compared with."""
+    tracker, attempts, found = Tracker(rate), Attempts(), []
+    for tracker_event in _follow(tracker, blocks):
+        found.append(tracker_event)
+        if (evidence := attempts.follow(tracker_event)) and evidence.final:
+            return TrackedRecording(found, tracker_event.at, tracker.flaw)
+    return _released(tracker, found)
+
+
+def track_sitting(blocks: Iterable[Samples], rate: float) -> TrackedRecording:
+    """Track a recording until it has given `MAX_BEATS` usable beats. As many flawed ones are kept at most."""
+    tracker, found, usable, flawed = Tracker(rate), [], 0, 0
+    for tracker_event in _follow(tracker, blocks):
+        if isinstance(tracker_event, Beat):
+            usable, flawed = usable + (not tracker_event.flaw), flawed + bool(tracker_event.flaw)
+            if tracker_event.flaw and flawed > MAX_BEATS:
+                continue
+        found.append(tracker_event)
+        if usable == MAX_BEATS:
+            return TrackedRecording(found, tracker_event.at, tracker.flaw)
+    return _released(tracker, found)
+
+
+def _follow(tracker: Tracker, blocks: Iterable[Samples]) -> Iterator[TrackerEvent]:
+    step = round(_STEP_S * tracker.rate)
+    for block in blocks:
+        for start in range(0, len(block), step):
+            yield from tracker.push(block[start : start + step])
 
 
 def track_recordings(recordings: Sequence[tuple[Samples, float]]) -> list[TrackedRecording]:

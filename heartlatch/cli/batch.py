@@ -1,15 +1,11 @@
 """Work through many recordings, and carry on past those that are bad."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import typer
 
 from heartlatch.cli.output import BAD_INPUT, complain, tracked
 from heartlatch.errors import RecordingError
-
-if TYPE_CHECKING:
-    from heartlatch.drivers.recordings import Recording
 
 
 def each[Result](paths: Sequence[str], work: Callable[[str], Result]) -> Iterator[tuple[str, Result]]:
@@ -25,10 +21,11 @@ def each[Result](paths: Sequence[str], work: Callable[[str], Result]) -> Iterato
         raise typer.Exit(BAD_INPUT)
 
 
-def each_recording(
-    paths: Sequence[str], rate: float | None, channel: str | None
-) -> Iterator[tuple[str, Recording]]:
-    """Yield each path that can be read, with its recording."""
-    from heartlatch.drivers.recordings import read
+def lead_field(*leads: str) -> str | None:
+    """The names of the leads that were taken, each once, or None if they have no names."""
+    return ", ".join(dict.fromkeys(filter(None, leads))) or None
 
-    return each(paths, lambda path: read(path, rate, channel))
+
+def lead_note(lead: str | None) -> str:
+    """The end of a line of results, which says which lead was taken."""
+    return f" [lead: {lead}]" if lead else ""

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from heartlatch.cli import options
-from heartlatch.cli.batch import each_recording
+from heartlatch.cli.batch import each, lead_note
 from heartlatch.cli.output import DENIED, result
 from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName
 
@@ -27,7 +27,8 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Say what a default door would decide, without door rules or side effects."""
-    from heartlatch.access.playback import track_recording
+    from heartlatch.access.playback import TrackedRecording, track_first_attempt, track_sitting
+    from heartlatch.drivers.recordings import stream
     from heartlatch.models.matcher import Question
     from heartlatch.store.roster import Roster
 
@@ -36,20 +37,26 @@ def check(
         questions = [Question(store.own_people.get(claim).person.id) for claim in claims or ()] or [
             Question()
         ]
+
+    def track(path: str) -> tuple[str, TrackedRecording, dict[str, float]]:
+        recording = stream(path, rate, channel)
+        frames = track_sitting(recording.blocks(), recording.rate).frames if scores else []
+        attempt = track_first_attempt(recording.blocks(), recording.rate)
+        return recording.lead, attempt, snapshot.gallery.scores(frames) if scores else {}
+
     denied = False
-    for path, recording in each_recording(recordings, rate, channel):
-        sitting = track_recording(recording.samples, recording.rate)
-        by_id = snapshot.gallery.scores(sitting.frames) if scores else {}
+    for path, (lead, attempt, by_id) in each(recordings, track):
         closeness = dict(
             sorted((snapshot.people[person_id].name, score) for person_id, score in by_id.items())
         )
         for question in questions:
-            decision = sitting.decision(snapshot.gallery, question)
+            decision = attempt.decision(snapshot.gallery, question)
             verdict, granted = decision.verdict, decision.verdict.reason == "match"
             denied |= not granted
             person, claim = snapshot.name(verdict.person), snapshot.name(question.claim)
             fields: dict[str, object] = {
                 "recording": path,
+                "lead": lead or None,
                 "event_type": "grant" if granted else "deny",
                 "person": person,
                 "person_id": verdict.person,
@@ -68,6 +75,7 @@ def check(
                 f"{path}{f' as {claim}' if claim else ''}: "
                 f"{fields['event_type']} {person or verdict.reason} "
                 f"({fields['beats']} beats, {decision.seconds:.1f} s) {verdict.detail or ''}"
-            ).rstrip() + "".join(f"\n  {closeness[name]:8.3f}  {name}" for name in nearest)
-            result(fields, text, as_json=as_json)
+            ).rstrip() + lead_note(lead)
+            ranking = "".join(f"\n  {closeness[name]:8.3f}  {name}" for name in nearest)
+            result(fields, text + ranking, as_json=as_json)
     raise typer.Exit(DENIED if denied else 0)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heartlatch.cli import options
-from heartlatch.cli.batch import each
+from heartlatch.cli.batch import each, lead_field, lead_note
 from heartlatch.cli.output import remark, result
 from heartlatch.errors import HeartlatchError, RecordingError
 from heartlatch.privacy import DEFAULT_STRENGTH, Method
@@ -49,27 +49,32 @@ def deid(
     if method is not Method.PROTOTYPES:
         remark(f"warning: {method} keeps much of the original signal. Its owner may still be recognised.")
 
-    def save(path: str) -> Path:
+    def save(path: str) -> tuple[Path, str | None]:
         leads = _ecg_leads(path, rate, channel)
         try:
-            return write_wfdb(out / random_name(), deidentify(leads, method, strength))
+            saved = write_wfdb(out / random_name(), deidentify(leads, method, strength))
         except RecordingError as error:
             raise RecordingError(f"{path}: {error}") from error
+        return saved, lead_field(*(one.lead for one in leads))
 
     with Workers(jobs).start(save, recordings, interruptible=False) as outputs:
-        for path, saved in each(recordings, lambda _: next(outputs)):
-            result({"recording": path, "output": str(saved)}, f"{path}: saved as {saved}", as_json=as_json)
+        for path, (saved, lead) in each(recordings, lambda _: next(outputs)):
+            fields = {"recording": path, "lead": lead, "output": str(saved)}
+            result(fields, f"{path}: saved as {saved}{lead_note(lead)}", as_json=as_json)
 
 
 def _ecg_leads(path: str, rate: float | None, channel: str | None) -> list[Recording]:
     """Read the chosen channel, or else every channel that is an ECG."""
     from heartlatch.drivers.recordings import read, read_leads
-    from heartlatch.privacy.leads import is_ecg
+    from heartlatch.drivers.recordings.choice import varies
+    from heartlatch.privacy.leads import is_ecg, standard_lead
 
     if channel is not None:
         return [read(path, rate, channel)]
     channels = read_leads(path, rate)
-    leads = [one for one in channels if is_ecg(one.lead) or len(channels) == 1] or [read(path, rate)]
+    named = [one for one in channels if is_ecg(one.lead)]
+    leads = [one for one in named if standard_lead(one.lead) is not None or varies(one.samples)]
+    leads = channels if len(channels) == 1 else leads or [read(path, rate)]
     if len(leads) < len(channels):
-        remark(f"note: {path}: left out {len(channels) - len(leads)} channel(s) not named as an ECG.")
+        remark(f"note: {path}: left out {len(channels) - len(leads)} channel(s) that are no ECG.")
     return leads

@@ -1,6 +1,7 @@
 """`heartlatch enroll`."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import typer
 
 from heartlatch.actors import user_name
 from heartlatch.cli import options
+from heartlatch.cli.batch import lead_field, lead_note
 from heartlatch.cli.output import BAD_INPUT, progress_bar, remark, result, tracked
 from heartlatch.daemon.web.client import call
 from heartlatch.errors import AnotherHeartError, EnrolmentError, HeartlatchError
@@ -126,14 +128,25 @@ def _from_files(
     force: bool,
 ) -> list[dict[str, Any]]:
     from heartlatch.access.people import Person
-    from heartlatch.access.playback import enrol_on, track_recording
-    from heartlatch.drivers.recordings import read
+    from heartlatch.access.playback import MAX_BEATS, TrackedRecording, enrol_on, track_sitting
+    from heartlatch.drivers.recordings import stream
     from heartlatch.store.roster import Roster
+
+    leads: defaultdict[str, list[str]] = defaultdict(list)  # by person
+
+    def track(name: str, source: Source) -> TrackedRecording:
+        if not isinstance(source, str | Path):
+            return track_sitting([source.samples], source.rate)
+        recording = stream(source, rate, channel)
+        leads[name].append(recording.lead)
+        sitting = track_sitting(recording.blocks(), recording.rate)
+        if len(sitting.frames) >= MAX_BEATS:
+            remark(f"note: {source}: only the first {sitting.seconds / 60:.0f} minutes are needed.")
+        return sitting
 
     def enrol(name: str, paths: Sequence[Source]) -> Enrolled:
         person = Person.parse({"name": name, **profile})
-        recordings = (read(one, rate, channel) if isinstance(one, str | Path) else one for one in paths)
-        sittings = [track_recording(recording.samples, recording.rate) for recording in recordings]
+        sittings = [track(name, one) for one in paths]
         save = partial(
             store.people.enrol, person, enrol_on(sittings, "file"), user_name(), replace=replace, force=force
         )
@@ -155,7 +168,11 @@ def _from_files(
     snapshot = Roster(store, DEFAULT_MATCHER.build()).snapshot
     groups = {group for one in outcomes if not isinstance(one, dict) for group in one.person.groups}
     questions = store.people.questions(groups, approval) if "groups" in profile else []
-    return [one if isinstance(one, dict) else snapshot.outcome(one, questions) for one in outcomes]
+    return [
+        (one if isinstance(one, dict) else snapshot.outcome(one, questions))
+        | {"lead": lead_field(*leads[name])}
+        for name, one in zip(people, outcomes, strict=True)
+    ]
 
 
 def _live(state: Path, sensor: str, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -182,13 +199,13 @@ def _refusal(name: str, error: HeartlatchError) -> dict[str, Any]:
 
 
 def _report(outcome: Mapping[str, Any], *, as_json: bool) -> None:
-    name = outcome["person"]
+    name, lead = outcome["person"], lead_note(outcome.get("lead"))
     if "error" in outcome:
-        remark(f"error: {name} was not enrolled. {outcome['error']}")
+        remark(f"error: {name} was not enrolled. {outcome['error']}{lead}")
         if as_json:
             result(outcome, "", as_json=True)
         return
-    result(outcome, f"Enrolled {name} on {outcome['beats']} beats.", as_json=as_json)
+    result(outcome, f"Enrolled {name} on {outcome['beats']} beats.{lead}", as_json=as_json)
     if outcome["unlike_earlier"]:
         remark(
             f"warning: this heartbeat is unlike {name}'s earlier enrolments, and both now open their doors. "

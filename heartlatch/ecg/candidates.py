@@ -22,6 +22,7 @@ DEPTH = 3  # layers in each network
 SPAN = 8  # a candidate tops the envelope for this long, to each side
 GLANCE_WAIT = 10
 REVIEW_WAIT = 90
+REFRACTORY_TICKS = 20  # no heart beats twice in 200 ms
 MEMORY = 400  # nothing older bears on a candidate, so no artefact can blind the detector for long
 
 # The glance's log-odds settle a candidate outside this range; inside it they are reviewed.

@@ -61,8 +61,8 @@ class QrsFilter:
         self.count = 0  # samples so far
         self._waiting = np.full(self.margin, np.nan)
 
-    def sample_at(self, tick: float) -> float:
-        """Convert a tick to a fractional sample number."""
+    def sample_at[Tick: (float, Samples)](self, tick: Tick) -> Tick:
+        """Convert a tick, or an array of them, to a fractional sample number."""
         return (tick + 1) * self.step - self._reach - 1
 
     def gather(self, block: Samples) -> Samples:

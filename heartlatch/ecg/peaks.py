@@ -16,9 +16,9 @@ from heartlatch.ecg.alignment import Polarity, measure
 from heartlatch.ecg.candidates import CERTAIN, GLANCE_WAIT, NOTHING, REVIEW_WAIT, SPAN, Networks, Tracks
 from heartlatch.ecg.filters import TICKS_PER_HOP, QrsFilter
 from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.stretches import peaks_of
 
 WORST_DELAY_S = 1.35  # from an R-peak to its report: the filters, a review, a hop and the R's lead
-REFRACTORY_TICKS = 20  # no heart beats twice in 200 ms
 PLAUSIBLE_ODDS = -1.5  # a candidate with lower odds at the glance seldom survives its review
 BATCH_HOPS = 1024  # hops worked on at once: enough to hide numpy's overhead, few enough to stay in cache
 
@@ -140,7 +140,7 @@ class _JoinedTracks:
         beats = []
         for row, place, glanced in ready:
             one, tick, odds = self._detectors[row], place - self._offsets[row], reviewed.get(place, glanced)
-            if odds > 0 and tick - one.last_beat >= REFRACTORY_TICKS:
+            if odds > 0 and tick - one.last_beat >= candidates.REFRACTORY_TICKS:
                 one.last_beat = tick
                 beats.append((row, place, odds))
         return beats
@@ -169,5 +169,4 @@ class _JoinedTracks:
 
 def find_peaks(samples: Samples, rate: float, networks: Networks | None = None) -> Samples:
     """Find the R-peaks of a whole recording, as fractional sample numbers of shape (peaks,)."""
-    detector = Detector(rate, networks)
-    return np.array([peak.position for peak in detector.push(samples) + detector.flush()])
+    return peaks_of([samples], rate, networks)[0]

@@ -1,47 +1,74 @@
 """One reader for every kind of recording, and a writer of WFDB."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from heartlatch.drivers.recordings.edf import EDF_SUFFIXES, read_edf
-from heartlatch.drivers.recordings.leads import LeadChoice, Recording
-from heartlatch.drivers.recordings.physionet import read_wfdb, vacant_record, write_wfdb
-from heartlatch.drivers.recordings.text import read_text
-from heartlatch.ecg.signal import MAX_AMPLITUDE, MAX_RATE_HZ, MIN_RATE_HZ
+from heartlatch.drivers.recordings.choice import ecg_channel, named_channel
+from heartlatch.drivers.recordings.edf import EDF_SUFFIXES, open_edf
+from heartlatch.drivers.recordings.headers import header_of
+from heartlatch.drivers.recordings.leads import Channel, LeadStream, Recording, SignalFile
+from heartlatch.drivers.recordings.physionet import open_wfdb, vacant_record, write_wfdb
+from heartlatch.drivers.recordings.text import open_text
+from heartlatch.ecg.signal import MAX_AMPLITUDE, MAX_RATE_HZ, MIN_RATE_HZ, Samples
 from heartlatch.errors import RecordingError
 
 __all__ = [
+    "LeadStream",
     "Recording",
     "folders_of_people",
     "read",
     "read_leads",
     "recordings_in",
+    "stream",
     "vacant_record",
     "write_wfdb",
 ]
 
-_WFDB_SUFFIXES = {".hea", ".dat"}
 _TEXT_SUFFIXES = {".csv", ".log", ".tsv", ".txt"}
 
 
-def read(path: str | PathLike[str], rate: float | None = None, channel: str | int | None = None) -> Recording:
-    """Read the ECG of a WFDB record, an EDF or BDF file, or a text file.
+def stream(
+    path: str | PathLike[str], rate: float | None = None, channel: str | int | None = None
+) -> LeadStream:
+    """Open the ECG of a WFDB record, an EDF or BDF file, or a text file, to be read a block at a time.
 
     `rate` serves for a file that states none. `channel` is a lead's name, or its number from 0.
     """
     with _errors_naming(path):
-        return _checked(_leads(Path(path), rate, LeadChoice(None if channel is None else str(channel))))[0]
+        file = _open(Path(path), rate)
+        number = ecg_channel(file) if channel is None else named_channel(file, str(channel))
+        _check_rate(chosen := file.channels[number])
+
+    def blocks() -> Iterator[Samples]:
+        with _errors_naming(path):
+            yield from (block for (block,) in _checked_blocks(file, [number]))
+
+    name = chosen.name or (f"channel {number}" if len(file.channels) > 1 else "")
+    return LeadStream(blocks, chosen.rate, name, chosen.unit)
+
+
+def read(path: str | PathLike[str], rate: float | None = None, channel: str | int | None = None) -> Recording:
+    """Read the lead that `stream` opens into memory."""
+    return stream(path, rate, channel).load()
 
 
 def read_leads(path: str | PathLike[str], rate: float | None = None) -> list[Recording]:
     """Read every channel, in the file's order, except clocks, counters and those too slow to be an ECG."""
     with _errors_naming(path):
-        leads = _leads(Path(path), rate, LeadChoice(every=True))
-        return _checked([lead for lead in leads if round(lead.rate, 3) >= MIN_RATE_HZ] or leads)
+        file = _open(Path(path), rate)
+        channels = dict(enumerate(file.channels))
+        channels = {n: one for n, one in channels.items() if round(one.rate, 3) >= MIN_RATE_HZ} or channels
+        for one in channels.values():
+            _check_rate(one)
+        columns = zip(*_checked_blocks(file, list(channels)), strict=True)
+        return [
+            Recording(np.concatenate(blocks), one.rate, one.name, one.unit)
+            for one, blocks in zip(channels.values(), columns, strict=True)
+        ]
 
 
 def recordings_in(folder: Path) -> list[Path]:
@@ -67,23 +94,36 @@ def _errors_naming(path: str | PathLike[str]) -> Iterator[None]:
         raise RecordingError(f"{path}: cannot read {error.filename or 'it'}: {error.strerror}.") from error
 
 
-def _leads(file: Path, rate: float | None, choice: LeadChoice) -> list[Recording]:
-    record = file.with_suffix("") if file.suffix in _WFDB_SUFFIXES else file
-    if Path(f"{record}.hea").is_file():
-        return read_wfdb(record, choice)
-    if not file.is_file():
+def _open(path: Path, rate: float | None) -> SignalFile:
+    suffix = path.suffix.lower()
+    if suffix in EDF_SUFFIXES and path.is_file() and not Path(f"{path}.hea").is_file():
+        file = open_edf(path)
+    elif not (suffix in _TEXT_SUFFIXES and path.is_file()) and (header := header_of(path)):
+        file = open_wfdb(header)
+    elif path.is_file():
+        file = open_text(path, rate)
+    else:
         raise RecordingError("there is no such file or WFDB record. Check the path.")
-    return read_edf(file, choice) if file.suffix.lower() in EDF_SUFFIXES else read_text(file, rate, choice)
+    if not file.channels:
+        raise RecordingError("it holds no signal.")
+    return file
 
 
-def _checked(leads: list[Recording]) -> list[Recording]:
-    if all(np.isnan(lead.samples).all() for lead in leads):
+def _check_rate(channel: Channel) -> None:
+    if not MIN_RATE_HZ <= round(channel.rate, 3) <= MAX_RATE_HZ:
+        raise RecordingError(
+            f"its rate is {channel.rate:g} Hz; it must be {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g} Hz."
+        )
+
+
+def _checked_blocks(file: SignalFile, numbers: Sequence[int]) -> Iterator[Sequence[Samples]]:
+    valid = False
+    for blocks in file.blocks(numbers):
+        for block in blocks:
+            low, high = np.fmin.reduce(block, initial=np.inf), np.fmax.reduce(block, initial=-np.inf)
+            if max(-low, high) > MAX_AMPLITUDE:
+                raise RecordingError(f"it holds values beyond {MAX_AMPLITUDE:g}, which no ECG does.")
+            valid |= bool(low <= high)
+        yield blocks
+    if not valid:
         raise RecordingError("it holds no valid samples. Record it again.")
-    for lead in leads:
-        if not MIN_RATE_HZ <= round(lead.rate, 3) <= MAX_RATE_HZ:
-            raise RecordingError(
-                f"its rate is {lead.rate:g} Hz; it must be {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g} Hz."
-            )
-        if (np.abs(lead.samples) > MAX_AMPLITUDE).any():
-            raise RecordingError(f"it holds values beyond {MAX_AMPLITUDE:g}, which no ECG does.")
-    return leads

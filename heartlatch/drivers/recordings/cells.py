@@ -1,6 +1,6 @@
 """A column of text, as numbers or as times."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -27,24 +27,43 @@ def numbers(cells: Cells) -> Samples | None:
             words = words.str.replace(group, "")
             break
     values = pd.to_numeric(words.str.replace(",", "."), errors="coerce")
-    stray = cells[values.isna() & ~words.str.fullmatch(f"{MISSING}|", case=False, na=True)]
+    stray = cells[values.isna()]
+    stray = stray[~missing(stray)]
     if len(stray) > 20 * values.count():
         return None
     if len(stray):
-        raise RecordingError(
-            f"line {stray.index[0]} has {stray.iloc[0][:30]!r} where a number belongs. Correct or delete that line."
-        )
+        refuse(stray, "a number")
     return np.asarray(values, np.float64)
 
 
-def seconds(cells: Cells) -> Samples | None:
-    """Parse n times of day into seconds, shape (n,), running past midnight. Other text gives None."""
-    if cells.head(100).str.contains(r"\d:\d\d", na=False).mean() < 0.5:
-        return None
+def refuse(stray: Cells, wanted: str) -> NoReturn:
+    """Raise an error that gives the line of the first of these cells."""
+    raise RecordingError(
+        f"line {stray.index[0]} has {stray.iloc[0][:30]!r} where {wanted} belongs. Correct or delete that line."
+    )
+
+
+def missing(cells: Cells) -> Cells:
+    """Which of n cells are empty or say that they have no value, as a mask of shape (n,)."""
+    return cells.str.fullmatch(rf"[\s']*(?:{MISSING})?[\s']*", case=False, na=True)
+
+
+def are_times(cells: Cells) -> bool:
+    """Whether a column begins with times of day."""
+    return bool(cells.head(100).str.contains(r"\d:\d\d", na=False).mean() >= 0.5)
+
+
+def seconds(cells: Cells) -> Samples:
+    """Parse n times of day into seconds, shape (n,), running past midnight. Other text gives NaN."""
     parts = cells.str.extract(TIME)
     hours, minutes, whole = parts[0].fillna("0").astype(float), parts[1].astype(float), parts[2].astype(float)
-    times = np.array(3600 * hours + 60 * minutes + whole + ("0." + parts[3].fillna("0")).astype(float))
-    known = ~np.isnan(times)
+    fraction = ("0." + parts[3].fillna("0")).astype(float)
+    return past_midnight(np.array(3600 * hours + 60 * minutes + whole + fraction))
+
+
+def past_midnight(times: Samples) -> Samples:
+    """Make seconds of the day, of shape (n,), count on where a new day begins."""
+    known, times = ~np.isnan(times), times.copy()
     times[known] = np.unwrap(times[known], period=_DAY_S)
     return times
 

@@ -1,4 +1,8 @@
-"""What a time column says: the rate, and where the recording has holes."""
+"""What a time column says: the rate, and where the recording has holes.
+
+Many programs note when samples arrive, and not when they were taken. Such times run early and late, but always come
+back to one line. A hole is therefore a jump that lasts.
+"""
 
 import re
 from dataclasses import dataclass
@@ -6,26 +10,30 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from heartlatch.ecg.signal import MAX_RATE_HZ, MIN_RATE_HZ, Samples
+from heartlatch.drivers.recordings.rates import rate_from, units_in
+from heartlatch.ecg.signal import Samples
 
-_UNITS = {
-    1.0: "s|secs?|seconds?",
-    1e3: r"ms|msec|millis\w*",
-    1e6: r"[uµμ]s|usec|micros\w*",
-    1e9: r"ns|nanos\w*",
-}
+type Mask = NDArray[np.bool_]
+
 TIME_NAME = re.compile(r"time|zeit|temps|tiempo|tempo|tijd|elapsed|^ts?\b", re.IGNORECASE)
+CATCH_UP_S = 5.0  # within which late samples have made up for their delay
 _HOLE_STEPS = 3.5  # times the longest usual step
 _LATE_SAMPLES = 250  # by which a time that was noted on arrival can lag, with nothing lost
+_LEAST_JITTER_S = 0.1  # allowed to a clock that is seen to jitter at all: two of Bluetooth's usual intervals
+_TREND_ROWS = 64  # over which even a jittered time moves on
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True)
 class TimeColumn:
-    """The rate in Hz, a mask of shape (rows,) for the rows after a hole, and how uneven the steps are."""
+    """The rate in Hz, the mean step in the column's own unit, and how uneven the steps are."""
 
     rate: float
-    holes: NDArray[np.bool_]
+    step: float
     jitter: float
+
+    def holes(self, column: Samples) -> Mask:
+        """Mark the rows that come after a hole, in a mask of the column's shape (rows,)."""
+        return np.concatenate([[False], _holes(column, self.step, self.rate)])[: len(column)]
 
 
 def is_counter(column: Samples) -> bool:
@@ -34,24 +42,76 @@ def is_counter(column: Samples) -> bool:
     return int(np.sum(steps > 0)) >= max(2, 10 * int(np.sum(steps < 0)))
 
 
-def read_time_column(name: str, column: Samples, signal: NDArray[np.bool_]) -> TimeColumn | None:
+def is_named_clock(name: str, column: Samples) -> bool:
+    """Whether a column that is named as a time moves on, however much it jitters from row to row."""
+    return bool(TIME_NAME.search(name)) and (is_counter(column) or is_counter(column[::_TREND_ROWS]))
+
+
+def read_time_column(name: str, column: Samples, signal: Mask) -> TimeColumn | None:
     """Time the rows that `signal` marks, or return None for a mere counter. Arrays have shape (rows,)."""
-    steps = np.diff(column)
-    units = [
-        per_s for per_s, unit in _UNITS.items() if re.search(rf"(?<![a-z])({unit})(?![a-z])", name.lower())
-    ]
+    steps, units = np.diff(column), units_in(name)
     if not (np.any(steps > 0) and (units or TIME_NAME.search(name) or np.mean(steps > 0) > 0.4)):
         return None
-    longest = np.quantile(steps[steps > 0], 0.99, method="lower")
+    longest = _longest(steps)
+    usual = steps[~np.isnan(steps) & ~_jumps(column)]
+    if not len(usual) or (step := float(usual.mean())) <= 0:
+        return None
+    if round(step, 2) == 1 and units[-1:] in ([], [1.0]):
+        return None  # a row counter looks just like milliseconds at 1,000 Hz
+    for _ in range(2):  # the holes are found by the step, and the step is measured between the holes
+        holes = _holes(column, step, rate_from(step, units) or _LATE_SAMPLES)
+        if not (step := _fitted_step(steps[~holes & ~np.isnan(steps) & signal[1:]])) > 0:
+            return None
+    rate = rate_from(step, units)
+    return TimeColumn(rate, step, longest / step) if rate else None
+
+
+def _longest(steps: Samples) -> float:
+    """The longest of the usual steps."""
+    return float(np.quantile(steps[steps > 0], 0.99, method="lower"))
+
+
+def _fitted_step(steps: Samples) -> float:
+    """The slope of the line through the times, which averages jitter away. Rows that repeat a time do not count."""
+    if len(rows := np.flatnonzero(steps)) < 2:
+        return 0.0
+    times, centred = steps.cumsum()[rows], rows - rows.mean()
+    return float(centred @ (times - times.mean()) / (centred @ centred))
+
+
+def _jumps(column: Samples) -> Mask:
+    """Mark the steps that are out of the ordinary for this column, in a mask of shape (rows - 1,)."""
+    steps = np.diff(column)
+    if not np.any(steps > 0):
+        return steps < 0
+    longest = _longest(steps)
     mean = steps[(steps >= 0) & (steps <= longest)].mean()
     uneven = longest > _HOLE_STEPS * mean
-    holes = (steps < -longest * uneven) | (steps > max(_HOLE_STEPS * longest, uneven * _LATE_SAMPLES * mean))
-    timed = steps[~holes & ~np.isnan(steps) & signal[1:]]
-    if len(ticks := np.flatnonzero(timed)) < 2:
-        return None
-    step = timed[ticks[0] + 1 : ticks[-1] + 1].mean()  # from tick to tick, where rows share a time
-    if step <= 0 or (round(step, 2) == 1 and not units):
-        return None  # a row counter looks just like milliseconds at 1,000 Hz
-    rates = [round(float(per_s / step), 3) for per_s in units[-1:] or _UNITS]
-    usable = [rate for rate in rates if units or MIN_RATE_HZ <= rate <= MAX_RATE_HZ]  # one unit at most fits
-    return TimeColumn(usable[0], np.concatenate([[False], holes]), float(longest / mean)) if usable else None
+    back = -steps[(steps < 0) & (steps > -_furthest(column))]
+    reach = np.quantile(back, 0.9) if len(back) > 2 else 0.0  # only times of arrival keep going back
+    ahead = max(_HOLE_STEPS * max(longest, reach), uneven * _LATE_SAMPLES * mean)
+    return np.asarray((steps > ahead) | (steps < -max(longest * uneven, _HOLE_STEPS * reach)))
+
+
+def _furthest(column: Samples) -> float:
+    """The most by which a time can be early or late. A counter that wraps goes back further."""
+    return float(np.nanmax(column) - np.nanmin(column)) / 8
+
+
+def _holes(column: Samples, step: float, rate: float) -> Mask:
+    """Mark the jumps after which the times stay off their earlier line, in a mask of shape (rows - 1,)."""
+    import pandas as pd
+
+    if not (jumps := _jumps(column)).any():
+        return jumps
+    window, second = max(round(CATCH_UP_S * rate), 1), step * rate
+    delay = pd.Series(column - step * np.arange(len(column)))
+    before, after = delay.rolling(window, 1), delay[::-1].rolling(window, 1)
+    later = after.min().to_numpy()[-2::-1] - before.max().to_numpy()[:-1]
+    earlier = before.min().to_numpy()[:-1] - after.max().to_numpy()[-2::-1]
+    size = np.abs(np.diff(column) - step)
+    lasting = np.where(np.diff(column) > 0, later, earlier) > size / 2
+    lasting |= size > min(CATCH_UP_S * second, _furthest(column))
+    if np.sum(jumps & ~lasting) > 2:
+        lasting &= size > _LEAST_JITTER_S * second
+    return np.asarray(jumps & lasting)

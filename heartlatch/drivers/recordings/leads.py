@@ -1,16 +1,14 @@
-"""One lead of an ECG, and how it is chosen among a file's channels."""
+"""The channels of a file, and one lead of an ECG, either whole or a block at a time."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from heartlatch.ecg.signal import Samples
-from heartlatch.errors import RecordingError
 
-# In order of preference: a door sees lead I, and "filtered" copies have lost some of the heartbeat.
-_PREFERRED = (r"(e[ck]g[ _-]?)?(lead[ _-]?)?(ml)?i([ _]*[(\[].*|_[mu]v)?", r"(?!.*filt).*e[ck]g.*")
-_OTHER_LEAD = r"(ml|d)?(i{1,3}|\d)|av[rlf]|(m?v|cm|cc|cs|ml)\d"
+BLOCK_SAMPLES = 2**20  # read at once, over all of a file's channels
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,36 +31,36 @@ class Recording:
         return replace(self, samples=self.samples[round(start * self.rate) : stop])
 
 
-@dataclass(frozen=True, slots=True)
-class LeadChoice:
-    """Which channels to read: the one with this name or number, every one, or else lead I or the ECG."""
+@dataclass(frozen=True, slots=True, eq=False)
+class LeadStream:
+    """One lead that stays in its file. Each call of `blocks` reads it from the start, as far as it is asked for."""
 
-    channel: str | None = None
-    every: bool = False
+    blocks: Callable[[], Iterator[Samples]]
+    rate: float
+    lead: str = ""
+    unit: str = ""
 
-    def among(self, names: Sequence[str], *, clinical: bool = False) -> list[int]:
-        """Return the chosen indices. In a `clinical` file, a name such as V1 counts as a lead."""
-        if not names:
-            raise RecordingError("it holds no signal.")
-        if self.every:
-            return list(range(len(names)))
-        folded = [name.strip().casefold() for name in names]
-        if self.channel is None:
-            if len(names) == 1:
-                return [0]
-            patterns = [*_PREFERRED, _OTHER_LEAD] if clinical else [*_PREFERRED]
-            problem = "it has several channels"
-        else:
-            if self.channel in map(str, range(len(names))):
-                return [int(self.channel)]
-            wanted = re.escape(self.channel.casefold())
-            patterns = [wanted, rf"(.*\W)?{wanted}(\W.*)?"]
-            problem = f"it has no channel {self.channel!r}"
-        for pattern in patterns:
-            for number, name in enumerate(folded):
-                if re.fullmatch(pattern, name):
-                    return [number]
-        listing = ", ".join(
-            f"{number} ({name})" if name else str(number) for number, name in enumerate(names)
-        )
-        raise RecordingError(f"{problem}. Pick one of {listing} with --channel.")
+    def load(self, seconds: float = np.inf) -> Recording:
+        """Read the whole lead into memory, or as many blocks as hold its first seconds."""
+        blocks: list[Samples] = []
+        for block in self.blocks():
+            blocks.append(block)
+            if sum(map(len, blocks)) > seconds * self.rate:
+                break
+        return Recording(np.concatenate(blocks), self.rate, self.lead, self.unit)
+
+
+class Channel(NamedTuple):
+    """What a file says about one of its signals. `name` and `unit` are empty if it says nothing."""
+
+    name: str
+    rate: float
+    unit: str = ""
+
+
+class SignalFile(NamedTuple):
+    """A file's channels. Given the numbers of some, `blocks` yields their next samples, each of shape (n,)."""
+
+    channels: Sequence[Channel]
+    blocks: Callable[[Sequence[int]], Iterator[Sequence[Samples]]]
+    clinical: bool = True  # whether a name such as V1 or 2 stands for a lead

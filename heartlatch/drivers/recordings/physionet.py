@@ -3,39 +3,67 @@
 import math
 import os
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from heartlatch.drivers.recordings.leads import LeadChoice, Recording
+from heartlatch.drivers.recordings.headers import conforming
+from heartlatch.drivers.recordings.leads import BLOCK_SAMPLES, Channel, Recording, SignalFile
 from heartlatch.ecg.signal import Samples
 from heartlatch.errors import RecordingError
 
 _SUFFIXES = (".dat", ".hea")  # the header last, since it is what makes a record
 
 
-def read_wfdb(record: Path, choice: LeadChoice) -> list[Recording]:
-    """The chosen leads, each at its own rate, with invalid samples as NaN."""
+def open_wfdb(header: Path) -> SignalFile:
+    """The signals, each at its own rate, with invalid samples as NaN."""
     import wfdb
 
-    path = str(record.absolute())  # so that it is never taken for a URL
+    with _readable(header) as path:
+        if not (frames := wfdb.read_header(path).n_frames):
+            frames = wfdb.read_record(path, layout="expanded", channels=[0]).metadata.n_frames
+        last = wfdb.read_record(path, layout="expanded", start=frames - 1)  # which a truncated record lacks
+    per_frame = last.signals.samples_per_frame
+    step = max(BLOCK_SAMPLES // max(sum(per_frame), 1), 1)
+
+    def blocks(numbers: Sequence[int]) -> Iterator[Sequence[Samples]]:
+        for start in range(0, frames, step):
+            with _readable(header) as path:
+                stop = min(start + step, frames)
+                part = wfdb.read_record(
+                    path, layout="expanded", channels=list(numbers), start=start, stop=stop
+                )
+            yield part.signals.values
+
+    channels = [
+        Channel(signal.name or "", float(last.metadata.fs * count), signal.units or "")
+        for signal, count in zip(last.metadata.signals, per_frame, strict=True)
+    ]
+    return SignalFile(channels, blocks)
+
+
+@contextmanager
+def _readable(header: Path) -> Iterator[str]:
+    """The path to give to wfdb, whose errors are explained meanwhile."""
+    from wfdb.io.header import HeaderSyntaxError
+
     try:
-        signals = wfdb.read_record(path, layout="expanded", stop=1).metadata.signals
-        names = [signal.name or "" for signal in signals]
-        data = wfdb.read_record(path, layout="expanded", channels=choice.among(names, clinical=True))
+        with warnings.catch_warnings(), conforming(header) as path:
+            warnings.filterwarnings("ignore", "The base (time|date)")  # neither is used
+            yield path
     except RecordingError, OSError:
         raise
-    except Exception as error:  # wfdb has no error type of its own, and raises many
+    except HeaderSyntaxError as error:
+        raise RecordingError(
+            f"its header is truncated or damaged ({error}). Correct {header.name} in a text editor."
+        ) from error
+    except Exception as error:  # wfdb raises errors of many types
         raise RecordingError(f"the record is truncated or damaged ({error}). Copy it again.") from error
-    return [
-        Recording(samples, float(data.metadata.fs * per_frame), signal.name or "", signal.units or "")
-        for samples, per_frame, signal in zip(
-            data.signals.values, data.signals.samples_per_frame, data.metadata.signals, strict=True
-        )
-    ]
 
 
 def vacant_record(path: Path) -> Path:

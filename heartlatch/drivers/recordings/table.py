@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 import numpy as np
 
@@ -14,10 +15,15 @@ from heartlatch.drivers.recordings.cells import (
     NUMBER,
     TIME,
     Cells,
+    are_times,
     check_magnitudes,
+    missing,
     numbers,
+    refuse,
     seconds,
 )
+from heartlatch.drivers.recordings.clock import TIME_NAME, is_counter
+from heartlatch.drivers.recordings.rates import stated_rate
 from heartlatch.ecg.signal import Samples
 from heartlatch.errors import RecordingError
 
@@ -37,12 +43,14 @@ _TITLE = re.compile(
     """,
     re.VERBOSE,
 )
+_NUMBERED_HEADER = re.compile(r"[^,]*(,0)?(,1(,2(,\d+)*)?)?")  # as in "sample,0,1"
+_LEAD_OR_UNIT = re.compile(r"e[ck]g|\b[muµμ]V\b", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[]?[muµμ]?V[)\]]?")
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A file's columns, each of shape (rows,) with NaN for missing values. Without a header, names are empty."""
+    """A part's columns, each of shape (rows,) with NaN for missing values. Without a header, names are empty."""
 
     preamble: str
     names: list[str]
@@ -54,8 +62,12 @@ def head_of(text: str) -> list[str]:
     return [line[:_MAX_LINE].strip() for line in text.split("\n", HEAD_LINES)[:HEAD_LINES]]
 
 
-def read_table(text: str, *, one_column: bool = False) -> Table:
-    """Read columns between any title, header and footer, whatever the separator and the decimal mark."""
+def read_tables(parts: Iterator[str], *, one_column: bool = False) -> Iterator[Table]:
+    """Read columns between any title, header and footer, whatever the separator and the decimal mark.
+
+    The text comes in parts of whole lines, and each gives a table. The first one settles the layout.
+    """
+    text = next(parts)
     head = head_of(text)
     shapes = [_shape(line) for line in head]
     usual = Counter(shape for shape in shapes if "0" in shape).most_common(1)
@@ -73,13 +85,23 @@ def read_table(text: str, *, one_column: bool = False) -> Table:
         raise RecordingError(
             f"it has over {MAX_COLUMNS} columns. Save it with a sample a line, not along a row."
         )
-    while first and _is_damaged_row(head[first - 1], separator, width):
-        first -= 1  # so that it is refused as on any other line, and not lost as a header
+    first -= _damaged_rows(head[:first], head[first], separator)  # to be refused, and not lost as a header
     preamble = [line for line in head[:first] if line.strip(",;")]
-    cells = _cells(_without_footer(text, row_shapes), separator, first, width)
-    header = [""] * width if one_column else _header(preamble, separator, max(cells.columns, default=0) + 1)
-    named = [found for number in cells.columns if (found := _column(header[number], cells[number]))]
-    return Table("\n".join(preamble), [name for name, _ in named], [column for _, column in named])
+    names, line = None, first + 1
+    for part, following in pairwise(chain([text.split("\n", first)[-1]], parts, [""])):
+        cells = _cells(part if following else _without_footer(part, row_shapes), separator, line, width)
+        line += part.count("\n")
+        if names is None:
+            filled = [number for number in cells.columns if cells[number].notna().any()]
+            header = [""] * width if one_column else _header(preamble, separator, max(filled, default=0) + 1)
+            named = [number for number, name in enumerate(header[:width]) if name and following]
+            names = {
+                number: name
+                for number in sorted({*filled, *named})  # a lead may be off throughout the first part
+                if (name := _column_name(header[number], cells[number])) is not None
+            }
+        columns = [_column(name, cells, number) for number, name in names.items()]
+        yield Table("\n".join(preamble), list(names.values()), columns)
 
 
 def _shape(line: str) -> str:
@@ -89,13 +111,35 @@ def _shape(line: str) -> str:
     return "".join(kind for kind, _ in groupby(kinds))
 
 
-def _is_damaged_row(line: str, separator: str, width: int) -> bool:
-    """Whether a line just above the rows, such as `5x2` or `0.004,oops`, was meant as one of them."""
-    if separator != _SPACES and width > 1:
-        cells = _split(line, separator)
-        if len(cells) == width and re.fullmatch(NUMBER, cells[0]):
-            return True
-    return not _TITLE.search(line)
+def _damaged_rows(above: list[str], row: str, separator: str) -> int:
+    """How many of the lines just above the first sound row, such as `5x2` or `oops,0.1`, were meant as rows."""
+    model, count = _split(row, separator), 0
+    for number in reversed(range(len(above))):
+        if above[number].strip(",;"):
+            previous = next((line for line in reversed(above[:number]) if line.strip(",;")), "")
+            if _TITLE.search(above[number]) and not _is_spoilt(above[number], previous, model, separator):
+                break
+            count = len(above) - number
+    return count
+
+
+def _is_spoilt(line: str, previous: str, model: Sequence[str], separator: str) -> bool:
+    """Whether a line is like the `model` row but for some of its cells, and is no header or setting."""
+    cells = _split(line, separator)
+    if len(cells) != len(model) or len(model) == 1 or line.startswith(("# ", "%")):
+        return False
+    if separator != _SPACES and re.fullmatch(NUMBER, cells[0]):
+        return True
+    pairs = [(_shape(cell), kind) for cell, kind in zip(cells, map(_shape, model), strict=True)]
+    sound = [found == kind for found, kind in pairs if kind not in {"", "a"}]
+    if sound.count(False) != 1 or not any(sound) or stated_rate(line):
+        return False
+    if _shape(previous) == "a" and (TIME_NAME.search(previous) or _LEAD_OR_UNIT.search(previous)):
+        return True  # it stands under the header
+    if separator == _SPACES:
+        return not any(map(str.isdigit, cells))  # unlike "Lead 2"
+    is_header = _NUMBERED_HEADER.fullmatch(",".join(cells)) or TIME_NAME.search(cells[0])
+    return not is_header and not _shape(previous).startswith("a0")  # as in a list of settings
 
 
 def _without_footer(text: str, row_shapes: set[str]) -> str:
@@ -107,30 +151,51 @@ def _without_footer(text: str, row_shapes: set[str]) -> str:
     return text
 
 
-def _cells(text: str, separator: str, first: int, width: int) -> Cells:
+def _cells(text: str, separator: str, line: int, width: int) -> Cells:
+    """The cells of text that begins at this line. Rows with nothing in them are left out."""
     import pandas as pd
 
-    body = re.sub(r"(?m)^# .*", "", text.split("\n", first)[-1])
+    full_row = separator.replace(_SPACES, " ").join("0" * width)  # pandas wants one, and a part may have none
+    body = re.sub(r"(?m)^# .*", "", text) if "# " in text else text
     try:
         cells = pd.read_csv(
-            io.StringIO(body), sep=separator, names=range(width), index_col=False, usecols=range(width),
-            skip_blank_lines=False, skipinitialspace=True, keep_default_na=False, na_values=[""], low_memory=False,
+            io.StringIO(f"{full_row}\n{body}"), sep=separator, names=range(width), index_col=False,
+            usecols=range(width), skip_blank_lines=False, skipinitialspace=True, keep_default_na=False,
+            na_values=[""], low_memory=False,
         )  # fmt: skip
     except ValueError as error:
         raise RecordingError(f"its rows do not form a table ({str(error).strip()}).") from error
-    cells.index += first + 1
-    return cells.dropna(how="all").dropna(how="all", axis="columns")
+    cells.index += line - 1
+    return cells.iloc[1:].dropna(how="all")
 
 
-def _column(name: str, cells: Cells) -> tuple[str, Samples] | None:
+def _column_name(name: str, cells: Cells) -> str | None:
+    """What to call a column, or None if it holds words."""
     if cells.dtype.kind in "fiu":
-        values = cells.to_numpy(np.float64)
-    elif (times := seconds(cells := cells.astype("string"))) is not None:
-        return TIME_COLUMN, times
-    elif (values := numbers(cells)) is None:
-        return None
+        return name
+    if are_times(cells := cells.astype("string")):
+        return TIME_COLUMN
+    return None if numbers(cells) is None else name
+
+
+def _column(name: str, table: Cells, number: int) -> Samples:
+    cells = table[number]
+    values = cells.to_numpy(np.float64) if cells.dtype.kind in "fiu" else _parsed(name, table, number)
     check_magnitudes(values, cells.index)
-    return name, values
+    return values
+
+
+def _parsed(name: str, table: Cells, number: int) -> Samples:
+    cells = table[number].astype("string")
+    values = seconds(cells) if name == TIME_COLUMN and cells.str.contains(":").any() else numbers(cells)
+    if values is None:
+        refuse(cells[~missing(cells) & ~cells.str.fullmatch(NUMBER)], "a number")
+    if np.isnan(values).any() and (TIME_NAME.search(name) or is_counter(values)):
+        timeless = cells[np.isnan(values)]
+        sampled = table.loc[timeless.index].ne(timeless, axis="index").any(axis="columns")
+        if len(stray := timeless[~missing(timeless) | (timeless.str.startswith("#", na=False) & sampled)]):
+            refuse(stray, "a time")  # a spreadsheet's #N/A is a failed formula, and no lead-off
+    return values
 
 
 def _header(preamble: list[str], separator: str, width: int) -> list[str]:
