@@ -2,13 +2,21 @@
 
 With `--folds`, every recording is scored by weights that never saw its person; `training.detector`
 writes them. Without it the shipped weights are scored, on recordings that they were trained on.
+With `--long`, only the speed and memory of `heartlatch beats` are measured, beside sleepecg's speed.
 """
 
 import argparse
+import contextlib
+import io
+import subprocess
+import sys
+import tempfile
 import time
+import timeit
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import neurokit2
@@ -16,6 +24,8 @@ import numpy as np
 import sleepecg
 from wfdb.processing import xqrs_detect
 
+from heartlatch.cli import app
+from heartlatch.drivers.recordings import read
 from heartlatch.ecg.candidates import WEIGHTS, load_networks
 from heartlatch.ecg.peaks import find_peaks
 from training.detector import corpus
@@ -86,12 +96,65 @@ def clean_figures(recordings: list[Marked], detectors: dict[str, Detect]) -> Non
         row(f"MIT-BIH, {1000 * tolerance:.0f} ms", (f"{count:,}" for count in counts))
 
 
+def fastest(work: Callable[[], object]) -> float:
+    """The seconds on the wall clock that the fastest of three runs takes."""
+    return min(timeit.repeat(work, number=1, repeat=3))
+
+
+def beats_command(*arguments: object) -> None:
+    """Run `heartlatch beats --json` in this process, so that reading and printing count but start-up does not."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        app(["beats", "--json", *map(str, arguments)], standalone_mode=False)
+
+
+def peak_megabytes(*arguments: object) -> float:
+    """The most resident memory that a command of its own takes."""
+    script = (
+        "import atexit, pathlib, heartlatch.cli as cli; "
+        "atexit.register(lambda: print(pathlib.Path('/proc/self/status').read_text())); cli.main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, check=True
+    )
+    return int(done.stdout.rpartition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def long_figures(data: Path) -> None:
+    """Print the speed on MIT-BIH, as 48 records and joined into one of 24 hours, and the memory for the latter."""
+    records = sorted((data / "mitdb").glob("*.hea"))
+    leads = [read(record).samples for record in records]
+    joined = np.concatenate(leads)
+    with tempfile.TemporaryDirectory() as folder:
+        day, state = Path(folder, "day.hea"), Path(folder, "state")
+        (200 * joined).round().astype("<i2").tofile(day.with_suffix(".dat"))
+        day.write_text(f"day 1 360 {len(joined)}\nday.dat 16 200/mV 16 0 0 0 0 MLII\n")
+        row("Million samples a second", ["`beats`", "`beats --jobs 1`", "sleepecg"])
+        row("---", ["---"] * 3)
+        for title, paths, signals in ("48 records", records, leads), ("One of 24 hours", [day], [joined]):
+            contenders = (
+                partial(beats_command, *paths),
+                partial(beats_command, *paths, "--jobs", 1),
+                lambda signals=signals: [sleepecg.detect_heartbeats(signal, 360) for signal in signals],
+            )
+            row(title, (f"{len(joined) / fastest(work) / 1e6:.0f}" for work in contenders))
+        for command in (
+            ["beats", day],
+            ["enroll", "someone", day, "--state", state],
+            ["check", day, "--state", state],
+        ):
+            print(f"`{command[0]}` on 24 hours: {peak_megabytes(*command):.0f} MB")
+
+
 def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--folds", type=Path, help="the folder of weights for cross-validation")
+    parser.add_argument("--long", action="store_true", help="time `heartlatch beats` on long records")
     options = parser.parse_args()
+    if options.long:
+        long_figures(options.data)
+        return
     warnings.simplefilter("ignore")  # the peers warn of every noisy record
 
     def ours(recording: Marked) -> np.ndarray:

@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from heartlatch.access.playback import enrol_on, track_recording, track_recordings
+from heartlatch.access import playback
+from heartlatch.access.playback import (
+    enrol_on,
+    track_first_attempt,
+    track_recording,
+    track_recordings,
+    track_sitting,
+)
 from heartlatch.ecg.quality import Flaw
 from heartlatch.errors import EnrolmentError
 from heartlatch.models.choice import DEFAULT_MATCHER
@@ -20,6 +27,30 @@ def test_a_recording_gets_the_decision_of_its_first_attempt(gallery, heart, reas
     recording = track_recording(heart.record(visit=1).samples, 250)
     assert recording.decision(gallery, Question("alice")).reason == reason
     assert len(recording.heard) == len(recording.frames) + len(recording.flawed) > 10
+
+
+@pytest.mark.parametrize(("heart", "seconds"), [(ALICE, 60), (STRANGER, 60), (ALICE, 4)])
+def test_tracking_stops_with_the_first_attempt_and_decides_the_same(gallery, heart, seconds):
+    samples = np.concatenate([np.zeros(5000), heart.record(seconds, visit=1).samples])
+    blocks = iter(np.split(samples, range(1250, len(samples), 1250)))
+    first = track_first_attempt(blocks, 250).decision(gallery, Question("alice"))
+    whole = track_recording(samples, 250).decision(gallery, Question("alice"))
+    assert (first.verdict, first.seconds, len(first.frames)) == (
+        whole.verdict,
+        whole.seconds,
+        len(whole.frames),
+    )
+    assert len(list(blocks)) == (8 if seconds == 60 else 0)
+
+
+def test_a_sitting_keeps_only_so_many_beats(monkeypatch):
+    monkeypatch.setattr(playback, "MAX_BEATS", 10)
+    clean = ALICE.record(30).samples
+    clipped = clean.clip(max=clean.max() / 3)
+    assert len(track_sitting([clipped], 250).flawed) in range(10, 13)
+    assert len(track_recording(clipped, 250).flawed) > 15
+    blocks = iter([clipped, clean, clean])
+    assert (len(track_sitting(blocks, 250).frames), len(list(blocks))) == (10, 1)
 
 
 def test_a_flat_line_is_a_poor_signal_that_says_what_is_wrong(gallery):

@@ -190,6 +190,25 @@ def test_people_are_listed_changed_and_erased(state, save):
     assert cli("people", "set", "bob", "--valid-from", "soon", "--state", state).returncode == 2
 
 
+def test_every_command_says_which_lead_it_took(tmp_path, state):
+    samples, file = ALICE.record(visit=1).samples, tmp_path / "strap.csv"
+    columns = np.column_stack([np.full(len(samples), 128), samples])
+    np.savetxt(file, columns, "%.5f", ",", header="fs = 250\nECG_Status,ECG_CH1")
+    for command in ["beats", file], ["check", "--state", state], ["enroll", "alice", "--state", state]:
+        assert {line["lead"] for line in lines(cli(*command, file, "--json"))} == {"ECG_CH1"}
+        assert cli(*command, file).stdout.endswith(" [lead: ECG_CH1]\n")
+    assert lines(cli("deid", file, "--out", tmp_path / "out", "--json"))[0]["lead"] == "ECG_CH1"
+
+
+def test_check_and_enroll_read_no_further_than_they_need(tmp_path, state):
+    rows = "".join(f"{value:.4f}\n" for value in ALICE.record(60, 100, visit=1).samples)
+    (file := tmp_path / "day.txt").write_text(f"fs = 100\n{rows * 35}oops\n{rows}")
+    assert outcomes(lines(cli("check", file, "--state", state, "--json"))) == ["alice"]
+    enrolled = cli("enroll", "alice", file, "--state", state)
+    assert (enrolled.returncode, "only the first" in enrolled.stderr) == (0, True)
+    assert "line 210002 has 'oops'" in cli("beats", file).stderr
+
+
 def test_beats_lists_and_draws_the_peaks(tmp_path, save):
     samples = ALICE.record().samples
     (line,) = lines(cli("beats", save("$a^.csv", samples), "--json", "--plot", tmp_path / "beats.png"))

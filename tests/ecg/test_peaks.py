@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import resample_poly
 
+from heartlatch.ecg import stretches
 from heartlatch.ecg.peaks import Detector, find_peaks
 from tests.ecg.signals import USUAL, annotated_beats, heart, missed_and_false, record, split
 
@@ -88,6 +90,20 @@ def test_a_stream_gives_the_peaks_of_the_whole_soon_after_each(hard):
     peaks += [peak.position for peak in detector.flush()]
     np.testing.assert_allclose(peaks, find_peaks(hard, 360), rtol=0, atol=1e-9)
     assert 1 < max(delays) < 1.35
+
+
+@pytest.mark.parametrize("hops", [7, 100])
+def test_stretches_searched_by_threads_give_the_peaks_of_a_stream(data, monkeypatch, hops):
+    monkeypatch.setattr(stretches, "STRETCH_HOPS", hops)
+    samples = record(data / "nstdb" / "118e06")[100_000:150_003]
+    samples[20_000:21_000] = np.nan
+    samples[30_000:] *= -1
+    detector = Detector(360)
+    streamed = [peak.position for peak in detector.push(samples) + detector.flush()]
+    with ThreadPoolExecutor(2) as pool:
+        peaks, length = stretches.peaks_of(split(samples, [9001, 0, 3]), 360, each=pool.map)
+    assert length == len(samples)
+    np.testing.assert_allclose(peaks, streamed, rtol=0, atol=1e-9)
 
 
 def test_a_clear_beat_is_reported_within_300_ms_at_the_median():

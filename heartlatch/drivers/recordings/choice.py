@@ -12,7 +12,8 @@ from heartlatch.ecg.tracker import Beat, Tracker
 from heartlatch.errors import RecordingError
 
 SEARCH_S = 60  # of each channel, in which a heartbeat must show
-_PROOF_BEATS = 3
+_NAMED_BEATS = 3  # that bear out a channel's name, even if they are noisy
+_UNNAMED_BEATS = 6  # clean and in a row, without such a name: motion can look like a few
 _NO_ECG = {Flaw.ARTIFICIAL, Flaw.PULSE_WAVE}  # a beat with any other flaw still comes from a heart
 _FEWEST_LEVELS = 16  # a status or a marker takes fewer values than any ECG
 
@@ -40,9 +41,9 @@ def ecg_channel(file: SignalFile) -> int:
     if len(file.channels) == 1:
         return 0
     named = _matching(file, *_PREFERRED, *[_OTHER_LEAD] * file.clinical)
-    if (best := next((number for number in named if _holds_ecg(file, number)), None)) is not None:
+    if (best := next((number for number in named if _holds_ecg(file, number, named=True)), None)) is not None:
         return best
-    others = [n for n in range(len(file.channels)) if n not in named and _holds_ecg(file, n)]
+    others = [n for n in range(len(file.channels)) if n not in named and _holds_ecg(file, n, named=False)]
     if len(others) == 1:
         return others[0]
     if named and not others:  # the heartbeat may come later, or the command will say what is wrong
@@ -58,17 +59,20 @@ def _matching(file: SignalFile, *patterns: str) -> list[int]:
     return list(dict.fromkeys(found))
 
 
-def _holds_ecg(file: SignalFile, number: int) -> bool:
+def _holds_ecg(file: SignalFile, number: int, *, named: bool) -> bool:
     """Whether a door would find heartbeats at the start of a channel."""
     rate = file.channels[number].rate
     if not MIN_RATE_HZ <= round(rate, 3) <= MAX_RATE_HZ:
         return False
     tracker, beats = Tracker(rate), 0
     for second in _first_seconds(file, number):
-        events = tracker.push(second.clip(-MAX_AMPLITUDE, MAX_AMPLITUDE))
-        beats += sum(isinstance(event, Beat) and event.flaw not in _NO_ECG for event in events)
-        if beats >= _PROOF_BEATS:
-            return True
+        for event in tracker.push(second.clip(-MAX_AMPLITUDE, MAX_AMPLITUDE)):
+            if named:
+                beats += isinstance(event, Beat) and event.flaw not in _NO_ECG
+            else:
+                beats = beats + 1 if isinstance(event, Beat) and not event.flaw else 0
+            if beats >= (_NAMED_BEATS if named else _UNNAMED_BEATS):
+                return True
     return False
 
 

@@ -20,6 +20,7 @@ CATCH_UP_S = 5.0  # within which late samples have made up for their delay
 _HOLE_STEPS = 3.5  # times the longest usual step
 _LATE_SAMPLES = 250  # by which a time that was noted on arrival can lag, with nothing lost
 _LEAST_JITTER_S = 0.1  # allowed to a clock that is seen to jitter at all: two of Bluetooth's usual intervals
+_LASTING_SHARE = 0.25  # of a jump, which must remain beyond all jitter if it is a hole
 _TREND_ROWS = 64  # over which even a jittered time moves on
 
 
@@ -58,9 +59,10 @@ def read_time_column(name: str, column: Samples, signal: Mask) -> TimeColumn | N
         return None
     if round(step, 2) == 1 and units[-1:] in ([], [1.0]):
         return None  # a row counter looks just like milliseconds at 1,000 Hz
-    for _ in range(2):  # the holes are found by the step, and the step is measured between the holes
+    for _ in range(3):  # the holes are found by the step, and the step is measured between the holes
         holes = _holes(column, step, rate_from(step, units) or _LATE_SAMPLES)
-        if not (step := _fitted_step(steps[~holes & ~np.isnan(steps) & signal[1:]])) > 0:
+        timed = ~holes & ~np.isnan(steps) & signal[1:]
+        if not (step := _fitted_step(steps[timed], holes.cumsum()[timed])) > 0:
             return None
     rate = rate_from(step, units)
     return TimeColumn(rate, step, longest / step) if rate else None
@@ -71,12 +73,15 @@ def _longest(steps: Samples) -> float:
     return float(np.quantile(steps[steps > 0], 0.99, method="lower"))
 
 
-def _fitted_step(steps: Samples) -> float:
-    """The slope of the line through the times, which averages jitter away. Rows that repeat a time do not count."""
-    if len(rows := np.flatnonzero(steps)) < 2:
-        return 0.0
-    times, centred = steps.cumsum()[rows], rows - rows.mean()
-    return float(centred @ (times - times.mean()) / (centred @ centred))
+def _fitted_step(steps: Samples, runs: NDArray[np.intp]) -> float:
+    """Fit parallel lines through the times, one for each run between holes, and return their slope.
+
+    This averages jitter away. Rows that repeat a time do not count. Both arrays have the shape (steps,).
+    """
+    rows = np.flatnonzero(steps)
+    runs, times = runs[rows], steps.cumsum()[rows]
+    centred = rows - np.bincount(runs, rows)[runs] / np.bincount(runs)[runs]
+    return float(centred @ times / (centred @ centred)) if centred.any() else 0.0
 
 
 def _jumps(column: Samples) -> Mask:
@@ -102,16 +107,20 @@ def _holes(column: Samples, step: float, rate: float) -> Mask:
     """Mark the jumps after which the times stay off their earlier line, in a mask of shape (rows - 1,)."""
     import pandas as pd
 
-    if not (jumps := _jumps(column)).any():
+    steps, second = np.diff(column), step * rate
+    size, jumps = np.abs(steps - step), _jumps(column)
+    long = size > _LEAST_JITTER_S * second
+    if not (jumps | long).any():
         return jumps
-    window, second = max(round(CATCH_UP_S * rate), 1), step * rate
+    window = max(round(CATCH_UP_S * rate), 1)
     delay = pd.Series(column - step * np.arange(len(column)))
     before, after = delay.rolling(window, 1), delay[::-1].rolling(window, 1)
     later = after.min().to_numpy()[-2::-1] - before.max().to_numpy()[:-1]
     earlier = before.min().to_numpy()[:-1] - after.max().to_numpy()[-2::-1]
-    size = np.abs(np.diff(column) - step)
-    lasting = np.where(np.diff(column) > 0, later, earlier) > size / 2
-    lasting |= size > min(CATCH_UP_S * second, _furthest(column))
-    if np.sum(jumps & ~lasting) > 2:
-        lasting &= size > _LEAST_JITTER_S * second
-    return np.asarray(jumps & lasting)
+    lasting = np.where(steps > 0, later, earlier) > _LASTING_SHARE * size
+    lasting |= jumps & (size > min(CATCH_UP_S * second, _furthest(column)))
+    hurried = (
+        np.sum(steps < step / 2) > 2 and jumps.sum() > len(steps) / rate
+    )  # a jump a second, each made up for
+    jitters = hurried or np.sum(jumps & ~lasting) > 2
+    return np.asarray(lasting & (long if jitters else jumps | (long & (steps > 0))))

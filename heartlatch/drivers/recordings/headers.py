@@ -86,7 +86,7 @@ def _is_binary(file: Path) -> bool:
 def _lines(header: Path) -> list[list[str]]:
     """The fields of each line that is no comment."""
     with header.open(encoding="utf-8-sig", errors="replace") as stream:
-        lines = map(str.split, stream.read(_MAX_BYTES).split("\n"))
+        lines = map(str.split, stream.readlines(_MAX_BYTES))
     return [fields for fields in lines if fields and not fields[0].startswith("#")]
 
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby, pairwise, zip_longest
 
 import numpy as np
 
@@ -207,7 +207,7 @@ def _header(preamble: list[str], separator: str, width: int) -> list[str]:
             if len(names) < width or (any(names[width:]) and separator == _SPACES):
                 continue
             if any(units) or not any(_UNIT.fullmatch(name) for name in names):
-                return [f"{name} {unit}".strip() for name, unit in zip(names, units, strict=False)]
+                return [f"{name} {unit}".strip() for name, unit in zip_longest(names, units, fillvalue="")]
             units = [f"({name.strip('()[]')})" for name in names]
             break
     return [unit.strip("()") for unit in units]
