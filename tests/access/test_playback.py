@@ -44,13 +44,12 @@ def test_tracking_stops_with_the_first_attempt_and_decides_the_same(gallery, hea
 
 
 def test_a_sitting_keeps_only_so_many_beats(monkeypatch):
-    monkeypatch.setattr(playback, "MAX_BEATS", 10)
-    clean = ALICE.record(30).samples
-    clipped = clean.clip(max=clean.max() / 3)
-    assert len(track_sitting([clipped], 250).flawed) in range(10, 13)
-    assert len(track_recording(clipped, 250).flawed) > 15
-    blocks = iter([clipped, clean, clean])
-    assert (len(track_sitting(blocks, 250).frames), len(list(blocks))) == (10, 1)
+    monkeypatch.setattr(playback, "MAX_BEATS", 20)
+    clean = ALICE.record(60).samples
+    blocks = iter([clean, clean])
+    assert (len(track_sitting(blocks, 250).frames), len(list(blocks))) == (20, 1)
+    looped = np.tile(clean[1000:1200], 60)
+    assert len(track_sitting([looped], 250).flawed) < 23 < 50 < len(track_recording(looped, 250).flawed)
 
 
 def test_a_flat_line_is_a_poor_signal_that_says_what_is_wrong(gallery):
