@@ -29,6 +29,7 @@ from heartlatch.ecg.signal import Samples
 
 STRETCH_HOPS = 4096  # 14 minutes: long enough that threads seldom wait for each other
 _FILTER_SAMPLES = 2**15  # filtered at once, which stay in the processor's cache
+_GLANCES = 512  # taken at once, for the same reason
 
 # A review looks back at other candidates, whose glances have looked back in their turn.
 _BEFORE_HOPS = math.ceil(2 * candidates.MEMORY / TICKS_PER_HOP)
@@ -42,6 +43,7 @@ def peaks_of(
     blocks: Iterable[Samples], rate: float, networks: Networks | None = None, each: Map = map
 ) -> tuple[Samples, int]:
     """Return a recording's R-peaks, as fractional sample numbers of shape (peaks,), and its length in samples."""
+    _keep_freed_memory()
     qrs_filter, polarity = QrsFilter(rate), Polarity()
     search = partial(_search, qrs_filter, networks or candidates.load_networks())
     stretches = _Stretches(blocks, qrs_filter)
@@ -60,6 +62,14 @@ def peaks_of(
         found.append(qrs_filter.sample_at(ticks + np.where(facing > 0, upright, inverted))[facing != 0])
     peaks = np.concatenate(found)
     return peaks[(peaks >= 0) & (peaks <= stretches.length - 1)], stretches.length
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each stretch's memory to the kernel, since getting it back takes a third of the time.
+
+    Its thresholds follow the largest block that was ever freed, as mallopt(3) says. This one is never touched.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 class _Stretches:
@@ -91,7 +101,9 @@ def _search(qrs_filter: QrsFilter, networks: Networks, stretch: Samples) -> Samp
     """Find the QRS complexes between a stretch's margins, as (4, complexes): tick, upright, inverted and vote."""
     tracks = _tracks(qrs_filter, stretch)
     ticks = candidates.find(tracks.crest, candidates.MEMORY, len(tracks.crest) - GLANCE_WAIT)
-    tracks.odds[ticks] = odds = networks.glance.odds(candidates.glance(tracks, ticks))
+    for batch in np.array_split(ticks, len(ticks) // _GLANCES + 1):
+        tracks.odds[batch] = networks.glance.odds(candidates.glance(tracks, batch))
+    odds = tracks.odds[ticks]
     own = (ticks >= _BEFORE_HOPS * TICKS_PER_HOP) & (ticks < len(tracks.crest) - _AFTER_HOPS * TICKS_PER_HOP)
     if (doubtful := own & (odds > DISMISSED) & (odds < CERTAIN)).any():
         odds[doubtful] = networks.review.odds(candidates.review(tracks, ticks[doubtful]))

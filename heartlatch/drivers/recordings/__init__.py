@@ -9,7 +9,7 @@ import numpy as np
 
 from heartlatch.drivers.recordings.choice import ecg_channel, named_channel
 from heartlatch.drivers.recordings.edf import EDF_SUFFIXES, open_edf
-from heartlatch.drivers.recordings.headers import header_of
+from heartlatch.drivers.recordings.headers import header_of, is_binary
 from heartlatch.drivers.recordings.leads import Channel, LeadStream, Recording, SignalFile
 from heartlatch.drivers.recordings.physionet import open_wfdb, vacant_record, write_wfdb
 from heartlatch.drivers.recordings.text import open_text
@@ -101,12 +101,24 @@ def _open(path: Path, rate: float | None) -> SignalFile:
     elif not (suffix in _TEXT_SUFFIXES and path.is_file()) and (header := header_of(path)):
         file = open_wfdb(header)
     elif path.is_file():
-        file = open_text(path, rate)
+        file = _open_loose(path, rate)
     else:
         raise RecordingError("there is no such file or WFDB record. Check the path.")
     if not file.channels:
         raise RecordingError("it holds no signal.")
     return file
+
+
+def _open_loose(path: Path, rate: float | None) -> SignalFile:
+    """Open a file of no record as text, which may have stray bytes in it."""
+    try:
+        return open_text(path, rate)
+    except RecordingError as error:
+        if path.suffix in {".dat", ".mat"} and is_binary(path):
+            raise RecordingError(
+                f"it is not text, and no WFDB header names it. Put {path.stem}.hea beside it, or export it as CSV."
+            ) from error
+        raise
 
 
 def _check_rate(channel: Channel) -> None:

@@ -23,18 +23,14 @@ def header_of(file: Path) -> Path | None:
     if not file.name:
         return None
     namesake = file.with_suffix(".hea")
-    if namesake.is_file() and (file.suffix in {".hea", ".dat"} or _is_binary(file)):
+    if namesake.is_file() and (file.suffix in {".hea", ".dat"} or is_binary(file)):
         return namesake
-    if not _is_binary(file):
+    if not is_binary(file):
         return None
     listing = [one for one in sorted(file.parent.glob("*.hea")) if one.is_file() and _lists(one, file.name)]
     if len(listing) > 1:
         raise RecordingError(
             f"it is part of both {listing[0].name} and {listing[1].name}. Name one of those."
-        )
-    if not listing and file.suffix in {".dat", ".mat"}:
-        raise RecordingError(
-            f"it is not text, and no WFDB header names it. Put {namesake.name} beside it, or export it as CSV."
         )
     return listing[0] if listing else None
 
@@ -74,7 +70,7 @@ def conforming(header: Path) -> Iterator[str]:
             raise
 
 
-def _is_binary(file: Path) -> bool:
+def is_binary(file: Path) -> bool:
     """Whether a file holds bytes that text never does, as signals and annotations do."""
     if not file.is_file():
         return False
