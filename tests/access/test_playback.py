@@ -49,7 +49,8 @@ def test_a_sitting_keeps_only_so_many_beats(monkeypatch):
     blocks = iter([clean, clean])
     assert (len(track_sitting(blocks, 250).frames), len(list(blocks))) == (20, 1)
     looped = np.tile(clean[1000:1200], 60)
-    assert len(track_sitting([looped], 250).flawed) < 23 < 50 < len(track_recording(looped, 250).flawed)
+    assert len(track_sitting([looped], 250).flawed) < 23
+    assert len(track_recording(looped, 250).flawed) > 50
 
 
 def test_a_flat_line_is_a_poor_signal_that_says_what_is_wrong(gallery):

@@ -186,7 +186,7 @@ def test_people_are_listed_changed_and_erased(state, save):
     carol, bob = lines(cli("people", "list", "--state", state, "--json"))
     assert (carol["name"], carol["badge"], carol["groups"]) == ("[red]c", "1:1", ["a"])
     assert (bob["badge"], bob["valid_until"], bob["groups"]) == (None, "2030-01-31", ["b"])
-    assert "[red]c  65537" in cli("people", "--state", state).stdout
+    assert "[red]c  1:1" in cli("people", "--state", state).stdout
     assert cli("people", "set", "bob", "--valid-from", "soon", "--state", state).returncode == 2
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import wfdb
 
-from heartlatch.drivers.recordings import Recording, read, read_leads, write_wfdb
+from heartlatch.drivers.recordings import Recording, physionet, read, read_leads, write_wfdb
 from heartlatch.errors import RecordingError
 
 APPLE = 'Name,Jo\nDate of Birth,"Jan 1, 1990"\nSoftware Version,2\nDevice,"Watch6,2"\n{}\n\n\nLead,Lead I\nUnit,µV\n\n'
@@ -115,7 +115,8 @@ def test_edf_and_bdf(tmp_path, counts, kind, signal):
 
 
 @pytest.mark.parametrize("storage", ["16", "24", "32", "80", "212", "516"])
-def test_wfdb_in_any_format_and_in_segments(tmp_path, storage):
+def test_wfdb_in_any_format_and_in_segments(tmp_path, monkeypatch, storage):
+    monkeypatch.setattr(physionet, "BLOCK_SAMPLES", 111)
     values = np.arange(-100.0, 100.0)[:, None]
     values[5] = np.nan
     for name in "ab":

@@ -110,6 +110,7 @@ def test_wfdb_by_any_of_its_names_and_leads(record):
         (lambda path: path.with_suffix(".dat").write_bytes(b"\0" * 101), "truncated or damaged"),
         (lambda path: path.with_suffix(".dat").unlink(), "two.dat"),
         (lambda path: path.with_suffix(".hea").write_text("?"), "truncated or damaged"),
+        (lambda path: path.with_suffix(".hea").write_text("two 0 360 200"), "holds no signal"),
         (lambda path: shutil.rmtree(path.parent), "no such file"),
     ],
 )

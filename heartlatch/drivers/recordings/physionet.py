@@ -25,7 +25,9 @@ def open_wfdb(header: Path) -> SignalFile:
     import wfdb
 
     with _readable(header) as path:
-        if not (frames := wfdb.read_header(path).n_frames):
+        if not (described := wfdb.read_header(path)).n_signals:
+            raise RecordingError("it holds no signal.")
+        if not (frames := described.n_frames):
             frames = wfdb.read_record(path, layout="expanded", channels=[0]).metadata.n_frames
         last = wfdb.read_record(path, layout="expanded", start=frames - 1)  # which a truncated record lacks
     per_frame = last.signals.samples_per_frame
