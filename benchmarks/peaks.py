@@ -14,7 +14,7 @@ import tempfile
 import time
 import timeit
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -96,9 +96,10 @@ def clean_figures(recordings: list[Marked], detectors: dict[str, Detect]) -> Non
         row(f"MIT-BIH, {1000 * tolerance:.0f} ms", (f"{count:,}" for count in counts))
 
 
-def fastest(work: Callable[[], object]) -> float:
-    """The seconds on the wall clock that the fastest of three runs takes."""
-    return min(timeit.repeat(work, number=1, repeat=3))
+def fastest(contenders: Sequence[Callable[[], object]]) -> list[float]:
+    """Each one's least seconds on the wall clock. They take five turns, since a shared machine's speed wanders."""
+    turns = [[timeit.timeit(work, number=1) for work in contenders] for _ in range(5)]
+    return [min(seconds) for seconds in zip(*turns, strict=True)]
 
 
 def beats_command(*arguments: object) -> None:
@@ -130,13 +131,16 @@ def long_figures(data: Path) -> None:
         day.write_text(f"day 1 360 {len(joined)}\nday.dat 16 200/mV 16 0 0 0 0 MLII\n")
         row("Million samples a second", ["`beats`", "`beats --jobs 1`", "sleepecg"])
         row("---", ["---"] * 3)
-        for title, paths, signals in ("48 records", records, leads), ("One of 24 hours", [day], [joined]):
+        for title, paths, signals in (
+            (f"{len(records)} records", records, leads),
+            ("One of 24 hours", [day], [joined]),
+        ):
             contenders = (
                 partial(beats_command, *paths),
                 partial(beats_command, *paths, "--jobs", 1),
                 lambda signals=signals: [sleepecg.detect_heartbeats(signal, 360) for signal in signals],
             )
-            row(title, (f"{len(joined) / fastest(work) / 1e6:.0f}" for work in contenders))
+            row(title, (f"{len(joined) / seconds / 1e6:.0f}" for seconds in fastest(contenders)))
         for command in (
             ["beats", day],
             ["enroll", "someone", day, "--state", state],
