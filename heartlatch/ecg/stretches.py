@@ -28,8 +28,10 @@ from heartlatch.ecg.filters import TICKS_PER_HOP, QrsFilter
 from heartlatch.ecg.signal import Samples
 
 STRETCH_HOPS = 4096  # 14 minutes: long enough that threads seldom wait for each other
-_FILTER_SAMPLES = 2**15  # filtered at once, which stay in the processor's cache
-_GLANCES = 512  # taken at once, for the same reason
+
+# Work is done in batches that are small enough for the processor's cache. Smaller ones make threads wait for the GIL.
+_FILTER_SAMPLES = 2**17
+_GLANCES = 2048
 
 # A review looks back at other candidates, whose glances have looked back in their turn.
 _BEFORE_HOPS = math.ceil(2 * candidates.MEMORY / TICKS_PER_HOP)
