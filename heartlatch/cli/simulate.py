@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from heartlatch.cli import options, sources
+from heartlatch.cli.batch import lead_note
 from heartlatch.cli.output import progress_bar, result
 
 if TYPE_CHECKING:
@@ -232,4 +233,5 @@ async def _play(
             with progress_bar() as bar:
                 task = bar.add_task(name, total=recording.seconds)
                 await sensor.play(recording, faults, partial(bar.advance, task))
-            result({"recording": name, "seconds": recording.seconds}, f"Played {name}.", as_json=as_json)
+            fields = {"recording": name, "lead": recording.lead or None, "seconds": recording.seconds}
+            result(fields, f"Played {name}.{lead_note(recording.lead)}", as_json=as_json)
