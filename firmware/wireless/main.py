@@ -23,6 +23,7 @@ from machine import Pin
 
 RATE_HZ, BATCH, RING = 250, 25, 250
 CHALLENGE_LIFE_MS, REPORT_MS = 2000, 500
+MOVED_MS = 100  # between the reports of a contact that chatters
 STALL_MS = 300  # input that has waited for longer than this is thrown away
 PRESS_SAMPLES = 12  # anything shorter is noise on the button's wire
 SILENCE_MS = 6000  # with no challenge for this long, the connection may be dead
@@ -150,17 +151,23 @@ class Board:
     def badge(self) -> str:
         """The number that the reader has just finished sending, if any."""
         while self.reader and (key := self.reader.read(1)):
-            if key in b"\r\n\3#" and self.keys:
+            if key in b"\r\n\3#":
                 number, self.keys = self.keys, b""
-                return number.decode()
-            self.keys = (self.keys + key)[:64] if b" " <= key <= b"~" and key not in b"*#" else b""
+                if number:
+                    return number.decode()
+            elif key in b"\2*":
+                self.keys = b""
+            elif self.keys is not None:
+                self.keys = (self.keys + key)[:64] if b" " <= key <= b"~" else None
         return ""
 
     def forget(self) -> None:
-        """Throw away all input that is waiting."""
-        self.taken, self.keys, self.pressed = self.written, b"", False
-        while self.reader and self.reader.read():
+        """Throw away all input that is waiting, and the rest of a number that has begun."""
+        self.taken, self.pressed = self.written, False
+        while self.badge():
             pass
+        if self.keys:
+            self.keys = None
 
 
 class Door:
@@ -173,7 +180,7 @@ class Door:
         )
         self.reports, self.commands = ((settings["topic"] + end).encode() for end in ("/report", "/command"))
         self.broker = Broker(settings, [self.challenges, self.commands, self.state])
-        self.challenge, self.prompt = None, b""
+        self.challenge, self.prompt, self.open = None, b"", None
         self.challenged = self.reported = ticks_ms()
         self.counters = {self.ecg: 0, self.reports: 0}
         self.issued = []  # our own challenges, each with its tick and the last counter that was used with it
@@ -222,7 +229,8 @@ class Door:
             self.report(exit=True)
         if badge := self.board.badge():
             self.report(badge=badge)
-        if ticks_diff(now, self.reported) >= REPORT_MS:
+        moved = self.board.contact and self.board.contact.value() != self.open
+        if ticks_diff(now, self.reported) >= (MOVED_MS if moved else REPORT_MS):
             self.report()
 
     def report(self, **news: object) -> None:
@@ -231,7 +239,7 @@ class Door:
         self.issued = self.issued[-15:] + [[challenge, self.reported, -1]]
         news["challenge"] = challenge.decode()
         if self.board.contact:
-            news["open"] = bool(self.board.contact.value())
+            news["open"] = self.open = bool(self.board.contact.value())
         self.send(self.reports, news)
 
     def obey(self, message: bytes) -> None:

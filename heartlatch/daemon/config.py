@@ -147,6 +147,11 @@ class Config(Calendar):
         _once("topic", [*topics, *_values(devices, "report_topic"), *_values(devices, "command_topic")])
         _once("port", map(Path.resolve, [*_values(others, "serial"), *{relay.serial for relay in relays}]))
         _once("relay", (f"{relay.channel} on {relay.serial}" for relay in relays))
+        wireless = [device for door in self.doors.values() for device in door.wireless]
+        if len({device.key_file.secret for device in wireless}) < len(wireless):
+            raise ValueError(
+                "two wireless devices have the same key, so one could act as the other; give each its own"
+            )
         _once("GPIO line", _values(devices, "line"))
         _once("sensor", (door.sensor for door in self.doors.values()))
         return self

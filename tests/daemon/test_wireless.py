@@ -2,11 +2,12 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from heartlatch.daemon.config import Config
-from heartlatch.daemon.web.client import call_now
+from heartlatch.daemon.web.client import call, call_now
 from heartlatch.drivers.formats.signed import CHALLENGE_LIFE_S, Challenges, Verifier, sign
 from heartlatch.errors import ConfigError, HeartlatchError
 from heartlatch.testing import VirtualSite
@@ -98,6 +99,27 @@ def test_nothing_that_is_forged_repeated_late_or_from_the_wrong_device_is_heard(
     assert inside.command(1)["seconds"] == 1
 
 
+def test_an_unlock_waits_for_the_first_challenge_of_the_lock(door, state):
+    _, inside, _ = door
+    with ThreadPoolExecutor() as pool:
+        asked = pool.submit(call_now, state, "POST", "doors/lab/unlock")
+        inside.client.sees("door/lab/state", lock="unlocked")
+        inside.report(opened=inside.command(1)["id"])
+    assert asked.result()["reason"] == "operator"
+
+
+def test_an_unlock_that_is_still_waiting_is_withdrawn_by_a_lockdown(door, state):
+    _, inside, _ = door
+    with ThreadPoolExecutor() as pool:
+        asked = pool.submit(call_now, state, "POST", "doors/lab/unlock")
+        inside.client.sees("door/lab/state", lock="unlocked")
+        call(state, "PUT", "lockdown")
+        inside.client.sees("door/lab/state", lock="locked")
+        inside.report()
+    assert "did not get through" in str(asked.exception())
+    assert not inside.client.on("/command")
+
+
 def test_a_lock_that_falls_silent_or_does_not_confirm_raises_an_alarm(door, state):
     daemon, inside, _ = door
 
@@ -123,6 +145,7 @@ def test_a_lock_that_falls_silent_or_does_not_confirm_raises_an_alarm(door, stat
         (('has = ["reader"]', "has = []"), "at least 1"),
         (("hardware/outside", "hardware/inside"), "used twice"),
         (("ecg/lab", "hardware/inside/report"), "used twice"),
+        (("outside.key", "inside.key"), "the same key"),
         (('"verify"', '"identify"'), "readers would be ignored"),
     ],
 )

@@ -7,6 +7,7 @@ import logging
 import math
 import time
 from collections import Counter
+from contextlib import suppress
 
 from heartlatch.access.messages import Fault, Unlock
 from heartlatch.daemon.doors.runner import DoorRunner
@@ -31,6 +32,8 @@ class WirelessLink:
         self.name, self.device, self._publisher = name, device, publisher
         self._verifier = Verifier(device.key_file.secret, device.report_topic, challenges, time.monotonic())
         self._challenge, self._challenged = b"", -math.inf  # the device's latest, and when it came
+        self._greeted = asyncio.Event()  # by its first challenge
+        self._withdrawn = False  # whether the door has locked since its latest unlock
         self._counter = itertools.count()
         self._unconfirmed: dict[str, asyncio.Event] = {}  # by the id of the unlock
         self._heard, self._silent = asyncio.Event(), False
@@ -38,6 +41,12 @@ class WirelessLink:
 
     async def unlock(self, command: Unlock) -> None:
         """Send the command, and wait for the lock to say that it has obeyed."""
+        self._withdrawn = False
+        if not self._challenge:  # as after a reload, until the device's next report
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._greeted.wait(), command.deadline - time.monotonic())
+        if self._withdrawn or time.monotonic() > command.deadline:
+            raise LinkError(self._silence)
         self._send({"id": command.id, "seconds": command.seconds})
         self._unconfirmed[command.id] = confirmed = asyncio.Event()
         try:
@@ -51,6 +60,7 @@ class WirelessLink:
 
     async def lock(self) -> None:
         """End the unlock early. If this is lost, the lock's own timer ends it."""
+        self._withdrawn = True
         self._send({"seconds": 0})
 
     async def watch(self, door: DoorRunner) -> None:
@@ -88,6 +98,7 @@ class WirelessLink:
             door.tell(Fault(self.name, None))
         if "challenge" in report:
             self._challenge, self._challenged = report["challenge"].encode(), time.monotonic()
+            self._greeted.set()
         if confirmed := self._unconfirmed.get(report.get("opened", "")):
             confirmed.set()
         if "contact" in has and "open" in report:

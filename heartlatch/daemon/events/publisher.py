@@ -76,9 +76,9 @@ class Publisher:
         """Publish at once or not at all, and have the broker deliver it likewise."""
         self._fresh_connection().post(topic, payload, expires=True)
 
-    async def command(self, topic: str, payload: str | bytes) -> None:
+    async def command(self, topic: str, payload: str, deadline: float) -> None:
         """Do as `send_now` does, and raise unless the broker has taken the message. It may be sent twice."""
-        await self._fresh_connection().command(topic, payload)
+        await self._fresh_connection().command(topic, payload, deadline)
 
     async def listen(self, handlers: Mapping[str, Handler], commands: Collection[str] = ()) -> None:
         """Read these topics from now on, and no others, without dropping the connection.
@@ -176,7 +176,7 @@ class UnlockTopic:
     async def unlock(self, command: Unlock) -> None:
         """Publish at QoS 0 and with an expiry, so that the broker keeps nothing for a lock that is away."""
         topic = f"{self._publisher.prefix}/door/{command.door}/unlock"
-        await self._publisher.command(topic, json.dumps(command.payload()))
+        await self._publisher.command(topic, json.dumps(command.payload()), command.deadline)
 
     async def lock(self) -> None:
         """The lock times itself."""

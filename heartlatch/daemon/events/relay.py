@@ -47,7 +47,7 @@ class _Chain:
         last, waiting = self.last, dict(self.waiting)
         if last != self._saved[0]:
             self._journal.note(self._last_note, lambda: last)
-        if waiting != self._saved[1]:
+        if waiting != self._saved[1] or (waiting and last != self._saved[0]):  # in case a commit has lost it
             self._journal.note(self._waiting_note, lambda: waiting)
         self._saved, self.saved_at = (last, waiting), time.monotonic()
 

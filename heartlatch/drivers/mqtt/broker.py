@@ -9,6 +9,7 @@ message is that the message comes back.
 
 import asyncio
 import logging
+import math
 import secrets
 import ssl
 import time
@@ -251,18 +252,19 @@ class Connection:
                 await self._wait_for(echoes)
         return [echo.done() for echo in echoes]
 
-    async def command(self, topic: str, payload: str | bytes) -> None:
+    async def command(self, topic: str, payload: str | bytes, deadline: float = math.inf) -> None:
         """Publish at QoS 0 and with an expiry, and raise unless there is evidence that the broker took the message.
 
         The evidence is that it comes back, so subscribe to the topic first. If it does not, the ACL may only forbid
-        reading it. With MQTT 5 it is then repeated at QoS 1, to which the broker must say yes or no.
+        reading it. With MQTT 5 it is then repeated at QoS 1, to which the broker must say yes or no, but never
+        after the `deadline` on the monotonic clock.
         """
         sent = time.monotonic()
         if all(await self.echo([(topic, payload)], expires=True)):
             return
         if not self.has_properties:
             raise RefusedError(_NOT_PASSED_ON.format(topic))
-        if time.monotonic() - sent > _REPEAT_S:
+        if time.monotonic() > min(sent + _REPEAT_S, deadline):
             raise LinkError(f"The broker did not confirm a message on {topic} in time.")
         with _as_link_error(_NOT_TAKEN):
             await _require_taken(topic, self._send(topic, payload, 1, expires=True))
