@@ -2,14 +2,14 @@
 
 import asyncio
 import json
-import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
 from amqtt.broker import Broker
 
 from heartlatch.access.events import Payload
@@ -84,19 +84,26 @@ def _enrol(enrolments: Mapping[Person, Recording], state: Path, say: Say) -> Non
 
 @asynccontextmanager
 async def _broker() -> AsyncIterator[BrokerSettings]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        host, port = free.getsockname()
+    """Run amqtt behind a server of our own, since amqtt's may wait for ever for a connection that it has lost."""
     broker = Broker(
         {
-            "listeners": {"default": {"type": "tcp", "bind": f"{host}:{port}"}},
+            "listeners": {"default": {"type": "external"}},
             "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
         }
     )
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer):
+            await broker.external_connected(
+                StreamReaderAdapter(reader), StreamWriterAdapter(writer), "default"
+            )
+
     await broker.start()
-    try:
-        yield BrokerSettings(host=host, port=port, mqtt5=False)
-    finally:
-        await broker.shutdown()
+    with closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as server:
+        try:
+            yield BrokerSettings(host="127.0.0.1", port=server.sockets[0].getsockname()[1], mqtt5=False)
+        finally:
+            await broker.shutdown()
 
 
 @asynccontextmanager
