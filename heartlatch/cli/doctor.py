@@ -14,7 +14,7 @@ from heartlatch.daemon.web.client import call
 from heartlatch.errors import ConfigError, LinkError
 
 if TYPE_CHECKING:
-    from heartlatch.daemon.checkup import Finding
+    from heartlatch.daemon.findings import Finding
 
 
 def doctor(config: options.ConfigFile = None, as_json: options.Json = False) -> None:
@@ -27,8 +27,9 @@ def doctor(config: options.ConfigFile = None, as_json: options.Json = False) -> 
 
 
 def _findings(file: Path) -> Iterator[Finding]:
-    from heartlatch.daemon.checkup import Finding, States, examine
+    from heartlatch.daemon.checkup import States, examine
     from heartlatch.daemon.config import Config
+    from heartlatch.daemon.findings import Finding
 
     try:
         site = Config.load(file)

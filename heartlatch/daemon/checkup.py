@@ -6,9 +6,8 @@ import os
 import stat
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from heartlatch.access.names import EVERYONE, fold
 from heartlatch.actors import user_name
@@ -16,6 +15,7 @@ from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.checks import check_badges, check_lines
 from heartlatch.daemon.events.topics import incoming_topics, outgoing_topics, unlock_topics
+from heartlatch.daemon.findings import Finding
 from heartlatch.drivers.mqtt.broker import BrokerSettings
 from heartlatch.drivers.mqtt.rights import Rights, try_rights
 from heartlatch.drivers.probe import capture_sensor
@@ -34,15 +34,6 @@ type States = Mapping[str, Mapping[str, Any]]
 """What the running daemon says of each sensor."""
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    """A problem keeps a door from working; a warning may."""
-
-    check: str
-    status: Literal["ok", "warning", "problem"]
-    detail: str
-
-
 def examine(
     config: Config, states: States | None, health: Mapping[str, Any] | None = None
 ) -> Iterator[Finding]:
@@ -58,7 +49,7 @@ def examine(
     if config.mqtt:
         yield from _broker(config, config.mqtt)
     yield from _doors(config)
-    yield from (Finding(*one) for one in check_lines(config))
+    yield from check_lines(config)
     yield from asyncio.run(_sensors(config, states))
 
 
@@ -112,7 +103,7 @@ def _store_and_clock(config: Config) -> Iterator[Finding]:
         else:
             people = len(snapshot.people)
             yield from _rules(config, snapshot)
-            yield from (Finding(*one) for one in check_badges(config, snapshot.people, shared))
+            yield from check_badges(config, snapshot.people, shared)
             yield from (Finding("store", "problem", advice) for advice in snapshot.alarms.values())
             for copy in config.state.glob("damaged-*"):
                 yield Finding(

@@ -22,6 +22,15 @@ from heartlatch.store.site.postgres import SiteSettings
 class DoorSettings(Policy, Hardware):
     """A `[doors.<id>]` table."""
 
+    @property
+    def unsigned_numbers(self) -> list[str]:
+        """Which of "badge" and "pin" it takes from the topics of those names."""
+        taken = {
+            "badge": self.mode != "identify" and self.takes_unsigned_badges,
+            "pin": self.pin and self.trust_broker,
+        }
+        return [key for key, wanted in taken.items() if wanted]
+
     @model_validator(mode="after")
     def _has_keypad(self) -> Self:
         if self.pin and not (self.readers or self.trust_broker):

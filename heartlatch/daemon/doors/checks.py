@@ -1,11 +1,11 @@
 """What `doctor` finds out about the doors' GPIO lines and about the badges that their panels are to get."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import Literal, NamedTuple
 
 from heartlatch.access.names import EVERYONE, fold
 from heartlatch.access.people import Person
 from heartlatch.daemon.config import Config, DoorSettings
+from heartlatch.daemon.findings import Finding
 from heartlatch.drivers.door.gpio import GpioRelay, GpioSwitch, check_line
 from heartlatch.drivers.door.osdp import OsdpOutput
 from heartlatch.errors import HeartlatchError
@@ -14,15 +14,7 @@ from heartlatch.extras import require
 _NAMES = 5  # that one finding lists
 
 
-class Result(NamedTuple):
-    """The fields of one of `doctor`'s findings."""
-
-    check: str
-    status: Literal["ok", "warning", "problem"]
-    detail: str
-
-
-def check_lines(config: Config) -> Iterator[Result]:
+def check_lines(config: Config) -> Iterator[Finding]:
     """Whether each GPIO line exists and can be had. None is requested, so no relay moves."""
     for name, door in config.doors.items():
         for device in (*door.devices, door.emergency):
@@ -31,17 +23,17 @@ def check_lines(config: Config) -> Iterator[Result]:
                     require("gpio", "gpiod")
                     check_line(device.line)
                 except HeartlatchError as error:
-                    yield Result(f"door {name}", "problem", str(error))
+                    yield Finding(f"door {name}", "problem", str(error))
                 else:
-                    yield Result(f"door {name}", "ok", f"The GPIO line {device.line} can be used.")
+                    yield Finding(f"door {name}", "ok", f"The GPIO line {device.line} can be used.")
 
 
 def check_badges(
     config: Config, people: Mapping[str, Person], shared: Collection[str] | None
-) -> Iterator[Result]:
+) -> Iterator[Finding]:
     """Whether each panel can be given the badges of those whom its door allows. `shared` is that note's value."""
     if without := [people[id_] for id_ in shared or () if id_ in people and not people[id_].badges]:
-        yield Result(
+        yield Finding(
             "people",
             "warning",
             f"The upgrade took a badge that several people had in different spellings from {_names(without)}. "
@@ -53,7 +45,7 @@ def check_badges(
                 yield _check_widths(f"door {name}", door, panel, people.values())
 
 
-def _check_widths(check: str, door: DoorSettings, panel: OsdpOutput, people: Collection[Person]) -> Result:
+def _check_widths(check: str, door: DoorSettings, panel: OsdpOutput, people: Collection[Person]) -> Finding:
     allowed = {fold(entry.who) for entry in door.allow}
     unfit = [
         person
@@ -63,11 +55,11 @@ def _check_widths(check: str, door: DoorSettings, panel: OsdpOutput, people: Col
         and (not all(map(panel.fits, person.badges)) if person.badges else door.mode != "verify")
     ]
     if not unfit:
-        return Result(check, "ok", f"Every badge that it admits fits Wiegand {panel.bits}.")
+        return Finding(check, "ok", f"Every badge that it admits fits Wiegand {panel.bits}.")
     widest = panel.model_copy(update={"bits": 34})
     too_narrow = all(person.badges and all(map(widest.fits, person.badges)) for person in unfit)
     wider = ", or set bits = 34 here and at the panel" if too_narrow else ""
-    return Result(
+    return Finding(
         check,
         "problem",
         f"The panel on {panel.serial} takes Wiegand {panel.bits}, so it would not open for {_names(unfit)}. "

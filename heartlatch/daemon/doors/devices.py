@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-import math
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from heartlatch.access.messages import Fault, Prompt
 from heartlatch.daemon.config import Config
+from heartlatch.daemon.doors.drops import Drops
 from heartlatch.daemon.doors.runner import DoorRunner, DoorServices
 from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.doors.wireless import WirelessLink
@@ -78,10 +77,9 @@ def build_runner(
 def door_topics(door: DoorRunner, publisher: Publisher) -> dict[str, Handler]:
     """What a door listens to on the broker. A message that is retained or delayed opens nothing."""
     settings, inputs, topics = door.settings, _Inputs(door, publisher), dict(door.signed_topics)
-    if settings.mode != "identify" and settings.takes_unsigned_badges:
-        topics[f"{publisher.prefix}/door/{door.name}/badge"] = partial(inputs.number, "badge", door.badge)
-    if settings.pin and settings.trust_broker:
-        topics[f"{publisher.prefix}/door/{door.name}/pin"] = partial(inputs.number, "pin", door.pin)
+    takers: dict[str, Callable[[str], None]] = {"badge": door.badge, "pin": door.pin}
+    for key in settings.unsigned_numbers:
+        topics[f"{publisher.prefix}/door/{door.name}/{key}"] = partial(inputs.number, key, takers[key])
     if isinstance(settings.contact, MqttSwitch):
         topics[settings.contact.topic] = inputs.contact
     if isinstance(settings.exit_button, MqttSwitch):
@@ -127,7 +125,7 @@ class _Inputs:
     def __init__(self, door: DoorRunner, publisher: Publisher) -> None:
         self._door, self._publisher = door, publisher
         self._press: asyncio.Task[None] | None = None  # waits to see what arrives together with it
-        self._dropped: Counter[str] = Counter()
+        self._dropped = Drops()
 
     def number(self, key: str, take: Callable[[str], None], payload: bytes, retained: bool) -> None:  # noqa: FBT001
         report = read_report(payload, key, time.time())
@@ -169,8 +167,7 @@ class _Inputs:
         return False
 
     def _warn(self, what: str, cause: str) -> None:
-        self._dropped[cause] += 1
-        if math.log10(count := self._dropped[cause]).is_integer():
+        if count := self._dropped.note(cause):
             log.warning(
                 "door %s: dropped %s as stale, since %s (%d so far)", self._door.name, what, cause, count
             )

@@ -5,7 +5,6 @@ import logging
 import math
 import random
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypedDict
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from heartlatch.access.events import Reason, documented
 from heartlatch.daemon.doors.backlog import BacklogFilter, BrokenTouch
+from heartlatch.daemon.doors.drops import Drops
 from heartlatch.daemon.events.publisher import Publisher
 from heartlatch.daemon.tasks import Batch
 from heartlatch.drivers.formats import Drop, Piece
@@ -89,7 +89,7 @@ class Sensor:
         self.taps: set[Tap] = set()
         self.connected = self.contact = False
         self.measured_rate: float | None = None
-        self.dropped: Counter[str] = Counter()
+        self.dropped = Drops()
         self.lost = 0  # samples, as far as the format tells
         self.arrived: Samples | None = None  # and waits to be tracked, together with other sensors' blocks
         self.tried = asyncio.Event()  # set once the port has been opened, or has failed to open
@@ -260,8 +260,7 @@ class Sensor:
             self._listener.follow(tracker_events, self.tracker.seconds)
 
     def _drop(self, drop: Drop) -> None:
-        count = self.dropped[drop.cause] = self.dropped[drop.cause] + 1
-        if math.log10(count).is_integer():
+        if count := self.dropped.note(drop.cause):
             log.warning("sensor %s: dropped %s (%d so far)", self.name, drop.cause, count)
         if drop.messages and self._decoder.position is not None:  # the decoder will miss them too
             return

@@ -6,10 +6,10 @@ import json
 import logging
 import math
 import time
-from collections import Counter
 from contextlib import suppress
 
 from heartlatch.access.messages import Fault, Unlock
+from heartlatch.daemon.doors.drops import Drops
 from heartlatch.daemon.doors.runner import DoorRunner
 from heartlatch.daemon.events.publisher import Publisher
 from heartlatch.drivers.door.wireless import Report, WirelessDevice, read_report
@@ -37,7 +37,7 @@ class WirelessLink:
         self._counter = itertools.count()
         self._unconfirmed: dict[str, asyncio.Event] = {}  # by the id of the unlock
         self._heard, self._silent = asyncio.Event(), False
-        self._dropped: Counter[str] = Counter()
+        self._dropped = Drops()
 
     async def unlock(self, command: Unlock) -> None:
         """Send the command, and wait for the lock to say that it has obeyed."""
@@ -119,6 +119,5 @@ class WirelessLink:
         )
 
     def _warn(self, door: DoorRunner, cause: str) -> None:
-        self._dropped[cause] += 1
-        if math.log10(count := self._dropped[cause]).is_integer():
+        if count := self._dropped.note(cause):
             log.warning("door %s: %s: dropped %s (%d so far)", door.name, self.device.topic, cause, count)

@@ -64,15 +64,11 @@ def doors_on(config: Config, topics: Collection[str]) -> dict[str, list[str]]:
 def _inputs(config: Config, name: str) -> list[str]:
     """The topics of a door's reader, keypad, switches and wireless devices."""
     door = config.doors[name]
-    taken = {
-        "badge": door.mode != "identify" and door.takes_unsigned_badges,
-        "pin": door.pin and door.trust_broker,
-    }
     switches = [
         one.topic for one in (door.contact, door.exit_button, door.emergency) if isinstance(one, MqttSwitch)
     ]
     reports = [device.report_topic for device in door.wireless]
-    return [_under(config, name, key) for key, wanted in taken.items() if wanted] + switches + reports
+    return [_under(config, name, key) for key in door.unsigned_numbers] + switches + reports
 
 
 def _under(config: Config, door: str, ending: str) -> str:
