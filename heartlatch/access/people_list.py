@@ -123,7 +123,7 @@ def _updated(person: Person, listed: Person, row: Row, warnings: list[str]) -> P
         held = dict(zip(person.numbers, person.badges, strict=True))
         fields["badges"] = tuple(map(held.get, listed.numbers, listed.badges, strict=True))
     if person.suspended:
-        warnings.append(f"{row.cell('name')}: {person.name} stays suspended until you run `people resume`.")
+        warnings.append(f"{row.cell('name')}: {person.name} stays suspended until you resume them.")
     if listed.name != person.name and {*plain(listed.name).split()}.isdisjoint(plain(person.name).split()):
         warnings.append(
             f"{row.cell('employee_number')}: {listed.name} takes the place of {person.name}. Check it."

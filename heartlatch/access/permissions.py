@@ -1,12 +1,12 @@
 """Who may open which door, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple, TypedDict
 
 from heartlatch.access.events import Moment, Reason, documented
 from heartlatch.access.people import Person
-from heartlatch.access.rules import Policy, Rules
+from heartlatch.access.rules import Allowance, Policy, Rules
 from heartlatch.access.validity import limit_text, start_of
 
 _WORDS = {
@@ -37,11 +37,25 @@ class Permission(TypedDict):
     valid_until: str | None
 
 
+@documented
+class AllowEntry(TypedDict):
+    """One entry of a door's allow list."""
+
+    who: str
+    """A group, a person or everyone."""
+    hours: str | None
+
+
 class Period(NamedTuple):
     """Part of one day. With no end, it asks how things stand at the start, whatever hours someone has."""
 
     start: datetime
     end: datetime | None
+
+    def overlap(self, other: Period) -> Period | None:
+        """The part that two periods share, if there is one."""
+        start, end = max(self.start, other.start), self.end and other.end and min(self.end, other.end)
+        return Period(start, end) if not end or start < end else None
 
 
 COLUMNS = tuple(Permission.__annotations__)
@@ -64,20 +78,22 @@ def permission(rules: Rules, person: Person, door: str, policy: Policy, period: 
             obstacle = _WORDS[refusal]
         if not obstacle:
             break
-    schedules = dict.fromkeys(one.schedule for one in allowances)
     return {
         "door": door,
         "person": person.name,
         "person_id": person.id,
         "allowed": not obstacle,
         "reason": obstacle or f"listed as {', '.join(dict.fromkeys(one.who for one in allowances))}",
-        "hours": "always"
-        if None in schedules
-        else "; ".join(_hours(rules, one) for one in schedules) or None,
+        "hours": _hours(rules, allowances),
         "means": means,
         "valid_from": limit_text(person.valid_from) if person.valid_from else None,
         "valid_until": limit_text(person.valid_until) if person.valid_until else None,
     }
+
+
+def allow_entries(rules: Rules, policy: Policy) -> list[AllowEntry]:
+    """A door's allow list, with its hours in words."""
+    return [{"who": one.who, "hours": _hours(rules, [one])} for one in policy.allow]
 
 
 def _turning_points(rules: Rules, person: Person, start: datetime, end: datetime | None) -> Iterator[Moment]:
@@ -103,6 +119,11 @@ def _means(rules: Rules, person: Person, policy: Policy, now: Moment) -> list[st
     return [way for way, possible in ways.items() if possible]
 
 
-def _hours(rules: Rules, schedule: str | None) -> str:
+def _hours(rules: Rules, allowances: Sequence[Allowance]) -> str | None:
+    schedules = dict.fromkeys(one.schedule for one in allowances)
+    return "always" if None in schedules else "; ".join(_spelt_out(rules, one) for one in schedules) or None
+
+
+def _spelt_out(rules: Rules, schedule: str | None) -> str:
     spans = rules.calendar.schedules.get(schedule or "", ())
     return f"{schedule} ({', '.join(span.text for span in spans) or 'never'})"

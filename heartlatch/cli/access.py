@@ -24,8 +24,8 @@ def access(
     from heartlatch.access.permissions import COLUMNS, as_cells
     from heartlatch.access.validity import parse_limit
     from heartlatch.store import export
+    from heartlatch.store.access_report import AccessReport, Question
     from heartlatch.store.door_rules import calendar_settings, door_settings
-    from heartlatch.store.history import access_report
 
     try:
         day = parse_limit(on) if on else None
@@ -35,7 +35,8 @@ def access(
     if loaded := options.loaded_config(state, config):
         settings = door_settings(loaded.doors) | calendar_settings(loaded.calendar.model_dump(mode="json"))
     with options.open_store(state, config, create=False) as store:
-        permissions, caveats = access_report(store.primary, door, person, day, settings)
+        report = AccessReport(store.primary, Question(door, person, day), undeclared=settings)
+    permissions = report.whole()
     if as_csv and not as_json:
         sys.stdout.writelines(export.as_csv(map(as_cells, permissions), COLUMNS))
     else:
@@ -44,5 +45,5 @@ def access(
             ("door", "person", "allowed", "reason", "hours", "means", "valid_until"),
             as_json=as_json,
         )
-    for caveat in caveats:
+    for caveat in report.caveats:
         remark(f"warning: {caveat}")

@@ -10,7 +10,7 @@ import typer
 from heartlatch.actors import user_name
 from heartlatch.cli import options
 from heartlatch.cli.output import remark, table
-from heartlatch.errors import ConfigError
+from heartlatch.errors import ConfigError, FieldError
 
 _MOST_WARNINGS = 30
 
@@ -46,6 +46,10 @@ def import_(
             rows, warnings = read_people(stream.read(MAX_BYTES + 1), dates)
     except OSError as error:
         raise ConfigError(f"Cannot read {file}: {error.strerror}.") from error
+    except FieldError as error:
+        raise ConfigError(
+            f"{error}\nState the order with --dates day-first or --dates month-first."
+        ) from error
     wanted = ImportOptions(suspend_missing, expect_missing, options.approval(state, config, confirmed=yes))
     with options.open_store(state, config) as store:
         report = (planned := PeopleImport(store.primary, rows, wanted)).report
@@ -54,6 +58,8 @@ def import_(
             table(report["changes"], ("action", "row", "name", "detail"), as_json=False)
         for warning in warnings[:_MOST_WARNINGS]:
             remark(f"warning: {warning}")
+        if report["needs_count"] and expect_missing is None:
+            remark(f"If it is right to suspend so many, add --expect-missing {len(report['missing'])}.")
         if not dry_run:
             options.confirming(lambda sure: planned.apply(user_name(), confirmed=sure), yes=yes)
             store.catch_up()

@@ -1,5 +1,7 @@
 """Importing a list of people, wholly or not at all."""
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from heartlatch.access.events import Change, admin_act, documented
 from heartlatch.access.people import Listing
 from heartlatch.access.people_list import Edit, Plan, Row, plan_for, refusal_of
 from heartlatch.access.revocations import Kind, taken_away
-from heartlatch.errors import ConfigError, StoreError, UnconfirmedError
+from heartlatch.errors import FieldError, UnconfirmedError
 from heartlatch.store.allow_lists import UNCONFIRMED, Approval
 from heartlatch.store.conflicts import Conflicts
 from heartlatch.store.profiles import revisions
@@ -45,7 +47,11 @@ class ImportReport(TypedDict):
     unchanged: int
     missing: list[str]
     """The people whom the list lacks, other than visitors and those who were suspended before."""
+    needs_count: bool
+    """Whether so many would be suspended that their number must be given as `expect_missing`."""
     warnings: list[str]
+    plan: str
+    """A digest of the changes. An import that is given it makes these changes or none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,18 +89,24 @@ class PeopleImport:
                 f"{plan.rows[added[name]].cell('name')}: an earlier {name} was erased or renamed."
                 for name in records.allow_lists.former_names(connection, added)
             ]
+        changes = [_reported(edit, plan) for edit in plan.edits]
+        badges = [[one and one.badges for one in edit.persons] for edit in plan.edits]  # which changes mask
         self.report = ImportReport(
             applied=False,
-            changes=[_reported(edit, plan) for edit in plan.edits],
+            changes=changes,
             unchanged=unchanged,
             missing=[one.person.name for one in plan.missing],
+            needs_count=self._most_are_missing(),
             warnings=[*plan.warnings, *questions, *dict.fromkeys(self._consequences), *self._too_many()],
+            plan=hashlib.sha256(json.dumps([changes, badges, self._consequences]).encode()).hexdigest(),
         )
 
-    def apply(self, actor: str, *, confirmed: bool) -> ImportReport:
-        """Make the changes. If they take access away, they must be confirmed."""
+    def apply(self, actor: str, *, confirmed: bool, previewed: str | None = None) -> ImportReport:
+        """Make the changes. If they take access away, they must be confirmed. `previewed` is a preview's plan."""
+        if previewed not in {None, self.report["plan"]}:
+            raise FieldError("plan", "Nothing was imported, since the people have changed after the preview.")
         if too_many := self._too_many():
-            raise ConfigError(f"Nothing was imported. {too_many[0]}")
+            raise FieldError("expect_missing", f"Nothing was imported. {too_many[0]}")
         if not confirmed:
             self._ask()
         records, edits = self._records, self._plan.edits
@@ -107,8 +119,8 @@ class PeopleImport:
         with records.own_people.writing() as connection:
             now = revisions(connection)
             if any(now.get(after.id) != self._revisions.get(after.id) for _, after in edits):
-                raise StoreError(
-                    "Nothing was imported, since someone was changed meanwhile. Import it again."
+                raise FieldError(
+                    "plan", "Nothing was imported, since someone was changed meanwhile. Import it again."
                 )
             if now != self._revisions:
                 self._checked(connection)
@@ -126,19 +138,18 @@ class PeopleImport:
             raise refusal_of(problems)
         return [*map(conflicts.respelled, plan.edits)]
 
-    def _too_many(self) -> list[str]:
+    def _most_are_missing(self) -> bool:
         """A list that was cut short, or is the wrong one, must not shut out a whole building."""
+        return self._options.suspend_missing and 2 * len(self._plan.missing) > self._plan.expected
+
+    def _too_many(self) -> list[str]:
         missing, expected = len(self._plan.missing), self._options.expect_missing
         if not self._options.suspend_missing or missing == expected:
             return []
         if expected is not None:
             return [f"The list lacks {missing} people, and not {expected}."]
-        advice = f"If that is right, add --expect-missing {missing}."
-        return (
-            [f"The list lacks {missing} of {self._plan.expected} people. {advice}"]
-            if 2 * missing > self._plan.expected
-            else []
-        )
+        most = f"The list lacks {missing} of {self._plan.expected} people. Check that it is the whole list."
+        return [most] if self._most_are_missing() else []
 
     def _ask(self) -> None:
         sentences = [*dict.fromkeys(self._consequences)][:_MOST_NAMES]

@@ -20,7 +20,7 @@ def read(text, order=None):
     return [row.fields for row in read_people(text if isinstance(text, bytes) else text.encode(), order)[0]]
 
 
-def workbook(*rows, formats=(), merged=()):
+def workbook(*rows, formats=(), merged=(), hidden=()):
     book = openpyxl.Workbook()
     book.active.append(["Please ask HR before you change this."])
     sheet = book.create_sheet()
@@ -30,6 +30,8 @@ def workbook(*rows, formats=(), merged=()):
         sheet[cell].number_format = number_format
     for cells in merged:
         sheet.merge_cells(cells)
+    for row in hidden:
+        sheet.row_dimensions[row].hidden = True
     book.save(buffer := io.BytesIO())
     return buffer.getvalue()
 
@@ -70,6 +72,13 @@ def test_a_merged_cell_counts_for_each_of_its_rows_and_a_short_row_clears_nothin
         date(2027, 3, 1)
     ] * 2
     assert read("name,valid until\nAnn\nname,valid until") == [{"name": "Ann"}]
+
+
+def test_hidden_rows_are_read_with_a_warning_if_they_have_people():
+    rows = ["Staff"], ["name"], ["Ann"], ["Bob"], [], ["Cy"]
+    people, (warning,) = read_people(workbook(*rows, hidden=[1, 4, 5, 6]))
+    assert (len(people), "hidden" in warning, ": 4, 6." in warning) == (3, True, True)
+    assert read_people(workbook(*rows, hidden=[1, 5]))[1] == []
 
 
 def test_a_time_is_kept_to_the_minute_and_the_order_of_a_date_can_be_stated():

@@ -9,9 +9,9 @@ from heartlatch.access.revocations import digest
 from heartlatch.access.rules import Calendar, Policy
 from heartlatch.errors import NotFoundError
 from heartlatch.store import Store
+from heartlatch.store.access_report import AccessReport, Question
 from heartlatch.store.allow_lists import Approval
 from heartlatch.store.audit import Search
-from heartlatch.store.history import access_report
 from rig.programs import cli, lines
 
 SURE = Approval(confirmed=True)
@@ -68,22 +68,36 @@ def store(tmp_path, monkeypatch):
     ],
 )
 def test_a_past_day_has_the_people_and_the_rules_of_that_day(store, on, expected):
-    permissions, caveats = access_report(store, "lab", None, on, {})
-    assert ({one["person"]: one["reason"] for one in permissions}, caveats) == (expected, [])
+    report = AccessReport(store, Question("lab", on=on))
+    assert ({one["person"]: one["reason"] for one in report}, report.caveats) == (expected, [])
+
+
+def test_pages_are_in_the_order_of_the_alphabet_and_a_past_day_has_its_own_allow_list(store):
+    report = AccessReport(store, Question("lab", on=date(2026, 6, 3)))
+    pages = [report.page(offset, 2) for offset in (0, 2)]
+    assert [([one["person"] for one in page], more) for page, more in pages] == [
+        (["ann", "bob"], True),
+        (["Quentin"], False),
+    ]
+    assert [one["person"] for one in report.whole()] == ["Quentin", "ann", "bob"]
+    assert report.allow_list("lab") == [
+        {"who": "staff", "hours": "day (mon-fri 08:00-18:00)"},
+        {"who": "Quentin", "hours": "always"},
+    ]
 
 
 def test_what_is_no_longer_known_is_said_and_an_erased_name_is_gone_from_the_rules(store):
     store.people.erase("Quinn", "test")
-    assert "was erased" in access_report(store, "lab", None, date(2026, 6, 1), {}).caveats[0]
+    assert "was erased" in AccessReport(store, Question("lab", on=date(2026, 6, 1))).caveats[0]
     trail = [*store.audit.export(Search())]
     assert "doors.lab.allow=staff during day (was staff during day, a former name)" in json.dumps(trail)
     files = b"".join(file.read_bytes() for file in store.state.iterdir())
     assert (b"Quentin" in files, digest("Quentin").encode() in files) == (False, False)
     with pytest.raises(NotFoundError, match="The doors then: none"):
-        access_report(store, "lab", None, date(2026, 5, 1), {})
+        AccessReport(store, Question("lab", on=date(2026, 5, 1)))
     store.audit.prune(datetime.now(UTC), "test")
     with pytest.raises(NotFoundError, match="pruned"):
-        access_report(store, "lab", None, date(2026, 6, 1), {})
+        AccessReport(store, Question("lab", on=date(2026, 6, 1)))
 
 
 def test_the_report_is_a_table_or_csv(store):

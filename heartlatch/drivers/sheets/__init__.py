@@ -6,8 +6,9 @@ from string import ascii_uppercase
 
 from heartlatch.access.names import plain
 from heartlatch.access.people_list import Row, refusal_of
-from heartlatch.drivers.sheets.dates import DateOrder, order_shown_by, read_date
-from heartlatch.drivers.sheets.grids import MAX_BYTES, UNCALCULATED, Cell, Grid, grids_in
+from heartlatch.drivers.sheets.dates import AmbiguousDateError, DateOrder, order_shown_by, read_date
+from heartlatch.drivers.sheets.grids import MAX_BYTES, UNCALCULATED, Cell, Sheet, sheets_in
+from heartlatch.errors import FieldError
 
 __all__ = ["MAX_BYTES", "DateOrder", "read_people"]
 
@@ -23,6 +24,7 @@ _PLACEHOLDER = re.compile(r"-+|\?+|none|n/?a|tbd", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand |sub)?totals?|summe|gesamt)\b\W*(\d.*)?", re.IGNORECASE)
 _DATES = ("valid_from", "valid_until")
 _TITLE_ROWS = 50  # that may stand above the header
+_MOST_ROWS = 10  # that a warning names
 _SEPARATORS = re.compile(r"[,;|\n]")
 _ROUNDED = re.compile(r"(?<![\w.])\d([.,]\d+E[+-]?|E[+-])\d+", re.IGNORECASE)
 _EXCEL_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)")
@@ -30,8 +32,11 @@ _EXCEL_DIGITS = 15  # it turns any further digit of a number into 0
 
 
 def read_people(data: bytes, order: DateOrder | None = None) -> tuple[list[Row], list[str]]:
-    """Return the rows of a list, and warnings. `order` is for dates that could be read either way."""
-    grid, start, columns = _table(grids_in(data))
+    """Return the rows of a list, and warnings. `order` is for dates that could be read either way.
+
+    If a list is refused for the want of that order, the error is a `FieldError` for "dates".
+    """
+    (grid, hidden), start, columns = _table(sheets_in(data))
     header, letters = grid[start], {field: _letter(column) for field, column in columns.items()}
     unread = [str(cell) for column, cell in enumerate(header) if cell and column not in columns.values()]
     warnings = [f"These columns were not read: {', '.join(unread)}."] if unread else []
@@ -55,15 +60,29 @@ def read_people(data: bytes, order: DateOrder | None = None) -> tuple[list[Row],
         line[field] for line in lines.values() for field in _DATES if field in line
     )
     rows = [Row(number, {}, letters) for number in lines]
+    ambiguous = False
     for row in rows:
         for field, cell in lines[row.number].items():
             try:
                 row.fields[field] = _value(field, cell, order)
             except ValueError as error:
                 problems.append(f"{row.cell(field)}: {error}")
+                ambiguous |= isinstance(error, AmbiguousDateError)
     if problems or not rows:
-        raise refusal_of(problems or ["The list has a header, but no people."])
-    return rows, warnings
+        refusal = refusal_of(problems or ["The list has a header, but no people."])
+        raise FieldError("dates", str(refusal)) if ambiguous else refusal
+    return rows, warnings + _of_hidden(sorted(hidden & lines.keys()))
+
+
+def _of_hidden(numbers: Sequence[int]) -> list[str]:
+    """Whoever hid a row, or filtered it out, may believe that it is no longer in the list."""
+    if not numbers:
+        return []
+    more = f" and {len(numbers) - _MOST_ROWS} more" if len(numbers) > _MOST_ROWS else ""
+    listed = ", ".join(map(str, numbers[:_MOST_ROWS]))
+    return [
+        f"These rows are hidden in the workbook, but count like any other: {listed}{more}. Delete them if they should not."
+    ]
 
 
 def _is_about_validity(header: str, columns: Container[str]) -> bool:
@@ -71,12 +90,12 @@ def _is_about_validity(header: str, columns: Container[str]) -> bool:
     return "valid_until" not in columns and _key(header).startswith(("valid", "until", "expir"))
 
 
-def _table(grids: Sequence[Grid]) -> tuple[Grid, int, dict[str, int]]:
-    """Find the grid that has the list, the index of its header, and the column of each field."""
+def _table(sheets: Sequence[Sheet]) -> tuple[Sheet, int, dict[str, int]]:
+    """Find the sheet that has the list, the index of its header, and the column of each field."""
     found = [
-        (grid, start, columns)
-        for grid in grids
-        for start, line in enumerate(grid[:_TITLE_ROWS])
+        (sheet, start, columns)
+        for sheet in sheets
+        for start, line in enumerate(sheet.grid[:_TITLE_ROWS])
         if "name" in (columns := _columns(line))
     ]
     if not found:
@@ -85,8 +104,9 @@ def _table(grids: Sequence[Grid]) -> tuple[Grid, int, dict[str, int]]:
                 "No row has the header `name`. The others are: employee number, badge, groups, valid from, valid until."
             ]
         )
-    grid, start, columns = max(found, key=lambda one: len(one[2]))
-    if any(len(theirs) == len(columns) > 1 and other != grid for other, _, theirs in found):
+    sheet, start, columns = max(found, key=lambda one: len(one[2]))
+    grid = sheet.grid
+    if any(len(theirs) == len(columns) > 1 and other.grid != grid for other, _, theirs in found):
         raise refusal_of(["Several sheets hold a list of people. Save the right one as a file of its own."])
     for field, column in columns.items():
         same = _HEADERS[field] if field == "badges" else [_key(grid[start][column])]
@@ -94,7 +114,7 @@ def _table(grids: Sequence[Grid]) -> tuple[Grid, int, dict[str, int]]:
             raise refusal_of(
                 ["The columns {} and {} mean the same. Remove one.".format(*map(_letter, twice))]
             )
-    return grid, start, columns
+    return sheet, start, columns
 
 
 def _columns(line: Sequence[Cell]) -> dict[str, int]:

@@ -17,6 +17,10 @@ _WRITTEN = re.compile(
 )
 
 
+class AmbiguousDateError(ValueError):
+    """A date can be read with the day first, and also with the month first."""
+
+
 def order_shown_by(cells: Iterable[Cell]) -> DateOrder | None:
     """The order of day and month in a list, if some of its dates can have only one, and none the other."""
     orders = set[DateOrder]()
@@ -39,9 +43,7 @@ def read_date(cell: Cell, order: DateOrder | None) -> date:
             readings = {order: readings[order]}
         if len(days := {*readings.values()}) > 1:
             choices = " or ".join(f"{one.day} {one:%B %Y}" for one in readings.values())
-            raise ValueError(
-                f"{cell} is ambiguous: {choices}. Write it like {min(days)}, or state the order with --dates."
-            )
+            raise AmbiguousDateError(f"{cell} is ambiguous: {choices}.")
         day, clock = days.pop(), _clock(parts)
     else:
         raise ValueError(f"{str(cell)[:40]!r} is not a date. Write it like 2027-03-01.")

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from datetime import date, time, timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from heartlatch.errors import ConfigError
 
@@ -18,6 +18,7 @@ _MAX_UNPACKED_BYTES = 128 * 2**20
 _MAX_SHEETS = 10
 UNCALCULATED = "#FORMULA!"  # stands for a formula whose result the workbook does not hold
 _MERGED = re.compile(r'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_HIDDEN_ROW = re.compile(r'<(?:\w+:)?row(?=[^>]* hidden="(?:1|true)")[^>]* r="(\d+)"')
 _UNCALCULATED = re.compile(
     r'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
 )
@@ -28,7 +29,14 @@ type Cell = str | int | float | date | time | timedelta
 type Grid = list[Sequence[Cell]]
 
 
-def grids_in(data: bytes) -> list[Grid]:
+class Sheet(NamedTuple):
+    """Some cells, and the numbers of the rows that a spreadsheet does not show."""
+
+    grid: Grid
+    hidden: frozenset[int] = frozenset()
+
+
+def sheets_in(data: bytes) -> list[Sheet]:
     """Return the visible sheets of a workbook, or a text as it reads with each usual separator."""
     if len(data) > MAX_BYTES:
         raise ConfigError(
@@ -46,7 +54,7 @@ def grids_in(data: bytes) -> list[Grid]:
     grids = [grid for separator in separators if (grid := _split(text, separator))]
     if text.strip() and not grids:
         raise ConfigError("A quotation mark in the list is out of place, or is never closed.")
-    return grids
+    return [Sheet(grid) for grid in grids]
 
 
 def _split(text: str, separator: str) -> Grid:
@@ -57,7 +65,7 @@ def _split(text: str, separator: str) -> Grid:
         return []
 
 
-def _sheets(data: bytes) -> list[Grid]:
+def _sheets(data: bytes) -> list[Sheet]:
     from openpyxl.reader.excel import ExcelReader
 
     try:
@@ -77,7 +85,7 @@ def _sheets(data: bytes) -> list[Grid]:
         ) from error
 
 
-def _cells(sheet: Any, xml: str) -> Grid:  # noqa: ANN401
+def _cells(sheet: Any, xml: str) -> Sheet:  # noqa: ANN401
     """Reading row by row, openpyxl shows a merged cell or an uncalculated formula as empty, so the XML is asked."""
     from openpyxl.utils import range_boundaries
 
@@ -90,7 +98,7 @@ def _cells(sheet: Any, xml: str) -> Grid:  # noqa: ANN401
             column, top, _, bottom = (number or 0 for number in range_boundaries(place))
             for line in grid[top - 1 : bottom] if 0 < column <= width else ():
                 line[column - 1] = value or grid[top - 1][column - 1]
-    return [*grid]
+    return Sheet([*grid], frozenset(map(int, _HIDDEN_ROW.findall(xml))))
 
 
 def _value(cell: Any) -> Cell:  # noqa: ANN401

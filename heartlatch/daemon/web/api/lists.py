@@ -1,26 +1,42 @@
 """Calls about everyone at once: importing a list of people, and who may open which door."""
 
 import asyncio
+from collections.abc import Iterator
 from functools import partial
-from typing import Literal
+from itertools import batched, chain
+from typing import Literal, NotRequired, TypedDict
 
 from aiohttp import web
 from pydantic import Field
 
-from heartlatch.access.permissions import COLUMNS, as_cells
-from heartlatch.access.validity import Limit
+from heartlatch.access.events import documented
+from heartlatch.access.permissions import COLUMNS, AllowEntry, Permission, as_cells
+from heartlatch.access.rules import Calendar
+from heartlatch.access.validity import Limit, limit_text
 from heartlatch.actors import Role
-from heartlatch.daemon.web.api import answers
-from heartlatch.daemon.web.api.calls import ACTOR, WIRING, apart, take_up
+from heartlatch.daemon.web.api.calls import ACTOR, MAX_PAGE_ROWS, WIRING, apart, take_up
 from heartlatch.daemon.web.api.operations import ANY_ROLE, Word, operation, query_of
+from heartlatch.daemon.web.api.streams import download
+from heartlatch.daemon.wiring import Wiring
 from heartlatch.drivers.sheets import MAX_BYTES, DateOrder, read_people
 from heartlatch.errors import ConfigError
 from heartlatch.settings import Settings
 from heartlatch.store.export import as_csv
-from heartlatch.store.history import access_report
+from heartlatch.store.access_report import AccessReport, Question, declared_doors
 from heartlatch.store.importing import ImportOptions, ImportReport, PeopleImport
 
 _UPLOAD_S = 60.0
+_PIECE_ROWS = 500  # of a download, between which the doors have their turn
+_HEADINGS = {
+    "door": "Door",
+    "person": "Person",
+    "allowed": "Allowed",
+    "reason": "Reason",
+    "hours": "Hours",
+    "means": "Opens with",
+    "valid_from": "Valid from",
+    "valid_until": "Valid until",
+}
 
 routes = web.RouteTableDef()
 
@@ -31,13 +47,31 @@ class _Import(Settings):
     expect_missing: int | None = Field(None, ge=0)
     dates: DateOrder | None = None
     confirm: bool = False
+    plan: Word | None = None
 
 
-class _Access(Settings):
+class _Question(Settings):
     door: Word | None = None
     person: Word | None = None
     on: Limit | None = None
+
+
+class _Access(_Question):
     format: Literal["json", "csv"] = "json"
+    limit: int | None = Field(None, ge=1, le=MAX_PAGE_ROWS)
+    offset: int = Field(0, ge=0, le=10**9)
+
+
+@documented
+class Access(TypedDict):
+    """Who may open which door, and what may be missing from that."""
+
+    permissions: list[Permission]
+    caveats: list[str]
+    next: NotRequired[dict[str, int] | None]
+    """With a `limit`, the parameters of the next page."""
+    allow: NotRequired[list[AllowEntry] | None]
+    """With a `limit`, the allow list of the `door` that was asked about."""
 
 
 @routes.post("/api/import")
@@ -55,19 +89,73 @@ async def _import(request: web.Request) -> web.Response:
     )
     report = planned.report
     if not query.dry_run:
-        report = await apart(partial(planned.apply, request[ACTOR], confirmed=query.confirm))
+        report = await apart(
+            partial(planned.apply, request[ACTOR], confirmed=query.confirm, previewed=query.plan)
+        )
         await take_up(request)
     return web.json_response(report | {"warnings": warnings + report["warnings"]})
 
 
 @routes.get("/api/access")
-@operation(answers.Access, query=_Access, roles=ANY_ROLE)
+@operation(Access, query=_Access, roles=ANY_ROLE)
 async def _access(request: web.Request) -> web.Response:
     """Say who may open which door, now or on a past day. With format=csv the answer is a CSV file instead."""
-    query, records = query_of(request, _Access), request.app[WIRING].store.primary
-    permissions, caveats = await apart(access_report, records, query.door, query.person, query.on, {})
+    query = query_of(request, _Access)
+    report = await apart(_report, request.app[WIRING], query)
+    answer = await apart(_answer, report, query)
     if query.format == "csv":
-        return web.Response(
-            text="".join(as_csv(map(as_cells, permissions), COLUMNS)), content_type="text/csv"
-        )
-    return web.json_response({"permissions": permissions, "caveats": caveats})
+        text = "".join(as_csv(map(as_cells, answer["permissions"]), COLUMNS))
+        return web.Response(text=text, content_type="text/csv")
+    return web.json_response(answer)
+
+
+@routes.get("/api/access/doors")
+@operation(list[str], roles=ANY_ROLE)
+async def _doors(request: web.Request) -> web.Response:
+    """List the doors that can be asked about, which in a site are those of every host."""
+    return web.json_response(await apart(declared_doors, request.app[WIRING].store.primary))
+
+
+@routes.get("/api/access/export")
+@operation(str, query=_Question, form="file", roles=ANY_ROLE)
+async def _export(request: web.Request) -> web.StreamResponse:
+    """Give who may open which door as a CSV file for a spreadsheet, with the console's headings."""
+    wiring, query = request.app[WIRING], query_of(request, _Question)
+    report = await apart(_report, wiring, query)
+    person = query.person and (await apart(wiring.store.people.get, query.person)).person.name
+    when = limit_text(query.on or report.today).replace(":", ".")
+    name = " ".join(filter(None, ["Access", query.door, person, when]))
+    return await download(
+        request, f"{name}.csv", map("".join, batched(_spreadsheet(report), _PIECE_ROWS, strict=False))
+    )
+
+
+def _report(wiring: Wiring, query: _Question) -> AccessReport:
+    """The people are taken from the daemon's memory, since reading thousands from the store is slow."""
+    known = wiring.rules.roster.catch_up().rules(Calendar())
+    return AccessReport(wiring.store.primary, Question(query.door, query.person, query.on), known=known)
+
+
+def _answer(report: AccessReport, query: _Access) -> Access:
+    if not query.limit:
+        return {"permissions": report.whole()[query.offset :], "caveats": report.caveats}
+    permissions, more = report.page(query.offset, query.limit)
+    return {
+        "permissions": permissions,
+        "caveats": report.caveats,
+        "next": {"offset": query.offset + query.limit} if more else None,
+        "allow": report.allow_list(query.door) if query.door else None,
+    }
+
+
+def _spreadsheet(report: AccessReport) -> Iterator[str]:
+    """The byte-order mark tells Excel that the text is UTF-8. The caveats stand below the table."""
+
+    def row(found: Permission) -> dict[str, object]:
+        cells = as_cells(found)
+        cells |= {key: str(cells[key] or "").replace("T", " ") for key in ("valid_from", "valid_until")}
+        return {heading: cells[key] for key, heading in _HEADINGS.items()}
+
+    yield "\N{BYTE ORDER MARK}"
+    notes = [{}, *({"Door": caveat} for caveat in report.caveats)] if report.caveats else []
+    yield from as_csv(chain(map(row, report), notes), [*_HEADINGS.values()])

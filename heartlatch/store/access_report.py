@@ -1,0 +1,183 @@
+"""Who may open which door now, and who could on a past day."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date, datetime
+from functools import cached_property
+from itertools import groupby, islice
+from typing import NamedTuple
+
+from heartlatch.access.events import Payload
+from heartlatch.access.names import EVERYONE, fold, plain
+from heartlatch.access.permissions import AllowEntry, Period, Permission, allow_entries, permission
+from heartlatch.access.revocations import digest
+from heartlatch.access.rules import Policy, Rules
+from heartlatch.errors import NotFoundError
+from heartlatch.store import history
+from heartlatch.store.door_rules import (
+    FORMER_NAME,
+    calendar_from,
+    doors_from,
+    names_by_digest,
+    with_digests,
+    with_names,
+)
+from heartlatch.store.records import Records
+from heartlatch.store.roster import ambiguous_names
+
+
+class Question(NamedTuple):
+    """A door, a person's name or id, and a day or a minute in the site's time. None means any, or now."""
+
+    door: str | None = None
+    person: str | None = None
+    on: date | None = None
+
+
+class AccessReport:
+    """The answer to a question. A permission is worked out only when it is read, so one page of them is quick.
+
+    `known` has everyone, if they are in memory already. `undeclared` has the settings of a configuration, which
+    count if no daemon has declared any.
+    """
+
+    def __init__(
+        self,
+        records: Records,
+        question: Question,
+        *,
+        known: Rules | None = None,
+        undeclared: Payload | None = None,
+    ) -> None:
+        door, who, on = self._question = question
+        with records.database.reading() as connection:
+            settings, self._names = records.door_rules.settings(connection), names_by_digest(connection)
+            if who or not known:
+                profiles = records.profiles
+                listings = [profiles.find(connection, who)] if who else profiles.everyone(connection)
+                people = {one.person.id: one.person for one in listings}
+                unenrolled = {one.person.id for one in listings if not one.entries}
+                known = Rules(people, ambiguous=ambiguous_names(people.values()), unenrolled=unenrolled)
+        if not any(key.startswith("doors.") for key in settings):
+            if on or not doors_from(undeclared or {}):
+                raise NotFoundError("No daemon has declared a door yet. Start one with `heartlatch run`.")
+            settings, self._names = with_digests(undeclared or {})
+        self._history = (
+            history.past(records.audit, known, settings, on, everyone=not who)
+            if on
+            else history.present(known, settings)
+        )
+        self._ambiguous = (
+            ambiguous_names(
+                [versions[-1][1].person for versions in self._history.people.values() if versions]
+            )
+            if on
+            else known.ambiguous
+        )
+        doors = sorted({one for _, then in self._history.settings for one in _door_ids(then)})
+        if door and door not in doors:
+            when = "then" if on else "now"
+            raise NotFoundError(f"There is no door {door!r}. The doors {when}: {', '.join(doors) or 'none'}.")
+        self.today = datetime.now(calendar_from(settings).timezone).date()
+        self._doors = [door] if door else doors
+        self.caveats = self._history.caveats + ["No door's rules are on record for that time."] * (not doors)
+
+    def __iter__(self) -> Iterator[Permission]:
+        """Every permission, by door and then by name."""
+        return filter(None, (self._permission(*pair) for pair in self._pairs()))
+
+    def whole(self) -> list[Permission]:
+        """Every permission, in the order in which a program would sort doors and names."""
+        return sorted(self, key=lambda one: (one["door"], one["person"]))
+
+    def page(self, offset: int, limit: int) -> tuple[list[Permission], bool]:
+        """Up to `limit` permissions, and whether there is another page."""
+        pairs = [*islice(self._pairs(), offset, offset + limit + 1)]
+        return [*filter(None, (self._permission(*pair) for pair in pairs[:limit]))], len(pairs) > limit
+
+    def allow_list(self, door: str) -> list[AllowEntry]:
+        """A door's list, as it last was in the period."""
+        _, (rules, policy) = self._policies(door)[0]
+        return allow_entries(rules, policy)
+
+    def _pairs(self) -> Iterator[tuple[str, history.Versions[tuple[Rules, Policy]], str]]:
+        """Each door with its policies, and the id of each person whom its list may mean."""
+        people = self._history.people
+        for door in self._doors:
+            policies = self._policies(door)
+            names = {fold(entry.who) for _, (_, policy) in policies for entry in policy.allow}
+            if self._question.person or EVERYONE in names:
+                ids = {id_ for id_, versions in people.items() if versions}
+            else:
+                ids = {id_ for name in names for id_ in self._bearers.get(name, ())}
+            for id_ in sorted(ids, key=lambda id_: (plain(people[id_][0][1].person.name), id_)):
+                yield door, policies, id_
+
+    def _permission(
+        self, door: str, policies: history.Versions[tuple[Rules, Policy]], person_id: str
+    ) -> Permission | None:
+        """The latest that admits the person, or else the latest. A door's report has only those whom it lists."""
+        latest = None
+        for during, (rules, policy) in policies:
+            for part, (person, enrolled) in self._history.people[person_id]:
+                period = during.overlap(part)
+                if period and (self._question.person or rules.allowances(person, policy.allow)):
+                    theirs = rules if enrolled else replace(rules, unenrolled={person_id})
+                    if (found := permission(theirs, person, door, policy, period))["allowed"]:
+                        return found
+                    latest = latest or found
+        return latest
+
+    def _policies(self, door: str) -> history.Versions[tuple[Rules, Policy]]:
+        """A door's policy and calendar, for as long as each pair lasted."""
+
+        def own(version: tuple[Period, Payload]) -> Payload:
+            return {
+                key: value
+                for key, value in version[1].items()
+                if key.startswith(f"doors.{door}.") or not key.startswith("doors.")
+            }
+
+        policies = []
+        for settings, versions in groupby(self._history.settings, own):
+            if policy := doors_from(with_names(settings, self._name)).get(door):
+                periods = [period for period, _ in versions]
+                rules = Rules(calendar=calendar_from(settings), ambiguous=self._ambiguous)
+                policies.append((Period(periods[-1].start, periods[0].end), (rules, policy)))
+        return policies
+
+    def _name(self, key: str) -> str:
+        """A list may hold a name that was given up, which someone had then or has taken since."""
+        return self._names.get(key) or self._borne.get(key, FORMER_NAME)
+
+    @cached_property
+    def _borne(self) -> dict[str, str]:
+        """The names of the people and their groups, by their digests."""
+        return {digest(name): name for name, _ in self._all_names()}
+
+    @cached_property
+    def _bearers(self) -> dict[str, list[str]]:
+        """The ids of the people who have each folded name, as their own or as a group's."""
+        bearers = defaultdict(list)
+        for name, person_id in self._all_names():
+            bearers[fold(name)].append(person_id)
+        return bearers
+
+    def _all_names(self) -> Iterator[tuple[str, str]]:
+        for person_id, versions in self._history.people.items():
+            for _, (person, _) in versions:
+                for name in (person.name, *person.groups):
+                    yield name, person_id
+
+
+def declared_doors(records: Records) -> list[str]:
+    """The doors of every daemon, in order."""
+    with records.database.reading() as connection:
+        return _door_ids(records.door_rules.settings(connection))
+
+
+def _door_ids(settings: Payload) -> list[str]:
+    return sorted(
+        key.split(".")[1] for key in settings if key.startswith("doors.") and key.endswith(".allow")
+    )
