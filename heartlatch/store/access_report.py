@@ -64,7 +64,7 @@ class AccessReport:
                 raise NotFoundError("No daemon has declared a door yet. Start one with `heartlatch run`.")
             settings, self._names = with_digests(undeclared or {})
         self._history = (
-            history.past(records.audit, known, settings, on, everyone=not who)
+            history.past(records, known, settings, on, who and next(iter(known.people)))
             if on
             else history.present(known, settings)
         )

@@ -15,8 +15,9 @@ from heartlatch.access.permissions import Period
 from heartlatch.access.rules import Rules
 from heartlatch.access.validity import parse_limit, start_of
 from heartlatch.errors import ConfigError, NotFoundError
-from heartlatch.store.audit import Audit, Search
 from heartlatch.store.door_rules import calendar_from
+from heartlatch.store.recorded_changes import Recorded, recorded_since
+from heartlatch.store.records import Records
 
 _INSTANT = timedelta(milliseconds=1)
 _OF_SETTINGS = {"rules", "publish_rules", "forget_host"}
@@ -53,29 +54,26 @@ def present(rules: Rules, settings: Payload) -> History:
     return _unchanged(rules, settings, Period(datetime.now(UTC), None))
 
 
-def past(audit: Audit, rules: Rules, settings: Payload, on: date, *, everyone: bool) -> History:
-    """How things stood on a day or at a minute of the site's time. `everyone` says that `rules` has all people."""
+def past(records: Records, rules: Rules, settings: Payload, on: date, person_id: str | None) -> History:
+    """How things stood on a day or at a minute of the site's time. With a `person_id`, `rules` has only that person."""
     zone = calendar_from(settings).timezone
     period = _period(on, zone)
-    if timestamp(period.start) < (horizon := audit.pruned_before()):
+    if timestamp(period.start) < (horizon := records.audit.pruned_before()):
         raise NotFoundError(
-            f"The audit trail up to {_day(horizon, zone)} was pruned, so that is no longer known."
+            f"The audit trail up to {_day(datetime.fromisoformat(horizon), zone)} was pruned, so that is no longer known."
         )
     changes, caveats = defaultdict[str | None, list[tuple[datetime, Changes]]](list), dict[str, None]()
-    for event in reversed([*audit.export(Search(("admin", "alarm"), since=period.start), names=False)]):
-        if caveat := _caveat(event, rules, zone, everyone=everyone):
+    for event in recorded_since(records, period.start, person_id):
+        if caveat := _caveat(event, rules, zone):
             caveats[caveat] = None
-        if event.get("changes") and (event["reason"] in _OF_SETTINGS or event["person_id"] in rules.people):
-            changes[event["person_id"]].append((datetime.fromisoformat(event["time"]), event["changes"]))
+        if event.changes and (event.reason in _OF_SETTINGS or event.person_id in rules.people):
+            changes[event.person_id].append((event.time, event.changes))
     people = _unchanged(rules, settings, period).people
-    for person_id in filter(None, changes):
-        fields = audited_fields(Listing(rules.people[person_id], []))
-        fields |= {} if person_id in rules.unenrolled else {"enrolled": True}
-        people[person_id] = [
-            (part, _member(person_id, then))
-            for part, then in _undone(fields, changes[person_id], period)
-            if "name" in then
-        ]
+    for id_ in filter(None, changes):
+        fields = audited_fields(Listing(rules.people[id_], []))
+        fields |= {} if id_ in rules.unenrolled else {"enrolled": True}
+        versions = _undone(fields, changes[id_], period)
+        people[id_] = [(part, _member(id_, then)) for part, then in versions if "name" in then]
     return History(people, _undone(settings, changes[None], period), [*caveats])
 
 
@@ -107,19 +105,18 @@ def _undone(fields: Payload, changes: list[tuple[datetime, Changes]], period: Pe
     return versions
 
 
-def _caveat(event: Payload, rules: Rules, zone: tzinfo | None, *, everyone: bool) -> str | None:
-    reason = event["reason"]
-    if reason == "erase" and everyone:
-        return f"Someone was erased on {_day(event['time'], zone)}, and is not shown."
-    if reason in _GAPS:
-        return f"On {_day(event['time'], zone)} {_GAPS[reason]}, so changes before that may be missing."
-    if reason in {"enrol", "change"} and "changes" not in event and event["person_id"] in rules.people:
+def _caveat(event: Recorded, rules: Rules, zone: tzinfo | None) -> str | None:
+    if event.reason == "erase":
+        return f"Someone was erased on {_day(event.time, zone)}, and is not shown."
+    if event.reason in _GAPS:
+        return f"On {_day(event.time, zone)} {_GAPS[event.reason]}, so changes before that may be missing."
+    if event.reason in {"enrol", "change"} and event.changes is None and event.person_id in rules.people:
         return "Some changes since then were recorded by heartlatch 0.1.0, without their old values."
     return None
 
 
-def _day(time: str, zone: tzinfo | None) -> date:
-    return datetime.fromisoformat(time).astimezone(zone).date()
+def _day(time: datetime, zone: tzinfo | None) -> date:
+    return time.astimezone(zone).date()
 
 
 def _member(person_id: str, fields: Payload) -> Member:
