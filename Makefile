@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+AXE := build/axe/node_modules/axe-core/axe.min.js
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
 
 # Each program or file that the tests need, and the Debian package that has it.
-PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl chromium:chromium git:git /usr/lib/postgresql/*/bin/initdb:postgresql
+PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl chromium:chromium git:git npm:npm /usr/lib/postgresql/*/bin/initdb:postgresql
 PROGRAMS += avr-gcc:gcc-avr gcc:gcc /usr/lib/avr/include/avr/io.h:avr-libc \
 	/usr/share/arduino/hardware/arduino/avr/cores:arduino-core-avr /usr/include/simavr:libsimavr-dev
 MISSING = $(foreach p,$(PROGRAMS),$(shell PATH="$(PATH)" command -v $(firstword $(subst :, ,$p)) >/dev/null \
@@ -18,18 +19,18 @@ demo: $(VENV)/has-demo
 
 # Two jobs at a time, so that Debian's packages arrive beside Python's, and the linters run beside the tests.
 test:
-	$(MAKE) --jobs 2 --no-print-directory $(VENV)/has-dev programs
+	$(MAKE) --jobs 2 --no-print-directory $(VENV)/has-dev $(AXE)
 	$(MAKE) --jobs 2 --no-print-directory pytest lint
 
 # The tests start the command hundreds of times, so it is compiled first, even where Python is told not to.
 # They run side by side, so each gets one thread for its arithmetic.
 pytest: export OMP_NUM_THREADS = 1
-pytest: $(VENV)/has-dev programs
+pytest: $(VENV)/has-dev programs $(AXE)
 	$(BIN)/python -m compileall -q heartlatch rig
 	$(BIN)/pytest -n 4 --ignore tests/access
 	$(BIN)/pytest -n 2 tests/access --cov heartlatch/access --cov-fail-under 100
 
-coverage: $(VENV)/has-dev programs
+coverage: $(VENV)/has-dev programs $(AXE)
 	$(BIN)/pytest -n 4 --cov heartlatch
 
 lint: $(VENV)/has-dev
@@ -41,6 +42,10 @@ lint: $(VENV)/has-dev
 programs:
 	$(if $(strip $(MISSING)),$(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 		apt-get install -qy --no-install-recommends $(MISSING))
+
+# The browser tests load this accessibility checker into the console's pages.
+$(AXE): | programs
+	npm install --silent --no-save --ignore-scripts --prefix build/axe axe-core@4
 
 bench: $(VENV)/has-dev $(VENV)/has-research programs
 	$(BIN)/python -m compileall -q heartlatch

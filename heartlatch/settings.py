@@ -20,7 +20,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from heartlatch.errors import ConfigError
+from heartlatch.errors import ConfigError, FieldError
 
 MAX_TOML_BYTES = 4 * 2**20  # some ten thousand doors, or steps of a scenario
 _MIN_KEY_BYTES = 16
@@ -90,7 +90,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(table, context={"folder": folder, "read_keys": read_keys})
         except ValidationError as error:
-            raise ConfigError("; ".join(map(_explain, error.errors()))) from None
+            raise _refusal(error.errors()) from None
 
     @model_validator(mode="before")
     @classmethod
@@ -121,11 +121,17 @@ def read_toml(file: Path, advice: str = "Check the path.") -> dict[str, Any]:
         raise ConfigError(f"{file} is not valid TOML: {error}.") from error
 
 
+def _refusal(problems: list[ErrorDetails]) -> ConfigError:
+    """Each problem and the place where it stands, but never the value, which may be a secret."""
+    found = [([part for part in one["loc"] if part != "[key]"], _explain(one)) for one in problems]
+    message = "; ".join(f"{'.'.join(map(str, place))}: {text}" if place else text for place, text in found)
+    place, text = found[0]
+    keys = [part for part in place if isinstance(part, str)]
+    return FieldError(keys[-1], f"{text[0].upper()}{text[1:]}.", message) if keys else ConfigError(message)
+
+
 def _explain(problem: ErrorDetails) -> str:
-    """A problem and the place where it stands, but never the value, which may be a secret."""
-    place = ".".join(str(part) for part in problem["loc"] if part != "[key]")
-    message = problem["msg"].removeprefix("Value error, ").replace("Field required", "this key is required")
-    return f"{place}: {message}" if place else message
+    return problem["msg"].removeprefix("Value error, ").replace("Field required", "this key is required")
 
 
 def read_secret(file: Path) -> str:

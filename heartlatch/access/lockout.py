@@ -64,6 +64,11 @@ class Lockouts:
         )
         return max((self.remaining(subject, now) for subject in subjects), default=0.0)
 
+    def holders(self, now: Moment) -> set[str]:
+        """The ids of the people who have a badge that is locked out."""
+        subjects = (one for one in self._records if one.kind == "badge" and one not in self._idle)
+        return {subject.name.split()[0] for subject in subjects if self.remaining(subject, now) > 0}
+
     def fail(self, subject: Subject, now: Moment, door: str = "") -> None:
         """Count a failure."""
         earlier = self._records[subject].failures if self._counts(subject, now) else 0

@@ -1,17 +1,17 @@
 import json
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from heartlatch.access.events import Event
 from heartlatch.access.people import Person
 from heartlatch.store import Store
-from rig.console import OPERATOR, PASSWORD, Console
+from rig.browser import log_in, open_section, press
+from rig.console import OPERATOR, Console
 from rig.programs import (
     BADGE_LAB,
     BOB,
@@ -27,55 +27,8 @@ from rig.programs import (
 
 CAROL = SyntheticPerson(2)
 MARKUP = "<img src=x onerror=alert(1)> & carol"
-PATIENCE_MS = 60_000
 INKED = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
     .some((value, place, pixels) => place % 4 == 0 && pixels[place + 3] > 200 && value - pixels[place + 1] > 100)"""
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    program = shutil.which("chromium")
-    assert program, "Chromium is not installed: run `make test`."
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-
-
-@pytest.fixture
-def visit(chromium):
-    """Opens a console's page, and fails the test on any script error, alert or breach of the policy."""
-    problems, pages = [], []
-
-    def visited(console, **device):
-        pages.append(page := chromium.new_page(reduced_motion="reduce", **device))
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", problems.append)
-        page.on("dialog", problems.append)
-        page.on("console", lambda line: "Policy" in line.text and problems.append(line.text))
-        page.on(
-            "request", lambda request: request.url.startswith(console.url) or problems.append(request.url)
-        )
-        page.goto(console.url)
-        return page
-
-    yield visited
-    for page in pages:
-        page.close()
-    assert not problems
-
-
-def log_in(page, password=PASSWORD):
-    page.get_by_label("Name").fill(OPERATOR)
-    page.get_by_label("Password").fill(password)
-    page.keyboard.press("Enter")
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def open_section(page, name):
-    page.get_by_role("navigation").get_by_role("link", name=name).click()
 
 
 def touch(broker, recording):
@@ -112,7 +65,7 @@ def enrol_carol(page, console, broker):
 def test_someone_is_enrolled_granted_impersonated_and_erased(broker, subscriber, serve, visit):
     page = visit(console := serve(broker.toml + BADGE_LAB))
     expect(page.get_by_text("heartlatch console add NAME")).to_be_visible()
-    log_in(page, "not the password")
+    log_in(page, password="not the password")
     expect(page.get_by_role("alert")).to_contain_text("wrong")
     log_in(page)
     enrol_carol(page, console, broker)
@@ -240,7 +193,7 @@ def test_a_door_is_unlocked_and_locked_down_by_keyboard(console, visit):
     expect(page.get_by_role("alert")).to_contain_text("Every door is in lockdown")
     expect(front).to_contain_text("Admits nobody")
     choose("End the lockdown")
-    expect(front).to_contain_text("Ready for a touch")
+    expect(front).to_contain_text("Cannot read a heartbeat")
     press(page, f"Log out {OPERATOR}")
     expect(page.get_by_label("Password")).to_be_visible()
 
@@ -313,7 +266,7 @@ def test_a_host_in_a_site_shows_the_site_and_locks_down_without_it(tmp_path, sta
     expect(question).to_contain_text("lockdown goes on")
     database.start()
     press(question, "End lockdown")
-    expect(front).to_contain_text("Ready for a touch")
+    expect(front).to_contain_text("Cannot read a heartbeat")
     assert cli("site", "forget", "north", "--state", console.state).returncode == 0
     assert "forget_host" in [event["reason"] for event in console.get("audit")["events"]]
     assert "Traceback" not in console.log

@@ -6,7 +6,7 @@ The runner itself only drops stale inputs and late unlocks, and denies while its
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -14,9 +14,9 @@ from typing import Any
 from heartlatch.access import messages
 from heartlatch.access.attempts import LIMIT_S
 from heartlatch.access.door import Door
-from heartlatch.access.events import Event, Reason
+from heartlatch.access.events import Alarm, Event, Payload, Reason
 from heartlatch.access.latch import FRESH_S, failure_of
-from heartlatch.access.lockout import Lockouts
+from heartlatch.access.lockout import Lockouts, Subject
 from heartlatch.access.rules import Rules
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import DoorSettings
@@ -194,7 +194,7 @@ class DoorRunner:
         """Wait for the outputs to carry out the latest command, and raise if one has failed."""
         self.require_lock()
         await self._finish_driving()
-        if failed := [name for name in locks(self._outputs) if failure_of(name) in self.door.latch.alarms]:
+        if failed := self._failed(locks(self._outputs)):
             raise LinkError(
                 f"The unlock did not get through the door's {' or '.join(failed)} output. See the log."
             )
@@ -216,6 +216,19 @@ class DoorRunner:
     def state(self) -> messages.DoorState:
         """What an LED, a display or a dashboard should show."""
         return self.door.state(self._services.clock.now(), self._services.rules.now())
+
+    def summary(self) -> Payload:
+        """The state, with what else an operator needs to know of the door."""
+        services = self._services
+        return {
+            "door": self.name,
+            "mode": self.settings.mode,
+            "sensor": self.sensor.name,
+            "admits": services.rules.now().current and Alarm.AUDIT_FAILED not in self.door.latch.alarms,
+            "locked_out": services.lockouts.remaining(Subject("door", self.name), services.clock.now()) > 0,
+            "failed_outputs": self._failed(self._outputs),
+            **self.state(),
+        }
 
     def question(self, person_id: str) -> Question:
         """What this door would ask the matcher now, if this person came to it."""
@@ -329,6 +342,9 @@ class DoorRunner:
     async def _finish_driving(self) -> None:
         if self._driving:
             await asyncio.wait(self._driving.values())
+
+    def _failed(self, outputs: Iterable[str]) -> list[str]:
+        return [name for name in outputs if failure_of(name) in self.door.latch.alarms]
 
     def _may_be_stale(self) -> bool:
         """Whether input that is read now may have waited too long in a port while the daemon stood still."""

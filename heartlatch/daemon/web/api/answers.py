@@ -17,18 +17,27 @@ type Shapes = list[list[float]]
 
 
 class Refusal(TypedDict):
-    """Why a call failed, and perhaps the parameter that would overrule that."""
+    """Why a call failed. It may name the `field` that has the `problem`, or the parameter that would overrule it."""
 
     error: str
+    field: NotRequired[str]
+    problem: NotRequired[str]
     needs: NotRequired[Literal["confirm", "force"]]
 
 
 class NamedDoor(DoorState):
-    """A door and its state."""
+    """A door and its state.
+
+    It `admits` nobody while the store or the audit trail has failed. If it is `locked_out`, it takes no touch
+    without a badge. While any of its outputs has failed, the lock may not be as it was told.
+    """
 
     door: str
     mode: Mode
     sensor: str
+    admits: bool
+    locked_out: bool
+    failed_outputs: list[str]
 
 
 class NamedSensor(SensorState):
@@ -50,7 +59,7 @@ class Health(HostAlarms):
 
     status: Literal["ok", "degraded", "failing"]
     version: str
-    revision: str
+    revision: NotRequired[str]
     store: bool
     audit: bool
     clock: bool
@@ -73,8 +82,13 @@ class Ticket(TypedDict):
 
 
 class News(TypedDict, total=False):
-    """The parts that have changed, and any new events."""
+    """The time, the parts that have changed, and any new events. `recorded` changes as the audit trail grows."""
 
+    time: Timestamp
+    timezone: str
+    health: Health
+    recorded: list[Any]
+    locked_out: list[dict[Literal["id", "name"], str]]
     doors: list[NamedDoor]
     sensors: list[NamedSensor]
     lockdowns: list[str]
@@ -278,7 +292,8 @@ class ProgressLine(TypedDict):
 
 
 class LoggedIn(TypedDict):
-    """Who is logged in."""
+    """Who is logged in, and the calls that they may make, such as "GET /api/doors"."""
 
     name: str | None
+    may: NotRequired[list[str]]
     role: NotRequired[Role]

@@ -17,6 +17,7 @@ from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import (
     AnotherHeartError,
     ConfigError,
+    FieldError,
     HeartlatchError,
     NotFoundError,
     StoreError,
@@ -74,7 +75,9 @@ async def body(request: web.Request) -> dict[str, Any]:
 
 
 def refusal(error: HeartlatchError) -> Payload:
-    """An error as JSON, with the parameter that would overrule it if there is one."""
+    """An error as JSON, with the field that it concerns or the parameter that would overrule it."""
+    if isinstance(error, FieldError):
+        return {"error": str(error), "field": error.field, "problem": error.problem}
     needs = {UnconfirmedError: "confirm", AnotherHeartError: "force"}.get(type(error))
     return {"error": str(error)} | ({"needs": needs} if needs else {})
 

@@ -1,36 +1,27 @@
-"""Doors: their state, live too; unlock, hold and lockdown; their alarms and readers."""
+"""Doors: their state; unlock, hold and lockdown; their alarms and readers."""
 
 import asyncio
 import re
-from collections import deque
-from collections.abc import AsyncGenerator
 from functools import partial
 
 from aiohttp import web
 from pydantic import Field
 
-from heartlatch import __version__
-from heartlatch.access.events import Alarm, Event, EventMessage, Payload
+from heartlatch.access.events import Alarm, EventMessage
 from heartlatch.access.messages import Acknowledge
 from heartlatch.access.validity import moment_of
 from heartlatch.actors import Role
-from heartlatch.daemon.doors.runner import DoorRunner
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import ACTOR, WIRING, body, named, put_on_record
 from heartlatch.daemon.web.api.operations import ANY_ROLE, AT_THE_CONSOLE, operation
-from heartlatch.daemon.web.api.sensors import sensor_states
-from heartlatch.daemon.web.api.streams import feed
 from heartlatch.daemon.web.api.tickets import TicketQuery, asked_at
 from heartlatch.daemon.web.health import health
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError, LinkError, NotFoundError, StoreError
 from heartlatch.settings import Settings
 
-_LOOK_S = 0.2
-_LOOK_S_PER_DOOR = 0.002  # so that a feed takes the same small share of a core on any host
 _BADGE_S = 60.0  # to walk to a reader
-_MAX_EVENTS = 100  # between two looks; the audit trail has the rest
 
 routes = web.RouteTableDef()
 
@@ -45,7 +36,7 @@ class HoldRequest(Settings):
 @operation(list[answers.NamedDoor], roles=AT_THE_CONSOLE)
 async def _doors(request: web.Request) -> web.Response:
     """List the doors."""
-    return web.json_response(_door_states(request.app[WIRING]))
+    return web.json_response([door.summary() for _, door in sorted(request.app[WIRING].doors.items())])
 
 
 @routes.get("/api/health")
@@ -66,13 +57,6 @@ async def _acknowledge(request: web.Request) -> web.Response:
     await abandonable(wiring.store.set_alarm, Alarm.ROLLED_BACK, None, request[ACTOR])
     await abandonable(wiring.rules.roster.refresh)
     return web.json_response({"alarms": wiring.rules.now().alarms})
-
-
-@routes.get("/api/live")
-@operation(answers.News, form="feed", roles=AT_THE_CONSOLE)
-async def _live(request: web.Request) -> web.StreamResponse:
-    """Follow the doors, the sensors and the events."""
-    return await feed(request, _news(request.app[WIRING]))
 
 
 @routes.post("/api/doors/{door}/unlock")
@@ -110,7 +94,7 @@ async def _hold(request: web.Request) -> web.Response:
     except LinkError as error:  # or the door would open, unwatched, whenever that output is back
         await _release(request)
         raise LinkError(f"{error} The door is not held open.") from error
-    return web.json_response(_door_state(door))
+    return web.json_response(door.summary())
 
 
 @routes.delete("/api/doors/{door}/hold")
@@ -120,7 +104,7 @@ async def _release(request: web.Request) -> web.Response:
     door = named(request, "door", (wiring := request.app[WIRING]).doors)
     await abandonable(wiring.store.holds.release, door.name, request[ACTOR], wiring.clock.now().wall)
     await _take_up(wiring)
-    return web.json_response(_door_state(door))
+    return web.json_response(door.summary())
 
 
 @routes.delete("/api/doors/{door}/lockout")
@@ -130,7 +114,7 @@ async def _clear_lockout(request: web.Request) -> web.Response:
     door = named(request, "door", request.app[WIRING].doors)
     await put_on_record(request, "clear_lockout", detail=f"door {door.name}")
     door.clear_lockout()
-    return web.json_response(_door_state(door))
+    return web.json_response(door.summary())
 
 
 @routes.delete("/api/doors/{door}/alarms/lost_badge")
@@ -140,7 +124,7 @@ async def _acknowledge_lost_badge(request: web.Request) -> web.Response:
     door = named(request, "door", request.app[WIRING].doors)
     await put_on_record(request, "acknowledge", detail=f"lost_badge at door {door.name}")
     door.tell(Acknowledge())
-    return web.json_response(_door_state(door))
+    return web.json_response(door.summary())
 
 
 @routes.post("/api/doors/{door}/read-badge")
@@ -202,38 +186,3 @@ async def _switch_lockdown(request: web.Request, *, on: bool) -> web.Response:
 async def _take_up(wiring: Wiring) -> None:
     await abandonable(wiring.rules.roster.refresh)
     wiring.tick()
-
-
-def _door_state(door: DoorRunner) -> Payload:
-    return {"door": door.name, "mode": door.settings.mode, "sensor": door.sensor.name, **door.state()}
-
-
-def _door_states(wiring: Wiring) -> list[Payload]:
-    return [_door_state(door) for _, door in sorted(wiring.doors.items())]
-
-
-async def _news(wiring: Wiring) -> AsyncGenerator[Payload]:
-    """Everything at first, and then whichever parts have changed."""
-    events: deque[Event] = deque(maxlen=_MAX_EVENTS)
-    told: Payload = {"events": []}
-
-    def hear(event: Event, _durable: bool) -> None:  # noqa: FBT001
-        events.append(event)
-
-    wiring.journal.listeners.add(hear)
-    try:
-        while True:
-            state = {
-                "doors": _door_states(wiring),
-                "sensors": sensor_states(wiring),
-                "lockdowns": sorted(wiring.rules.roster.snapshot.lockdowns),
-                "version": __version__,
-                "revision": wiring.rules.roster.snapshot.revision,
-                "events": [events.popleft().payload() for _ in range(len(events))],
-            }
-            if news := {part: value for part, value in state.items() if value != told.get(part)}:
-                yield news
-            told = state | {"events": []}
-            await asyncio.sleep(_LOOK_S + _LOOK_S_PER_DOOR * len(wiring.doors))
-    finally:
-        wiring.journal.listeners.remove(hear)

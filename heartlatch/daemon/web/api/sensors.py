@@ -1,6 +1,7 @@
 """Sensors: their health, their live trace, and enrolment at one."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -15,7 +16,7 @@ from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import ACTOR, WIRING, apart, body, named, put_on_record
 from heartlatch.daemon.web.api.operations import AT_THE_CONSOLE, operation
-from heartlatch.daemon.web.api.streams import feed, lines
+from heartlatch.daemon.web.api.streams import QUIET_S, feed, lines
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.tracker import Beat, TrackerEvent
@@ -100,6 +101,7 @@ async def _trace(wiring: Wiring, sensor: Sensor) -> AsyncGenerator[Payload]:
     """New samples and beats, with what the door makes of them, until a reload replaces the sensor."""
     blocks: deque[tuple[Samples, list[TrackerEvent]]] = deque(maxlen=_MAX_BLOCKS)
     told: Payload = {}
+    due = 0.0
 
     def tap(samples: Samples, tracker_events: list[TrackerEvent]) -> None:
         blocks.append((samples[-_MAX_SAMPLES:].copy(), tracker_events))
@@ -127,8 +129,9 @@ async def _trace(wiring: Wiring, sensor: Sensor) -> AsyncGenerator[Payload]:
                 "advice": flaw and flaw.advice,
                 "attempt": door and door.progress(),
             }
-            if message != told:
-                yield (told := message)
+            if message != told or time.monotonic() >= due:
+                told, due = message, time.monotonic() + QUIET_S
+                yield message
             await asyncio.sleep(_LOOK_S)
     finally:
         sensor.taps.remove(tap)

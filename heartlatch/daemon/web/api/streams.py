@@ -14,7 +14,8 @@ from heartlatch.daemon.tasks import first_to_end
 from heartlatch.daemon.web.api.calls import apart, refusal
 from heartlatch.errors import HeartlatchError
 
-MAX_FEEDS = 16
+MAX_FEEDS = 32
+QUIET_S = 1.0  # a feed speaks at least this often, so that its reader can tell silence from calm
 _STUCK_S = 10.0
 _PING_S = 15.0
 
@@ -59,7 +60,9 @@ async def download(request: web.Request, name: str, pieces: Iterator[str]) -> we
 async def feed(request: web.Request, messages: AsyncGenerator[Payload]) -> web.StreamResponse:
     """A WebSocket that only sends."""
     if _feeds.locked():
-        raise web.HTTPTooManyRequests(text=f"{MAX_FEEDS} live feeds are open, the limit. Close a tab.")
+        raise web.HTTPTooManyRequests(
+            text=f"The console is open in too many windows, since it serves {MAX_FEEDS} live feeds at most. Close one."
+        )
     socket = web.WebSocketResponse(heartbeat=_PING_S, compress=False, max_msg_size=1024)
 
     async def speak() -> None:

@@ -145,10 +145,7 @@ async def log_in(request: web.Request) -> web.Response:
     """Trade a name and a password for a cookie."""
     given = Credentials.parse(await body(request))
     cookie, account = await request.app[LOGINS].begin(given.name, given.password, client_address(request))
-    response, secure = (
-        web.json_response({"name": account.name, "role": account.role}),
-        request.app[SETTINGS].encrypted,
-    )
+    response, secure = _logged_in(request, account), request.app[SETTINGS].encrypted
     response.set_cookie(COOKIE, cookie, path="/api", secure=secure, httponly=True, samesite="Strict")
     return response
 
@@ -157,7 +154,7 @@ async def log_in(request: web.Request) -> web.Response:
 @operation(answers.LoggedIn, roles=ANY_ROLE)
 async def _who(request: web.Request) -> web.Response:
     """Say who is logged in."""
-    return web.json_response({"name": request[ACCOUNT].name, "role": request[ROLE]})
+    return _logged_in(request, request[ACCOUNT])
 
 
 @routes.delete("/api/login")
@@ -168,3 +165,12 @@ async def _log_out(request: web.Request) -> web.Response:
     response = web.json_response({"name": None})
     response.del_cookie(COOKIE, path="/api")
     return response
+
+
+def _logged_in(request: web.Request, account: Account) -> web.Response:
+    may = [
+        f"{route.method} {route.resource.canonical}"
+        for route in request.app.router.routes()
+        if route.resource and route.handler in OPERATIONS and account.role in OPERATIONS[route.handler].roles
+    ]
+    return web.json_response({"name": account.name, "role": account.role, "may": may})

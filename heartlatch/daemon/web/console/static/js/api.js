@@ -1,14 +1,21 @@
 // The daemon's API, as docs/api.md describes it.
 
 const RETRY_MS = 1000;
+const SILENCE_MS = 4000; // a feed speaks every second
 const TICKET_MS = 2000;
-const ANSWER_MS = 8000;
+const PROMPT_MS = 8000;
+const READ_MS = 30_000;
+const WRITE_MS = 120_000; // a large import, or a wait for a badge
+export const UNANSWERED = "The daemon does not answer.";
+const IN_DOUBT = "The daemon did not answer, so this may or may not have been done. Check before you try again.";
 
-/** Fires "ended" when the daemon no longer knows this browser. */
+/** Has the `name`, the `role` and the calls of whoever is logged in, and fires "ended" when nobody is. */
 export const login = new EventTarget();
 
-/** Whether the role of whoever is logged in may enrol people, and so see an ECG. */
-export const mayEnrol = () => ["operator", "receptionist"].includes(login.role);
+/** Whether the role may make a call, such as "POST /api/doors/{door}/unlock". */
+export const may = (call) => login.may.includes(call);
+
+export const mayEnrol = () => may("POST /api/sensors/{sensor}/enrol");
 
 /** A query string of the values that are not empty. */
 export function query(values) {
@@ -22,33 +29,27 @@ export function query(values) {
  */
 export const personPath = (who) => `people/${encodeURIComponent(who).replace(/^\.\.?$/, "$&%20")}`;
 
+/** The body is a file or anything that JSON can hold. A failure has the refusal's fields, and its `status`. */
 export async function call(method, path, body, signal) {
-  return (await send(method, path, body, signal)).json();
+  const patience = AbortSignal.timeout(method === "GET" ? READ_MS : WRITE_MS);
+  return (await send(method, path, body, signal ? AbortSignal.any([signal, patience]) : patience)).json();
 }
 
 export const get = (path, signal) => call("GET", path, undefined, signal);
 
 /** A call that the daemon drops unless it can act on it within two seconds of now. */
-export async function callNow(method, path) {
-  const explain = (text) => (error) => Promise.reject(error.name === "TimeoutError" ? new Error(text) : error);
-  const { ticket } = await call("POST", "tickets", undefined, AbortSignal.timeout(TICKET_MS)).catch(
-    explain("The daemon did not answer in time, so nothing was done."),
-  );
-  return call(method, path + query({ ticket }), undefined, AbortSignal.timeout(ANSWER_MS)).catch(
-    explain("The daemon did not answer. The request has expired, and will not be carried out later."),
-  );
+export async function callNow(method, path, body) {
+  const { ticket } = await call("POST", "tickets", undefined, AbortSignal.timeout(TICKET_MS)).catch((error) => {
+    throw error.status ? error : new Error("The daemon did not answer in time, so nothing was done.");
+  });
+  return call(method, path + query({ ticket }), body, AbortSignal.timeout(PROMPT_MS));
 }
-
-/** An error from the daemon. `needs` names the parameter that would overrule it, if one would. */
-const refusal = ({ error, needs }) => Object.assign(new Error(error), { needs });
 
 /** A call that reports its progress line by line. Resolves to its last line. */
 export async function follow(path, body, onProgress, signal) {
-  const reader = (await send("POST", path, body, signal)).body
-    .pipeThrough(new TextDecoderStream())
-    .getReader();
+  const reader = (await send("POST", path, body, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let piece; !(piece = await reader.read()).done;) {
+  for (let piece; !(piece = await reader.read().catch(() => ({ done: true }))).done; ) {
     const lines = (unfinished + piece.value).split("\n");
     unfinished = lines.pop();
     for (const line of lines.map((text) => JSON.parse(text))) {
@@ -57,30 +58,53 @@ export async function follow(path, body, onProgress, signal) {
       onProgress(line.progress);
     }
   }
-  throw new Error("The daemon stopped before it answered.");
+  throw new Error(IN_DOUBT);
 }
 
-/** Hear a live feed until `signal` aborts, connecting again whenever it breaks. */
+/** Hear a live feed until `signal` aborts. If it breaks or falls silent, tell `onBreak` why, and connect again. */
 export function listen(path, signal, onMessage, onBreak) {
   if (signal.aborted) return;
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/${path}`);
-  const close = () => socket.close();
-  signal.addEventListener("abort", close);
-  socket.onmessage = ({ data }) => onMessage(JSON.parse(data));
-  socket.onclose = () => {
+  let silence = setTimeout(broken, SILENCE_MS);
+
+  function close() {
+    clearTimeout(silence);
     signal.removeEventListener("abort", close);
-    if (signal.aborted) return;
+    socket.onmessage = socket.onclose = null; // whatever is still on its way is old
+    socket.close();
+  }
+
+  async function broken() {
+    close();
     onBreak();
+    // A socket cannot say why it was refused, but a plain request to the same address can.
+    const { status, message } = await get(path, AbortSignal.timeout(SILENCE_MS)).catch((error) => error);
+    if (status === 429 && !signal.aborted) onBreak(message);
     setTimeout(() => listen(path, signal, onMessage, onBreak), RETRY_MS);
+  }
+
+  signal.addEventListener("abort", close);
+  socket.onclose = broken;
+  socket.onmessage = ({ data }) => {
+    clearTimeout(silence);
+    silence = setTimeout(broken, SILENCE_MS);
+    onMessage(JSON.parse(data));
   };
 }
 
-async function send(method, path, body, signal) {
-  const headers = body && { "Content-Type": "application/json" };
-  const response = await fetch(`/api/${path}`, { method, headers, body: JSON.stringify(body), signal }).catch(
-    (error) => Promise.reject(signal?.aborted ? error : new Error("The daemon does not answer.")),
-  );
+/** The response to a call, unless it is a refusal. */
+export async function send(method, path, body, signal) {
+  const json = body && !(body instanceof Blob);
+  const request = { method, signal, body: json ? JSON.stringify(body) : body };
+  if (json) request.headers = { "Content-Type": "application/json" };
+  const response = await fetch(`/api/${path}`, request).catch((error) => {
+    throw error.name === "AbortError" ? error : new Error(method === "GET" ? UNANSWERED : IN_DOUBT);
+  });
   if (response.ok) return response;
-  if (response.status === 401 && method + path !== "POSTlogin") login.dispatchEvent(new Event("ended"));
-  throw refusal(await response.json().catch(() => ({ error: `The request failed (${response.status}).` })));
+  const { status } = response;
+  if (status === 401 && method + path !== "POSTlogin") login.dispatchEvent(new Event("ended"));
+  const answer = await response.json().catch(() => ({ error: `The request failed (${status}).` }));
+  throw refusal({ ...answer, status });
 }
+
+const refusal = ({ error, problem = error, ...rest }) => Object.assign(new Error(problem), rest);

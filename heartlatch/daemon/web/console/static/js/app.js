@@ -2,60 +2,96 @@
 
 import { get, login } from "./api.js";
 import { fill, h } from "./dom.js";
-import { connect } from "./live.js";
+import { connect, live } from "./live.js";
 import audit from "./pages/audit.js";
 import doors from "./pages/doors.js";
 import enrol from "./pages/enrol.js";
 import loginPage from "./pages/login.js";
 import people from "./pages/people.js";
 import person from "./pages/person.js";
-import { currentRoute } from "./routes.js";
+import { currentRoute, openPages } from "./routes.js";
 import { shell } from "./shell.js";
-import { notice, toast } from "./widgets.js";
+import { closeDialogs, confirm, hasEdits, notice, toast, whileConnected } from "./widgets.js";
 
 /** Each takes its address's values and a signal that aborts when it is left, and gives its content. */
-const PAGES = new Map(Object.entries({ doors, people, person, enrol, audit }));
+const PAGES = {
+  audit,
+  doors,
+  enrol,
+  people,
+  person,
+};
+const LOGIN_LOST =
+  "You have been logged out. That happens after 12 hours, when the daemon restarts, and when your account is changed.";
 
 const app = document.getElementById("app");
+const content = whileConnected();
+const main = h("main", { tabindex: -1 }, content);
 let shift = new AbortController(); // lasts as long as the login
 let visit = new AbortController(); // and this as long as the page
+let address; // of the page on show
 
-async function enter({ name, role }) {
-  login.role = role;
-  shift = new AbortController();
-  await connect(shift.signal);
-  const main = h("main", { tabindex: -1 });
-  fill(app, shell(name, main, shift.signal));
-  addEventListener("hashchange", () => show(main), { signal: shift.signal });
-  await show(main);
+/** Whoever logs in again after losing their login finds their page as they left it, if it has edits. */
+async function enter(account) {
+  const resumed = login.name === account.name && login.role === account.role && hasEdits(main);
+  Object.assign(login, account);
+  const { signal } = (shift = new AbortController());
+  await connect(signal);
+  if (signal.aborted) return;
+  if (!resumed) fill(content);
+  fill(app, shell(main, signal, () => leave()));
+  addEventListener("hashchange", navigate, { signal });
+  if (!resumed) await show();
 }
 
-async function show(main) {
+function navigate() {
+  closeDialogs();
+  if (!hasEdits(main)) return show();
+  const moved = location.hash !== address;
+  if (moved) history.pushState(null, "", address || "#/");
+  const question = { title: "Leave without saving?", text: "Your changes on this page are not saved yet." };
+  confirm({ ...question, verb: "Discard them" }, async () => {
+    fill(content);
+    if (moved) history.back();
+    else await show();
+  });
+}
+
+async function show() {
   visit.abort();
   const { signal } = (visit = new AbortController());
   const { page, values } = currentRoute();
-  const content = await (PAGES.get(page) ?? doors)(values, signal).catch((error) =>
-    notice("bad", error.message),
-  );
+  const make = openPages().includes(page) ? PAGES[page] : forbidden;
+  const parts = await make(values, signal).catch((error) => failure(error.message));
   if (signal.aborted) return;
-  fill(main, content);
-  document.title = `${main.querySelector("h1")?.textContent ?? "Error"} · heartlatch`;
+  address = location.hash;
+  fill(content, parts);
+  document.title = `${main.querySelector("h1").textContent} · heartlatch`;
   (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
-function leave() {
+const failure = (text) => [h("h1", "This page cannot be shown"), notice("bad", text)];
+
+const forbidden = async () => failure("It is not for your role. Ask an operator.");
+
+function leave(reason) {
   if (shift.signal.aborted) return;
   shift.abort();
-  visit.abort();
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  live.connected = false;
+  if (!reason || !hasEdits(main)) {
+    visit.abort();
+    fill(content);
+  }
+  closeDialogs();
   document.title = "Log in · heartlatch";
-  fill(app, loginPage(enter)).querySelector("input").focus();
+  fill(app, loginPage(enter, reason)).querySelector("input").focus();
 }
 
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
-  if (event.reason.name !== "AbortError") toast(event.reason.message, "bad");
+  if (event.reason.name !== "AbortError" && event.reason.status !== 401) toast(event.reason.message, "bad");
 });
-login.addEventListener("ended", leave);
-get("login").then(enter, leave);
+addEventListener("beforeunload", (event) => hasEdits(main) && event.preventDefault());
+login.addEventListener("ended", () => leave(login.name && LOGIN_LOST));
+get("login").then(enter, ({ message }) => leave(message));

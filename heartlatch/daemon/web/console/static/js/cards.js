@@ -1,11 +1,11 @@
 // The card of a door or of a spare sensor. It changes in place, so that it keeps the keyboard's focus.
 
-import { call, callNow } from "./api.js";
-import { fill, h, say } from "./dom.js";
+import { doorActions } from "./door-actions.js";
+import { fill, h, whenChanged } from "./dom.js";
 import { icon } from "./icons.js";
 import { live } from "./live.js";
-import { chip, confirm, toast } from "./widgets.js";
-import { count, joined, sentence } from "./words.js";
+import { chip } from "./widgets.js";
+import { count, joined, minute, sentence } from "./words.js";
 
 const MODES = {
   identify: "Heartbeat alone",
@@ -18,105 +18,88 @@ const PROMPTS = {
   pin: "Waiting for a PIN",
   open: "Held open",
   hold_still: "Reading a heartbeat",
+  granted: "Someone was just admitted",
+  denied: "Someone was just denied",
   lockdown: "Admits nobody",
   locked_out: "Locked out after failures",
 };
+const UNKNOWN = { tone: "plain", emblem: "unknown", text: "Its state is unknown", chips: [["Unknown", "warn"]] };
 
-/** Start or end the lockdown of a door or, given none, of all. */
-export function switchLockdown(on, door) {
-  const [path, which] = door ? [`doors/${door}/lockdown`, door] : ["lockdown", "every door"];
-  const question = on
-    ? {
-        title: `Lock down ${which}?`,
-        text: "No heartbeat is admitted until you end this. People can still leave.",
-        verb: "Lock down",
-      }
-    : {
-        title: `End the lockdown of ${which}?`,
-        text: "People are admitted again.",
-        verb: "End lockdown",
-        tone: "primary",
-      };
-  confirm(question, () => (on ? call("PUT", path) : callNow("DELETE", path)));
-}
-
-function unlock(door) {
-  const question = {
-    title: `Unlock ${door}?`,
-    text: "Whoever is there gets in, under your name.",
-    verb: "Unlock",
-    tone: "primary",
-  };
-  confirm(question, () => callNow("POST", `doors/${door}/unlock`).then(() => toast(`Unlocked ${door}.`)));
-}
-
-/** Returns the element, and `update` to bring it in line with `live`. */
+/** Returns the element, and `update` to bring it in line with `live`. Without `onWatch`, it offers no trace. */
 export function doorCard(sensorName, doorName, onWatch) {
-  const door = () => live.doors.find((one) => one.door === doorName);
-  const [emblem, state, chips, health] = [h("span"), h("p.muted"), h("div.chips"), h("p")];
-  const watchButton = h(
-    "button.watch",
-    { onclick: onWatch, title: "Show its live trace" },
-    doorName ?? sensorName,
-  );
-  const lockdown = h("button", { onclick: () => switchLockdown(!door().lockdown, doorName) });
-  const element = h(
-    "section.card.door",
-    { "aria-label": doorName ?? sensorName },
-    h("header", emblem, h("div", h("h2", watchButton), state), chips),
-    health,
-    h(
-      "footer",
-      h("small", doorName ? MODES[door().mode] : "Serves no door"),
-      doorName && [h("button", { onclick: () => unlock(doorName) }, "Unlock"), lockdown],
-    ),
-  );
-  let drawn;
+  const name = doorName ?? sensorName;
+  const [face, actions] = [h("div.face"), doorName ? doorActions(doorName) : null];
+  const watchButton = onWatch && h("button.small", { onclick: onWatch, "aria-label": `Trace of ${name}` }, "Trace");
+  const footer = h("footer", watchButton, actions?.element);
+  const element = h("section.card.door", { "aria-label": name }, face, footer);
+  const draw = whenChanged((door, sensor) => fill(face, door ? doorFace(door, sensor) : spareFace(name, sensor)));
 
   function update(watched) {
+    const door = live.doors.find((one) => one.door === doorName);
     const sensor = live.sensors.find((one) => one.sensor === sensorName);
-    const facts = JSON.stringify([door(), sensor, watched === sensorName]);
-    if (facts === drawn) return; // most news is of another card
-    drawn = facts;
-    const look = doorName
-      ? doorLook(door())
-      : { tone: "plain", icon: "pulse", text: "Free for enrolling", chips: [] };
-    watchButton.ariaPressed = watched === sensorName;
-    fill(emblem, icon(look.icon)).className = `badge ${look.tone}`;
-    say(state, sensor.lent ? `In use for ${sensor.lent.person}'s ${sensor.lent.for}` : look.text);
-    fill(chips, look.chips);
-    say(lockdown, door()?.lockdown ? "End lockdown" : "Lock down");
-    const [tone, text] = sensorHealth(sensor);
-    health.className = `health ${tone}`;
-    say(health, text);
+    if (live.connected) draw(door, sensor);
+    else draw(door && { door: doorName }, null);
+    if (watchButton) watchButton.ariaPressed = watched === sensorName;
+    actions?.update(door);
   }
 
   return { element, update };
 }
 
-function doorLook({ prompt, lock, open, lockdown, alarms }) {
-  const [tone, emblem] =
-    lock === "unlocked" ? ["good", "unlocked"] : lockdown ? ["bad", "shield"] : ["plain", "locked"];
-  const raised = alarms.map((alarm) => chip(sentence(alarm), "bad"));
-  return {
-    tone,
-    icon: emblem,
-    text: PROMPTS[prompt] ?? sentence(prompt),
-    chips: [
-      chip(sentence(lock), lock === "unlocked" ? "good" : "plain"),
-      open && chip("Open", "warn"),
-      raised,
-    ],
-  };
+/** What a card shows of a door. A door of which only the name is given is shown as unknown. */
+export function doorFace(door, sensor) {
+  if (!door.prompt) return face(door.door, UNKNOWN);
+  return [face(door.door, doorLook(door, sensor)), sensorHealth(sensor), h("small", MODES[door.mode])];
 }
 
-function sensorHealth({ connected, contact, rate, rate_ok, dropped }) {
-  if (!connected) return ["bad", "Sensor not connected"];
+function spareFace(name, sensor) {
+  if (!sensor) return face(name, UNKNOWN);
+  const text = sensor.lent ? loan(sensor) : "Free for enrolling";
+  const look = { tone: "plain", emblem: "pulse", text, chips: [] };
+  return [face(name, look), sensorHealth(sensor), h("small", "Serves no door")];
+}
+
+const face = (name, { tone, emblem, text, chips }) => [
+  h("header", h(`span.badge.${tone}`, icon(emblem)), h("div", h("h2", name), h("p.muted", text))),
+  chips.length > 0 &&
+    h(
+      "div.chips",
+      chips.map((one) => chip(...one)),
+    ),
+];
+
+const loan = ({ lent }) => `In use for ${lent.person}'s ${lent.for}`;
+
+function doorLook(door, sensor) {
+  const [tone, emblem, lock] = lockLook(door);
+  const chips = [
+    [lock, tone],
+    ...(door.open ? [["Standing open", "warn"]] : []),
+    ...door.alarms.map((alarm) => [sentence(alarm), "bad"]),
+  ];
+  return { tone: door.lockdown ? "bad" : tone, emblem, text: doorText(door, sensor), chips };
+}
+
+function lockLook({ lock, lockdown, alarms, failed_outputs: failed }) {
+  if (failed.length) return ["bad", "unknown", "Lock unknown"];
+  if (alarms.includes("emergency")) return ["warn", "unlocked", "Lock released"];
+  if (lock === "unlocked") return ["good", "unlocked", "Unlocked"];
+  return ["plain", lockdown ? "shield" : "locked", "Locked"];
+}
+
+/** What stands in the way of the next person comes before what the door's display says. */
+function doorText({ prompt, lockdown, admits, held_until: until, failed_outputs: failed }, sensor) {
+  if (lockdown || !admits) return PROMPTS.lockdown;
+  if (failed.length) return "Commands do not reach its lock";
+  if (until) return `Held open until ${minute(until)}`;
+  if (sensor?.lent) return loan(sensor);
+  if (!sensor?.connected && ["touch", "badge"].includes(prompt)) return "Cannot read a heartbeat";
+  return PROMPTS[prompt];
+}
+
+function sensorHealth({ connected, contact, rate, rate_ok, dropped } = {}) {
+  if (!connected) return h("p.health.bad", "No signal from the sensor");
   const measured = rate && `${Math.round(rate)} Hz${rate_ok ? "" : ", not the rate configured"}`;
-  const text = joined(
-    contact ? "Sensor touched" : "Sensor connected",
-    measured,
-    dropped && count(dropped, "drop"),
-  );
-  return [rate_ok === false ? "warn" : "good", text];
+  const text = joined(contact ? "Sensor touched" : "Sensor connected", measured, dropped && count(dropped, "drop"));
+  return h(`p.health.${rate_ok === false ? "warn" : "good"}`, text);
 }

@@ -25,3 +25,11 @@ export function say(element, text) {
 }
 
 const present = (value) => value !== false && value !== null && value !== undefined;
+
+/** A `draw` that does nothing if its values are the same as last time, so that focus and clicks are not lost. */
+export function whenChanged(draw) {
+  let drawn;
+  return (...values) => {
+    if (drawn !== (drawn = JSON.stringify(values))) draw(...values);
+  };
+}

@@ -1,28 +1,75 @@
-// The doors and sensors as they are now, kept up to date for every page.
+// The host as it is now, kept up to date for every page.
 
-import { get, listen } from "./api.js";
+import { listen } from "./api.js";
 
-export const live = { connected: false, doors: [], sensors: [], lockdowns: [] };
+const REST_MS = 500; // between two loads, however busy the doors are
 
-const changes = new EventTarget();
+/** The parts of the daemon's feed. Unless it is `connected`, they are only what was last heard. */
+export const live = { connected: false, doors: [], sensors: [], lockdowns: [], locked_out: [] };
 
-/** Call back now and on every change, with the new events; with null after a break, when some may be missed. */
+/** Fires "change" on every message and break, and "trouble" when the list of `outdated` loads changes. */
+export const changes = new EventTarget();
+
+/** Why each load that has failed did so. */
+export const outdated = new Map();
+
+let connections = 0;
+
+/** Call back now and on every change. */
 export function watch(signal, callback) {
-  changes.addEventListener("change", ({ detail }) => callback(detail), { signal });
-  callback([]);
+  changes.addEventListener("change", () => callback(), { signal });
+  callback();
 }
 
-export async function connect(signal) {
-  [live.doors, live.sensors] = await Promise.all([get("doors", signal), get("sensors", signal)]);
-  live.connected = true;
-  const update = ({ events = [], ...parts }) => {
-    const resumed = parts.connected && !live.connected;
+/** Resolves when the feed has spoken, or failed to. */
+export function connect(signal) {
+  function update(parts) {
+    connections += parts.connected && !live.connected;
     Object.assign(live, parts);
-    changes.dispatchEvent(new CustomEvent("change", { detail: resumed ? null : events }));
-  };
-  const broken = () => {
-    update({ connected: false });
-    get("login", signal).catch(() => {}); // a socket cannot say that the login has ended; this can
-  };
-  listen("live", signal, (news) => update({ ...news, connected: true }), broken);
+    changes.dispatchEvent(new Event("change"));
+  }
+  listen(
+    "live",
+    signal,
+    (news) => update({ ...news, connected: true, refusal: null }),
+    (refusal = live.refusal) => update({ connected: false, refusal }),
+  );
+  return new Promise((resolve) => changes.addEventListener("change", resolve, { once: true }));
+}
+
+/**
+ * Run `load` now, and again whenever the people or the audit trail change, after a break, and each minute.
+ * Returns the first run. A later one that fails is tried again, and meanwhile the page says that it is out of date.
+ */
+export function keepFresh(signal, load) {
+  const present = () => JSON.stringify([connections, live.revision, live.recorded, live.time?.slice(0, 16)]);
+  let [loaded, busy] = [present(), true];
+
+  function report(problem) {
+    if (problem && !signal.aborted) outdated.set(load, problem);
+    else outdated.delete(load);
+    changes.dispatchEvent(new Event("trouble"));
+  }
+
+  function rest() {
+    busy = false;
+    check();
+  }
+
+  async function check() {
+    if (busy || signal.aborted || !live.connected || loaded === present()) return;
+    [loaded, busy] = [present(), true];
+    try {
+      await load();
+      report(null);
+    } catch (error) {
+      loaded = null;
+      if (error.name !== "AbortError") report(error.message);
+    }
+    setTimeout(rest, REST_MS);
+  }
+
+  signal.addEventListener("abort", () => report(null));
+  watch(signal, check);
+  return Promise.resolve(load()).finally(rest);
 }

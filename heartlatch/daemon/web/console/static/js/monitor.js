@@ -46,6 +46,14 @@ export function monitor(sensor, signal, onMessage = () => {}) {
     onMessage(message);
   }
 
-  listen(`sensors/${sensor}/live`, signal, hear, () => tell("warn", "No live feed. Trying again…"));
+  function broken(refusal = "There is no live signal. Trying again…") {
+    intervals = [];
+    say(pulse, "");
+    paper.clear();
+    tell("warn", refusal);
+    onMessage({});
+  }
+
+  listen(`sensors/${sensor}/live`, signal, hear, broken);
   return h("div.monitor", paper.canvas, pulse, coach);
 }

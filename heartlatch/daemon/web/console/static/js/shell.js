@@ -1,32 +1,42 @@
 // What surrounds every page: the navigation, and warnings that concern the whole host.
 
-import { call, login } from "./api.js";
-import { fill, h, say } from "./dom.js";
+import { call, login, UNANSWERED } from "./api.js";
+import { fill, h, say, whenChanged } from "./dom.js";
 import { icon } from "./icons.js";
-import { live, watch } from "./live.js";
-import { currentRoute, link } from "./routes.js";
+import { changes, live, outdated, watch } from "./live.js";
+import { currentRoute, go, link, openPages } from "./routes.js";
 import { brand, notice } from "./widgets.js";
 
 const SECTIONS = [
   { label: "Doors", icon: "door", pages: ["doors"] },
-  { label: "People", icon: "people", pages: ["people", "person"] },
+  { label: "People", icon: "people", pages: ["people", "person", "add", "import"] },
   { label: "Enrol", icon: "enrol", pages: ["enrol"] },
+  { label: "Access", icon: "key", pages: ["access"] },
+  { label: "Recognition", icon: "chart", pages: ["recognition"] },
   { label: "Audit", icon: "audit", pages: ["audit"] },
+  { label: "Accounts", icon: "account", pages: ["accounts"] },
 ];
 
-export function shell(operator, main, signal) {
+export function shell(main, signal, onLoggedOut) {
+  async function logOut() {
+    await call("DELETE", "login").catch((error) => {
+      throw error.status ? error : new Error("You are still logged in, since the daemon does not answer.");
+    });
+    onLoggedOut();
+  }
+
   return h(
     "div.shell",
-    h("button.skip", { onclick: () => main.focus() }, "Skip to the content"),
     h(
       "header.sidebar",
+      h("button.skip", { onclick: () => main.focus() }, "Skip to the content"),
       brand(),
       navigation(signal),
       version(signal),
       h(
         "button.quiet.account",
-        { onclick: logOut, "aria-label": `Log out ${operator}` },
-        h("span", operator),
+        { onclick: logOut, "aria-label": `Log out ${login.name}` },
+        h("span", login.name),
         icon("leave"),
       ),
     ),
@@ -35,12 +45,12 @@ export function shell(operator, main, signal) {
 }
 
 function navigation(signal) {
-  const links = SECTIONS.map((section) =>
-    h("a", { href: link(section.pages[0]) }, icon(section.icon), section.label),
-  );
+  const sections = SECTIONS.filter(({ pages }) => openPages().includes(pages[0]));
+  const onclick = ({ currentTarget: { hash } }) => hash === location.hash && go();
+  const links = sections.map((one) => h("a", { href: link(one.pages[0]), onclick }, icon(one.icon), one.label));
   const mark = () =>
     links.forEach(
-      (one, place) => (one.ariaCurrent = SECTIONS[place].pages.includes(currentRoute().page) ? "page" : null),
+      (one, place) => (one.ariaCurrent = sections[place].pages.includes(currentRoute().page) ? "page" : null),
     );
   addEventListener("hashchange", mark, { signal });
   mark();
@@ -54,19 +64,25 @@ function version(signal) {
 }
 
 function warnings(signal) {
-  const offline = notice(
-    "warn",
-    "The connection to the daemon is lost, so this page is out of date. Trying again…",
+  const box = h("div.warnings.stack", { role: "alert" });
+  const draw = whenChanged((found) =>
+    fill(
+      box,
+      found.map((warning) => notice(...warning)),
+    ),
   );
-  const lockdown = notice("bad", "Every door is in lockdown. No heartbeat opens one.");
-  const box = h("div.warnings", { role: "alert" });
-  watch(signal, () => {
-    const warning = !live.connected ? offline : live.lockdowns.includes("*") ? lockdown : null;
-    if (warning !== box.firstChild) fill(box, warning);
-  });
+  const update = () => draw(currentWarnings());
+  changes.addEventListener("trouble", update, { signal });
+  watch(signal, update);
   return box;
 }
 
-async function logOut() {
-  await call("DELETE", "login").finally(() => login.dispatchEvent(new Event("ended")));
+function currentWarnings() {
+  if (!live.connected)
+    return [["warn", `${live.refusal ?? UNANSWERED} This page is out of date, and its buttons are off.`]];
+  const [problem] = outdated.values();
+  return [
+    live.lockdowns.includes("*") && ["bad", "Every door is in lockdown. Nobody is admitted."],
+    problem && ["warn", `This page is out of date. ${problem}`],
+  ].filter(Boolean);
 }

@@ -10,7 +10,7 @@ const SQUARE_S = 0.2;
 const LAG_S = 0.2; // the paper runs this far behind the newest sample, so that it moves evenly
 const STILL = matchMedia("(prefers-reduced-motion: reduce)");
 
-/** Returns the canvas, and `push` for each message of the sensor's feed. */
+/** Returns the canvas, `push` for each message of the sensor's feed, and `clear` for when that breaks. */
 export function trace(label) {
   const { canvas, redraw } = surface("canvas.trace", label, draw);
   let [samples, beats, rate, end, arrived] = [[], [], 1, 0, 0];
@@ -23,6 +23,11 @@ export function trace(label) {
     [rate, end, arrived] = [message.rate, message.at, performance.now()];
     samples = samples.concat(message.samples).slice(-Math.ceil((KEPT_S + LAG_S) * rate));
     beats = beats.concat(message.beats).filter(({ peak, rr }) => peak + rr > end - KEPT_S);
+    redraw();
+  }
+
+  function clear() {
+    [samples, beats] = [[], []];
     redraw();
   }
 
@@ -56,5 +61,5 @@ export function trace(label) {
     if (behind) redraw();
   }
 
-  return { canvas, push };
+  return { canvas, push, clear };
 }

@@ -2,6 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { icon } from "./icons.js";
+import { changes, live } from "./live.js";
 
 const LOGO = new URL("../logo.svg", import.meta.url);
 const TOAST_MS = 6000;
@@ -22,7 +23,40 @@ export const card = (title, ...content) => h("section.card", h("h2", title), con
 export const empty = (text) => h("p.empty", text);
 
 export const field = (label, control, hint) =>
-  h("label.field", h("span", label), control, hint && h("small", hint));
+  h("div.field", h("label", h("span", label), control), hint && h("small", hint));
+
+/** A button that does `act` once, however often it is pressed while that lasts. A failure becomes a toast. */
+export function button(selector, content, act) {
+  const element = h(selector, { type: "button", onclick }, content);
+  async function onclick() {
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    try {
+      await act();
+    } finally {
+      element.ariaBusy = null;
+    }
+  }
+  return element;
+}
+
+// The second click of a double click would meet whatever the first has put in the button's place.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest("button:not(.pager *), .button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
+
+/** Holds controls that are off while the daemon is silent. */
+export const whileConnected = (...content) => h("fieldset.online", { disabled: !live.connected }, content);
+
+changes.addEventListener("change", () => {
+  for (const one of document.querySelectorAll("fieldset.online")) one.disabled = !live.connected;
+});
 
 export const input = (name, attributes) => h("input", { name, autocomplete: "off", ...attributes });
 
@@ -50,7 +84,7 @@ export function table(columns, rows) {
       "thead",
       h(
         "tr",
-        columns.map((name) => h("th", name)),
+        columns.map((name) => h("th", name || h("span.unseen", "Actions"))),
       ),
     ),
     h("tbody", rows.map(row)),
@@ -61,22 +95,43 @@ export const valuesOf = (form) => Object.fromEntries(new FormData(form));
 
 /** A form that hands its values to `submit`, one submission at a time, and shows what goes wrong. */
 export function form(submit, ...content) {
-  const problem = h("div.problem", { role: "alert" });
-  const element = h("form.stack", { onsubmit }, content.slice(0, -1), problem, content.at(-1));
+  const general = h("div.problem", { role: "alert" });
+  const element = h("form.stack", { onsubmit }, content.slice(0, -1), general, content.at(-1));
   async function onsubmit(event) {
     event.preventDefault();
     if (element.ariaBusy) return;
     element.ariaBusy = "true";
-    fill(problem);
+    showProblem(element, null);
+    fill(general);
     try {
       await submit(valuesOf(element));
     } catch (error) {
-      fill(problem, notice("bad", error.message));
+      if (!showProblem(element, error)) fill(general, notice("bad", error.message));
     }
     element.ariaBusy = null;
   }
   return element;
 }
+
+/** Put an error's message beside the control that its `field` names, in place of any earlier one, if there is one. */
+export function showProblem(form, error, { focus = true } = {}) {
+  form.querySelector(".field-problem")?.remove();
+  for (const one of form.querySelectorAll("[aria-invalid]")) {
+    one.ariaInvalid = null;
+    one.removeAttribute("aria-describedby");
+  }
+  const control = error?.field && form.querySelector(`.field [name="${CSS.escape(error.field)}"]`);
+  if (!control) return false;
+  const id = `problem-${performance.now()}`;
+  control.closest(".field").append(h("p.field-problem", { id, role: "alert" }, error.message));
+  control.ariaInvalid = "true";
+  control.setAttribute("aria-describedby", id);
+  if (focus) control.focus();
+  return true;
+}
+
+/** Whether a form in there has set its `edited` attribute, so that leaving the page needs a question. */
+export const hasEdits = (element) => Boolean(element.querySelector("form[edited]"));
 
 export function toast(text, tone = "good") {
   const element = notice(tone, text);
@@ -91,12 +146,16 @@ export function dialog(title, ...content) {
   const element = h(
     "dialog",
     { "aria-label": title, onclose: () => element.remove() },
-    h("header", h("h2", title), close),
-    content,
+    h("div.title", h("h2", title), close),
+    whileConnected(content),
   );
   document.body.append(element);
   element.showModal();
   return element;
+}
+
+export function closeDialogs() {
+  for (const one of document.querySelectorAll("dialog")) one.close();
 }
 
 /** Do `act`, which takes whether it is confirmed. If the daemon wants that, show its reason and ask. */
@@ -107,15 +166,24 @@ export function confirmingIfAsked(title, act) {
   });
 }
 
-/** Ask before an act that matters, and do it if the operator agrees. */
-export function confirm({ title, text, verb, tone = "danger" }, act) {
-  const cancel = h("button", { type: "button", autofocus: true, onclick: () => element.close() }, "Cancel");
+/** Ask before an act that matters, and do it if the operator agrees. It gets the values of any `fields`. */
+export function confirm({ title, text, fields, verb, tone = "danger" }, act) {
+  const onclick = () => element.close();
   const element = dialog(
     title,
     form(
-      () => act().then(() => element.close()),
-      h("p", text),
-      h("div.actions", cancel, h(`button.${tone}`, verb)),
+      async (values) => {
+        try {
+          await act(values);
+        } catch (error) {
+          if (element.open) throw error;
+          toast(error.message, "bad"); // they have closed the question meanwhile
+        }
+        element.close();
+      },
+      text && h("p", text),
+      fields,
+      h("div.actions", h("button", { type: "button", autofocus: true, onclick }, "Cancel"), h(`button.${tone}`, verb)),
     ),
   );
 }

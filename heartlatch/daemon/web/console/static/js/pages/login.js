@@ -1,11 +1,12 @@
 import { call } from "../api.js";
 import { h } from "../dom.js";
-import { brand, field, form, input } from "../widgets.js";
+import { brand, field, form, input, notice } from "../widgets.js";
 
-export default function login(enter) {
+export default function login(enter, reason) {
   return h(
     "main.login",
     h("h1", brand()),
+    reason && notice("warn", reason),
     h(
       "section.card",
       form(
