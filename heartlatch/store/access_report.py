@@ -110,7 +110,8 @@ class AccessReport:
             if self._question.person or EVERYONE in names:
                 ids = {id_ for id_, versions in people.items() if versions}
             else:
-                ids = {id_ for name in names for id_ in self._bearers.get(name, ())}
+                spelt = (one for name in names for one in self._spellings.get(name, ()))
+                ids = {id_ for name in spelt for id_ in self._bearers[name]}
             for id_ in sorted(ids, key=lambda id_: (plain(people[id_][0][1].person.name), id_)):
                 yield door, policies, id_
 
@@ -154,21 +155,25 @@ class AccessReport:
     @cached_property
     def _borne(self) -> dict[str, str]:
         """The names of the people and their groups, by their digests."""
-        return {digest(name): name for name, _ in self._all_names()}
+        return {digest(name): name for name in self._bearers}
 
     @cached_property
     def _bearers(self) -> dict[str, list[str]]:
-        """The ids of the people who have each folded name, as their own or as a group's."""
+        """The ids of the people who have each name, as their own or as a group's."""
         bearers = defaultdict(list)
-        for name, person_id in self._all_names():
-            bearers[fold(name)].append(person_id)
-        return bearers
-
-    def _all_names(self) -> Iterator[tuple[str, str]]:
         for person_id, versions in self._history.people.items():
             for _, (person, _) in versions:
                 for name in (person.name, *person.groups):
-                    yield name, person_id
+                    bearers[name].append(person_id)
+        return bearers
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        """Those names by their folded form."""
+        spellings = defaultdict(list)
+        for name in self._bearers:
+            spellings[fold(name)].append(name)
+        return spellings
 
 
 def declared_doors(records: Records) -> list[str]:

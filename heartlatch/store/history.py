@@ -59,9 +59,8 @@ def past(records: Records, rules: Rules, settings: Payload, on: date, person_id:
     zone = calendar_from(settings).timezone
     period = _period(on, zone)
     if timestamp(period.start) < (horizon := records.audit.pruned_before()):
-        raise NotFoundError(
-            f"The audit trail up to {_day(datetime.fromisoformat(horizon), zone)} was pruned, so that is no longer known."
-        )
+        day = _day(datetime.fromisoformat(horizon), zone)
+        raise NotFoundError(f"The audit trail up to {day} was pruned, so that is no longer known.")
     changes, caveats = defaultdict[str | None, list[tuple[datetime, Changes]]](list), dict[str, None]()
     for event in recorded_since(records, period.start, person_id):
         if caveat := _caveat(event, rules, zone):

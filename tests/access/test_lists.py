@@ -10,7 +10,7 @@ from heartlatch.access.events import admin_act, changes_between
 from heartlatch.access.names import plain
 from heartlatch.access.people import Listing, Person
 from heartlatch.access.people_list import Row, plan_for
-from heartlatch.access.permissions import Period, as_cells, permission
+from heartlatch.access.permissions import Period, allow_entries, as_cells, permission
 from heartlatch.access.revocations import digest
 from heartlatch.access.rules import Calendar, Policy, Rules
 from heartlatch.access.validity import moment_of
@@ -129,6 +129,21 @@ def test_a_permission_has_its_reason(person, day, reason):
     start = datetime.fromisoformat(day or "2027-03-06").replace(tzinfo=BERLIN)
     found = permission(RULES, person, "lab", POLICY, Period(start, day and start + timedelta(days=1)))
     assert (found["reason"], as_cells(found)["allowed"]) == (reason, "yes" if "listed" in reason else "no")
+
+
+def test_an_allow_list_has_its_hours_in_words():
+    policy = Policy.parse({"sensor": "s", "allow": ["ann", {"who": "staff", "schedule": "gone"}]})
+    assert allow_entries(RULES, policy) == [
+        {"who": "ann", "hours": "always"},
+        {"who": "staff", "hours": "gone (never)"},
+    ]
+
+
+def test_periods_overlap_only_if_they_share_some_time():
+    one, two, three, four = (datetime(2027, 3, 1, hour, tzinfo=UTC) for hour in range(1, 5))
+    assert Period(one, three).overlap(Period(two, four)) == (two, three)
+    assert Period(one, two).overlap(Period(two, four)) is None
+    assert Period(one, None).overlap(Period(one, None)) == (one, None)
 
 
 def test_a_time_is_the_site_s_and_an_end_includes_its_day():

@@ -135,7 +135,10 @@ def run_the_building(send, broker):
         send(method, f"people/vera/{part}")
     assert send("POST", "import", "name;valid until\n" + "\n" * 70_000 + "cy;31.12.2099")["applied"]
     assert send("GET", "access?person=cy")["permissions"]
+    assert send("GET", f"access?limit=1&door={send('GET', 'access/doors')[0]}")["door"]["allow"]
+    send("GET", "access/export")
     assert send("PUT", "accounts/night", {"role": "guard"})["token"]
+    send("PATCH", "accounts/night", {"role": "auditor"})
     send("GET", "accounts")
     send("DELETE", "accounts/night")
     send("POST", "key/rotate")
@@ -151,7 +154,7 @@ def test_every_call_obeys_the_openapi_document(console, broker, state):
         if "ndjson" in answer.headers["Content-Type"]:
             values = list(map(json.loads, answer.text.splitlines()))
         else:
-            values = [answer.text if path.startswith("audit/export") else answer.json]
+            values = [answer.text if path.startswith(("audit/export", "access/export")) else answer.json]
         called.add(check_answer(method, f"/api/{path}", answer.status, values))
         return values[-1]
 

@@ -20,6 +20,7 @@ from heartlatch.access.lockout import Lockouts
 from heartlatch.access.people import Person
 from heartlatch.access.playback import track_recording
 from heartlatch.access.rules import Policy, Rules
+from heartlatch.actors import Role
 from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.errors import NoSuchPersonError, StoreError, UnconfirmedError
 from heartlatch.models.choice import DEFAULT_MATCHER
@@ -216,6 +217,18 @@ def last_week(state, tmp_path):
         store.lock_down("front", "test", on=True)
         Accounts(store).remove("payroll", "test")
     return token
+
+
+def test_no_older_copy_brings_back_an_account_s_former_role(state, tmp_path):
+    with Store.open(state) as store:
+        token = Accounts(store).issue_token("payroll", "test")[1]
+        back_up(store, tmp_path / "backup.db", "test")
+        for role in (Role.HR, Role.PROGRAM, Role.AUDITOR):
+            Accounts(store).set_role("payroll", role, "test")
+            assert Accounts(store).with_token(token).role is role
+    assert cli("restore", tmp_path / "backup.db", "--state", state).returncode == 0
+    with Store.open(state) as store:
+        assert Accounts(store).with_token(token) is None
 
 
 REASONS = {

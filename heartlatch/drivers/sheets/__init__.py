@@ -80,9 +80,7 @@ def _of_hidden(numbers: Sequence[int]) -> list[str]:
         return []
     more = f" and {len(numbers) - _MOST_ROWS} more" if len(numbers) > _MOST_ROWS else ""
     listed = ", ".join(map(str, numbers[:_MOST_ROWS]))
-    return [
-        f"These rows are hidden in the workbook, but count like any other: {listed}{more}. Delete them if they should not."
-    ]
+    return [f"These rows are hidden in the workbook, but are imported like any other: {listed}{more}."]
 
 
 def _is_about_validity(header: str, columns: Container[str]) -> bool:

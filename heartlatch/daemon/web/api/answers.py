@@ -5,7 +5,6 @@ from typing import Any, Literal, NotRequired, TypedDict
 from heartlatch.access.events import Alarm, EventMessage, Timestamp
 from heartlatch.access.messages import DoorState
 from heartlatch.access.people import Consent, Entry
-from heartlatch.access.permissions import Permission
 from heartlatch.access.rules import Mode
 from heartlatch.access.validity import Limit
 from heartlatch.actors import Role
@@ -153,22 +152,6 @@ class NewBadge(TypedDict):
     """The number of a badge that nobody has."""
 
     badge: str
-
-
-class Access(TypedDict):
-    """Who may open which door, and what may be missing from that."""
-
-    permissions: list[Permission]
-    caveats: list[str]
-
-
-class NamedAccount(TypedDict):
-    """An operator or a token. A new token is given only this once."""
-
-    name: str
-    role: Role
-    created: Timestamp
-    token: NotRequired[str]
 
 
 class Rotated(TypedDict):

@@ -21,8 +21,8 @@ from heartlatch.daemon.wiring import Wiring
 from heartlatch.drivers.sheets import MAX_BYTES, DateOrder, read_people
 from heartlatch.errors import ConfigError
 from heartlatch.settings import Settings
-from heartlatch.store.export import as_csv
 from heartlatch.store.access_report import AccessReport, Question, declared_doors
+from heartlatch.store.export import as_csv
 from heartlatch.store.importing import ImportOptions, ImportReport, PeopleImport
 
 _UPLOAD_S = 60.0
@@ -63,6 +63,14 @@ class _Access(_Question):
 
 
 @documented
+class ListedDoor(TypedDict):
+    """A door and its allow list, as that last was at the time in question."""
+
+    id: str
+    allow: list[AllowEntry]
+
+
+@documented
 class Access(TypedDict):
     """Who may open which door, and what may be missing from that."""
 
@@ -70,8 +78,8 @@ class Access(TypedDict):
     caveats: list[str]
     next: NotRequired[dict[str, int] | None]
     """With a `limit`, the parameters of the next page."""
-    allow: NotRequired[list[AllowEntry] | None]
-    """With a `limit`, the allow list of the `door` that was asked about."""
+    door: NotRequired[ListedDoor | None]
+    """With a `limit`, the door that was asked about."""
 
 
 @routes.post("/api/import")
@@ -144,7 +152,7 @@ def _answer(report: AccessReport, query: _Access) -> Access:
         "permissions": permissions,
         "caveats": report.caveats,
         "next": {"offset": query.offset + query.limit} if more else None,
-        "allow": report.allow_list(query.door) if query.door else None,
+        "door": {"id": query.door, "allow": report.allow_list(query.door)} if query.door else None,
     }
 
 

@@ -3,9 +3,12 @@
 import { get, login } from "./api.js";
 import { fill, h } from "./dom.js";
 import { connect, live } from "./live.js";
+import access from "./pages/access.js";
+import accounts from "./pages/accounts.js";
 import audit from "./pages/audit.js";
 import doors from "./pages/doors.js";
 import enrol from "./pages/enrol.js";
+import importPage from "./pages/import.js";
 import loginPage from "./pages/login.js";
 import people from "./pages/people.js";
 import person from "./pages/person.js";
@@ -15,9 +18,12 @@ import { closeDialogs, confirm, hasEdits, notice, toast, whileConnected } from "
 
 /** Each takes its address's values and a signal that aborts when it is left, and gives its content. */
 const PAGES = {
+  access,
+  accounts,
   audit,
   doors,
   enrol,
+  import: importPage,
   people,
   person,
 };
