@@ -90,7 +90,7 @@ def test_a_list_is_imported_as_it_was_previewed(console, visit):
 def test_access_is_shown_by_door_and_by_person_and_exported_as_it_is_shown(console, visit):
     console.call("POST", "import", f"name,groups\nÉmile <b>,staff\n=1+1,staff\nvera,\n{CROWD}".encode())
     console.configure(console.toml + LAB)
-    console.process.send_signal(signal.SIGHUP)
+    console.signal(signal.SIGHUP)
     until(lambda: "lab" in console.get("access/doors"))
     console.call("PATCH", "people/alice", {"groups": []})
     page = opened(visit, console, "#/access")
