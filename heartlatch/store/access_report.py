@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby, islice
 from typing import NamedTuple
 
 from heartlatch.access.events import Payload
-from heartlatch.access.names import EVERYONE, fold, plain
+from heartlatch.access.names import EVERYONE, plain
 from heartlatch.access.permissions import AllowEntry, Period, Permission, allow_entries, permission
 from heartlatch.access.revocations import digest
 from heartlatch.access.rules import Policy, Rules
@@ -51,6 +51,7 @@ class AccessReport:
         undeclared: Payload | None = None,
     ) -> None:
         door, who, on = self._question = question
+        self._plain = cache(plain)  # a name is needed several times, and most groups by many people
         with records.database.reading() as connection:
             settings, self._names = records.door_rules.settings(connection), names_by_digest(connection)
             if who or not known:
@@ -106,13 +107,12 @@ class AccessReport:
         people = self._history.people
         for door in self._doors:
             policies = self._policies(door)
-            names = {fold(entry.who) for _, (_, policy) in policies for entry in policy.allow}
+            names = {plain(entry.who) for _, (_, policy) in policies for entry in policy.allow}
             if self._question.person or EVERYONE in names:
                 ids = {id_ for id_, versions in people.items() if versions}
             else:
-                spelt = (one for name in names for one in self._spellings.get(name, ()))
-                ids = {id_ for name in spelt for id_ in self._bearers[name]}
-            for id_ in sorted(ids, key=lambda id_: (plain(people[id_][0][1].person.name), id_)):
+                ids = {id_ for name in names for id_ in self._bearers.get(name, ())}
+            for _, id_ in sorted((self._plain(people[id_][0][1].person.name), id_) for id_ in ids):
                 yield door, policies, id_
 
     def _permission(
@@ -155,25 +155,21 @@ class AccessReport:
     @cached_property
     def _borne(self) -> dict[str, str]:
         """The names of the people and their groups, by their digests."""
-        return {digest(name): name for name in self._bearers}
+        return {digest(name): name for name in {name for name, _ in self._all_names()}}
 
     @cached_property
     def _bearers(self) -> dict[str, list[str]]:
-        """The ids of the people who have each name, as their own or as a group's."""
+        """The ids of the people who have each plain name, as their own or as a group's."""
         bearers = defaultdict(list)
+        for name, person_id in self._all_names():
+            bearers[self._plain(name)].append(person_id)
+        return bearers
+
+    def _all_names(self) -> Iterator[tuple[str, str]]:
         for person_id, versions in self._history.people.items():
             for _, (person, _) in versions:
                 for name in (person.name, *person.groups):
-                    bearers[name].append(person_id)
-        return bearers
-
-    @cached_property
-    def _spellings(self) -> dict[str, list[str]]:
-        """Those names by their folded form."""
-        spellings = defaultdict(list)
-        for name in self._bearers:
-            spellings[fold(name)].append(name)
-        return spellings
+                    yield name, person_id
 
 
 def declared_doors(records: Records) -> list[str]:

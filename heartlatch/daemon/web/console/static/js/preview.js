@@ -19,6 +19,7 @@ const FIELDS = {
 
 export function preview({ changes, unchanged, missing, warnings }) {
   const changed = (label, wanted) => ({ label, items: changes.filter(wanted), draw: changeTable });
+  const more = warnings.length - FIRST_WARNINGS;
   const views = [
     changed("All changes", () => true),
     changed("Added", (one) => one.action === "add"),
@@ -26,9 +27,8 @@ export function preview({ changes, unchanged, missing, warnings }) {
     changed("Suspended", (one) => one.action === "suspend"),
     changed("Lose access", (one) => one.takes_access_away),
     { label: "Missing from the list", items: missing, draw: (names) => table(["Name"], names.map((one) => [one])) },
-    { label: "Warnings", items: warnings, draw: sentences },
+    { label: "Warnings", items: more > 0 ? warnings : [], draw: sentences },
   ].filter(({ items }) => items.length);
-  const more = warnings.length - FIRST_WARNINGS;
   return [
     warnings.length > 0 &&
       notice("warn", sentences(warnings.slice(0, FIRST_WARNINGS)), more > 0 && `See Warnings for ${more} more.`),
