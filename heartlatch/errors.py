@@ -59,7 +59,7 @@ class NoSuchPersonError(NotFoundError):
     """Nobody has that name."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(f"Nobody called {name!r} is known. `heartlatch people list` shows who is.")
+        super().__init__(f"Nobody called {name!r} is known. Check the list of people.")
 
 
 class LinkError(HeartlatchError):

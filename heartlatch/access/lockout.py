@@ -64,10 +64,14 @@ class Lockouts:
         )
         return max((self.remaining(subject, now) for subject in subjects), default=0.0)
 
-    def holders(self, now: Moment) -> set[str]:
-        """The ids of the people who have a badge that is locked out."""
-        subjects = (one for one in self._records if one.kind == "badge" and one not in self._idle)
-        return {subject.name.split()[0] for subject in subjects if self.remaining(subject, now) > 0}
+    def holders(self, now: Moment) -> list[Person]:
+        """The people who have a badge that is locked out."""
+        ids = {subject.name.split()[0] for subject in self._records if subject.kind == "badge"}
+        return [one for id_ in sorted(ids) if (one := self._people.get(id_)) and self.blocks(one, now)]
+
+    def blocks(self, holder: Person, now: Moment) -> bool:
+        """Whether one of this person's badges is locked out."""
+        return any(self.remaining(badge_subject(holder, number), now) > 0 for number in holder.numbers)
 
     def fail(self, subject: Subject, now: Moment, door: str = "") -> None:
         """Count a failure."""

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, model_validator
 from heartlatch.access.names import EVERYONE, fold, is_printable
 from heartlatch.access.pins import hash_pin
 from heartlatch.access.validity import Limit, end_of, start_of
-from heartlatch.errors import ConfigError, NotFoundError
+from heartlatch.errors import ConfigError, FieldError, NotFoundError
 from heartlatch.settings import Settings
 
 MAX_NAME = 64
@@ -132,7 +132,7 @@ class Person(Settings):
         fields = _with_badges(changes)
         if "pin" in fields:
             if (pin := fields.pop("pin")) and str(pin).lstrip("0") in self.numbers:
-                raise ConfigError("A PIN cannot be the number of their badge. Choose another.")
+                raise FieldError("pin", "A PIN cannot be the number of their badge. Choose another.")
             fields = {"pin_until": None, **fields, "pin_hash": None if pin is None else hash_pin(pin)}
         return self.parse(vars(self) | fields)
 
@@ -141,7 +141,7 @@ class Person(Settings):
         number = Person.parse({"name": self.name, "badge": text}).numbers[0]
         typed = dict(zip(self.numbers + self.lost_numbers, self.badges + self.lost_badges, strict=True))
         if state != "held" and number not in typed:
-            raise NotFoundError(f"{self.name} has no badge {text}. `heartlatch people list` shows theirs.")
+            raise NotFoundError(f"{self.name} has no badge {text}.")
         fields = {
             key: [one for one in badges if badge_number(one) != number] + [typed.get(number, text)] * wanted
             for key, badges, wanted in (
@@ -164,9 +164,9 @@ class Person(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.valid_from and end_of(self.valid_until) < start_of(self.valid_from):
-            raise ValueError("valid_until is before valid_from")
+            raise FieldError("valid_until", "Their validity would end before it begins.")
         if self.lost_badges and not {*self.numbers}.isdisjoint(self.lost_numbers):
-            raise ValueError("that badge was reported lost; if it was found, use `people badge add`")
+            raise FieldError("badges", "That badge was reported lost. If it was found, add it on its own.")
         return self
 
 

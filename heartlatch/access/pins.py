@@ -6,7 +6,7 @@ import re
 import secrets
 from itertools import pairwise
 
-from heartlatch.errors import ConfigError
+from heartlatch.errors import FieldError
 
 _GENERATED_DIGITS = 6
 
@@ -21,9 +21,9 @@ def new_pin() -> str:
 def hash_pin(pin: object) -> str:
     """Check a new PIN, and return the form in which it is kept."""
     if not (isinstance(pin, str) and re.fullmatch(r"[0-9]{4,12}", pin)):
-        raise ConfigError("A PIN is a text of 4 to 12 digits.")
+        raise FieldError("pin", "A PIN has 4 to 12 digits.", "A PIN is a text of 4 to 12 digits.")
     if _is_obvious(pin):
-        raise ConfigError("That PIN would be among the first to be guessed. Choose another.")
+        raise FieldError("pin", "That PIN would be among the first to be guessed. Choose another.")
     return _hashed(pin, secrets.token_hex(16))
 
 

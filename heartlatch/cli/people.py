@@ -266,9 +266,8 @@ def _save(
         )
         groups = listing.person.groups if "groups" in fields else ()
         warnings = store.people.questions(groups, options.approval(state, config, confirmed=yes))
+        warnings += store.people.pin_warnings(listing.person) if fields.get("pin") else []
         store.catch_up()
-    if fields.get("pin") and not listing.person.badges:
-        warnings.append("A PIN follows a badge, and they have none. Run `people badge add`.")
     shown = {"new_pin": fields["pin"]} if show_pin and fields.get("pin") else {}
     text = f"{done} {listing.person.name}." + "".join(f" Their PIN is {digits}." for digits in shown.values())
     result(listing.payload() | shown, text, as_json=as_json)

@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from typing import TypedDict
 
 import sqlalchemy as sa
 
-from heartlatch.access.names import fold
+from heartlatch.access.names import EVERYONE, fold, plain
 from heartlatch.access.people import Person
 from heartlatch.access.revocations import Kind, digest
 from heartlatch.errors import UnconfirmedError
-from heartlatch.store.door_rules import DoorRules, doors_from
+from heartlatch.store.door_rules import DoorRules, doors_from, names_by_digest
+from heartlatch.store.profiles import batches
 from heartlatch.store.revocations import Revocations
+from heartlatch.store.schema import people
 
 _MOST_DOORS = _MOST_SENTENCES = 10  # that a message names
 _MOST_QUESTIONS = 20
@@ -32,11 +35,19 @@ class Approval:
 UNCONFIRMED = Approval()
 
 
+class KnownGroup(TypedDict):
+    """A group, how many people are in it, and the doors that list it."""
+
+    name: str
+    members: int
+    doors: list[str]
+
+
 class AllowLists:
     """Reads the lists that daemons have declared. The methods join their caller's transaction."""
 
     def __init__(self, door_rules: DoorRules, revocations: Revocations) -> None:
-        self._door_rules, self._revocations = door_rules, revocations
+        self.door_rules, self._revocations = door_rules, revocations
 
     def check(
         self,
@@ -96,6 +107,19 @@ class AllowLists:
             questions.append(f"No door lists the group {group!r}, and nobody else is in it.{guess}")
         return questions
 
+    def groups(self, connection: sa.Connection, members: Mapping[str, int]) -> list[KnownGroup]:
+        """The groups that have these numbers of `members`, and the listed names that are nobody's own."""
+        listed, names = self._listed(connection, UNCONFIRMED), names_by_digest(connection)
+        taken = {*map(digest, (EVERYONE, *members)), *self._given_up(connection)}
+        spare = {fold(names[key]): names[key] for key in listed.keys() & names.keys() - taken}
+        for some in batches([*spare]):
+            for folded in connection.scalars(sa.select(people.c.folded).where(people.c.folded.in_(some))):
+                spare.pop(folded, None)
+        return [
+            {"name": name, "members": members.get(name, 0), "doors": sorted(listed.get(digest(name), ()))}
+            for name in sorted([*members, *spare.values()], key=plain)
+        ]
+
     def _given_up(self, connection: sa.Connection) -> defaultdict[str, set[str | None]]:
         """Who has given up each name, by its digest."""
         given_up = defaultdict[str, set[str | None]](set)
@@ -106,7 +130,7 @@ class AllowLists:
     def _listed(self, connection: sa.Connection, approval: Approval) -> dict[str, set[str]]:
         """The doors that list each name, by its digest."""
         listed: dict[str, set[str]] = {}
-        for door, policy in doors_from(self._door_rules.settings(connection)).items():
+        for door, policy in doors_from(self.door_rules.settings(connection)).items():
             for entry in policy.entries:
                 listed.setdefault(entry.who, set()).add(door)
         for door, names in approval.lists.items():

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from heartlatch.access.events import admin_act, changes_between, timestamp
 from heartlatch.access.revocations import Kind, Revocation
 from heartlatch.access.rules import Hold
-from heartlatch.errors import ConfigError, NotFoundError, StoreError
+from heartlatch.errors import FieldError, NotFoundError, StoreError
 from heartlatch.store.audit import Audit
 from heartlatch.store.database import Database
 from heartlatch.store.notes import HOLDS, Notes, SavedHold
@@ -37,7 +37,7 @@ class Holds:
     def start(self, door: str, until: datetime, actor: str, now: datetime) -> None:
         """Hold a door open for an operator."""
         if not now < until <= now + LONGEST_HOLD:
-            raise ConfigError(f"A hold ends in the future, and within {LONGEST_HOLD.days} days.")
+            raise FieldError("until", f"A hold ends in the future, and within {LONGEST_HOLD.days} days.")
         with self._database.writing(revise=True) as connection:
             if self._in_lockdown(connection, door):
                 raise StoreError(f"Door {door} is in lockdown. End that first.")
@@ -68,9 +68,7 @@ class Holds:
         """End a door's hold."""
         with self._database.writing(revise=True) as connection:
             if not (hold := self._standing(connection).get(door)) or hold.until <= now:
-                raise NotFoundError(
-                    f"No door {door!r} is held open. `heartlatch doors list` shows which are."
-                )
+                raise NotFoundError(f"No door {door!r} is held open. Check the list of doors.")
             self._revocations.put(connection, Revocation(Kind.HOLD, value=hold.id))
             changes = changes_between({"until": timestamp(hold.until)}, {})
             self._audit.append(

@@ -1,6 +1,7 @@
 """What operators and doors do to people. Every change is one transaction, with its audit record."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
@@ -16,16 +17,18 @@ from heartlatch.access.names import plain
 from heartlatch.access.people import BadgeState, Consent, Listing, Person, badge_number
 from heartlatch.access.people_list import Edit
 from heartlatch.access.replay import trace
+from heartlatch.access.validity import has_passed
 from heartlatch.ecg.frames import Frame
-from heartlatch.errors import AnotherHeartError, EnrolmentError, NotFoundError, StoreError
+from heartlatch.errors import AnotherHeartError, EnrolmentError, FieldError, NotFoundError, StoreError
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.learned.advice import advice_on
 from heartlatch.models.learned.same_person import is_another_heart
-from heartlatch.store.allow_lists import UNCONFIRMED, AllowLists, Approval
+from heartlatch.store.allow_lists import UNCONFIRMED, AllowLists, Approval, KnownGroup
 from heartlatch.store.audit import Audit
 from heartlatch.store.codec import decode_enrolment, encode_enrolment
 from heartlatch.store.conflicts import Conflicts
 from heartlatch.store.database import Database, label
+from heartlatch.store.door_rules import calendar_from, doors_from
 from heartlatch.store.profiles import Profile, Profiles
 from heartlatch.store.revocations import Revocations
 from heartlatch.store.schema import badges, enrolments, memberships, people, templates
@@ -35,6 +38,7 @@ MAX_ENROLMENTS = 10  # of one person, made by an operator
 MAX_ADAPTED = 3  # and learned at a door; a new one replaces the oldest
 _MAX_HEARD = 1000  # frames of a sitting that the replay guard remembers
 _PATIENCE_S = 10.0  # for a reader of the store to finish
+_APOSTROPHE = re.compile("['`\u2018\u2019\u02bc]")  # keyboards and spreadsheets differ in which they write
 
 
 class Enrolled(NamedTuple):
@@ -55,10 +59,16 @@ class People:
         self.before_change: Callable[[], None] = lambda: None  # raises if this database must not be changed
         self._profiles, self._traces = Profiles(database.vault), Traces(database)
 
-    def search(self, text: str = "", limit: int | None = None, offset: int = 0) -> list[Listing]:
-        """The people whose name holds this text, or whose badge, group or employee number it is, by name."""
-        in_group = people.c.id.in_(sa.select(memberships.c.person).filter_by(plain=plain(text)))
-        found = people.c.plain.contains(plain(text), autoescape=True) | in_group
+    def search(
+        self, text: str = "", limit: int | None = None, offset: int = 0, also: Collection[str] = ()
+    ) -> list[Listing]:
+        """The people whose name or group holds this text, or whose badge or employee number it is, by name.
+
+        Those with the ids in `also` are found too.
+        """
+        pattern = "%" + _APOSTROPHE.sub("_", re.sub(r"[%_/]", r"/\g<0>", plain(text))) + "%"
+        in_group = sa.select(memberships.c.person).where(memberships.c.plain.like(pattern, "/"))
+        found = people.c.plain.like(pattern, "/") | people.c.id.in_(in_group) | people.c.id.in_(also)
         found |= people.c.employee == self._profiles.employee_mac(text)
         with suppress(ValueError):
             mac = self._profiles.badge_mac(badge_number(text))
@@ -181,6 +191,24 @@ class People:
                 if groups
                 else []
             )
+
+    def groups(self) -> list[KnownGroup]:
+        """Every group that someone is in, or that a door lists."""
+        counts = sa.select(memberships.c.name, sa.func.count()).group_by(memberships.c.name)
+        with self._database.reading() as connection:
+            return self._lists.groups(connection, dict(connection.execute(counts).all()))
+
+    def pin_warnings(self, person: Person) -> list[str]:
+        """Say why this person's PIN would open nothing."""
+        with self._database.reading() as connection:
+            settings = self._lists.door_rules.settings(connection)
+        doors, now = doors_from(settings), datetime.now(UTC).astimezone(calendar_from(settings).timezone)
+        obstacles = {
+            "A PIN follows a badge, and they have none. Give them one.": not person.badges,
+            "The end of that PIN has already passed.": has_passed(person.pin_until, now),
+            "No door is set up to take PINs.": doors and not any(door.pin for door in doors.values()),
+        }
+        return [text for text, applies in obstacles.items() if applies]
 
     def writing(self) -> AbstractContextManager[sa.Connection]:
         """A transaction in which people may be changed."""
@@ -310,7 +338,7 @@ class People:
         """The person with each group in its usual spelling, unless the change would confuse a door."""
         conflicts = Conflicts(connection, self._profiles, [edit])
         for conflict in conflicts:
-            raise StoreError(conflict.message)
+            raise FieldError(conflict.field, conflict.message)
         edit = conflicts.respelled(edit)
         self._lists.check(connection, [edit.persons], approval)
         return edit.after

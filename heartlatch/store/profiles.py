@@ -92,7 +92,7 @@ class Profiles:
 
     def listings(self, connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Listing]:
         """The people whose rows a query selects, by name."""
-        query = query.order_by(people.c.name, people.c.id)
+        query = query.order_by(people.c.plain, people.c.name, people.c.id)
         listings = {row.id: Listing(self.unseal(row.id, row.sealed), []) for row in connection.execute(query)}
         theirs = enrolments.c.person.in_(query.with_only_columns(people.c.id))
         entries = sa.select(enrolments.c.person, *enrolments.c[Entry.__slots__]).where(theirs)

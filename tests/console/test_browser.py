@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from heartlatch.access.events import Event
 from heartlatch.access.people import Person
 from heartlatch.store import Store
-from rig.browser import log_in, open_section, press
+from rig.browser import PHONE, check_page, log_in, open_section, press
 from rig.console import OPERATOR, Console
 from rig.programs import (
     BADGE_LAB,
@@ -42,21 +42,32 @@ def enrol_carol(page, console, broker):
 
     open_section(page, "Enrol")
     page.get_by_label("Name").fill(MARKUP)
-    page.get_by_label("Badge").fill("1001")
-    page.get_by_label("Groups").fill("staff, night shift")
+    page.get_by_label("Badge", exact=True).fill("1001")
+    page.get_by_role("combobox", name="Groups").select_option(label="A new group…")
+    page.get_by_label("Its name").fill("night shift")
+    press(page.get_by_role("dialog"), "Add")
+    expect(page.get_by_text("Door lab reads no heartbeat")).to_be_visible()
     page.get_by_label("Length").select_option("30")
     page.get_by_label("They agree").check()
     press(page, "Start recording")
     expect(page.get_by_text("That badge belongs to alice")).to_be_visible()
-    page.get_by_label("Badge").fill("77")
+    check_page(page)
+    page.get_by_label("Badge", exact=True).fill("77")
     press(page, "Start recording")
     lent_for("enrolment")
     touch(broker, CAROL.record(35))
     lent_for("trial")
     expect(page.get_by_text(f"Enrolled {MARKUP} on")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text(f"{MARKUP} is enrolled")).to_be_visible()
+    until(lambda: console.get("audit?limit=2")["events"][1]["reason"] == "trial")
+    lent_for("trial")
     touch(broker, CAROL.record(visit=1))
     expect(page.get_by_text("Recognised on")).to_be_visible()
     expect(page.get_by_text("Add a second day.")).to_be_visible()
+    check_page(page)
+    open_section(page, "Enrol")
+    expect(page.get_by_label("Name")).to_be_empty()
     assert console.events() == [], "a trial touch opens no door"
     [carol] = console.get("people?search=night+shift")["people"]
     assert carol["consent"].endswith("before operator olga")
@@ -72,7 +83,7 @@ def test_someone_is_enrolled_granted_impersonated_and_erased(broker, subscriber,
 
     def badge_and_touch(person, visit):
         subscriber.publish("heartlatch/door/lab/badge", "77")
-        expect(page.get_by_role("region", name="lab")).to_contain_text("Ready for a touch")
+        until(lambda: console.get("doors")[0]["prompt"] == "touch")
         touch(broker, person.record(visit=visit))
 
     open_section(page, "Doors")
@@ -80,7 +91,7 @@ def test_someone_is_enrolled_granted_impersonated_and_erased(broker, subscriber,
     badge_and_touch(CAROL, visit=2)
     expect(events.filter(has_text="Granted")).to_contain_text(MARKUP)
     until(lambda: page.get_by_role("img", name="Live trace").evaluate(INKED))
-    expect(page.get_by_role("region", name="lab")).to_contain_text("Ready for a badge")
+    until(lambda: console.get("doors")[0]["prompt"] == "badge")
     badge_and_touch(STRANGER, visit=1)
     press(events.filter(has_text="No match"), "Why?")
     story = page.get_by_role("dialog")
@@ -106,7 +117,7 @@ def test_someone_is_enrolled_granted_impersonated_and_erased(broker, subscriber,
     page.get_by_label("Person").fill(exported["id"])
     page.get_by_label("Event").select_option("admin")
     expect(page.locator('td[data-column="Reason"]')).to_have_text(
-        ["Erase", "Export person", "Trial", "Enrol"]
+        ["Erase", "Export person", "Trial", "Trial", "Enrol"]
     )
 
 
@@ -119,7 +130,7 @@ def test_enrolling_again_adds_consent_and_refuses_another_heart_or_someone_erase
     def open_form():
         open_section(page, "People")
         page.get_by_role("table").get_by_role("link", name="bob").click()
-        page.get_by_role("link", name="Add one").click()
+        page.get_by_role("link", name="Add an enrolment").click()
         page.get_by_label("Length").select_option("15")
         page.get_by_label("They agree").check()
 
@@ -148,6 +159,7 @@ def test_enrolling_again_adds_consent_and_refuses_another_heart_or_someone_erase
     press(page, "Save")
     expect(question).to_contain_text("allow list of door lab")
     press(question, "Cancel")
+    page.get_by_label("Name").fill("bob")
     open_form()
     assert console.call("DELETE", "people/bob").status == 409
     assert console.call("DELETE", "people/bob?confirm=true").status == 200
@@ -202,7 +214,9 @@ def test_every_page_fits_a_dark_phone_whatever_people_are_called(console, visit)
     with Store.open(console.state) as store:
         for name in ("W" * 64, ".."):
             store.people.enrol(Person(name=name, groups=["M" * 64]), enrolment_of(CAROL), "test")
-    page = visit(console, viewport={"width": 360, "height": 740}, color_scheme="dark")
+    page = visit(console, viewport=PHONE, color_scheme="dark")
+    page.get_by_label("Password").wait_for()
+    check_page(page)
     log_in(page)
     for address, title in [
         ("doors", "Doors"),
@@ -214,7 +228,7 @@ def test_every_page_fits_a_dark_phone_whatever_people_are_called(console, visit)
     ]:
         page.evaluate("address => location.hash = address", f"/{address}")
         expect(page.get_by_role("heading", level=1)).to_have_text(title)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+        check_page(page)
     expect(page.locator("body")).to_have_css("background-color", "rgb(13, 15, 20)")
     page.get_by_label("Name").fill("dot")
     press(page, "Save")
@@ -243,7 +257,7 @@ def test_a_host_in_a_site_shows_the_site_and_locks_down_without_it(tmp_path, sta
     page.get_by_role("table").get_by_role("link", name="bob").click()
     press(page, "Erase")
     press(question, "Erase for good")
-    expect(page.get_by_text("1 person enrolled")).to_be_visible()
+    expect(page.get_by_text("1 person", exact=True)).to_be_visible()
 
     open_section(page, "Doors")
     server = psutil.Process(database.process.pid)

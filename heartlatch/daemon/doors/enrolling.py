@@ -20,7 +20,7 @@ from heartlatch.daemon.doors.sensor import Sensor
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.tracker import Beat, Contact, Release, TrackerEvent
-from heartlatch.errors import EnrolmentError
+from heartlatch.errors import EnrolmentError, FieldError
 from heartlatch.models.enrolment import ADVISED_S, enrol
 from heartlatch.models.matcher import Question, Verdict
 from heartlatch.settings import Settings
@@ -208,8 +208,8 @@ class LiveEnrolment:
         """Refuse what can be refused before the person sits through a recording. Returns them if they are known."""
         preview = partial(self._store.people.preview, person, replace=request.replace, approval=approval)
         if (known := await abandonable(preview)) and request.new:
-            raise EnrolmentError(
-                f"Someone called {known.person.name} is already enrolled. Choose another name."
+            raise FieldError(
+                "name", f"Someone called {known.person.name} is already enrolled. Choose another name."
             )
         return known.person if known else None
 

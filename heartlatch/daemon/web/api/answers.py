@@ -143,7 +143,11 @@ class Profile(_SharedFields):
     """A person, with every field and with no biometric data. `badge` is the first of their badges."""
 
     id: str
+    status: NotRequired[Literal["active", "suspended", "clock", "not_yet_valid", "expired", "not_enrolled"]]
     pin: bool
+    locked_out: NotRequired[bool]
+    pin_valid: NotRequired[bool]
+    new_pin: NotRequired[str]
     consents: list[Consent]
     enrolments: list[Entry]
     warnings: NotRequired[list[str]]

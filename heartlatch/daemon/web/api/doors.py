@@ -82,7 +82,7 @@ async def _hold(request: web.Request) -> web.Response:
     door.require_lock()
     if not (now.trusted and wiring.rules.now().current):
         raise StoreError(
-            "The clock or the store is in doubt, so the door stays locked. Run `heartlatch doctor`."
+            "The clock or the store is in doubt, so the door stays locked. Deal with the host's alarms."
         )
     if ":" not in text:
         raise ConfigError("Give the time at which the hold ends, like 17:30 or 2027-03-01T17:30.")

@@ -79,12 +79,12 @@ def _host(wiring: Wiring) -> Payload:
 
 def _doors(wiring: Wiring) -> Payload:
     rules = wiring.rules.now()
-    locked_out = wiring.services.lockouts.holders(wiring.clock.now()) & rules.people.keys()
+    locked_out = wiring.services.lockouts.holders(wiring.clock.now())
     return {
         "doors": [door.summary() for _, door in sorted(wiring.doors.items())],
         "sensors": sensor_states(wiring),
         "lockdowns": sorted(rules.lockdowns),
-        "locked_out": [{"id": id_, "name": rules.people[id_].name} for id_ in sorted(locked_out)],
+        "locked_out": [{"id": one.id, "name": one.name} for one in locked_out],
     }
 
 

@@ -1,16 +1,18 @@
 """People: search, add, change, export, erase."""
 
-from collections.abc import Collection
-from dataclasses import asdict
-from datetime import datetime
+import re
+from collections.abc import Mapping
 from functools import partial
 
 from aiohttp import web
 from pydantic import Field
 
-from heartlatch.access.denial_stats import MIN_DENIALS, denial_stats, denials_by_person
 from heartlatch.access.events import Payload
+from heartlatch.access.names import EVERYONE
 from heartlatch.access.people import BadgeState, Listing, Person
+from heartlatch.access.pins import new_pin
+from heartlatch.access.rules import Allowance, Policy
+from heartlatch.access.validity import Limit
 from heartlatch.actors import Role
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import (
@@ -24,21 +26,16 @@ from heartlatch.daemon.web.api.calls import (
     put_on_record,
     take_up,
 )
-from heartlatch.daemon.web.api.operations import ANY_ROLE, AT_THE_CONSOLE, Word, operation, query_of
+from heartlatch.daemon.web.api.operations import ANY_ROLE, Word, operation, query_of
 from heartlatch.daemon.web.api.streams import download
-from heartlatch.daemon.wiring import Wiring
-from heartlatch.errors import NotFoundError
 from heartlatch.settings import Settings
-from heartlatch.store.allow_lists import Approval
-from heartlatch.store.audit import Search
+from heartlatch.store.allow_lists import Approval, KnownGroup
 from heartlatch.store.dossier import dossier
 from heartlatch.store.people import People
 
 _PERSON = "/api/people/{name:[^/]+}"
 _EDITORS = (Role.RECEPTIONIST, Role.HR)
-_RECENT_DENIALS = 2000  # that are searched for people who struggle
-_MOST_DENIED = 12
-_RECENT_EVENTS = 50  # of each of those
+_OPEN_TO_ALL = Policy(sensor="", allow=(Allowance(who=EVERYONE),), pin=True)
 
 routes = web.RouteTableDef()
 
@@ -53,41 +50,50 @@ class _Confirmation(Settings):
     confirm: bool = False
 
 
+class PinRequest(Settings):
+    """Until when a PIN is good. Without that, it has no end."""
+
+    pin_until: Limit | None = None
+
+
 @routes.get("/api/people")
 @operation(answers.PeoplePage, query=_Query, roles=ANY_ROLE)
 async def _search(request: web.Request) -> web.Response:
     """Search for people by name, badge, group or employee number."""
     query = query_of(request, _Query)
-    found = await apart(_people(request).search, query.search, query.limit + 1, query.offset)
+    snapshot = request.app[WIRING].rules.roster.snapshot
+    holders = await apart(_card_holders, snapshot.badges, query.search)
+    found = await apart(_people(request).search, query.search, query.limit + 1, query.offset, holders)
     return web.json_response(
         {
-            "people": [listing.payload() for listing in found[: query.limit]],
+            "people": [_profile(request, listing) for listing in found[: query.limit]],
             "next": {"offset": query.offset + query.limit} if len(found) > query.limit else None,
-            "enrolled": len(request.app[WIRING].rules.roster.snapshot.people),
+            "enrolled": len(snapshot.people),
         }
     )
 
 
-@routes.get("/api/often-denied")
-@operation(list[answers.OftenDenied], roles=AT_THE_CONSOLE)
-async def _often_denied(request: web.Request) -> web.Response:
-    """List the people who should enrol again."""
-    return web.json_response(await apart(_often_denied_people, request.app[WIRING]))
+@routes.get("/api/groups")
+@operation(list[KnownGroup], roles=ANY_ROLE)
+async def _groups(request: web.Request) -> web.Response:
+    """List the groups that someone is in, or that a door lists."""
+    return web.json_response(await apart(_people(request).groups))
 
 
 @routes.get(_PERSON)
 @operation(answers.Profile, roles=ANY_ROLE)
 async def _get(request: web.Request) -> web.Response:
     """Show a person, by their name or their id."""
-    return web.json_response((await apart(_people(request).get, _name(request))).payload())
+    return web.json_response(_profile(request, await apart(_people(request).get, _name(request))))
 
 
 @routes.post("/api/people")
 @operation(answers.Profile, query=_Confirmation, body=answers.PersonFields, roles=_EDITORS)
 async def _add(request: web.Request) -> web.Response:
     """Add a person without a heartbeat."""
-    listing = await apart(_people(request).add, await _fields(request), request[ACTOR], _approval(request))
-    return await _changed(request, listing, listing.person.groups)
+    fields = await _fields(request)
+    listing = await apart(_people(request).add, fields, request[ACTOR], _approval(request))
+    return web.json_response(await _changed(request, listing, fields))
 
 
 @routes.patch(_PERSON)
@@ -98,7 +104,16 @@ async def _change(request: web.Request) -> web.Response:
     listing = await apart(
         _people(request).change, _name(request), changes, request[ACTOR], _approval(request)
     )
-    return await _changed(request, listing, listing.person.groups if "groups" in changes else ())
+    return web.json_response(await _changed(request, listing, changes))
+
+
+@routes.post(_PERSON + "/pin")
+@operation(answers.Profile, body=PinRequest, roles=[Role.RECEPTIONIST])
+async def _draw_pin(request: web.Request) -> web.Response:
+    """Give a person a new random PIN, which the answer shows this once."""
+    changes = {"pin": new_pin(), "pin_until": PinRequest.parse(await body(request)).pin_until}
+    listing = await apart(_people(request).change, _name(request), changes, request[ACTOR])
+    return web.json_response(await _changed(request, listing, changes) | {"new_pin": changes["pin"]})
 
 
 @routes.put(_PERSON + "/badges/{badge}")
@@ -126,9 +141,8 @@ async def _lose_badge(request: web.Request) -> web.Response:
 @operation(answers.Profile, roles=[Role.RECEPTIONIST, Role.GUARD])
 async def _clear_lockout(request: web.Request) -> web.Response:
     """End the lockout of a person's badges."""
-    return await _changed(
-        request, await apart(_people(request).clear_lockout, _name(request), request[ACTOR])
-    )
+    listing = await apart(_people(request).clear_lockout, _name(request), request[ACTOR])
+    return web.json_response(await _changed(request, listing))
 
 
 @routes.delete(_PERSON)
@@ -162,14 +176,18 @@ async def _export(request: web.Request) -> web.StreamResponse:
 
 async def _set_badge(request: web.Request, state: BadgeState) -> web.Response:
     change = partial(_people(request).set_badge, _name(request), request.match_info["badge"], state)
-    return await _changed(request, await apart(change, request[ACTOR]))
+    return web.json_response(await _changed(request, await apart(change, request[ACTOR])))
 
 
-async def _changed(request: web.Request, listing: Listing, groups: Collection[str] = ()) -> web.Response:
-    """Answer with the person, and with any question about the groups that they were given."""
+async def _changed(request: web.Request, listing: Listing, fields: Mapping[str, object] = {}) -> Payload:
+    """The person, with any warning about the groups or the PIN that they were given."""
     await take_up(request)
-    warnings = await apart(_people(request).questions, groups, _approval(request)) if groups else []
-    return web.json_response(listing.payload() | ({"warnings": warnings} if warnings else {}))
+    people, person, warnings = _people(request), listing.person, list[str]()
+    if fields.get("groups"):
+        warnings += await apart(people.questions, person.groups, _approval(request))
+    if fields.get("pin"):
+        warnings += await apart(people.pin_warnings, person)
+    return _profile(request, listing) | ({"warnings": warnings} if warnings else {})
 
 
 async def _fields(request: web.Request) -> Payload:
@@ -194,25 +212,20 @@ def _name(request: web.Request) -> str:
     return Person.parse({"name": request.match_info["name"]}).name
 
 
-def _often_denied_people(wiring: Wiring) -> list[Payload]:
-    audit, enrolled = wiring.store.primary.audit, wiring.rules.roster.snapshot.people
-    denials = denials_by_person(audit.denials(_RECENT_DENIALS))
-    ids = [
-        person_id
-        for person_id, times in denials.items()
-        if person_id in enrolled and len(times) >= MIN_DENIALS
-    ]
-    found = []
-    for person_id in sorted(ids, key=lambda person_id: -len(denials[person_id]))[:_MOST_DENIED]:
-        try:
-            supervised = [
-                entry.created for entry in wiring.store.people.get(person_id).entries if not entry.adapted
-            ]
-        except NotFoundError:  # erased a moment ago
-            continue
-        since = max([*supervised, min(denials[person_id])])
-        events = audit.latest(Search(person=person_id, since=datetime.fromisoformat(since)), _RECENT_EVENTS)
-        since = events[-1]["time"] if len(events) == _RECENT_EVENTS else since
-        if tally := denial_stats(denials[person_id], events, since):
-            found.append({"id": person_id, "name": enrolled[person_id].name} | asdict(tally))
-    return found
+def _profile(request: web.Request, listing: Listing) -> Payload:
+    """A person, and how they would stand now at a door that lists everyone and takes PINs."""
+    wiring, person = request.app[WIRING], listing.person
+    rules, now = wiring.rules.now(), wiring.clock.now()
+    return listing.payload() | {
+        "status": rules.refusal(person, _OPEN_TO_ALL, now) or "active",
+        "locked_out": wiring.services.lockouts.blocks(person, now),
+        "pin_valid": rules.takes_pin(person, _OPEN_TO_ALL, now),
+    }
+
+
+def _card_holders(badges: Mapping[str, Person], text: str) -> list[str]:
+    """A card often shows only the second number of FACILITY:CARD, which the store's index cannot find."""
+    if not re.fullmatch(r"[0-9]{1,5}", card := text.strip()):
+        return []
+    ending = re.compile(rf"[0-9]+:0*{int(card)}")
+    return [one.id for one in badges.values() if any(map(ending.fullmatch, one.badges + one.lost_badges))]

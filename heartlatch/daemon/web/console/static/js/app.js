@@ -3,6 +3,7 @@
 import { get, login } from "./api.js";
 import { fill, h } from "./dom.js";
 import { connect, live } from "./live.js";
+import add from "./pages/add.js";
 import audit from "./pages/audit.js";
 import doors from "./pages/doors.js";
 import enrol from "./pages/enrol.js";
@@ -15,6 +16,7 @@ import { closeDialogs, confirm, hasEdits, notice, toast, whileConnected } from "
 
 /** Each takes its address's values and a signal that aborts when it is left, and gives its content. */
 const PAGES = {
+  add,
   audit,
   doors,
   enrol,

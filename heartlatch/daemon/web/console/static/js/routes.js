@@ -36,3 +36,9 @@ export function go(address = location.hash) {
   if (address === location.hash) dispatchEvent(new Event("hashchange"));
   else location.hash = address;
 }
+
+/** The same, with no question about the page's edits, since they are saved or have nothing left to apply to. */
+export function leaveSaved(address) {
+  for (const form of document.querySelectorAll("form[edited]")) form.removeAttribute("edited");
+  go(address);
+}

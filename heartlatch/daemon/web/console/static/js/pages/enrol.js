@@ -1,12 +1,14 @@
 // Guided enrolment: who it is, a recording, and a trial touch.
 
 import { follow, get, personPath } from "../api.js";
+import { badgeField } from "../badges.js";
 import { fill, h, say } from "../dom.js";
+import { groupPicker } from "../groups.js";
 import { live } from "../live.js";
 import { monitor, progressBar } from "../monitor.js";
 import { gauge, pile } from "../pile.js";
-import { daysEnrolled, profileFields, readProfile } from "../profile.js";
-import { go, link } from "../routes.js";
+import { daysEnrolled, nameField } from "../profile.js";
+import { go, link, remember } from "../routes.js";
 import { card, checkbox, confirm, field, form, heading, notice, select } from "../widgets.js";
 import { count, evidence, reasonStory } from "../words.js";
 
@@ -23,11 +25,12 @@ const OVERRULING = {
 const CONSENT =
   "They agree to their heartbeat being stored to open doors, and know that they can have it erased.";
 
-export default async function enrol({ person: who }, signal) {
+export default async function enrol({ person: who, trial: trialSensor }, signal) {
   const known = who && (await get(personPath(who), signal));
+  const groups = !known && (await groupPicker(signal));
   const steps = STEPS.map((label) => h("li", label));
   const stage = h("div.stack", { tabindex: -1 });
-  const details = detailsForm(known, record);
+  const details = detailsForm(known, groups, record);
   let step = new AbortController();
 
   /** Move to a step. Returns the signal that aborts when it is left. */
@@ -41,7 +44,8 @@ export default async function enrol({ person: who }, signal) {
 
   function ask() {
     begin(0);
-    fill(stage, details);
+    fill(stage);
+    details.hidden = false;
   }
 
   /** A failure leads back to the form, which shows it and still has its values. */
@@ -56,6 +60,7 @@ export default async function enrol({ person: who }, signal) {
       "Have them sit, rest both arms, and hold the electrodes lightly without talking.",
     );
     const recording = card(`Recording ${sitting.person.name}`, advice, monitor(sensor, during), bar.element);
+    details.hidden = true;
     fill(stage, panels(recording, beats), h("div.actions", h("button", { onclick: ask }, "Cancel")));
     let shapes = [];
     const progress = (news) => {
@@ -67,7 +72,9 @@ export default async function enrol({ person: who }, signal) {
     try {
       const enrolled = await follow(`sensors/${sensor}/enrol`, sitting, progress, during);
       beats.show(enrolled);
-      trial(sensor, enrolled, beats);
+      details.remove();
+      remember("enrol", { person: enrolled.person_id, trial: sensor });
+      trial(sensor, enrolled, beats, enrolledNotices(enrolled));
     } catch (error) {
       if (during.aborted) return;
       ask();
@@ -77,7 +84,7 @@ export default async function enrol({ person: who }, signal) {
     }
   }
 
-  async function trial(sensor, enrolled, beats) {
+  async function trial(sensor, enrolled, beats, notices) {
     const [during, bar, { person, person_id: id }] = [begin(2), progressBar("touch yet"), enrolled];
     const advice = h(
       "p.muted",
@@ -88,64 +95,73 @@ export default async function enrol({ person: who }, signal) {
       "div.actions",
       h("a.button", { href: link("person", { id }) }, "Skip the trial"),
     );
-    fill(stage, enrolledNotices(enrolled), panels(touch, beats), actions);
+    fill(stage, notices, beats ? panels(touch, beats) : touch, actions);
     const outcome = await follow(`sensors/${sensor}/trial`, { person: id }, bar.show, during).catch((error) => ({
       error,
     }));
     if (during.aborted) return;
     begin(2);
-    const firstDay =
-      !known || daysEnrolled({ enrolments: [...known.enrolments, { created: Date.now() }] }) < 2;
     fill(touch, h("h2", "Trial touch"), trialOutcome(person, outcome));
     fill(
       actions,
-      h("button", { onclick: () => trial(sensor, enrolled, beats) }, "Try again"),
+      h("button", { onclick: () => trial(sensor, enrolled, beats, notices) }, "Try again"),
       h("button", { onclick: () => go(link("enrol", { person: id })) }, "Record again"),
       h("a.button.primary", { href: link("person", { id }) }, "Finish"),
     );
-    if (firstDay) actions.before(secondDay(person));
+    if (daysEnrolled(await get(personPath(id), signal)) < 2) actions.before(secondDay(person));
   }
 
-  ask();
+  const resumed = trialSensor && known?.enrolments.length > 0;
+  if (resumed) trial(trialSensor, { person: known.name, person_id: known.id }, null, notice("good", `${known.name} is enrolled.`));
+  else ask();
   return [
-    heading(known ? `Enrol ${known.name} again` : "Enrol someone", "It takes about two minutes"),
+    heading(`Enrol ${known?.name ?? "someone"}`, "It takes about two minutes"),
     h("ol.steps", steps),
+    !resumed && details,
     stage,
   ];
 }
 
 const panels = (sensorCard, beats) => h("div.columns", sensorCard, card("Their heartbeat", beats.element));
 
-function detailsForm(known, record) {
+function detailsForm(known, groups, record) {
   const doorOf = (sensor) => live.doors.find((door) => door.sensor === sensor)?.door;
-  const sensors = live.sensors.map(({ sensor }) => [
-    sensor,
-    doorOf(sensor) ? `${sensor} (pauses door ${doorOf(sensor)})` : sensor,
-  ]);
+  const sensors = live.sensors.map(({ sensor }) => [sensor, sensor]);
+  const sensorChoice = select("sensor", sensors, sensors.find(([sensor]) => !doorOf(sensor))?.[0]);
+  const earlier = known?.enrolments.length;
+  const pause = h("div.stack");
+
+  function warn() {
+    const door = doorOf(sensorChoice.value);
+    fill(pause, door && notice("warn", `Door ${door} reads no heartbeat while its sensor is used for this.`));
+  }
+
   const submit = (values) =>
     record(values.sensor, {
-      person: known ? { id: known.id, name: known.name } : readProfile(values),
+      person: known
+        ? { id: known.id, name: known.name }
+        : { name: values.name, badges: [values.badges.trim()].filter(Boolean), groups: groups.value() },
       seconds: Number(values.seconds),
       new: !known,
       replace: "replace" in values,
       consented: true,
       shapes: true,
     });
-  return h(
-    "section.card.narrow",
-    form(
-      submit,
-      !known && h("div.fields", profileFields()),
-      h(
-        "div.fields",
-        field("Sensor", select("sensor", sensors, sensors.find(([sensor]) => !doorOf(sensor))?.[0])),
-        field("Length", select("seconds", LENGTHS)),
-      ),
-      known && checkbox("replace", `Replace their ${count(known.enrolments.length, "earlier enrolment")}.`),
-      checkbox("consent", CONSENT, { required: true }),
-      h("div.actions", h("button.primary", "Start recording")),
-    ),
+  const element = form(
+    submit,
+    !known && [nameField(true), h("div.fields", badgeField(), groups.element)],
+    h("div.fields", field("Sensor", sensorChoice), field("Length", select("seconds", LENGTHS))),
+    pause,
+    earlier > 0 && checkbox("replace", `Replace their ${count(earlier, "earlier enrolment")}.`),
+    checkbox("consent", CONSENT, { required: true }),
+    h("div.actions", h("button.primary", "Start recording")),
   );
+  element.addEventListener("input", () => {
+    element.toggleAttribute("edited", !known);
+    warn();
+  });
+  warn();
+  return h("section.card.narrow", sensors.length ? element : notice("warn", "This host has no sensor to enrol at."));
 }
 
 const enrolledNotices = ({ person, beats, advice, lookalikes, unlike_earlier: unlikeEarlier }) => [

@@ -1,22 +1,23 @@
-import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { personLink } from "../events.js";
 import { icon } from "../icons.js";
+import { keepFresh } from "../live.js";
 import { paged } from "../paging.js";
-import { daysEnrolled, status } from "../profile.js";
-import { link, remember } from "../routes.js";
-import { card, chip, empty, heading, input, table } from "../widgets.js";
-import { count, day } from "../words.js";
+import { daysEnrolled, limitText, status } from "../profile.js";
+import { link, openPages, remember } from "../routes.js";
+import { chip, empty, heading, input, table } from "../widgets.js";
+import { count } from "../words.js";
+
+const SEARCH = "Search by name, badge or group";
 
 export default async function people({ search }, signal) {
-  const [total, struggling] = [h("span"), h("div.struggling")];
+  const total = h("span");
   const list = paged("people", draw, signal);
-  const label = "Search by name, badge or group";
 
   function draw(page) {
-    fill(total, `${count(page.enrolled, "person", "people")} enrolled`);
-    if (!page.people.length) return empty(page.enrolled ? "Nobody matches." : "Nobody is enrolled yet.");
-    return table(["Name", "Status", "Badge", "Groups", "Enrolled on"], page.people.map(row));
+    fill(total, count(page.enrolled, "person", "people"));
+    if (!page.people.length) return empty(page.enrolled ? "Nobody matches." : "Nobody has been added yet.");
+    return table(["Name", "Status", "Badge", "Groups", "Heartbeat", "Valid until"], page.people.map(row));
   }
 
   function oninput({ target }) {
@@ -24,45 +25,30 @@ export default async function people({ search }, signal) {
     list.search({ search: target.value.trim() });
   }
 
-  get("often-denied", signal).then((found) => fill(struggling, found.length > 0 && oftenDenied(found)));
-  await list.search({ search });
+  await list.search({ search: search?.trim() });
+  keepFresh(signal, list.refresh);
+  const action = (selector, page, values, emblem, label) =>
+    openPages().includes(page) && h(selector, { href: link(page, values) }, icon(emblem), label);
+  const box = { type: "search", value: search, maxlength: 200, placeholder: SEARCH, "aria-label": SEARCH };
   return [
-    heading("People", total, h("a.button.primary", { href: link("enrol") }, icon("enrol"), "Enrol someone")),
-    struggling,
-    h(
-      "section.card",
-      input("search", {
-        type: "search",
-        value: search,
-        maxlength: 200,
-        placeholder: label,
-        "aria-label": label,
-        oninput,
-      }),
-      list.element,
+    heading(
+      "People",
+      total,
+      action("a.button", "import", {}, "upload", "Import a list"),
+      action("a.button", "add", { visitor: true }, "plus", "Add a visitor"),
+      action("a.button", "add", {}, "plus", "Add a person"),
+      action("a.button.primary", "enrol", {}, "enrol", "Enrol someone"),
     ),
+    h("section.card", input("search", { ...box, oninput }), list.element),
   ];
 }
 
 const row = (person) => [
   personLink(person),
-  status(person),
-  person.badges.join(", "),
+  [status(person), person.locked_out && chip("Locked out", "warn")],
+  person.badges.length + person.lost_badges.length > 0 &&
+    [...person.badges, ...person.lost_badges.map((badge) => `${badge} (lost)`)].join(", "),
   person.groups.map((group) => chip(group)),
-  count(daysEnrolled(person), "day"),
+  daysEnrolled(person) ? count(daysEnrolled(person), "day") : "None",
+  person.valid_until && limitText(person.valid_until),
 ];
-
-function oftenDenied(found) {
-  const item = ({ id, name, denied, attempts, since }) =>
-    h(
-      "li",
-      h("span.badge.warn", icon("pulse")),
-      h(
-        "div",
-        h("strong", personLink({ id, name })),
-        h("small", `Denied ${denied} of ${attempts} times since ${day(since)}`),
-      ),
-      h("a.button.small", { href: link("enrol", { person: id }) }, "Enrol again"),
-    );
-  return card("Often denied", h("ul.events", found.map(item)));
-}

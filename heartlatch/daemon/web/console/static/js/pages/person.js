@@ -1,105 +1,122 @@
-import { call, get, personPath, query } from "../api.js";
-import { h } from "../dom.js";
+// One person: their profile, what they open doors with, and their latest events.
+
+import { unblock } from "../alarms.js";
+import { call, get, may, mayEnrol, personPath, query } from "../api.js";
+import { badgeList } from "../badges.js";
+import { fill, h, whenChanged } from "../dom.js";
 import { eventList } from "../events.js";
 import { icon } from "../icons.js";
-import { daysEnrolled, hasMinute, profileFields, readProfile, status } from "../profile.js";
-import { go, link } from "../routes.js";
-import { card, confirm, confirmingIfAsked, field, form, heading, input, notice, toast } from "../widgets.js";
+import { keepFresh } from "../live.js";
+import { pinPanel } from "../pins.js";
+import { profileForm } from "../profile-form.js";
+import { daysEnrolled, status } from "../profile.js";
+import { leaveSaved, link } from "../routes.js";
+import { button, card, confirm, confirmingIfAsked, empty, heading, notice, toast } from "../widgets.js";
 import { count, joined, moment } from "../words.js";
 
+const LATEST = 8;
+
 export default async function personPage({ name = "", id = name }, signal) {
-  const path = personPath(id);
-  const [person, { events }] = await Promise.all([
-    get(path, signal),
-    get(`audit${query({ person: id, limit: 8 })}`, signal),
-  ]);
-  const again = link("enrol", { person: person.id });
-  const toggle = () =>
-    change(person, { suspended: !person.suspended }, person.suspended ? "Resumed" : "Suspended");
-  return [
-    heading(
-      person.name,
-      status(person),
-      h("button", { onclick: toggle }, person.suspended ? "Resume" : "Suspend"),
-      h("a.button", { href: `/api/${path}/export`, download: true }, icon("download"), "Export their data"),
-      h("button.caution", { onclick: () => erase(person) }, "Erase"),
-    ),
-    daysEnrolled(person) === 1 &&
-      notice(
-        "plain",
-        "Enrolled on one day only. Heartbeats vary, so ",
-        h("a", { href: again }, "add a second day"),
-        ".",
-      ),
+  const [person, profile] = await Promise.all([fetchPerson(id, signal), profileForm(change, signal)]);
+  if (!person) return gone();
+  const [top, badges, pin, heartbeats, events, consent] = Array.from({ length: 6 }, () => h("div.stack"));
+  const page = h(
+    "div.stack",
+    top,
     h(
       "div.columns",
+      h("div.stack", card("Profile", profile.element), card("Badges", badges), card("PIN", pin)),
       h(
         "div.stack",
-        card("Profile", profileForm(person)),
-        card(["Enrolments", h("a.more", { href: again }, "Add one")], h("ol.events", enrolments(person))),
-        person.consents.length > 0 && card("History of consent", h("ol.events", consents(person))),
-      ),
-      card(
-        ["Latest events", h("a.more", { href: link("audit", { person: person.name }) }, "See all")],
-        eventList(events),
+        card("Heartbeat", heartbeats),
+        may("GET /api/audit") &&
+          card(["Latest events", h("a.more", { href: link("audit", { person: person.id }) }, "See all")], events),
+        consent,
       ),
     ),
-  ];
+  );
+
+  const draw = whenChanged((latest) => {
+    profile.show(latest);
+    const lockout = notice("warn", h("p", "Their badge is locked out after too many failures."), unblock(latest));
+    fill(top, head(latest, change), latest.locked_out && lockout);
+    fill(badges, badgeList(latest, show));
+    fill(pin, pinPanel(latest, show));
+    fill(heartbeats, enrolments(latest));
+    fill(consent, latest.consents.length > 0 && card("History of consent", h("ol.events", consents(latest))));
+  });
+  const drawEvents = whenChanged((found) => fill(events, eventList(found)));
+
+  function show({ warnings, new_pin, ...latest }) {
+    draw(latest);
+  }
+
+  function change(changes, saved = () => {}, done = "Saved") {
+    return confirmingIfAsked("This changes whom a door allows", async (confirm) => {
+      const latest = await call("PATCH", personPath(person.id) + query({ confirm }), changes);
+      saved(latest);
+      show(latest);
+      toast(`${done} ${latest.name}.`);
+      for (const warning of latest.warnings ?? []) toast(warning, "warn");
+    });
+  }
+
+  await keepFresh(signal, async () => {
+    const latest = await fetchPerson(person.id, signal);
+    if (!latest) return fill(page, gone());
+    show(latest);
+    if (may("GET /api/audit"))
+      drawEvents((await get(`audit${query({ person: person.id, limit: LATEST })}`, signal)).events);
+  });
+  return page;
 }
 
-function change({ id }, changes, done) {
-  return confirmingIfAsked("This changes whom a door allows", async (confirm) => {
-    const { name } = await call("PATCH", personPath(id) + query({ confirm }), changes);
-    toast(`${done} ${name}.`);
-    go(link("person", { id }));
-  });
+const fetchPerson = (who, signal) =>
+  get(personPath(who), signal).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+const gone = () => [
+  heading("No such person"),
+  notice("plain", "They have been erased, or the address is wrong. ", h("a", { href: link("people") }, "See everyone")),
+];
+
+function head(person, change) {
+  const resume = () =>
+    confirm({ title: `Resume ${person.name}?`, text: "Their suspension ends.", verb: "Resume", tone: "primary" }, () =>
+      change({ suspended: false }, undefined, "Resumed"),
+    );
+  const suspend = () => change({ suspended: true }, undefined, "Suspended");
+  const exported = { href: `/api/${personPath(person.id)}/export`, download: true };
+  return heading(
+    person.name,
+    status(person),
+    h("a.button", { href: link("access", { person: person.id }) }, "Their doors"),
+    may("PATCH /api/people/{name}") &&
+      (person.suspended ? h("button", { onclick: resume }, "Resume") : button("button", "Suspend", suspend)),
+    may("GET /api/people/{name}/export") && h("a.button", exported, icon("download"), "Export their data"),
+    may("DELETE /api/people/{name}") && h("button.caution", { onclick: () => erase(person) }, "Erase"),
+  );
 }
 
 const consents = (person) =>
-  person.consents.toReversed().map(({ text, time, actor }) =>
-    h(
-      "li",
-      h("span.badge.plain", icon(text ? "check" : "cross")),
-      h("div", h("strong", text ?? "Withdrawn"), actor && h("small", `Recorded by ${actor}`)),
-      time && h("time", { datetime: time }, moment(time)),
-    ),
-  );
-
-function profileForm(person) {
-  const date = (label, name) =>
-    field(label, input(name, { type: hasMinute(person[name]) ? "datetime-local" : "date", value: person[name] }));
-
-  async function save({ valid_from, valid_until, consent, ...profile }) {
-    const optional = Object.entries({ valid_from, valid_until, consent }).map(([key, value]) => [
-      key,
-      value || null,
-    ]);
-    const changes = [...Object.entries(readProfile(profile)), ...optional].filter(
-      ([key, value]) => [value].flat().join(", ") !== [person[key]].flat().join(", "),
+  person.consents
+    .toReversed()
+    .map(({ text, time, actor }) =>
+      h(
+        "li",
+        h("span.badge.plain", icon(text ? "check" : "cross")),
+        h("div", h("strong", text ?? "Withdrawn"), actor && h("small", `Recorded by ${actor}`)),
+        time && h("time", { datetime: time }, moment(time)),
+      ),
     );
-    if (changes.length) await change(person, Object.fromEntries(changes), "Saved");
-    else toast("Nothing has changed.", "plain");
-  }
-
-  return form(
-    save,
-    h("div.fields", profileFields(person)),
-    h("div.fields", date("Valid from", "valid_from"), date("Valid until", "valid_until")),
-    field(
-      "Consent",
-      input("consent", { value: person.consent, maxlength: 200, placeholder: "None is on record" }),
-    ),
-    h("div.actions", h("button.primary", "Save")),
-  );
-}
 
 function enrolments(person) {
   const text = "Its beats are deleted for good, and so is whatever doors have learned from it.";
   const drop = (id) =>
     confirm({ title: "Drop this enrolment?", text, verb: "Drop" }, () =>
-      call("DELETE", `${personPath(person.id)}/enrolments/${id}`).then(() => go()),
+      call("DELETE", `${personPath(person.id)}/enrolments/${id}`),
     );
-  return person.enrolments.map(({ id, created, sensor, beats, adapted }) =>
+  const several = person.enrolments.filter(({ adapted }) => !adapted).length > 1;
+  const item = ({ id, created, sensor, beats, adapted }) =>
     h(
       "li",
       h("span.badge.plain", icon("pulse")),
@@ -108,10 +125,16 @@ function enrolments(person) {
         h("strong", adapted ? "Learned at a door" : "Enrolled"),
         h("small", joined(sensor, count(beats, "beat"))),
       ),
-      person.enrolments.length > 1 && h("button.small", { onclick: () => drop(id) }, "Drop"),
+      mayEnrol() && (adapted || several) && h("button.small", { onclick: () => drop(id) }, "Drop"),
       h("time", { datetime: created }, moment(created)),
-    ),
-  );
+    );
+  const days = daysEnrolled(person);
+  const again = { href: link("enrol", { person: person.id }) };
+  return [
+    days ? h("ol.events", person.enrolments.map(item)) : empty("They have no heartbeat enrolled."),
+    days === 1 && notice("plain", "They were enrolled on one day only. Heartbeats vary, so add a second day."),
+    mayEnrol() && h("div.actions", h("a.button", again, icon("plus"), days ? "Add an enrolment" : "Enrol them")),
+  ];
 }
 
 function erase({ id, name }) {
@@ -122,7 +145,7 @@ function erase({ id, name }) {
     confirmingIfAsked("A door allows this name", async (confirm) => {
       await call("DELETE", personPath(id) + query({ confirm }));
       toast(`Erased ${name}.`);
-      go(link("people"));
+      leaveSaved(link("people"));
     }),
   );
 }
