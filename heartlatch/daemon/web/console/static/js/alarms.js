@@ -65,7 +65,7 @@ const ofDoor = ({ door, alarms, locked_out: lockedOut }) => [
   alarms.includes("lost_badge") &&
     item(
       "bad",
-      [`A badge that was reported lost was tried at ${door}. `, h("a", { href: link("audit", { door }) }, "See when")],
+      [`A badge that was reported lost was tried at ${door}. `, h("a", { href: link("audit", { door, event_type: "alarm" }) }, "See when")],
       remedy("DELETE /api/doors/{door}/alarms/lost_badge", `doors/${door}/alarms/lost_badge`, {
         title: `Acknowledge the alarm at ${door}?`,
         text: "The alarm ends, and the badge stays blocked.",

@@ -29,9 +29,11 @@ const UNKNOWN = { tone: "plain", emblem: "unknown", text: "Its state is unknown"
 export function doorCard(sensorName, doorName, onWatch) {
   const name = doorName ?? sensorName;
   const [face, actions] = [h("div.face"), doorName ? doorActions(doorName) : null];
-  const watchButton = onWatch && h("button.small", { onclick: onWatch, "aria-label": `Trace of ${name}` }, "Trace");
-  const footer = h("footer", watchButton, actions?.element);
-  const element = h("section.card.door", { "aria-label": name }, face, footer);
+  const label = `Show the trace of ${name}`;
+  const watchButton =
+    onWatch && h("button.small.quiet.watch", { onclick: onWatch, title: label, "aria-label": label }, icon("pulse"));
+  const footer = actions?.element && h("footer", actions.element);
+  const element = h("section.card.door", { "aria-label": name }, face, watchButton, footer);
   const draw = whenChanged((door, sensor) => fill(face, door ? doorFace(door, sensor) : spareFace(name, sensor)));
 
   function update(watched) {
@@ -49,23 +51,23 @@ export function doorCard(sensorName, doorName, onWatch) {
 /** What a card shows of a door. A door of which only the name is given is shown as unknown. */
 export function doorFace(door, sensor) {
   if (!door.prompt) return face(door.door, UNKNOWN);
-  return [face(door.door, doorLook(door, sensor)), sensorHealth(sensor), h("small", MODES[door.mode])];
+  return [face(door.door, doorLook(door, sensor), MODES[door.mode]), sensorHealth(sensor)];
 }
 
 function spareFace(name, sensor) {
   if (!sensor) return face(name, UNKNOWN);
   const text = sensor.lent ? loan(sensor) : "Free for enrolling";
   const look = { tone: "plain", emblem: "pulse", text, chips: [] };
-  return [face(name, look), sensorHealth(sensor), h("small", "Serves no door")];
+  return [face(name, look, "Serves no door"), sensorHealth(sensor)];
 }
 
-const face = (name, { tone, emblem, text, chips }) => [
-  h("header", h(`span.badge.${tone}`, icon(emblem)), h("div", h("h2", name), h("p.muted", text))),
-  chips.length > 0 &&
-    h(
-      "div.chips",
-      chips.map((one) => chip(...one)),
-    ),
+const face = (name, { tone, emblem, text, chips }, purpose) => [
+  h("header", h(`span.badge.${tone}`, icon(emblem)), h("div", h("h2", name), purpose && h("small", purpose))),
+  h(
+    "div.chips",
+    chips.map((one) => chip(...one)),
+    h("span", text),
+  ),
 ];
 
 const loan = ({ lent }) => `In use for ${lent.person}'s ${lent.for}`;

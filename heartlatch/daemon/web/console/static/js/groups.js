@@ -15,7 +15,7 @@ const MOST_DOORS = 3; // that a choice names
  */
 export async function groupPicker(signal) {
   const known = await get("groups", signal);
-  const [picked, menu] = [h("div.chips"), h("select", { name: "groups", onchange })];
+  const [picked, menu] = [h("div.chips"), h("select", { name: "groups", onchange, onkeydown })];
   const element = field("Groups", menu);
   const edits = new Map(); // whether each group that was touched is wanted
   let base = [];
@@ -37,6 +37,13 @@ export async function groupPicker(signal) {
       fields: field("Its name", input("group", { required: true, maxlength: 64, pattern: "[^,]*[^,\\s][^,]*" })),
     };
     confirm({ ...question, verb: "Add", tone: "primary" }, async ({ group }) => set(group.trim(), true));
+  }
+
+  /** In a closed menu, each key would pick a group, and so add it. */
+  function onkeydown(event) {
+    if (!/^(Arrow|Page|Home|End|\S$)/.test(event.key) || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    menu.showPicker?.();
   }
 
   function remove(name) {
