@@ -5,6 +5,7 @@ import { fill, h } from "./dom.js";
 import { connect, live } from "./live.js";
 import access from "./pages/access.js";
 import accounts from "./pages/accounts.js";
+import add from "./pages/add.js";
 import audit from "./pages/audit.js";
 import doors from "./pages/doors.js";
 import enrol from "./pages/enrol.js";
@@ -20,6 +21,7 @@ import { closeDialogs, confirm, hasEdits, notice, toast, whileConnected } from "
 const PAGES = {
   access,
   accounts,
+  add,
   audit,
   doors,
   enrol,
