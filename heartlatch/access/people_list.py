@@ -9,7 +9,7 @@ from heartlatch.access.names import fold, plain
 from heartlatch.access.people import Listing, Person, employee_key
 from heartlatch.access.revocations import digest
 from heartlatch.access.validity import end_of
-from heartlatch.errors import ConfigError
+from heartlatch.errors import ConfigError, FieldError
 
 _MOST_PROBLEMS = 20  # in a message
 _LONGEST_VISIT = timedelta(days=31)  # someone whose validity ends later is staff on a fixed term
@@ -73,8 +73,8 @@ def plan_for(rows: Sequence[Row], people: Sequence[Listing], lost: Container[str
             person = _with_badges(person, known.person if known else None, lost, row, plan.warnings)
             if known and _is_visitor(known.person, today):
                 person = _hired(known.person, person, row, plan)
-        except ConfigError as error:
-            problems.append(_placed(error, row))
+        except FieldError as error:
+            problems.append(f"{row.cell(error.field)}: {error.problem}")
             continue
         if not known and len(row.columns) > 1 and sum(map(bool, row.fields.values())) == 1:
             plan.warnings.append(
@@ -88,13 +88,6 @@ def plan_for(rows: Sequence[Row], people: Sequence[Listing], lost: Container[str
     expected = [one for one in people if not (one.person.suspended or _is_visitor(one.person, today))]
     plan.expected, plan.missing = len(expected), [one for one in expected if one.person.id not in plan.rows]
     return plan
-
-
-def _placed(error: ConfigError, row: Row) -> str:
-    """Put a cell in place of the field with which a validation error begins."""
-    place, _, cause = str(error).partition(": ")
-    key = place.partition(".")[0]
-    return f"{row.cell(key)}: {cause if key in row.columns else error}"
 
 
 def _matched(rows: Sequence[Row], people: Sequence[Listing]) -> Iterator[tuple[Row, Listing | None]]:

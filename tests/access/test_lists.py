@@ -92,7 +92,7 @@ def test_every_problem_is_named_by_its_place():
         planned({"name": "Ann"}, {"name": "ann"}, *[{"name": "Cy", "badges": ["?"]}] * 30)
     lines = str(refusal.value).splitlines()
     assert lines[1] == "row 3: it is the same person as row 2"
-    assert (lines[2].startswith("cell C4: a badge is"), lines[-1]) == (True, "... and 11 more.")
+    assert (lines[2].startswith("cell C4: A badge is"), lines[-1]) == (True, "... and 11 more.")
 
 
 def test_a_change_shows_old_and_new_values_but_no_credential():

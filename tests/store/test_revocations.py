@@ -226,6 +226,7 @@ def test_no_older_copy_brings_back_an_account_s_former_role(state, tmp_path):
         for role in (Role.HR, Role.PROGRAM, Role.AUDITOR):
             Accounts(store).set_role("payroll", role, "test")
             assert Accounts(store).with_token(token).role is role
+    (state / "store.db").write_bytes(b"damaged")
     assert cli("restore", tmp_path / "backup.db", "--state", state).returncode == 0
     with Store.open(state) as store:
         assert Accounts(store).with_token(token) is None

@@ -41,7 +41,7 @@ def read_people(data: bytes, order: DateOrder | None = None) -> tuple[list[Row],
     unread = [str(cell) for column, cell in enumerate(header) if cell and column not in columns.values()]
     warnings = [f"These columns were not read: {', '.join(unread)}."] if unread else []
     problems = [
-        f"Call the column {name!r} `valid from` or `valid until`."
+        f"Call the column {name!r} 'valid from' or 'valid until'."
         for name in unread
         if _is_about_validity(name, columns)
     ]
@@ -99,7 +99,7 @@ def _table(sheets: Sequence[Sheet]) -> tuple[Sheet, int, dict[str, int]]:
     if not found:
         raise refusal_of(
             [
-                "No row has the header `name`. The others are: employee number, badge, groups, valid from, valid until."
+                "No row has the header 'name'. The others are: employee number, badge, groups, valid from, valid until."
             ]
         )
     sheet, start, columns = max(found, key=lambda one: len(one[2]))

@@ -22,6 +22,10 @@ const DATE_ORDERS = [
   ["day-first", "The day: 03/04/2027 is 3 April"],
   ["month-first", "The month: 03/04/2027 is 4 March"],
 ];
+const INSTRUCTIONS =
+  "The list is a CSV file or an Excel workbook with a column called “name”. It may also have employee number, badge, " +
+  "groups, valid from and valid until. An empty cell clears what a person has, so leave out any column that you do " +
+  "not keep. Nothing changes until you apply the preview.";
 const CHANGED_MEANWHILE =
   "Nothing was imported, since people were changed after the preview. This is what the list would do now.";
 
@@ -29,6 +33,8 @@ export default async function importPage(_, signal) {
   const [options, outcome] = [h("div.stack"), h("div.stack")];
   const status = h("div.stack", { role: "status", tabindex: -1 });
   const chooser = input("list", { type: "file", accept: ".csv,.tsv,.txt,.xlsx", hidden: true, onchange: choose });
+  const pick = button("button.primary", [icon("upload"), "Choose a list"], () => chooser.click());
+  const source = h("section.card.import", h("p", INSTRUCTIONS), h("div", pick, chooser), options);
   let list; // the file's name and contents, and the choices that go with it
   let reading = new AbortController();
 
@@ -84,6 +90,7 @@ export default async function importPage(_, signal) {
 
     async function apply(values, confirm) {
       const path = `import${query({ ...choices, ...values, plan, confirm })}`;
+      source.inert = true; // another preview must not take the place of the outcome
       try {
         const report = await call("POST", path, contents);
         fill(options);
@@ -92,6 +99,8 @@ export default async function importPage(_, signal) {
       } catch (error) {
         if (error.field !== "plan") throw error;
         await look({}, CHANGED_MEANWHILE);
+      } finally {
+        source.inert = false;
       }
       status.focus();
     }
@@ -114,18 +123,7 @@ export default async function importPage(_, signal) {
       "Add and change many people at once, from a spreadsheet",
       h("a.button", { href: EXAMPLE, download: "example-list.csv" }, icon("download"), "Example list"),
     ),
-    h(
-      "section.card.import",
-      h(
-        "p",
-        "The list is a CSV file or an Excel workbook with a column called ",
-        h("strong", "name"),
-        ". It may also have employee number, badge, groups, valid from and valid until. An empty cell clears what a ",
-        "person has, so leave out any column that you do not keep. Nothing changes until you apply the preview.",
-      ),
-      h("div", button("button.primary", [icon("upload"), "Choose a list"], () => chooser.click()), chooser),
-      options,
-    ),
+    source,
     status,
     outcome,
   ];
