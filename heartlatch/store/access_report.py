@@ -1,20 +1,21 @@
 """Who may open which door now, and who could on a past day."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import date, datetime
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import groupby, islice
 from typing import NamedTuple
 
+import sqlalchemy as sa
+
 from heartlatch.access.events import Payload
-from heartlatch.access.names import EVERYONE, plain
+from heartlatch.access.names import EVERYONE, fold, plain
 from heartlatch.access.permissions import AllowEntry, Period, Permission, allow_entries, permission
 from heartlatch.access.revocations import digest
 from heartlatch.access.rules import Policy, Rules
 from heartlatch.errors import NotFoundError
-from heartlatch.store import history
+from heartlatch.store import history, schema
 from heartlatch.store.door_rules import (
     FORMER_NAME,
     calendar_from,
@@ -51,7 +52,7 @@ class AccessReport:
         undeclared: Payload | None = None,
     ) -> None:
         door, who, on = self._question = question
-        self._plain = cache(plain)  # a name is needed several times, and most groups by many people
+        self._records = records
         with records.database.reading() as connection:
             settings, self._names = records.door_rules.settings(connection), names_by_digest(connection)
             if who or not known:
@@ -69,13 +70,7 @@ class AccessReport:
             if on
             else history.present(known, settings)
         )
-        self._ambiguous = (
-            ambiguous_names(
-                [versions[-1][1].person for versions in self._history.people.values() if versions]
-            )
-            if on
-            else known.ambiguous
-        )
+        self._ambiguous = ambiguous_names(self._history.at_first()) if on else known.ambiguous
         doors = sorted({one for _, then in self._history.settings for one in _door_ids(then)})
         if door and door not in doors:
             when = "then" if on else "now"
@@ -104,16 +99,26 @@ class AccessReport:
 
     def _pairs(self) -> Iterator[tuple[str, history.Versions[tuple[Rules, Policy]], str]]:
         """Each door with its policies, and the id of each person whom its list may mean."""
-        people = self._history.people
         for door in self._doors:
             policies = self._policies(door)
-            names = {plain(entry.who) for _, (_, policy) in policies for entry in policy.allow}
-            if self._question.person or EVERYONE in names:
-                ids = {id_ for id_, versions in people.items() if versions}
-            else:
-                ids = {id_ for name in names for id_ in self._bearers.get(name, ())}
-            for _, id_ in sorted((self._plain(people[id_][0][1].person.name), id_) for id_ in ids):
-                yield door, policies, id_
+            names = {fold(entry.who) for _, (_, policy) in policies for entry in policy.allow}
+            for person_id in self._bearers(names):
+                yield door, policies, person_id
+
+    def _bearers(self, names: set[str]) -> list[str]:
+        """The ids, by name, of the people who had one of these folded names as their own or as a group's."""
+        people, changed = self._history.known.people, self._history.changed
+        if self._question.person:
+            return [*people]
+        query = sa.select(schema.people.c.plain, schema.people.c.id)
+        if EVERYONE not in names:
+            members = sa.select(schema.memberships.c.person).where(schema.memberships.c.folded.in_(names))
+            query = query.where(schema.people.c.folded.in_(names) | schema.people.c.id.in_(members))
+        with self._records.database.reading() as connection:
+            rows = connection.execute(query).all()
+        found = [(name, id_) for name, id_ in rows if id_ in people and id_ not in changed]
+        found += [(name, id_) for name, id_, theirs in self._changed if not names.isdisjoint(theirs)]
+        return [id_ for _, id_ in sorted(found)]
 
     def _permission(
         self, door: str, policies: history.Versions[tuple[Rules, Policy]], person_id: str
@@ -121,7 +126,7 @@ class AccessReport:
         """The latest that admits the person, or else the latest. A door's report has only those whom it lists."""
         latest = None
         for during, (rules, policy) in policies:
-            for part, (person, enrolled) in self._history.people[person_id]:
+            for part, (person, enrolled) in self._history.versions(person_id):
                 period = during.overlap(part)
                 if period and (self._question.person or rules.allowances(person, policy.allow)):
                     theirs = rules if enrolled else replace(rules, unenrolled={person_id})
@@ -155,21 +160,21 @@ class AccessReport:
     @cached_property
     def _borne(self) -> dict[str, str]:
         """The names of the people and their groups, by their digests."""
-        return {digest(name): name for name in {name for name, _ in self._all_names()}}
+        versions = (one for id_ in self._history.known.people for one in self._history.versions(id_))
+        return {digest(name): name for name in _names(versions)}
 
     @cached_property
-    def _bearers(self) -> dict[str, list[str]]:
-        """The ids of the people who have each plain name, as their own or as a group's."""
-        bearers = defaultdict(list)
-        for name, person_id in self._all_names():
-            bearers[self._plain(name)].append(person_id)
-        return bearers
+    def _changed(self) -> list[tuple[str, str, set[str]]]:
+        """The plain name, the id and the folded names of each person for whom the store's index is too new."""
+        return [
+            (plain(versions[0][1].person.name), id_, {EVERYONE, *map(fold, _names(versions))})
+            for id_, versions in self._history.changed.items()
+            if versions
+        ]
 
-    def _all_names(self) -> Iterator[tuple[str, str]]:
-        for person_id, versions in self._history.people.items():
-            for _, (person, _) in versions:
-                for name in (person.name, *person.groups):
-                    yield name, person_id
+
+def _names(versions: Iterable[tuple[Period, history.Member]]) -> set[str]:
+    return {name for _, (person, _) in versions for name in (person.name, *person.groups)}
 
 
 def declared_doors(records: Records) -> list[str]:

@@ -44,14 +44,28 @@ type Versions[Value] = list[tuple[Period, Value]]
 class History:
     """What was in force during a period. In the settings, each `who` is a digest."""
 
-    people: dict[str, Versions[Member]]  # by id
+    period: Period
+    known: Rules  # has the people as they are now
     settings: Versions[Payload]
+    changed: dict[str, Versions[Member]] = field(default_factory=dict)  # since the period began, by id
     caveats: list[str] = field(default_factory=list)
+
+    def versions(self, person_id: str) -> Versions[Member]:
+        """A person during the period. There is no version of someone who was added later."""
+        if person_id in self.changed:
+            return self.changed[person_id]
+        return [(self.period, Member(self.known.people[person_id], person_id not in self.known.unenrolled))]
+
+    def at_first(self) -> list[Person]:
+        """Everyone, as they first were in the period."""
+        unchanged = [one for id_, one in self.known.people.items() if id_ not in self.changed]
+        return unchanged + [versions[-1][1].person for versions in self.changed.values() if versions]
 
 
 def present(rules: Rules, settings: Payload) -> History:
     """How things stand now. Only the people are taken from the `rules`."""
-    return _unchanged(rules, settings, Period(datetime.now(UTC), None))
+    period = Period(datetime.now(UTC), None)
+    return History(period, rules, [(period, settings)])
 
 
 def past(records: Records, rules: Rules, settings: Payload, on: date, person_id: str | None) -> History:
@@ -67,18 +81,13 @@ def past(records: Records, rules: Rules, settings: Payload, on: date, person_id:
             caveats[caveat] = None
         if event.changes and (event.reason in _OF_SETTINGS or event.person_id in rules.people):
             changes[event.person_id].append((event.time, event.changes))
-    people = _unchanged(rules, settings, period).people
+    people: dict[str, Versions[Member]] = {}
     for id_ in filter(None, changes):
         fields = audited_fields(Listing(rules.people[id_], []))
         fields |= {} if id_ in rules.unenrolled else {"enrolled": True}
         versions = _undone(fields, changes[id_], period)
         people[id_] = [(part, _member(id_, then)) for part, then in versions if "name" in then]
-    return History(people, _undone(settings, changes[None], period), [*caveats])
-
-
-def _unchanged(rules: Rules, settings: Payload, period: Period) -> History:
-    people = {id_: [(period, Member(one, id_ not in rules.unenrolled))] for id_, one in rules.people.items()}
-    return History(people, [(period, settings)])
+    return History(period, rules, _undone(settings, changes[None], period), people, [*caveats])
 
 
 def _period(on: date, zone: tzinfo | None) -> Period:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from heartlatch.daemon.web.client import call
 from heartlatch.drivers.door.lcus import command
 from rig.console import Console
 from rig.contract import check_message, document
@@ -118,6 +119,9 @@ def test_a_site_shares_its_list_its_report_and_a_new_key(host, broker, database,
         cli("access", "--person", "alice", "--on", datetime.now(UTC).date(), "--json", "--state", south.state)
     )
     assert [(one["door"], one["allowed"]) for one in report] == [("north", True), ("south", True)]
+    assert call(north.state, "GET", "access/doors") == ["north", "south"]
+    page = call(north.state, "GET", f"access?door=south&limit=2&on={datetime.now(UTC).date()}")
+    assert ([one["person"] for one in page["permissions"]], page["next"]) == (["alice", "bob"], {"offset": 2})
     dump = database.dump()
 
     assert "Copy that file to south" in cli("key", "rotate", "--site", "--yes", "--state", north.state).stderr

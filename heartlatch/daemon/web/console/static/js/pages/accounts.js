@@ -53,7 +53,7 @@ function row(account, reload) {
     h(
       "div.actions",
       act("button.small", "Change role", changeRole),
-      account.secret === "token" ? act("button.small", "Renew", renew) : act("button.small", "New password", setPassword),
+      act("button.small", ...(account.secret === "token" ? ["Renew", renew] : ["New password", setPassword])),
       act("button.small.caution", "Remove", remove),
     ),
   ];

@@ -23,9 +23,9 @@ const DATE_ORDERS = [
   ["month-first", "The month: 03/04/2027 is 4 March"],
 ];
 const INSTRUCTIONS =
-  "The list is a CSV file or an Excel workbook with a column called “name”. It may also have employee number, badge, " +
-  "groups, valid from and valid until. An empty cell clears what a person has, so leave out any column that you do " +
-  "not keep. Nothing changes until you apply the preview.";
+  "The list is a CSV file or an Excel workbook with a column called “name”. It may also have employee number, " +
+  "badge, groups, valid from and valid until. An empty cell clears what a person has, so leave out any column that " +
+  "you do not keep. Nothing changes until you apply the preview.";
 const CHANGED_MEANWHILE =
   "Nothing was imported, since people were changed after the preview. This is what the list would do now.";
 
