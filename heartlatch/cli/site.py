@@ -64,16 +64,18 @@ def leave(
 def list_(
     state: options.State = None, config: options.ConfigFile = None, as_json: options.Json = False
 ) -> None:
-    """List the site's hosts."""
+    """List the site's hosts, and when each was last heard."""
     from heartlatch.store.site.hosts import hosts_of
+    from heartlatch.store.site.reports import take_survey
 
     with _site(state, config) as site:
         hosts = hosts_of(site)
-    table(
-        [{"host": name, "has": one["has"]} for name, one in sorted(hosts.items())],
-        ("host", "has"),
-        as_json=as_json,
-    )
+        survey = take_survey(site, hosts)
+    rows = [
+        {"host": name, "state": survey.state(name, survey.began), "heard": survey.heard(name), "has": one["has"]}
+        for name, one in sorted(hosts.items())
+    ]
+    table(rows, ("host", "state", "heard", "has"), as_json=as_json)
 
 
 @app.command()

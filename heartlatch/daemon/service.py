@@ -16,6 +16,7 @@ from heartlatch.access.events import admin_act
 from heartlatch.daemon import systemd
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.tasks import Tasks, abandonable
+from heartlatch.daemon.web.api.hosts import own_report
 from heartlatch.daemon.web.api.local import admin_socket
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError, HeartlatchError
@@ -78,6 +79,7 @@ async def _serve_store(
             tasks.supervise("site", wiring.uplink.run_pulling)
             tasks.supervise("site claim", wiring.uplink.run_claiming)
             tasks.supervise("site audit", wiring.uplink.run_pushing)
+            tasks.supervise("site reports", partial(wiring.uplink.run_reporting, partial(own_report, wiring)))
             tasks.supervise("site doors", partial(wiring.follow_site, wiring.uplink))
         tasks.start("state folder", _await_replacement(wiring, signals))
         tasks.supervise("chores", partial(_do_chores, wiring))

@@ -5,27 +5,31 @@ import logging
 import math
 import time
 from collections import deque
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from heartlatch.access.events import Moment
+from heartlatch.access.events import Moment, Payload
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.errors import ConfigError, StoreError
 from heartlatch.store import Store
+from heartlatch.store.notes import HostClaim
 from heartlatch.store.site.hosts import Claim
+from heartlatch.store.site.reports import REPORT_S, Survey, send_report, take_survey
 from heartlatch.store.site.sync import Site
 from heartlatch.store.traces import HeardTrace
 
 _POLL_S = 0.4  # with the roster's own poll, well within the 2 s in which a revocation must arrive
 _CLAIM_S = _AWAY_S = 3.0
 _RECHECK_S = 3.0  # between two looks at whether the site still has every record, while no new one comes
+_LAST_REPORT_S = 1.0  # how long a daemon that is stopping waits to say so
 _MAX_TOUCHES = 10_000
 
 log = logging.getLogger(__name__)
 
 
 class Uplink:
-    """Pulls the site's changes, and pushes this host's audit records and touches."""
+    """Pulls the site's changes, and pushes this host's audit records, touches and reports."""
 
     def __init__(self, store: Store, site: Site, now: Moment) -> None:
         self.touches: deque[HeardTrace] = deque(maxlen=_MAX_TOUCHES)
@@ -39,11 +43,22 @@ class Uplink:
         self._refusal: str | None = None
         self._turn = asyncio.Lock()
         self.changed = asyncio.Event()  # is set when `held` may have changed
+        self.survey = Survey(-math.inf)  # the latest
 
     @property
     def held(self) -> frozenset[str]:
         """The doors and sensors that this host may serve: those that the site last agreed to."""
         return self._claim.held
+
+    @property
+    def others(self) -> Mapping[str, HostClaim]:
+        """What each of the other hosts has claimed, as far as this one knows."""
+        return self._claim.others
+
+    @property
+    def recorded(self) -> int | None:
+        """A number that changes when the site's audit trail grows, whichever host has added to it."""
+        return self.survey.recorded
 
     @property
     def unserved(self) -> str | None:
@@ -115,6 +130,23 @@ class Uplink:
                 for _ in touches:
                     self.touches.popleft()
             await asyncio.sleep(_POLL_S)
+
+    async def run_reporting(self, describe: Callable[[], Payload]) -> None:
+        """Exchange reports with the other hosts. The last one says that this host has stopped."""
+        try:
+            while True:
+                await self._report(describe)
+                await asyncio.sleep(REPORT_S)
+        except asyncio.CancelledError:
+            if self.connected:
+                with suppress(StoreError, TimeoutError):
+                    await asyncio.wait_for(self._report(lambda: None), _LAST_REPORT_S)
+            raise
+
+    async def _report(self, describe: Callable[[], Payload | None]) -> None:
+        self.survey = await abandonable(take_survey, self._site, self.others)
+        if self._confirmed:  # or the name may be another daemon's
+            await abandonable(send_report, self._site, describe(), self.survey)
 
     async def _pull(self) -> None:
         began = time.monotonic()

@@ -131,6 +131,11 @@ class Database:
         if revise:
             self.on_revision()
 
+    def execute(self, statement: sa.Executable, parameters: Mapping[str, object]) -> None:
+        """Run one statement on a server, which commits it without waiting to hear from this host again."""
+        with self._transaction(self.engine.execution_options(isolation_level="AUTOCOMMIT")) as connection:
+            connection.execute(statement, parameters)
+
     def revision(self) -> str:
         """A value that differs after any change that a door must honour."""
         with self.reading() as connection:

@@ -1,12 +1,15 @@
 """Notes are the store's small sealed values. Every one is listed here, with the type of its JSON."""
 
 import json
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict, cast
 
 import sqlalchemy as sa
 
 from heartlatch.access.lockout import Saved
+from heartlatch.errors import DamagedStoreError
 from heartlatch.store.database import Database
 from heartlatch.store.schema import notes
 
@@ -74,6 +77,13 @@ class HostClaim(TypedDict, total=False):
     inherited: bool
 
 
+class SavedReport(TypedDict):
+    """What a host last told its site about itself."""
+
+    time: float  # by the database server's clock
+    packed: str | None  # compressed JSON in base64, or None once the host has stopped
+
+
 # The store and its audit trail
 IDENTITY = Note[str]("identity")
 JUST_MIGRATED = Note[bool]("just migrated")
@@ -130,6 +140,11 @@ def retained_note(host: str) -> Note[dict[str, str]]:
     return Note(f"retained {host}")
 
 
+def report_note(host: str) -> Note[SavedReport]:
+    """In the site's database, the latest report of the host with this name."""
+    return Note(f"report {host}")
+
+
 def cursor_note(source: str, host: str) -> Note[tuple[int, str | None, str]]:
     """The `Cursor` up to which a host's chain was copied from the store with the identity `source`."""
     return Note(f"copied {host} from {source}")
@@ -151,14 +166,43 @@ class Notes:
         with self._database.writing() as connection:
             self.write(connection, note, value)
 
+    def overwrite[Value](self, note: Note[Value], value: Value) -> None:
+        """Set a note that changes all the time, without taking a turn among the database's writers.
+
+        It takes one statement, so a host that freezes in the middle holds up no other. If the note has been
+        sealed anew meanwhile, as when the key is rotated, it is left as it is.
+        """
+        with self._database.reading() as connection:
+            old = connection.scalar(_READ, {"note": note.name})
+        if old is None:
+            self.put(note, value)
+        else:
+            unchanged = _UPDATE.where(notes.c.sealed == old)
+            self._database.execute(unchanged, {"note": note.name, "sealed": self._seal(note, value)})
+
     def read[Value](self, connection: sa.Connection, note: Note[Value]) -> Value | None:
         """A note's value, if it has one."""
         if (sealed := connection.scalar(_READ, {"note": note.name})) is None:
             return None
-        return cast("Value | None", json.loads(self._database.vault.unseal(f"note {note.name}", sealed)))
+        return self._unseal(note, sealed)
+
+    def read_many[Value](self, connection: sa.Connection, wanted: Iterable[Note[Value]]) -> dict[Note[Value], Value]:
+        """The values of several notes, in one query. A note that has none, or that does not open, is left out."""
+        by_name, values = {note.name: note for note in wanted}, {}
+        for name, sealed in connection.execute(notes.select().where(notes.c.name.in_(by_name))):
+            with suppress(DamagedStoreError):
+                if (value := self._unseal(by_name[name], sealed)) is not None:
+                    values[by_name[name]] = value
+        return values
 
     def write[Value](self, connection: sa.Connection, note: Note[Value], value: Value | None) -> None:
         """Set a note's value, or with None clear it."""
-        sealed = self._database.vault.seal(f"note {note.name}", json.dumps(value).encode())
+        sealed = self._seal(note, value)
         if not connection.execute(_UPDATE, {"note": note.name, "sealed": sealed}).rowcount:
             connection.execute(notes.insert().values(name=note.name, sealed=sealed))
+
+    def _seal[Value](self, note: Note[Value], value: Value | None) -> bytes:
+        return self._database.vault.seal(f"note {note.name}", json.dumps(value).encode())
+
+    def _unseal[Value](self, note: Note[Value], sealed: bytes) -> Value | None:
+        return cast("Value | None", json.loads(self._database.vault.unseal(f"note {note.name}", sealed)))

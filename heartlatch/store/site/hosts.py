@@ -7,7 +7,7 @@ from pathlib import Path
 from heartlatch.access.events import admin_act
 from heartlatch.access.rules import Policy
 from heartlatch.errors import ConfigError, NotFoundError
-from heartlatch.store.notes import CLAIM, CLAIMS, HostClaim
+from heartlatch.store.notes import CLAIM, CLAIMS, HostClaim, report_note
 from heartlatch.store.site.sync import Site
 
 # Cards that were cloned share the first of these, but a Raspberry Pi's serial number still tells them apart.
@@ -33,6 +33,7 @@ class Claim:
             self._name,
         )
         self.held: frozenset[str] = frozenset(confirmed["has"] if ours else ())
+        self.others: dict[str, HostClaim] = {}  # the other hosts' claims, as they were last seen beside this one
 
     def make(self, wanted: Collection[str], doors: Mapping[str, Policy]) -> None:
         """Claim these, such as "door front", and give up all others. Raises ConfigError if they are taken."""
@@ -63,7 +64,7 @@ class Claim:
             }
             site.notes.write(connection, CLAIMS, hosts | {self._name: entry})
             site.door_rules.declare(connection, self._name, doors, None)
-        self._term = term
+        self._term, self.others = term, {name: one for name, one in hosts.items() if name != self._name}
         self._hold(wanted)
 
     def assume(self, wanted: Collection[str]) -> None:
@@ -73,12 +74,15 @@ class Claim:
 
     def stands(self) -> bool:
         """Whether the site still lists this claim. Raises ConfigError if another daemon has taken its place."""
-        ours = hosts_of(self._site).get(self._name, {})
+        hosts = hosts_of(self._site)
+        ours = hosts.pop(self._name, {})
         if self._term and ours.get("term", 0) > self._term:
             raise self._lost(
                 f"Another daemon has started as host {self._name}. Stop it, and restart this one"
             )
-        return (ours.get("term"), ours.get("place")) == (self._term, self._place)
+        if stands := (ours.get("term"), ours.get("place")) == (self._term, self._place):
+            self.others = hosts
+        return stands
 
     def _lost(self, cause: str) -> ConfigError:
         self._hold(())
@@ -104,6 +108,7 @@ def forget(site: Site, host: str, actor: str) -> None:
         if hosts.pop(host, None) is None:
             raise NotFoundError(f"The site has no host {host!r}. `heartlatch site list` shows them.")
         site.notes.write(connection, CLAIMS, hosts)
+        site.notes.write(connection, report_note(host), None)
         changes = site.door_rules.declare(connection, host, {}, None)
         site.audit.append(connection, admin_act("forget_host", actor, detail=host, changes=changes))
 
