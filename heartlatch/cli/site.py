@@ -72,7 +72,12 @@ def list_(
         hosts = hosts_of(site)
         survey = take_survey(site, hosts)
     rows = [
-        {"host": name, "state": survey.state(name, survey.began), "heard": survey.heard(name), "has": one["has"]}
+        {
+            "host": name,
+            "state": survey.state(name, survey.began),
+            "heard": survey.heard(name),
+            "has": one["has"],
+        }
         for name, one in sorted(hosts.items())
     ]
     table(rows, ("host", "state", "heard", "has"), as_json=as_json)

@@ -186,7 +186,9 @@ class Notes:
             return None
         return self._unseal(note, sealed)
 
-    def read_many[Value](self, connection: sa.Connection, wanted: Iterable[Note[Value]]) -> dict[Note[Value], Value]:
+    def read_many[Value](
+        self, connection: sa.Connection, wanted: Iterable[Note[Value]]
+    ) -> dict[Note[Value], Value]:
         """The values of several notes, in one query. A note that has none, or that does not open, is left out."""
         by_name, values = {note.name: note for note in wanted}, {}
         for name, sealed in connection.execute(notes.select().where(notes.c.name.in_(by_name))):

@@ -33,7 +33,9 @@ class Claim:
             self._name,
         )
         self.held: frozenset[str] = frozenset(confirmed["has"] if ours else ())
-        self.others: dict[str, HostClaim] = {}  # the other hosts' claims, as they were last seen beside this one
+        self.others: dict[
+            str, HostClaim
+        ] = {}  # the other hosts' claims, as they were last seen beside this one
 
     def make(self, wanted: Collection[str], doors: Mapping[str, Policy]) -> None:
         """Claim these, such as "door front", and give up all others. Raises ConfigError if they are taken."""

@@ -14,7 +14,7 @@ from typing import Literal, cast
 
 import sqlalchemy as sa
 
-from heartlatch.access.events import Payload
+from heartlatch.access.events import Payload, timestamp
 from heartlatch.store.notes import CHAINS, SavedReport, chain_note, report_note
 from heartlatch.store.site.sync import Site
 
@@ -57,7 +57,7 @@ class Survey:
     def heard(self, host: str) -> str | None:
         """When a host last reported, if it ever has."""
         saved = self.reports.get(host)
-        return datetime.fromtimestamp(saved["time"], UTC).isoformat(timespec="seconds") if saved else None
+        return timestamp(datetime.fromtimestamp(saved["time"], UTC)) if saved else None
 
     def report(self, host: str, now: float) -> Payload | None:
         """A host's report, unless it has run out."""

@@ -45,7 +45,7 @@ class HoldRequest(Settings):
 @operation(list[answers.NamedDoor], roles=AT_THE_CONSOLE)
 async def _doors(request: web.Request) -> web.Response:
     """List the doors."""
-    return web.json_response(_door_states(request.app[WIRING]))
+    return web.json_response(door_states(request.app[WIRING]))
 
 
 @routes.get("/api/health")
@@ -208,7 +208,8 @@ def _door_state(door: DoorRunner) -> Payload:
     return {"door": door.name, "mode": door.settings.mode, "sensor": door.sensor.name, **door.state()}
 
 
-def _door_states(wiring: Wiring) -> list[Payload]:
+def door_states(wiring: Wiring) -> list[Payload]:
+    """Each door and its state, in order of name."""
     return [_door_state(door) for _, door in sorted(wiring.doors.items())]
 
 
@@ -224,7 +225,7 @@ async def _news(wiring: Wiring) -> AsyncGenerator[Payload]:
     try:
         while True:
             state = {
-                "doors": _door_states(wiring),
+                "doors": door_states(wiring),
                 "sensors": sensor_states(wiring),
                 "lockdowns": sorted(wiring.rules.roster.snapshot.lockdowns),
                 "version": __version__,
