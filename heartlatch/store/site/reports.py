@@ -83,5 +83,10 @@ def take_survey(site: Site, hosts: Collection[str]) -> Survey:
 
 def send_report(site: Site, report: Payload | None, after: Survey) -> None:
     """Replace this host's report with one that was made after a survey. None says that the host has stopped."""
-    packed = base64.b64encode(zlib.compress(json.dumps(report).encode())).decode() if report else None
+    packed = pack(report) if report else None
     site.notes.overwrite(report_note(site.settings.name), {"time": after.time, "packed": packed})
+
+
+def pack(report: Payload) -> str:
+    """A report as it is stored. Its doors are so alike that it shrinks more than tenfold."""
+    return base64.b64encode(zlib.compress(json.dumps(report).encode())).decode()
