@@ -53,6 +53,7 @@ bench: $(VENV)/has-dev $(VENV)/has-research programs
 	$(BIN)/python -m benchmarks.capacity
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.console
+	$(BIN)/python -m benchmarks.hosts
 	$(BIN)/python -m benchmarks.scenarios
 	$(BIN)/python -m benchmarks.building
 

@@ -1,6 +1,7 @@
 """What a large site's reports cost one of its hosts: python -m benchmarks.hosts."""
 
 import random
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -9,15 +10,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from playwright.sync_api import sync_playwright
 
 from benchmarks.budgets import DOOR
-from benchmarks.console import call_ms, median
+from benchmarks.console import call_ms, load_ms, median
 from heartlatch.access.events import Payload
 from heartlatch.store import Store
 from heartlatch.store.notes import CLAIMS, HostClaim, report_note
 from heartlatch.store.site.reports import REPORT_S, pack, take_survey
 from heartlatch.store.site.sync import Site
-from rig.console import Console
+from rig.console import OPERATOR, PASSWORD, Console
 from rig.programs import Postgres, cli, until
 
 HOSTS, DOORS = 50, 100
@@ -70,6 +72,13 @@ def measure(console: Console, site: Site) -> None:
     survey = take_survey(site, [f"h{number}" for number in range(HOSTS)])
     print(f"a stored report         {len(survey.reports['h1']['packed'] or '') / 1000:6.1f} kB")
     print(f"GET /api/hosts          {median(call_ms, console, 'GET', 'hosts'):6.0f} ms   budget 200")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-gpu"]
+        ).new_page()
+        page.goto(console.url)
+        page.request.post(f"{console.url}/api/login", data={"name": OPERATOR, "password": PASSWORD})
+        print(f"the page, to its hosts  {median(load_ms, page, console.url, '.host .chip'):6.0f} ms")
     (process := psutil.Process(console.process.pid)).cpu_percent()
     time.sleep(WATCH_S)
     print(f"the daemon, unwatched   {process.cpu_percent():6.1f} %")

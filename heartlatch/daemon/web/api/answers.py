@@ -85,6 +85,7 @@ class News(TypedDict, total=False):
     """The time, the parts that have changed, and any new events. `recorded` changes as the audit trail grows."""
 
     time: Timestamp
+    host: str | None
     timezone: str
     health: Health
     recorded: list[Any]

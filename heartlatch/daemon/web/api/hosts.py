@@ -12,7 +12,6 @@ from heartlatch.access.events import Payload, Timestamp, documented
 from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import WIRING
-from heartlatch.daemon.web.api.doors import door_states
 from heartlatch.daemon.web.api.operations import AT_THE_CONSOLE, operation
 from heartlatch.daemon.web.api.sensors import sensor_states
 from heartlatch.daemon.web.health import health
@@ -63,14 +62,14 @@ class Hosts(TypedDict):
 
 def own_report(wiring: Wiring) -> Payload:
     """What this host tells the others. It leaves out who has borrowed a sensor, since they may be erased."""
-    console, rules = wiring.config.console, wiring.rules
+    console = wiring.config.console
     return {
-        "doors": door_states(wiring),
+        "doors": [door.summary() for _, door in sorted(wiring.doors.items())],
         "sensors": [
             sensor | {"lent": sensor["lent"] and {"for": sensor["lent"]["for"]}}
             for sensor in sensor_states(wiring)
         ],
-        "health": health(wiring) | {"alarms": rules.now().alarms, "revision": rules.roster.snapshot.revision},
+        "health": health(wiring) | {"alarms": wiring.rules.now().alarms},
         "console": console.home if console and (console.url or not console.listen.ip.is_loopback) else None,
     }
 

@@ -56,9 +56,9 @@ async def _news(wiring: Wiring, *, with_doors: bool) -> AsyncGenerator[Payload]:
                 with suppress(StoreError):  # which the host's health reports
                     recorded = await abandonable(wiring.store.audit.last)
             fresh = [events.popleft().payload() for _ in range(len(events))]
-            state = _host(wiring) | {"recorded": [recorded]}
+            state = _host(wiring) | {"recorded": [recorded, wiring.uplink and wiring.uplink.recorded]}
             state |= _doors(wiring) | {"events": fresh} if with_doors else {}
-            news = {part: value for part, value in state.items() if value != told.get(part)}
+            news = {part: value for part, value in state.items() if (part, value) not in told.items()}
             if news or overdue:
                 yield news | {"time": timestamp(datetime.now(UTC))}
             told = state | {"events": []}
@@ -70,6 +70,7 @@ async def _news(wiring: Wiring, *, with_doors: bool) -> AsyncGenerator[Payload]:
 def _host(wiring: Wiring) -> Payload:
     rules = wiring.rules.now()
     return {
+        "host": wiring.config.site and wiring.config.site.name,
         "version": __version__,
         "revision": wiring.rules.roster.snapshot.revision,
         "timezone": rules.calendar.timezone.key if rules.calendar.timezone else _host_timezone(),

@@ -6,6 +6,7 @@ import { doorCard } from "../cards.js";
 import { fill, h, say, whenChanged } from "../dom.js";
 import { allLockedDown, switchLockdown } from "../door-actions.js";
 import { eventList } from "../events.js";
+import { otherHosts } from "../hosts.js";
 import { icon } from "../icons.js";
 import { keepFresh, live, watch } from "../live.js";
 import { monitor, progressBar } from "../monitor.js";
@@ -56,6 +57,7 @@ export default async function doors({ sensor, door }, signal) {
       "div.doors",
       cards.map(({ element }) => element),
     ),
+    otherHosts(signal),
     h(
       scope ? "div.columns" : "div",
       scope,
