@@ -136,7 +136,7 @@ class Uplink:
         try:
             while True:
                 await self._report(describe)
-                await asyncio.sleep(REPORT_S)
+                await asyncio.sleep(self.survey.began + REPORT_S - time.monotonic())
         except asyncio.CancelledError:
             if self.connected:
                 with suppress(StoreError, TimeoutError):

@@ -117,7 +117,7 @@ def test_a_rename_and_an_erasure_at_one_host_reach_the_open_pages_of_another(sit
     for main in mains:
         expect(main).to_contain_text("alice")
 
-    at_south(site, "people", "set", "alice", "--name", "Zoë")
+    at_south(site, "people", "set", "alice", "--rename", "Zoë")
     for main in mains:
         expect(main).to_contain_text("Zoë")
         expect(main).not_to_contain_text("alice")

@@ -12,7 +12,7 @@ const PATIENCE_MS = 4000;
 const MOST_UNFOLDED = 24; // with more doors than this, the hosts start folded
 
 const ABSENCES = {
-  stopped: ["Stopped", "warn", "It has been shut down, and admits nobody until it is started again."],
+  stopped: ["Stopped", "warn", "It was shut down, and has not been heard from since."],
   silent: ["Not heard from", "bad", "It may be off, or it may be cut off and still admitting people."],
   unknown: ["Unknown", "warn"],
 };
@@ -29,6 +29,7 @@ const FAULTS = {
   site: "Out of step with the site",
   sensors: "Sensor unplugged",
 };
+const ELSEWHERE = "These doors can be operated only from their own host.";
 const CUT_OFF = "The site's database cannot be reached from here, so the other hosts' doors are unknown.";
 
 /** An element that keeps itself up to date until `signal` aborts. Outside a site it stays empty. */
@@ -68,21 +69,21 @@ function hostPanel(name, open) {
     const marks = chips.map((one) => chip(...one));
     fill(summary, h("h2", `Host ${name}`), h("span.chips", marks), h("small", caption));
   });
-  const drawAdvice = whenChanged((notices, address) => {
+  const drawAdvice = whenChanged((notices, running, address) => {
     const link = address && h("a.button.small", { href: address }, `Open the console of ${name}`);
-    const where = address !== undefined && h("p.muted", "Its doors are unlocked, held open or locked down one by one at its own console.");
-    fill(advice, notices.map((one) => notice(...one)), where && h("div.elsewhere", where, link));
+    const said = notices.map((one) => notice(...one));
+    fill(advice, said, running && h("div.elsewhere", h("p.muted", ELSEWHERE), link));
   });
   const arrange = whenChanged((names) => {
     cards = names.map(remoteCard);
-    fill(doors, cards.map(({ element }) => element));
+    fill(doors, ...cards.map(({ element }) => element));
   });
 
   function draw() {
     const { report } = host;
     drawSummary(chipsOf(host), captionOf(host));
     if (!details.open) return;
-    drawAdvice(noticesOf(host), report?.console);
+    drawAdvice(noticesOf(host), Boolean(report), report?.console);
     arrange(host.doors);
     for (const card of cards) card.update(report);
   }
