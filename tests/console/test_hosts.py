@@ -1,5 +1,6 @@
 """Two hosts of a site, and the console of one. The tests share them, and the last one takes a host away."""
 
+import re
 import signal
 import time
 from contextlib import ExitStack, contextmanager
@@ -119,11 +120,11 @@ def test_a_rename_and_an_erasure_at_one_host_reach_the_open_pages_of_another(sit
 
     at_south(site, "people", "set", "alice", "--rename", "Zoë")
     for main in mains:
-        expect(main).to_contain_text("Zoë")
-        expect(main).not_to_contain_text("alice")
+        expect(main.get_by_role("link", name="Zoë").first).to_be_visible()
+        expect(main.get_by_role("link", name="alice")).to_have_count(0)
     at_south(site, "people", "erase", "Zoë")
     for main in mains:
-        expect(main).not_to_contain_text("Zoë")
+        expect(main).not_to_contain_text(re.compile("Zoë|alice"))
 
     at_south(site, "doors", "unlock", "lab")
     expect(page.locator(".latest li").first).to_contain_text("lab")
