@@ -3,16 +3,20 @@
 import re
 import signal
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 import pytest
 from playwright.sync_api import expect
+from pydantic import TypeAdapter
 
+from heartlatch.daemon.web.api.hosts import Hosts
+from heartlatch.store import Store
+from heartlatch.store.site.reports import take_survey
 from rig import forked
 from rig.browser import check_page, log_in, open_section
 from rig.console import Console
-from rig.programs import FRONT, Daemon, Postgres, cli, enrol_alice_and_bob, lines
+from rig.programs import FRONT, Daemon, Postgres, cli, enrol_alice_and_bob, lines, until
 from rig.stalls import Proxy
 
 PROMISED_MS = 5000
@@ -104,6 +108,22 @@ def test_another_hosts_doors_are_shown_only_while_they_are_known(site, page):
         assert answer["hosts"][0]["report"] is None
     expect(lab).to_contain_text("Locked")
     expect(page.get_by_text("database cannot be reached")).to_have_count(0)
+
+
+def test_a_report_says_that_a_sensor_is_lent_but_not_to_whom(site):
+    with Store.open(site.south.state) as store, closing(site.north.connect()) as enrolment:
+
+        def report():
+            return take_survey(store.site, ["north"]).report("north", time.monotonic())
+
+        enrolment.request(
+            "POST", "/api/sensors/front/enrol", '{"person": {"name": "carol"}}', site.north.bearer
+        )
+        lent = until(lambda: (latest := report()) and latest["sensors"][0]["lent"] and latest)
+    assert lent["sensors"][0]["lent"] == {"for": "enrolment"}
+    assert lent["console"] is None  # since it listens on loopback
+    assert "carol" not in str(lent)
+    TypeAdapter(Hosts).validate_python(site.north.get("hosts"), extra="forbid")
 
 
 def test_a_rename_and_an_erasure_at_one_host_reach_the_open_pages_of_another(site, page, visit):
