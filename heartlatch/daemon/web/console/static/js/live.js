@@ -42,7 +42,8 @@ export function connect(signal) {
  * Returns the first run. A later one that fails is tried again, and meanwhile the page says that it is out of date.
  */
 export function keepFresh(signal, load) {
-  const present = () => JSON.stringify([connections, live.revision, live.recorded, live.locked_out, live.time?.slice(0, 16)]);
+  const present = () =>
+    JSON.stringify([connections, live.health?.site, live.revision, live.recorded, live.locked_out, live.time?.slice(0, 16)]);
   let [loaded, busy] = [present(), true];
 
   function report(problem) {
