@@ -34,7 +34,8 @@ class Admission:
     def __init__(self, door: str, policy: Policy, lockouts: Lockouts) -> None:
         self._door, self._policy, self._lockouts = door, policy, lockouts
         self.claim: Claim | None = None  # which is waiting for a heartbeat or a PIN
-        self.claim_ends = 0.0
+        self.claim_ends = 0.0  # the tick until which the last badge, taken or refused, waits for its touch
+        self._refusal: Event | None = None  # of the last badge, until the touch that goes with it has ended
 
     @property
     def listening(self) -> bool:
@@ -73,15 +74,23 @@ class Admission:
 
     def badge(self, number: str, now: Moment, rules: Rules) -> Event | None:
         """Take a badge as a claim, or deny it at once."""
-        self.claim = None
-        if not (holder := rules.badges.get(number)):
-            return self._event(Reason.UNKNOWN_BADGE, Decision(), now)
-        claim = Claim(holder, number)
-        reason = _withdrawn(number, holder) or self.barrier(now, rules, claim)
-        if reason := reason or rules.refusal(holder, self._policy, now):
-            return self._event(reason, Decision(), now, claim)
-        self.claim, self.claim_ends = claim, now.tick + self._policy.badge_seconds
-        return None
+        claim = Claim(holder, number) if (holder := rules.badges.get(number)) else None
+        reason = self._obstacle(claim, now, rules) if claim else Reason.UNKNOWN_BADGE
+        self._refusal = self._event(reason, Decision(), now, claim) if reason else None
+        self.claim, self.claim_ends = None if reason else claim, now.tick + self._policy.badge_seconds
+        return self._refusal
+
+    def touched(self, tick: float) -> None:
+        """A touch has begun. If it is too late for the last badge, it has nothing to do with its refusal."""
+        if tick > self.claim_ends:
+            self._refusal = None
+
+    def repeats_refusal(self, event: Event) -> bool:
+        """Whether the event of a touch says no more than the refusal of the badge before it has said."""
+        refusal, self._refusal = self._refusal, None
+        if not refusal or event.reason not in {Reason.NO_BADGE, refusal.reason}:
+            return False
+        return not event.person or event.person == refusal.claim
 
     def decide(self, decision: Decision, now: Moment, rules: Rules, pin: str | None = None) -> Event:
         """Apply the rules to the decision on an attempt, or to the PIN that has ended it."""
@@ -108,6 +117,14 @@ class Admission:
         failed = reason in _FAILURES or (reason in _BROKEN_OFF and beats >= _BEATS_THAT_COUNT)
         if failed and (subject := self._subject(claim)):
             self._lockouts.fail(subject, now, self._door)
+
+    def _obstacle(self, claim: Claim, now: Moment, rules: Rules) -> Reason | None:
+        """The reason why a known badge is refused at once, if there is one."""
+        return (
+            _withdrawn(claim.number, claim.holder)
+            or self.barrier(now, rules, claim)
+            or rules.refusal(claim.holder, self._policy, now)
+        )
 
     def _proven(
         self, decision: Decision, claim: Claim | None, pin: str | None, now: Moment, rules: Rules

@@ -186,6 +186,7 @@ class Door:
             case SignalTime(at):
                 evidence = self.attempts.advance(at)
             case Contact():
+                self._admission.touched(came)
                 evidence, actions = self.attempts.follow(message), self._begin(message.since, now)
             case Beat():
                 evidence, actions = self.attempts.follow(message), self._candidate.add(message)
@@ -288,9 +289,12 @@ class Door:
         event = self._admission.decide(decision, now, rules, pin)
         learns = event.reason is Reason.MATCH and self._policy.adapt and self._policy.replay_guard
         self._candidate.decided(claim.holder.id if claim and learns else None)
-        self._recording = Record(event, now.tick)
+        actions: list[Action] = [Decided(event, decision)]
+        if not self._admission.repeats_refusal(event):  # a badge and its touch get one denial
+            self._recording = Record(event, now.tick)
+            actions.append(self._recording)
         delay = self._admission.delay(now, claim) if was_free else None
-        return [Decided(event, decision), self._recording, *self._alarms_for(event, delay, now, rules)]
+        return actions + self._alarms_for(event, delay, now, rules)
 
     def _alarms_for(self, event: Event, delay: float | None, now: Moment, rules: Rules) -> list[Action]:
         """Raise the alarm for a lost badge, or for the `delay` that an attempt has started."""

@@ -55,10 +55,10 @@ def test_the_prompt_leads_a_person_through_and_the_door_comes_to_rest():
         ("1", ANN, ["grant match"]),
         ("1", BOB, ["deny no_match"]),
         ("1", None, ["deny no_match"]),
-        ("2", BOB, ["deny not_allowed", "deny no_badge"]),
-        ("3", SUE, ["deny suspended", "deny no_badge"]),
-        ("9", ANN, ["deny unknown_badge", "deny no_badge"]),
-        ("\x00", ANN, ["deny unknown_badge", "deny no_badge"]),
+        ("2", BOB, ["deny not_allowed"]),
+        ("3", SUE, ["deny suspended"]),
+        ("9", ANN, ["deny unknown_badge"]),
+        ("\x00", ANN, ["deny unknown_badge"]),
     ],
 )
 def test_a_badge_door_opens_for_an_allowed_badge_with_its_own_heart(badge, heart, events):
@@ -72,6 +72,39 @@ def test_a_badge_door_opens_for_an_allowed_badge_with_its_own_heart(badge, heart
 def test_a_door_without_badges_goes_by_the_heart_and_learns_nothing(heart, event):
     front = DrivenDoor(mode="identify").touch(heart)
     assert (front.events, front.did(Learn)) == ([event], [])
+
+
+def test_a_refused_badge_answers_for_one_touch_that_begins_in_time():
+    front = DrivenDoor().badge("3").wait(19).touch(SUE, TOUCH[:3]).wait(5).touch(SUE, TOUCH[3:])
+    assert front.events == ["deny suspended"]
+    assert front.touch(ANN).events == ["deny suspended", "deny no_badge"]
+    assert DrivenDoor().badge("3").wait(21).touch(SUE).events == ["deny suspended", "deny no_badge"]
+    assert DrivenDoor().badge("3").wait(1).badge("1").touch(BOB).events == ["deny suspended", "deny no_match"]
+
+
+def test_a_badge_and_its_touch_get_one_denial_in_a_lockdown():
+    front = DrivenDoor(replace(RULES, lockdowns=frozenset({"front"}))).enter()
+    assert [event for event in front.events if event.startswith("deny")] == ["deny lockdown"]
+
+
+@pytest.mark.parametrize(
+    ("badge", "heart", "events"),
+    [
+        ("3", None, ["deny suspended"]),
+        ("3", SUE, ["deny suspended"]),
+        ("3", BOB, ["deny suspended", "deny not_allowed"]),
+        ("9", ANN, ["deny unknown_badge", "grant match"]),
+    ],
+)
+def test_after_a_refused_badge_a_touch_alone_is_recorded_only_if_it_shows_more(badge, heart, events):
+    assert DrivenDoor(mode="either").badge(badge).touch(heart).events == events
+
+
+def test_a_refused_badge_buys_no_free_try_of_a_touch_alone():
+    front = DrivenDoor(mode="either")
+    for _ in range(5):
+        front.wait(3).badge("9").touch(None)
+    assert front.events == ["deny unknown_badge"] * 5 + ["alarm locked_out"]
 
 
 def test_an_echo_or_a_second_showing_of_a_badge_changes_nothing_but_another_badge_takes_over():

@@ -67,7 +67,7 @@ def test_a_scenario_gives_the_same_events_on_a_virtual_site_and_through_the_daem
     virtual = events(None)
     assert events(live_site(EXAMPLES / "heartlatch.toml")) == virtual
     assert [" ".join(event[2] for event in step) for step in virtual] == [
-        "no_badge", "no_match", "match", "not_allowed no_badge", "", "interrupted unknown_badge", "replay",
+        "no_badge", "no_match", "match", "not_allowed", "", "interrupted unknown_badge", "replay",
         "poor_signal", "not_allowed", "match", "", "lockdown lockdown", "lockdown operator", "no_match", "button", "",
         "forced", "forced",
     ]  # fmt: skip
