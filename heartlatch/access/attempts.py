@@ -47,6 +47,7 @@ class Decision:
     beats_judged: int = 0  # the most that were evidence at one time, perhaps before a gap
     repeated: bool = False  # the touch went on after a stall, and this person has had their answer
     stopped: Reason | None = None  # why the door ended it without a verdict
+    flaws: Counter[Flaw] = field(default_factory=Counter, compare=False)  # of the beats that were spoilt
 
     @property
     def reason(self) -> Reason:
@@ -174,9 +175,8 @@ class Attempts:
         verdict = attempt.explained(verdict or NO_MATCH)
         repeated = verdict.person is not None and verdict.person == self._matched
         self._attempt, self._matched = None, verdict.person or self._matched
-        return Decision(
-            verdict, tuple(attempt.frames), self._seconds(attempt), attempt.beats_judged, repeated
-        )
+        frames, seconds = tuple(attempt.frames), self._seconds(attempt)
+        return Decision(verdict, frames, seconds, attempt.beats_judged, repeated, flaws=attempt.flaws)
 
     def decide(self, evidence: Evidence | None, judge: Judge) -> Decision | None:
         """Have a matcher that answers at once judge the evidence, if there is any."""

@@ -4,15 +4,23 @@ import asyncio
 from collections.abc import Container, Sequence
 
 from heartlatch.access.attempts import Decision
+from heartlatch.access.diagnosis import diagnose
 from heartlatch.access.events import Event, EventType, Payload
 from heartlatch.ecg.frames import Frame
-from heartlatch.errors import NotFoundError
 from heartlatch.models.enrolment import Enrolment, standardised
 from heartlatch.store import Store
 from heartlatch.store.roster import Snapshot
 
 KEPT_S = 600
 MAX_KEPT = 100
+GONE = f"Its beats are gone: those of the last {MAX_KEPT} denials are kept for {KEPT_S // 60} minutes."
+NO_EVIDENCE: Payload = {
+    "score": None,
+    "threshold": None,
+    "compared_with": None,
+    "shapes": [],
+    "references": [],
+}
 
 
 class Denials:
@@ -30,13 +38,9 @@ class Denials:
             if len(self._kept) > MAX_KEPT:
                 del self._kept[next(iter(self._kept))]
 
-    def get(self, event_id: str) -> tuple[Event, Decision]:
-        """A denial, by the id of its event."""
-        if event_id not in self._kept:
-            raise NotFoundError(
-                f"Its beats are gone: those of the last {MAX_KEPT} denials are kept for {KEPT_S // 60} minutes."
-            )
-        return self._kept[event_id]
+    def get(self, event_id: str) -> tuple[Event, Decision] | None:
+        """A denial, by the id of its event, if it is still kept."""
+        return self._kept.get(event_id)
 
     def forget_all_but(self, enrolled: Container[str]) -> None:
         """Let go of the beats of anyone who has been erased."""
@@ -45,16 +49,22 @@ class Denials:
                 del self._kept[event.id]
 
 
-def explain(snapshot: Snapshot, store: Store, decision: Decision, person_id: str | None) -> Payload:
-    """A decision's beats and score, beside the references of the given person or else of the closest one."""
-    scores = {} if person_id else snapshot.gallery.scores(decision.frames)
-    compared = person_id or max(scores, key=scores.__getitem__, default=None)
+def explain_denial(snapshot: Snapshot, store: Store, event: Event, decision: Decision) -> Payload:
+    """A denial with its conclusion and its evidence."""
+    conclusion, compared = diagnose(event, decision, snapshot.gallery, snapshot.name)
+    return {"event": event.payload(), "conclusion": conclusion} | evidence(
+        snapshot, store, decision, compared
+    )
+
+
+def evidence(snapshot: Snapshot, store: Store, decision: Decision, person_id: str | None) -> Payload:
+    """A decision's beats and score, beside the references of the given person."""
     return {
         "score": decision.verdict.score,
         "threshold": decision.verdict.threshold,
-        "compared_with": snapshot.name(compared),
+        "compared_with": snapshot.name(person_id),
         "shapes": shapes(decision.frames),
-        "references": references(store.own_people.enrolments(compared) if compared else []),
+        "references": references(store.own_people.enrolments(person_id) if person_id else []),
     }
 
 

@@ -11,9 +11,10 @@ from functools import partial
 from pydantic import Field
 
 from heartlatch.access.attempts import LIMIT_S, Attempts, Decision
+from heartlatch.access.diagnosis import Diagnosis
 from heartlatch.access.events import Payload, Reason, timestamp
 from heartlatch.access.people import Name, Person
-from heartlatch.daemon.doors.denials import explain, references, shapes
+from heartlatch.daemon.doors.denials import evidence, references, shapes
 from heartlatch.daemon.doors.replay_history import ReplayHistory
 from heartlatch.daemon.doors.runner import DoorRunner
 from heartlatch.daemon.doors.sensor import Sensor
@@ -178,9 +179,8 @@ class LiveEnrolment:
         self, sensor: Sensor, person: Person, door: DoorRunner | None
     ) -> AsyncGenerator[Payload]:
         """Yield the progress of one new touch, and last whether the sensor's door would have known the person."""
-        trial = TrialTouch(
-            person.name, door.question(person.id) if door else Question(person.id), self._roster
-        )
+        question = door.question(person.id) if door else Question(person.id)
+        trial = TrialTouch(person.name, question, self._roster)
         with self._history.listen(sensor).postponed(), _borrowed(sensor, trial):
             deadline = time.monotonic() + _PATIENCE_S
             while not trial.decisions:
@@ -193,16 +193,18 @@ class LiveEnrolment:
         verdict = decision.verdict
         if verdict.person:
             self._history.listen(sensor).credit(verdict.person, decision.frames)
+        snapshot, recognised = self._roster.snapshot, verdict.person == person.id
+        diagnosis = Diagnosis(decision, snapshot.gallery, person.id, alone=not question.claim)
+        conclude = partial(diagnosis.conclusion, snapshot.name, door.name if door else None)
         yield {
-            "recognised": verdict.person == person.id,
-            "mistaken_for": None
-            if verdict.person == person.id
-            else self._roster.snapshot.name(verdict.person),
+            "recognised": recognised,
+            "conclusion": None if recognised else await abandonable(conclude),
+            "mistaken_for": None if recognised else snapshot.name(verdict.person),
             "reason": verdict.reason,
             "detail": verdict.detail,
             "beats": len(decision.frames),
             "seconds": round(decision.seconds, 1),
-        } | await abandonable(explain, self._roster.snapshot, self._store, decision, person.id)
+        } | await abandonable(evidence, snapshot, self._store, decision, person.id)
 
     async def _check(self, request: EnrolmentRequest, person: Person, approval: Approval) -> Person | None:
         """Refuse what can be refused before the person sits through a recording. Returns them if they are known."""

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from heartlatch.access.conclusions import Conclusion
 from heartlatch.access.events import Alarm, EventMessage, Timestamp
 from heartlatch.access.messages import DoorState
 from heartlatch.access.people import Consent, Entry
@@ -221,16 +222,11 @@ class Explanation(TypedDict):
     references: Shapes
 
 
-class Denial(Explanation):
-    """A denial and its evidence."""
-
-    event: EventMessage
-
-
 class TrialResult(Explanation):
     """How a door would have judged a touch."""
 
     recognised: bool
+    conclusion: Conclusion | None
     mistaken_for: str | None
     reason: Literal["match", "no_match", "poor_signal"]
     detail: str | None

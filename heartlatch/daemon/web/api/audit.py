@@ -9,7 +9,6 @@ from pydantic import Field
 
 from heartlatch.access.events import timestamp
 from heartlatch.actors import Role
-from heartlatch.daemon.doors.denials import explain
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import MAX_PAGE_ROWS, PAGE_ROWS, WIRING, apart, put_on_record
 from heartlatch.daemon.web.api.operations import AT_THE_CONSOLE, Word, operation, query_of
@@ -85,16 +84,3 @@ async def _export(request: web.Request) -> web.StreamResponse:
     text = (as_csv if query.format == "csv" else as_json_lines)(events)
     pieces = iter(lambda: "".join(islice(text, PIECE_ROWS)), "")
     return await download(request, f"audit.{query.format}", pieces)
-
-
-@routes.get("/api/denials/{id}")
-@operation(answers.Denial, roles=[Role.RECEPTIONIST])
-async def _denial(request: web.Request) -> web.Response:
-    """Show the evidence of a recent denial."""
-    wiring = request.app[WIRING]
-    event, decision = wiring.services.denials.get(request.match_info["id"])
-    person = event.person or event.claim
-    story = await apart(
-        explain, wiring.rules.roster.snapshot, wiring.store, decision, person.id if person else None
-    )
-    return web.json_response({"event": event.payload()} | story)
