@@ -72,7 +72,8 @@ class Wording(NamedTuple):
             text.format(name=name, other=other, door=door)
             for text in (self.title, self.story, self.step, self.setting)
         )
-        pages: list[Page] = [page for page in self.pages if people or page not in {"enrol", "person"}]
+        wanted: dict[Page, None] = dict.fromkeys([*self.pages, "person"])
+        pages = [page for page in wanted if people or page not in {"enrol", "person"}]
         return {
             "cause": self.cause,
             "title": title,

@@ -42,21 +42,21 @@ _BADGE_HELPS = "At this door, anyone who has a badge can show it before they tou
 _ANOTHER_HOLDER = Wording(
     Cause.SOMEONE_ELSE,
     "Probably someone else",
-    "The beats were clean, and unlike those that {name} enrolled. Now and then a person's own beats differ this much.",
+    "The beats were usable, and unlike those that {name} enrolled. Now and then a person's own beats differ this much.",
     f"Ask {{name}} whether it was them, and whether they still have their badge. {_NO_ENROLMENT}",
     ("person", "audit"),
 )
 _STRANGER = Wording(
     Cause.SOMEONE_ELSE,
     "Probably someone who is not enrolled",
-    "The beats were clean, and unlike those of everyone who is enrolled.",
+    "The beats were usable, and unlike those of everyone who is enrolled.",
     f"Find out who was at the door. {_NO_ENROLMENT}",
     ("audit",),
 )
 _JUST_SHORT = Wording(
     Cause.JUST_SHORT,
     "Probably {name}, but just short of a match",
-    "The beats were clean and like theirs, but not close enough for this door. A heartbeat varies from day to day.",
+    "The beats were usable and like theirs, but not close enough for this door. A heartbeat varies from day to day.",
     f"{CHECK_FIRST} Then add an enrolment, so that the door knows more of their days.",
     ("enrol", "person"),
 )
@@ -78,7 +78,7 @@ _MISTAKEN = Wording(
 _IN_BETWEEN = Wording(
     Cause.UNKNOWN,
     "There is no telling who this was",
-    "The beats were clean, but they fit a stranger about as well as an enrolled person on a bad day.",
+    "The beats were usable, but they fit a stranger about as well as an enrolled person on a bad day.",
     f"Ask them to try again, with a light and steady grip. {_NO_ENROLMENT}",
     ("audit",),
 )

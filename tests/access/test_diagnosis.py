@@ -52,7 +52,7 @@ def test_every_reason_has_a_conclusion_a_step_and_a_page_that_can_be_opened(reas
     assert all([found["title"], found["story"], found["step"], found["pages"]])
     assert ("had a fault" in found["title"]) == (reason is Reason.ERROR)
     assert ("enrol" in found["pages"]) == (reason is Reason.NOT_ENROLLED and claim is ANN)
-    assert claim or "person" not in found["pages"]
+    assert ("person" in found["pages"]) == (claim is ANN)
 
 
 def test_a_rule_says_where_it_is_changed_and_an_erased_person_is_not_named():

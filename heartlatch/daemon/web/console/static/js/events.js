@@ -1,13 +1,11 @@
-// Events as a list, and the story behind a denial.
+// Events as a list.
 
-import { get } from "./api.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { icon } from "./icons.js";
-import { live } from "./live.js";
-import { gauge, pile } from "./pile.js";
 import { link } from "./routes.js";
-import { dialog, empty } from "./widgets.js";
-import { EVENT_TYPES, evidence, headline, joined, moment, reasonLabel, reasonStory } from "./words.js";
+import { whyButton } from "./why.js";
+import { empty } from "./widgets.js";
+import { EVENT_TYPES, evidence, headline, joined, moment } from "./words.js";
 
 const ERASED = "an erased person";
 
@@ -46,31 +44,4 @@ export function eventItem(event) {
     whyButton(event),
     h("time", { datetime: event.time }, moment(event.time)),
   );
-}
-
-export const whyButton = (event) =>
-  event.event_type === "deny" && h("button.small", { onclick: () => explain(event) }, "Why?");
-
-async function explain(event) {
-  const beats = h("div.stack");
-  const who = event.person ?? (event.claim && `the badge of ${event.claim}`);
-  dialog(
-    `Denied: ${reasonLabel(event.reason).toLowerCase()}`,
-    h("p.muted", joined(event.door, who, moment(event.time), evidence(event))),
-    h("p", reasonStory(event.reason), " ", event.detail),
-    beats,
-  ).classList.add("wide");
-  if (!event.seconds) return;
-  try {
-    const denial = await get(`denials/${event.id}`);
-    const figure = pile(
-      "This touch",
-      who ? `${denial.compared_with}, as enrolled` : `Closest: ${denial.compared_with}`,
-    );
-    figure.show(denial);
-    fill(beats, figure.element, gauge(denial));
-  } catch (error) {
-    const elsewhere = `Only the host that has door ${event.door} can show its beats.`;
-    fill(beats, empty(live.doors.some(({ door }) => door === event.door) ? error.message : elsewhere));
-  }
 }

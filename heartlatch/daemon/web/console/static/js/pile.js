@@ -4,6 +4,7 @@ import { surface, verticalScale } from "./canvas.js";
 import { h, say } from "./dom.js";
 
 const LEAD_IN = 0.38; // a frame runs from R to R; showing this much of its end first gives the familiar P, QRS, T
+const HALVING = 6; // a gauge's bar halves for each so many points by which a score falls short
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
@@ -40,15 +41,16 @@ export function pile(beatsLabel, referenceLabel) {
   return { element: h("figure", canvas, h("figcaption", h("span.key", beatsLabel), referenceKey)), show };
 }
 
-/** A score beside the threshold, which stands at the same place on every gauge. */
+/** A score beside the threshold. Every gauge has the same scale, which bends so that no score runs off it. */
 export function gauge({ score, threshold }) {
   if (score === null || threshold === null) return null;
-  const reach = Math.max(Math.abs(threshold), 1.1 * Math.abs(score - threshold), 0.1);
+  const gap = score - threshold;
+  const share = gap < 0 ? 0.75 * 2 ** (gap / HALVING) : 1 - 0.25 * 2 ** ((-3 * gap) / HALVING);
   const element = h(
     `div.gauge.${score >= threshold ? "good" : "bad"}`,
     h("p", "Score ", h("strong", score.toFixed(2)), h("span.muted", `Threshold ${threshold.toFixed(2)}`)),
     h("div", h("span")),
   );
-  element.style.setProperty("--share", Math.min(0.75 * (1 + (score - threshold) / reach), 1));
+  element.style.setProperty("--share", share);
   return element;
 }

@@ -1,6 +1,7 @@
 import { query } from "../api.js";
 import { h } from "../dom.js";
-import { subject, whyButton } from "../events.js";
+import { subject } from "../events.js";
+import { whyButton } from "../why.js";
 import { icon } from "../icons.js";
 import { live } from "../live.js";
 import { paged } from "../paging.js";
