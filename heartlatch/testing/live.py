@@ -174,6 +174,7 @@ class LiveDoor(DoorUnderTest):
             None  # with the number of decisions before it
         )
         self._played = 0.0  # seconds of that signal
+        self._refused = False  # whether the last badge was refused, and no touch has followed it yet
         self._allowed: dict[str, float] = {}  # when each badge, or the button, will count as a new one again
 
     def start(self) -> None:
@@ -206,12 +207,15 @@ class LiveDoor(DoorUnderTest):
         had_a_badge = self.state["prompt"] in listening
         self._publish(f"{self._topic}/badge", text)
 
+        def refused() -> bool:
+            return any(event["reason"] != Reason.INTERRUPTED for event in self.events[before:])
+
         def answered() -> bool:
-            refused = any(event["reason"] != Reason.INTERRUPTED for event in self.events[before:])
-            return refused or (not had_a_badge and self.state["prompt"] in listening)
+            return refused() or (not had_a_badge and self.state["prompt"] in listening)
 
         # Nothing shows that one good badge has taken the place of another.
         comes_true(answered, _EXPECTATION_S if had_a_badge else _PATIENCE_S)
+        self._refused = refused()
 
     def _start_touch(self, signal: Recording, *, real_time: bool) -> None:
         def count(seconds: float) -> None:
@@ -230,7 +234,7 @@ class LiveDoor(DoorUnderTest):
             comes_true(lambda: playing.done() or enough(), math.inf)
 
     def _release(self) -> None:
-        """Each contact in what was played ends with one decision."""
+        """Each contact in what was played ends with one decision, for which a badge's refusal may stand."""
         if not self._playing:
             return
         (playing, signal, before), self._playing = self._playing, None
@@ -239,7 +243,9 @@ class LiveDoor(DoorUnderTest):
         playing.result()
         heard = track_recording(signal.excerpt(0, self._played).samples, signal.rate).tracker_events
         contacts = sum(isinstance(event, Contact) for event in heard)
-        self._site.wait_for(lambda: self._decisions() >= before + contacts)
+        self._site.wait_for(lambda: self._decisions() >= before + contacts - self._refused)
+        self._site.eventually(lambda: self._decisions() >= before + contacts)
+        self._refused = self._refused and not contacts
         self.settle()
 
     def _await_answer(self, answered: Callable[[], bool]) -> None:

@@ -95,7 +95,8 @@ def test_each_role_may_make_its_own_calls_and_no_other(state, broker, stack):
     assert who("post_doors_door_unlock", "put_doors_door_hold", "put_lockdown", "delete_lockdown") == {
         "guard"
     }
-    assert who("get_sensors_sensor_live", "get_denials_id", "post_sensors_sensor_enrol") == {"receptionist"}
+    assert who("get_sensors_sensor_live", "post_sensors_sensor_enrol") == {"receptionist"}
+    assert who("get_denials_id") == {"receptionist", "guard", "auditor"}
     assert who("patch_people_name", "post_people", "post_import") == {"receptionist", "hr"}
     assert who("put_accounts_name", "post_key_rotate", "get_people_name_export", "post_clock_trust") == set()
     assert (allowed["monitor"], all(one.startswith("get_") for one in allowed["auditor"])) == (set(), True)
