@@ -10,7 +10,8 @@ import { gauge, pile } from "../pile.js";
 import { daysEnrolled, nameField } from "../profile.js";
 import { go, link, remember } from "../routes.js";
 import { card, checkbox, confirm, field, form, heading, notice, select } from "../widgets.js";
-import { count, evidence, reasonStory } from "../words.js";
+import { trialConclusion } from "../why.js";
+import { count, evidence } from "../words.js";
 
 const STEPS = ["Person", "Recording", "Trial touch"];
 const LENGTHS = [
@@ -177,12 +178,9 @@ function trialOutcome(person, outcome) {
   if (outcome.error) return notice("warn", outcome.error.message);
   const figure = pile("This touch", `${person}, as enrolled`);
   figure.show(outcome);
-  const failure = outcome.mistaken_for
-    ? `Taken for ${outcome.mistaken_for}.`
-    : (outcome.detail ?? reasonStory(outcome.reason));
   const verdict = outcome.recognised
     ? notice("good", `Recognised on ${evidence(outcome)}.`)
-    : notice("bad", `Not recognised. ${failure}`);
+    : [h("p", "They were not recognised."), trialConclusion(outcome)];
   return [verdict, figure.element, gauge(outcome)];
 }
 
