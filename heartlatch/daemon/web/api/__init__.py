@@ -8,14 +8,25 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Middleware
 
-from heartlatch.daemon.web.api import accounts, audit, doors, hosts, lists, live, people, sensors, tickets
+from heartlatch.daemon.web.api import (
+    accounts,
+    audit,
+    denials,
+    doors,
+    hosts,
+    lists,
+    live,
+    people,
+    sensors,
+    tickets,
+)
 from heartlatch.daemon.web.api.calls import WIRING, errors
 from heartlatch.daemon.web.api.operations import nothing_ignored
 from heartlatch.daemon.wiring import Wiring
 
 ROUTES = [
     route
-    for part in (doors, hosts, live, sensors, people, lists, audit, accounts, tickets)
+    for part in (doors, hosts, live, sensors, people, lists, audit, denials, accounts, tickets)
     for route in part.routes
 ]
 MAX_BODY_BYTES = 64 * 1024
