@@ -107,16 +107,16 @@ class AccessReport:
 
     def _bearers(self, names: set[str]) -> list[str]:
         """The ids, by name, of the people who had one of these folded names as their own or as a group's."""
-        people, changed = self._history.known.people, self._history.changed
         if self._question.person:
-            return [*people]
-        query = sa.select(schema.people.c.plain, schema.people.c.id)
-        if EVERYONE not in names:
-            members = sa.select(schema.memberships.c.person).where(schema.memberships.c.folded.in_(names))
-            query = query.where(schema.people.c.folded.in_(names) | schema.people.c.id.in_(members))
+            return [*self._history.known.people]
+        query = sa.select(schema.memberships.c.person).where(schema.memberships.c.folded.in_(names))
         with self._records.database.reading() as connection:
-            rows = connection.execute(query).all()
-        found = [(name, id_) for name, id_ in rows if id_ in people and id_ not in changed]
+            members = set(connection.scalars(query).all())
+        found = [
+            (name, id_)
+            for name, id_, folded in self._unchanged
+            if id_ in members or folded in names or EVERYONE in names
+        ]
         found += [(name, id_) for name, id_, theirs in self._changed if not names.isdisjoint(theirs)]
         return [id_ for _, id_ in sorted(found)]
 
@@ -164,8 +164,16 @@ class AccessReport:
         return {digest(name): name for name in _names(versions)}
 
     @cached_property
+    def _unchanged(self) -> list[tuple[str, str, str]]:
+        """The plain name, the id and the folded name of each person who is still as they were."""
+        people, changed, columns = self._history.known.people, self._history.changed, schema.people.c
+        with self._records.database.reading() as connection:
+            rows = connection.execute(sa.select(columns.plain, columns.id, columns.folded)).all()
+        return [(name, id_, folded) for name, id_, folded in rows if id_ in people and id_ not in changed]
+
+    @cached_property
     def _changed(self) -> list[tuple[str, str, set[str]]]:
-        """The plain name, the id and the folded names of each person for whom the store's index is too new."""
+        """The plain name, the id and the folded names of each of the others, whom the store's index does not fit."""
         return [
             (plain(versions[0][1].person.name), id_, {EVERYONE, *map(fold, _names(versions))})
             for id_, versions in self._history.changed.items()
