@@ -9,6 +9,17 @@ class ConfigError(HeartlatchError):
     """A configuration or a setting cannot be used."""
 
 
+class FieldError(ConfigError):
+    """One value cannot be used. A form shows the `problem` beside its `field`, and anything else the `message`."""
+
+    def __init__(self, field: str, problem: str, message: str | None = None) -> None:
+        super().__init__(field, problem, message)
+        self.field, self.problem, self.message = field, problem, message or problem
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class RecordingError(HeartlatchError):
     """A recording cannot be read."""
 

@@ -1,6 +1,7 @@
 """The lock, its switches and their alarms. Nothing unlocks it but a permit or a hold that is already on record."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
@@ -38,6 +39,9 @@ _PULSE_S, _RENEW_S = 5.0, 2.0  # a hold is a chain of short unlocks, so a remote
 PRESS_S = 1.0  # presses closer than this are one
 _SWITCH_S = 0.1  # a contact that changes faster is chattering, and must not flood the audit trail
 _RECEIPT_S = 60.0  # for which a permit is remembered, so that an output's receipt can name its person
+_ABOUT_AN_EVENT = re.compile(
+    r"Event ([0-9a-f-]{36}) [^.]*\. ?"
+)  # how an alarm names the unlock that has failed
 
 
 class Latch:
@@ -53,6 +57,7 @@ class Latch:
         self._reading: bool | None = None  # of the contact, which becomes `open` unless it chatters
         self._pressed = self._stopped = False
         self._used: dict[str, Record] = {}  # the recent permits, by the id of their event
+        self._hold_id: str | None = None  # of the hold's event, which its first unlock carries
         self._host_alarms: set[Alarm] = set()
         # The ticks at which these things last happened, or are due.
         self._answer_ends = self._settles = self._relocks = -math.inf
@@ -207,9 +212,11 @@ class Latch:
         """An output's failure is an alarm, which its next unlock clears."""
         alarm, command = failure_of(result.output), result.command
         if result.failure:
-            return self._raise(
-                alarm, now, result.failure, again=isinstance(command, Unlock) and not command.holding
-            )
+            if isinstance(command, Unlock) and (not command.holding or command.id == self._hold_id):
+                return self._raise(
+                    alarm, now, f"Event {command.id} did not get through. {result.failure}", again=True
+                )
+            return self._raise(alarm, now, result.failure)
         if isinstance(command, Relock):
             return []
         actions: list[Action] = []
@@ -250,19 +257,18 @@ class Latch:
         if obstacle:  # a clock that is trusted again changes nothing in the rules, so keep looking
             self._renews = now.tick + _RENEW_S if obstacle is Reason.CLOCK else math.inf
             return self._end_hold(obstacle, now)
-        hold, actions = rules.holds[self._door], list[Action]()
+        hold, actions, pulse_id = rules.holds[self._door], list[Action](), str(uuid4())
         if hold != self.hold:
             reason = Reason.SCHEDULE if hold.scheduled else Reason.OPERATOR
-            event = Event(
-                EventType.HOLD, reason, now.wall, self._door, detail=f"Until {timestamp(hold.until)}."
-            )
+            detail = f"Until {timestamp(hold.until)}."
+            event = Event(EventType.HOLD, reason, now.wall, self._door, detail=detail, id=pulse_id)
             actions = [Record(event, now.tick), *self.clear(Alarm.HELD_OPEN, now)]
-            self.hold, self.unlocked, self._renews = hold, True, now.tick
+            self.hold, self._hold_id, self.unlocked, self._renews = hold, event.id, True, now.tick
         if now.tick >= self._renews:
             left, expires = (hold.until - now.wall).total_seconds(), now.wall + timedelta(seconds=FRESH_S)
             self._renews = now.tick + min(left, _RENEW_S)
             pulse = Unlock(
-                str(uuid4()), self._door, min(left, _PULSE_S), expires, now.tick + FRESH_S, holding=True
+                pulse_id, self._door, min(left, _PULSE_S), expires, now.tick + FRESH_S, holding=True
             )
             actions.append(pulse)
         return actions
@@ -312,3 +318,9 @@ class Latch:
 def failure_of(output: str) -> OutputReason:
     """The alarm that is raised when an output, or another of a door's parts, fails."""
     return OutputReason(f"{output}_failed")
+
+
+def failed_event(detail: str) -> tuple[str | None, str]:
+    """Split an alarm's detail into the id of the event whose unlock has failed, if it names one, and the rest."""
+    found = _ABOUT_AN_EVENT.match(detail)
+    return (found[1], detail[found.end() :]) if found else (None, detail)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ import typer
 from heartlatch.actors import user_name
 from heartlatch.cli import options
 from heartlatch.cli.output import DENIED, complain, result, table, tracked
+from heartlatch.errors import ConfigError
 
 if TYPE_CHECKING:
     from heartlatch.store.audit import Audit, Search
@@ -39,6 +41,7 @@ class Format(StrEnum):
 
     CSV = "csv"
     JSON = "json"
+    XLSX = "xlsx"
 
 
 @app.command("list")
@@ -71,6 +74,10 @@ def list_(
 @app.command()
 def export(
     form: Annotated[Format, typer.Option("--format")] = Format.CSV,
+    words: Annotated[
+        bool,
+        typer.Option("--words", help="Give the console's words and the site's times, as xlsx always does."),
+    ] = False,
     kinds: Kinds = None,
     door: options.DoorId = None,
     person: options.Who = None,
@@ -82,13 +89,20 @@ def export(
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print every matching record, as CSV that is safe in a spreadsheet or as JSON lines."""
-    from heartlatch.store.export import as_csv, as_json_lines
+    """Print every matching record, as CSV that is safe in a spreadsheet, as JSON lines or as an Excel workbook."""
+    from heartlatch.store import export
+    from heartlatch.store.audit import PIECE_ROWS
 
-    write = as_json_lines if as_json or form is Format.JSON else as_csv
+    formats: dict[Format, export.Format] = {Format.CSV: "csv", Format.JSON: "jsonl", Format.XLSX: "xlsx"}
+    chosen = "jsonl" if as_json else formats[form]
+    if chosen == "xlsx" and sys.stdout.isatty():
+        raise ConfigError("A workbook cannot be shown here. Add `> audit.xlsx` to save it.")
+    words = words or chosen == "xlsx"
     given = {"door": door, "person": person, "actor": actor, "since": since, "until": until}
-    with _searching(state, config, local, kinds, given) as (trail, search, _):
-        sys.stdout.writelines(write(trail.export(search)))
+    with _searching(state, config, local, kinds, given) as (trail, search, zone):
+        pages = batched(trail.export(search), PIECE_ROWS, strict=False)
+        worded = (trail.in_words(page, zone) if words else page for page in pages)
+        sys.stdout.buffer.writelines(export.as_file(worded, chosen, words=words))
 
 
 @app.command()
@@ -148,5 +162,8 @@ def _searching(
         loaded = options.loaded_config(state, config) if given["door"] or not zone else None
         zone = zone or (loaded.timezone if loaded and not store.site else None)
         search = Search.parse(given | {"event_type": ",".join(kinds or ())}, zone)
-        records.check_search(search, loaded.doors if loaded else ())
-        yield records.audit, search, zone
+        yield (
+            records.audit,
+            records.checked(search, loaded.doors if loaded else (), store.account_names()),
+            zone,
+        )

@@ -15,12 +15,15 @@ import sqlalchemy as sa
 
 from heartlatch.access.changes import described
 from heartlatch.access.events import Event, EventType, Payload, admin_act, timestamp
+from heartlatch.access.names import fold
 from heartlatch.access.validity import moment_of
-from heartlatch.actors import Role
-from heartlatch.errors import ConfigError, DamagedStoreError, NoSuchPersonError, NotFoundError
+from heartlatch.access.words import in_words
+from heartlatch.errors import ConfigError, DamagedStoreError, FieldError
 from heartlatch.store.chains import TURN_ROWS, BrokenChainError, Chains
+from heartlatch.store.conditions import Condition, by_actor, door_called, parts
 from heartlatch.store.database import Database, long_calls
 from heartlatch.store.door_rules import FORMER_NAME, names_by_digest, with_names
+from heartlatch.store.failed_unlocks import failed_unlocks
 from heartlatch.store.notes import FORWARDED, PRUNED_BEFORE, Note, Notes
 from heartlatch.store.profiles import Profiles
 from heartlatch.store.schema import audit, people, removed
@@ -30,7 +33,6 @@ ERASED = "an erased person"
 PIECE_ROWS = 200
 _SEALED = ("detail", "changes")  # of an admin act that concerns a person
 _OF_LISTS = {"rules", "forget_host"}  # whose changes have digests, by which a guess at a name could be tested
-_OF_ACTORS = ("admin", "unlock", "alarm_cleared")  # the kinds of event that may have one
 
 _EVENT_ID = re.compile(r'"id": "([^"]+)"')  # finds nothing, rather than failing, in a ruined record
 _NAMED = (
@@ -58,12 +60,10 @@ class Search:
         for kind in kinds:
             if kind not in EventType:
                 raise ConfigError(f"There is no event type {kind!r}. The types are: {', '.join(EventType)}.")
-        since, until = (
-            moment_of(given[key], zone, end=key == "until") if given[key] else None
-            for key in ("since", "until")
-        )
-        if since and until and until < since:
-            raise ConfigError("The search ends before it begins. Check since and until.")
+        since, until = _moment(given, "since", zone), _moment(given, "until", zone)
+        day_before = since == until and given["since"] != given["until"]  # its end is where `since` begins
+        if since and until and (until < since or day_before):
+            raise FieldError("until", "The search ends before it begins. Check both dates.")
         return cls(kinds, given["door"], given["person"], since, until, given["actor"])
 
 
@@ -139,10 +139,22 @@ class Audit:
 
     def latest(self, search: Search, limit: int, offset: int = 0) -> list[Payload]:
         """A page of records, newest first."""
+        wanted, rows = offset + limit, list[sa.Row[Any]]()
         with self._database.reading() as connection:
-            query = self._matching(connection, search).order_by(audit.c.time.desc(), audit.c.number.desc())
-            rows = connection.execute(query.limit(limit).offset(offset)).all()
-            return [self._shown(connection, *row) for row in rows]
+            query, conditions = self._matching(connection, search)
+            query = query.add_columns(audit.c.time, audit.c.number).limit(wanted)
+            query = query.order_by(audit.c.time.desc(), audit.c.number.desc())
+            for part in conditions:
+                in_reach = audit.c.time >= rows[-1].time if len(rows) == wanted else sa.true()
+                rows += connection.execute(query.where(part, in_reach))
+                rows = sorted(rows, key=lambda row: (row.time, row.number), reverse=True)[:wanted]
+            return [self._shown(connection, row.payload, row.name) for row in rows[offset:]]
+
+    def in_words(self, events: Sequence[Payload], zone: tzinfo | None) -> list[Payload]:
+        """The same records, each with the `words` in which an operator reads it."""
+        with self._database.reading() as connection:
+            failures = failed_unlocks(connection, events)
+        return [event | {"words": in_words(event, zone, failures.get(event["id"], ()))} for event in events]
 
     def denials(self, limit: int) -> list[tuple[Payload, Payload | None]]:
         """The latest denials, newest first, each with the next event at its door. They have ids but no names."""
@@ -163,25 +175,36 @@ class Audit:
             until, offset = next_page(events, search, offset)
             search = replace(search, until=until)
 
-    def check(self, search: Search, doors: Collection[str]) -> None:
-        """Refuse a search for a door or a person that does not exist. `doors` may have no records yet."""
+    def doors(self) -> set[str]:
+        """Every door that has a record. The query leaps from one to the next in the index."""
+        found = sa.select(sa.func.min(audit.c.door).label("door")).cte(recursive=True)
+        following = sa.select(sa.func.min(audit.c.door)).where(audit.c.door > found.c.door).scalar_subquery()
+        found = found.union_all(sa.select(following).where(found.c.door.is_not(None)))
         with self._database.reading() as connection:
+            return set(connection.scalars(sa.select(found.c.door).where(found.c.door.is_not(None))))
 
-            def recorded(which: sa.ColumnElement[bool]) -> bool:
-                return bool(connection.scalar(sa.select(sa.exists().where(which))))
+    def checked(self, search: Search, doors: Collection[str], operators: Collection[str]) -> Search:
+        """The search with its door spelled rightly. Refuses a door, a person or an operator that does not exist.
 
-            if (door := search.door) and door not in doors and not recorded(audit.c.door == door):
-                raise NotFoundError(
-                    f"There is no door {door!r}. The doors are: {', '.join(sorted(doors)) or 'none'}."
-                )
-            if (who := search.person) and not self._profiles.id_of(connection, who):  # noqa: SIM102
-                if not recorded(audit.c.person_id == self._person_id(connection, who)):
-                    raise NoSuchPersonError(who)
+        `operators` may have no records yet.
+        """
+        if search.door:
+            search = replace(search, door=door_called(search.door, doors))
+        with self._database.reading() as connection:
+            if (who := search.person) and not self._profiles.id_of(connection, who):
+                theirs = audit.c.person_id == self._person_id(connection, who)
+                if not connection.scalar(sa.select(sa.exists().where(theirs))):
+                    raise FieldError("person", f"Nobody called {who!r} is known.")
+        if (actor := search.actor) and fold(actor) not in map(fold, operators):  # noqa: SIM102
+            if not self.latest(Search(actor=actor), 1):
+                raise FieldError("actor", f"No operator called {actor!r} is known.")
+        return search
 
     def export(self, search: Search, *, names: bool = True) -> Iterator[Payload]:
         """All matching records, oldest first. Without `names`, allow lists keep their digests."""
         with self._database.reading() as connection:
-            query = self._matching(connection, search).order_by(audit.c.time, audit.c.number)
+            query, conditions = self._matching(connection, search)
+            query = query.where(sa.or_(sa.false(), *conditions)).order_by(audit.c.time, audit.c.number)
             for payload, name in connection.execute(query.execution_options(yield_per=1000)):
                 yield self._shown(connection, payload, name, names=names)
 
@@ -270,35 +293,31 @@ class Audit:
         gone = [person.id for person in self._profiles.removed(connection, who)]
         return self._profiles.id_of(connection, who) or [who, *gone][-1]
 
-    def _matching(self, connection: sa.Connection, search: Search) -> sa.Select[*tuple[Any, ...]]:
+    def _matching(
+        self, connection: sa.Connection, search: Search
+    ) -> tuple[sa.Select[*tuple[Any, ...]], list[Condition]]:
+        """A query, and the parts of which a record must pass one. An index gives each part in order of time."""
         query: sa.Select[*tuple[Any, ...]] = _NAMED
-        kinds = {*search.event_types}
         if search.actor:
-            query = query.where(
-                sa.or_(*(audit.c.payload.icontains(one, autoescape=True) for one in _actors(search.actor)))
-            )
-            query = query.where(audit.c.event_type.in_(_OF_ACTORS))
-        if kinds:
-            query = query.where(audit.c.event_type.in_(kinds))
-        if search.door:
-            # Events other than grants are rarer than a door's records, so keep SQLite off the door's index.
-            rare = kinds and "grant" not in kinds
-            at_door = (audit.c.door.concat("") if rare else audit.c.door) == search.door
-            if search.actor or "admin" in kinds:  # an admin act has no door, but its detail may end with one
-                name = json.dumps(search.door)[1:]
-                ends = (
-                    audit.c.payload.contains(one, autoescape=True)
-                    for one in (f"door {name}", f'"detail": "{name}')
-                )
-                at_door |= (audit.c.event_type == "admin") & sa.or_(*ends)
-            query = query.where(at_door)
+            query = query.where(by_actor(search.actor))
         if search.person:
             query = query.where(audit.c.person_id == self._person_id(connection, search.person))
         if search.since:
             query = query.where(audit.c.time >= timestamp(search.since))
         if search.until:
             query = query.where(audit.c.time < timestamp(search.until))
-        return query.where(audit.c.host != self.copied_chain) if self.copied_chain else query
+        if self.copied_chain:
+            query = query.where(audit.c.host != self.copied_chain)
+        return query, parts(
+            search.event_types, search.door, of_person=bool(search.person), of_actor=bool(search.actor)
+        )
+
+
+def _moment(given: Mapping[str, Any], key: str, zone: tzinfo | None) -> datetime | None:
+    try:
+        return moment_of(given[key], zone, end=key == "until") if given[key] else None
+    except ConfigError as error:
+        raise FieldError(key, str(error)) from None
 
 
 def next_page(events: list[Payload], search: Search, offset: int) -> tuple[datetime, int]:
@@ -318,14 +337,6 @@ def _stored(event: Payload, secret: bytes | None) -> str:
                 text = (value if key == "detail" else json.dumps(value)).encode(errors="replace")
                 stored[f"sealed_{key}"] = base64.b64encode(Vault(secret).seal(event["id"], text)).decode()
     return json.dumps(stored)
-
-
-def _actors(name: str) -> list[str]:
-    """How a record's JSON may end an actor of this name: alone, after a role, or behind a `sudo`."""
-    quoted = json.dumps(name)[1:]
-    return [f'"actor": "{prefix}{quoted}' for prefix in ("", *(f"{role} " for role in Role))] + [
-        f" for {quoted}"
-    ]
 
 
 def recorded_at(connection: sa.Connection, times: Collection[str]) -> dict[str, str | None]:

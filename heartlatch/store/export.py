@@ -1,11 +1,18 @@
-"""Audit records as lines of text."""
+"""Audit records as files: as they are stored for programs, and as the console words them for people."""
 
 import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import batched, chain
+from typing import Literal
 
 from heartlatch.access.events import Payload
+from heartlatch.store.audit import PIECE_ROWS
+from heartlatch.store.workbook import workbook
+
+type Format = Literal["csv", "jsonl", "xlsx"]
 
 COLUMNS = (
     "time",
@@ -23,6 +30,16 @@ COLUMNS = (
     "person_id",
     "claim_id",
 )
+_SHEET = {  # by the key in an event's words: the column's heading, and its width in characters
+    "time": ("Time", 20),
+    "event": ("Event", 18),
+    "reason": ("Reason", 26),
+    "door": ("Door", 14),
+    "person": ("Person", 28),
+    "operator": ("Operator", 22),
+    "details": ("Details", 70),
+    "zone": ("Time zone", 12),
+}
 _FORMULA_START = r'[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20]'
 _FORMULA = re.compile(rf"(^|[;\t\r\n])(?={_FORMULA_START})")  # some spreadsheets split at ; too
 _MAY_HOLD_FORMULA = re.compile(rf"[,;\t\r\n]{_FORMULA_START}")  # one look at a line, for speed
@@ -31,6 +48,21 @@ _MAY_HOLD_FORMULA = re.compile(rf"[,;\t\r\n]{_FORMULA_START}")  # one look at a 
 class _Echo:
     def write(self, line: str) -> str:
         return line
+
+
+def as_file(pages: Iterable[Sequence[Payload]], form: Format, *, words: bool) -> Iterator[bytes]:
+    """Pages of records as the pieces of a file. With `words`, which a workbook needs, the records have theirs."""
+    widths, events = dict(_SHEET.values()), chain.from_iterable(pages)
+    if form == "xlsx":
+        return workbook(widths, ([*map(_with_date, map(_cells, page))] for page in pages))
+    if form == "jsonl":
+        lines: Iterable[str] = (f"{json.dumps(event)}\n" for event in events)
+    elif words:  # without the byte-order mark, Excel would not read UTF-8
+        rows = (dict(zip(widths, _cells(event), strict=True)) for event in events)
+        lines = chain("\N{BYTE ORDER MARK}", as_csv(rows, [*widths]))
+    else:
+        lines = as_csv(events)
+    return ("".join(some).encode(errors="replace") for some in batched(lines, PIECE_ROWS, strict=False))
 
 
 def as_csv(events: Iterable[Mapping[str, object]], columns: Sequence[str] = COLUMNS) -> Iterator[str]:
@@ -47,6 +79,9 @@ def _defused(cell: object) -> object:
     return _FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell
 
 
-def as_json_lines(events: Iterable[Payload]) -> Iterator[str]:
-    """One object a line."""
-    return (f"{json.dumps(event)}\n" for event in events)
+def _cells(event: Payload) -> list[str]:
+    return [event["words"][key] for key in _SHEET]
+
+
+def _with_date(cells: list[str]) -> list[str | datetime]:
+    return [datetime.fromisoformat(cells[0]), *cells[1:]]

@@ -13,7 +13,7 @@ from heartlatch.store.audit import Audit, Search
 from heartlatch.store.database import Database, PersonIds
 from heartlatch.store.door_rules import DoorRules, calendar_from, doors_from
 from heartlatch.store.holds import Holds
-from heartlatch.store.notes import ALARMS, IDENTITY, PULLED, Notes
+from heartlatch.store.notes import ACCOUNTS, ALARMS, IDENTITY, PULLED, Notes
 from heartlatch.store.people import People
 from heartlatch.store.profiles import Profiles
 from heartlatch.store.revocations import Revocations
@@ -48,12 +48,19 @@ class Records:
         with self.database.reading() as connection:
             return calendar_from(self.door_rules.settings(connection))
 
-    def check_search(self, search: Search, doors: Collection[str] = ()) -> None:
-        """Refuse a search of the trail for an unknown person, or for a door that is neither declared nor given."""
-        if search.door:
-            with self.database.reading() as connection:
-                doors = {*doors, *doors_from(self.door_rules.settings(connection))}
-        self.audit.check(search, doors)
+    def known_doors(self) -> set[str]:
+        """The doors that any daemon has declared, and those that have records."""
+        with self.database.reading() as connection:
+            declared = doors_from(self.door_rules.settings(connection))
+        return self.audit.doors() | {*declared}
+
+    def account_names(self) -> list[str]:
+        """The names of a host's operators and tokens."""
+        return sorted(self.notes.get(ACCOUNTS) or ())
+
+    def checked(self, search: Search, doors: Collection[str], operators: Collection[str]) -> Search:
+        """`Audit.checked`, which takes every known door beside those that are given."""
+        return self.audit.checked(search, {*doors, *self.known_doors()} if search.door else (), operators)
 
     def declare(self, doors: Mapping[str, Policy], calendar: Calendar | None, actor: str) -> None:
         """Note the rules by which this host's doors go from now on, and put any change to them on record."""

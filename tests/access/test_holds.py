@@ -6,6 +6,7 @@ import pytest
 
 from heartlatch.access import messages
 from heartlatch.access.events import Reason
+from heartlatch.access.latch import failed_event
 from heartlatch.access.rules import Calendar, Hold, Policy
 from tests.access.driven_door import RULES, DrivenDoor, at
 
@@ -69,6 +70,14 @@ def test_an_output_that_fails_during_a_hold_raises_one_alarm():
     assert front.tell(*(messages.OutputResult("gpio", one, failure="gone") for one in front.unlocks)).events[
         1:
     ] == ["alarm gpio_failed"]
+
+
+def test_a_hold_at_an_output_that_has_already_failed_is_named_by_another_alarm():
+    front = run(held(), 9)
+    front.tell(messages.OutputResult("gpio", messages.Relock(), failure="Gone."))
+    front.tell(*(messages.OutputResult("gpio", one, failure="Gone.") for one in front.unlocks))
+    hold, *alarms = (record.event for record in front.did(messages.Record))
+    assert [failed_event(alarm.detail) for alarm in alarms] == [(None, "Gone."), (hold.id, "Gone.")]
 
 
 @pytest.mark.parametrize(("who", "tick", "asked"), [("everyone", 5, [600]), ("bob", 5, []), ("ann", 601, [])])

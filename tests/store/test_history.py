@@ -110,6 +110,7 @@ def test_the_trail_is_searched_in_the_site_s_time_by_several_kinds_and_by_operat
         "--door": "no door 'x'",
         "--person": "Nobody called 'x'",
         "--type": "no event type",
+        "--operator": "No operator called 'x'",
     }.items():
         done = cli("audit", option, "x", "--state", store.state)
         assert (done.returncode, message in done.stderr) == (2, True)

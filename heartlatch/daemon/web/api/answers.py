@@ -204,13 +204,6 @@ class Dossier(TypedDict):
     events: list[EventMessage]
 
 
-class AuditPage(TypedDict):
-    """Some records, newest first, and the parameters for the next page."""
-
-    events: list[EventMessage]
-    next: dict[Literal["until", "offset"], str | int] | None
-
-
 class Explanation(TypedDict):
     """An attempt's score and beats, beside the references of the person whom it was compared with."""
 

@@ -1,26 +1,54 @@
-"""The audit trail: pages of it, exports, and the story of a recent denial."""
+"""The audit trail: pages of it, what it can be searched by, and exports."""
 
+import re
 from contextlib import suppress
-from itertools import chain, islice
-from typing import Literal
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Literal, TypedDict
 
 from aiohttp import web
 from pydantic import Field
 
-from heartlatch.access.events import timestamp
+from heartlatch.access.events import EventMessage, EventType, Payload, documented, timestamp
+from heartlatch.access.people import Person
+from heartlatch.access.words import KINDS, Words
 from heartlatch.actors import Role
-from heartlatch.daemon.doors.denials import explain
-from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import MAX_PAGE_ROWS, PAGE_ROWS, WIRING, apart, put_on_record
 from heartlatch.daemon.web.api.operations import AT_THE_CONSOLE, Word, operation, query_of
 from heartlatch.daemon.web.api.streams import download
 from heartlatch.errors import NotFoundError
 from heartlatch.settings import Settings
-from heartlatch.store.audit import PIECE_ROWS, Search, next_page
-from heartlatch.store.export import as_csv, as_json_lines
+from heartlatch.store.audit import Search, next_page
+from heartlatch.store.export import Format, as_file
 from heartlatch.store.records import Records
 
+_NAME_BYTES = 160  # of the filters in a file's name, so that the whole stays within any file system's limit
+
 routes = web.RouteTableDef()
+
+
+@documented
+class AuditEvent(EventMessage):
+    """A record of the audit trail."""
+
+    words: Words
+
+
+class AuditPage(TypedDict):
+    """Some records, newest first, and the parameters for the next page."""
+
+    events: list[AuditEvent]
+    next: dict[Literal["until", "offset"], str | int] | None
+
+
+@documented
+class AuditChoices(TypedDict):
+    """What the audit trail can be searched by."""
+
+    event_types: dict[EventType, str]
+    """Each kind of event, with its label."""
+    doors: list[str]
+    operators: list[str]
+    """This host's accounts. Any other name that has records can be searched for too."""
 
 
 class _Filter(Settings):
@@ -41,10 +69,9 @@ class _Filter(Settings):
         return store if self.local else store.primary
 
     async def search(self, request: web.Request) -> Search:
-        zone = request.app[WIRING].rules.now().calendar.timezone
-        search = Search.parse(self.model_dump(), zone)
-        await apart(self.records(request).check_search, search)
-        return search
+        wiring, search = request.app[WIRING], Search.parse(self.model_dump(), _zone(request))
+        operators = await apart(wiring.store.account_names) if search.actor else ()
+        return await apart(self.records(request).checked, search, [*wiring.doors], operators)
 
 
 class _Page(_Filter):
@@ -53,48 +80,64 @@ class _Page(_Filter):
 
 
 class _Export(_Filter):
-    format: Literal["csv", "jsonl"] = "csv"
+    format: Format = "csv"
+    words: bool = Field(False, description="Give what the console shows, as xlsx always does.")  # noqa: FBT003
 
 
 @routes.get("/api/audit")
-@operation(answers.AuditPage, query=_Page, roles=AT_THE_CONSOLE)
+@operation(AuditPage, query=_Page, roles=AT_THE_CONSOLE)
 async def _page(request: web.Request) -> web.Response:
     """Search the audit trail."""
     query = query_of(request, _Page)
-    search = await query.search(request)
-    found = await apart(query.records(request).audit.latest, search, query.limit + 1, query.offset)
-    events, following = found[: query.limit], None
+    search, trail = await query.search(request), query.records(request).audit
+    found = await apart(trail.latest, search, query.limit + 1, query.offset)
+    events, following = await apart(trail.in_words, found[: query.limit], _zone(request)), None
     if len(found) > query.limit:
         until, offset = next_page(events, search, query.offset)
         following = {"until": timestamp(until), "offset": offset}
     return web.json_response({"events": events, "next": following})
 
 
+@routes.get("/api/audit/choices")
+@operation(AuditChoices, roles=AT_THE_CONSOLE)
+async def _choices(request: web.Request) -> web.Response:
+    """List the kinds of event, the doors and the operators that the audit trail can be searched by."""
+    store = request.app[WIRING].store
+    choices: Payload = {
+        "event_types": {kind: label for kind, (label, _) in KINDS.items()},
+        "doors": sorted(await apart(store.primary.known_doors)),
+        "operators": await apart(store.account_names),
+    }
+    return web.json_response(choices)
+
+
 @routes.get("/api/audit/export", allow_head=False)
 @operation(str, query=_Export, form="file", roles=[Role.AUDITOR])
 async def _export(request: web.Request) -> web.StreamResponse:
-    """Export the audit trail as CSV or as JSON lines."""
-    query = query_of(request, _Export)
-    search = await query.search(request)
+    """Export the audit trail as CSV, as JSON lines or as an Excel workbook."""
+    query, zone = query_of(request, _Export), _zone(request)
+    search, records = await query.search(request), query.records(request)
     person = None  # goes on record by their id, so that an erasure reaches this record too
     with suppress(NotFoundError):
-        person = query.person and (await apart(query.records(request).own_people.get, query.person)).person
+        person = (await apart(records.own_people.get, query.person)).person if query.person else None
     detail = query.model_dump_json(exclude_none=True, exclude={"person"})
-    await put_on_record(request, "export_audit", person=person or None, detail=detail)
-    events = chain.from_iterable(query.records(request).audit.pages(search))
-    text = (as_csv if query.format == "csv" else as_json_lines)(events)
-    pieces = iter(lambda: "".join(islice(text, PIECE_ROWS)), "")
-    return await download(request, f"audit.{query.format}", pieces)
+    await put_on_record(request, "export_audit", person=person, detail=detail)
+    words, trail = query.words or query.format == "xlsx", records.audit
+    pages = (trail.in_words(page, zone) if words else page for page in trail.pages(search))
+    name = f"{_file_name(search, person, zone)}.{query.format}"
+    return await download(request, name, as_file(pages, query.format, words=words))
 
 
-@routes.get("/api/denials/{id}")
-@operation(answers.Denial, roles=[Role.RECEPTIONIST])
-async def _denial(request: web.Request) -> web.Response:
-    """Show the evidence of a recent denial."""
-    wiring = request.app[WIRING]
-    event, decision = wiring.services.denials.get(request.match_info["id"])
-    person = event.person or event.claim
-    story = await apart(
-        explain, wiring.rules.roster.snapshot, wiring.store, decision, person.id if person else None
-    )
-    return web.json_response({"event": event.payload()} | story)
+def _zone(request: web.Request) -> tzinfo | None:
+    return request.app[WIRING].rules.now().calendar.timezone
+
+
+def _file_name(search: Search, person: Person | None, zone: tzinfo | None) -> str:
+    """Say what an export covers, as in "audit-denied-front-2027-03-01-to-2027-03-31"."""
+    filters = [KINDS[kind][0].lower() for kind in search.event_types]
+    filters += filter(None, [search.door, person.name if person else search.person])
+    filters += [f"by {search.actor}"] if search.actor else []
+    last = search.until - timedelta(milliseconds=1) if search.until else datetime.now(UTC)
+    days = " to ".join(f"{time.astimezone(zone):%Y-%m-%d}" for time in (search.since, last) if time)
+    covered = " ".join(filters).encode()[:_NAME_BYTES].decode(errors="ignore")
+    return re.sub(r"""[\s"*/:<>?\\|]+""", "-", f"audit {covered} {days if search.since else f'to {days}'}")

@@ -42,10 +42,10 @@ async def lines(request: web.Request, steps: AsyncGenerator[Payload]) -> web.Str
         return await _stream(request, {"Content-Type": "application/x-ndjson"}, texts())
 
 
-async def download(request: web.Request, name: str, pieces: Iterator[str]) -> web.StreamResponse:
+async def download(request: web.Request, name: str, pieces: Iterator[str | bytes]) -> web.StreamResponse:
     """A file, each piece of which is made apart from the event loop. A failure leaves it visibly cut short."""
 
-    async def texts() -> AsyncIterator[str]:
+    async def texts() -> AsyncIterator[str | bytes]:
         while (piece := await _next_piece(pieces)) is not None:
             yield piece
 
@@ -79,7 +79,7 @@ async def feed(request: web.Request, messages: AsyncGenerator[Payload]) -> web.S
     return socket
 
 
-async def _next_piece(pieces: Iterator[str]) -> str | None:
+async def _next_piece(pieces: Iterator[str | bytes]) -> str | bytes | None:
     """Downloads take turns, and rest as long as they work, since they share the interpreter with the doors."""
     async with _exporting:
         began = time.monotonic()
@@ -89,13 +89,13 @@ async def _next_piece(pieces: Iterator[str]) -> str | None:
 
 
 async def _stream(
-    request: web.Request, headers: dict[str, str], texts: AsyncIterator[str]
+    request: web.Request, headers: dict[str, str], texts: AsyncIterator[str | bytes]
 ) -> web.StreamResponse:
     response = web.StreamResponse(headers=headers)
     try:
         await response.prepare(request)
         async for text in texts:
-            await _in_time(response.write(text.encode()))
+            await _in_time(response.write(text.encode() if isinstance(text, str) else text))
     except ConnectionError, HeartlatchError:
         hang_up(request)
     return response
