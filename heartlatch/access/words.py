@@ -240,6 +240,8 @@ def _door_and_note(act: Payload) -> tuple[str | None, str]:
 def _note(act: str, note: str) -> str:
     if act == "export_audit":
         return ", ".join(_filters(json.loads(note)))
+    if act == "change" and "=" in note:  # 0.1.0 kept a change only as text
+        return re.sub(r"(\w+)=", lambda field: f"{_spelled(field[1])}: ", note)
     if act == "drop":  # an enrolment's id says nothing to a reader
         return _NOTES.get(note, "")
     return f"{_NOTE_LEADS[act]} {note}" if act in _NOTE_LEADS else _NOTES.get(note, _capital(note))

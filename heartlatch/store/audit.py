@@ -20,7 +20,7 @@ from heartlatch.access.validity import moment_of
 from heartlatch.access.words import in_words
 from heartlatch.errors import ConfigError, DamagedStoreError, FieldError
 from heartlatch.store.chains import TURN_ROWS, BrokenChainError, Chains
-from heartlatch.store.conditions import Condition, by_actor, door_called, parts
+from heartlatch.store.conditions import Condition, door_called, parts
 from heartlatch.store.database import Database, long_calls
 from heartlatch.store.door_rules import FORMER_NAME, names_by_digest, with_names
 from heartlatch.store.failed_unlocks import failed_unlocks
@@ -298,8 +298,6 @@ class Audit:
     ) -> tuple[sa.Select[*tuple[Any, ...]], list[Condition]]:
         """A query, and the parts of which a record must pass one. An index gives each part in order of time."""
         query: sa.Select[*tuple[Any, ...]] = _NAMED
-        if search.actor:
-            query = query.where(by_actor(search.actor))
         if search.person:
             query = query.where(audit.c.person_id == self._person_id(connection, search.person))
         if search.since:
@@ -308,9 +306,7 @@ class Audit:
             query = query.where(audit.c.time < timestamp(search.until))
         if self.copied_chain:
             query = query.where(audit.c.host != self.copied_chain)
-        return query, parts(
-            search.event_types, search.door, of_person=bool(search.person), of_actor=bool(search.actor)
-        )
+        return query, parts(search.event_types, search.door, search.actor, of_person=bool(search.person))
 
 
 def _moment(given: Mapping[str, Any], key: str, zone: tzinfo | None) -> datetime | None:

@@ -18,11 +18,11 @@ type Condition = sa.ColumnElement[bool]
 
 
 def parts(
-    event_types: Collection[str], door: str | None, *, of_person: bool, of_actor: bool
+    event_types: Collection[str], door: str | None, actor: str | None, *, of_person: bool
 ) -> list[Condition]:
     """A condition for each kind of event. Adding "" to a column keeps the database off that column's index."""
     kinds = [kind for kind in EventType if kind in (event_types or EventType)]
-    kinds = [kind for kind in kinds if kind in _OF_ACTORS or not of_actor]
+    kinds = [kind for kind in kinds if kind in _OF_ACTORS or not actor]
     event_type = audit.c.event_type.concat("") if of_person else audit.c.event_type
 
     def part(kind: EventType | None) -> Condition:
@@ -35,6 +35,8 @@ def parts(
         rare = of_person or kind not in {None, EventType.GRANT}
         return of_kind & ((audit.c.door.concat("") if rare else audit.c.door) == door)
 
+    if actor:  # last, since it is the slowest to test
+        return [part(kind) & _by_actor(actor) for kind in kinds]
     if len(kinds) < len(EventType):
         return [*map(part, kinds)]
     return [part(None), part(EventType.ADMIN)] if door else [part(None)]
@@ -52,7 +54,7 @@ def _about_door(door: str) -> Condition:
     return audit.c.person_id.concat("").is_(None) & (lockdown | other)
 
 
-def by_actor(name: str) -> Condition:
+def _by_actor(name: str) -> Condition:
     """The records whose actor has this name: alone, after a role, or behind a `sudo`."""
     quoted = json.dumps(name)[1:]
     forms = [f'"actor": "{prefix}{quoted}' for prefix in ("", *(f"{role} " for role in Role))]

@@ -89,6 +89,7 @@ def test_an_alarm_does_not_show_the_id_of_its_event():
         (act("acknowledge", "lost_badge at door lab"), "lab", "A lost badge had been tried."),
         (act("hold", "door lab", new={"until": "2027-03-01T23:00:00.000Z"}), "lab", "Until: 2027-03-02 08:00."),
         (act("login", "10.0.0.7"), "", "From 10.0.0.7."),
+        (act("change", "valid_until=2027-03-01"), "", "Valid until: 2027-03-01."),
         (act("drop", uuid4().hex), "", ""),
         (act("trial", "sensor desk"), "", "Sensor desk."),
         (act("set_account", "lab", new={"role": "guard"}), "", "Account: lab. Role: guard."),

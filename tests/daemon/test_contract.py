@@ -210,6 +210,7 @@ def test_every_call_obeys_the_openapi_document(console, broker, state):
         "people/alice/export",
         "often-denied",
         "audit?limit=1",
+        "audit/choices",
         "audit/export",
     ):
         send("GET", path)

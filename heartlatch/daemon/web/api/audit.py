@@ -51,7 +51,15 @@ class AuditChoices(TypedDict):
     """This host's accounts. Any other name that has records can be searched for too."""
 
 
-class _Filter(Settings):
+class _Source(Settings):
+    local: bool = False  # in a site: this host's own records
+
+    def records(self, request: web.Request) -> Records:
+        store = request.app[WIRING].store
+        return store if self.local else store.primary
+
+
+class _Filter(_Source):
     event_type: Word | None = Field(
         None, description="One kind of event, or several with commas between them."
     )
@@ -62,11 +70,6 @@ class _Filter(Settings):
         None, description="A day or a time, in the site's zone unless it has an offset."
     )
     until: Word | None = Field(None, description="The same. A day is included.")
-    local: bool = False  # in a site: this host's own records
-
-    def records(self, request: web.Request) -> Records:
-        store = request.app[WIRING].store
-        return store if self.local else store.primary
 
     async def search(self, request: web.Request) -> Search:
         wiring, search = request.app[WIRING], Search.parse(self.model_dump(), _zone(request))
@@ -99,14 +102,13 @@ async def _page(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/audit/choices")
-@operation(AuditChoices, roles=AT_THE_CONSOLE)
+@operation(AuditChoices, query=_Source, roles=AT_THE_CONSOLE)
 async def _choices(request: web.Request) -> web.Response:
     """List the kinds of event, the doors and the operators that the audit trail can be searched by."""
-    store = request.app[WIRING].store
     choices: Payload = {
         "event_types": {kind: label for kind, (label, _) in KINDS.items()},
-        "doors": sorted(await apart(store.primary.known_doors)),
-        "operators": await apart(store.account_names),
+        "doors": sorted(await apart(query_of(request, _Source).records(request).known_doors)),
+        "operators": await apart(request.app[WIRING].store.account_names),
     }
     return web.json_response(choices)
 

@@ -1,34 +1,41 @@
-// Events as a list, and the story behind a denial.
+// Events as a list. Each comes from /api/audit, and so has its `words`.
 
-import { get } from "./api.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { icon } from "./icons.js";
-import { live } from "./live.js";
-import { gauge, pile } from "./pile.js";
 import { link } from "./routes.js";
-import { dialog, empty } from "./widgets.js";
-import { EVENT_TYPES, evidence, headline, joined, moment, reasonLabel, reasonStory } from "./words.js";
+import { whyButton } from "./why.js";
+import { empty } from "./widgets.js";
+import { joined, moment } from "./words.js";
 
-const ERASED = "an erased person";
+export const ERASED = "an erased person";
+const ICONS = {
+  grant: "check",
+  deny: "cross",
+  unlock: "unlocked",
+  hold: "unlocked",
+  exit: "leave",
+  alarm_cleared: "check",
+  admin: "edit",
+};
+const SELF_EVIDENT = new Set(["match", "button", "operator"]); // reasons that add nothing to "Granted" and the like
 
-export const personLink = ({ id, name }) =>
-  name === ERASED ? h("span.muted", name) : h("a", { href: link("person", { id }) }, name);
+/** `text` is what the link says, if that is more than the name. */
+export const personLink = ({ id, name, text = name }) =>
+  name === ERASED ? h("span.muted", text) : h("a", { href: link("person", { id }) }, text);
 
-/** Whom an event concerns. A badge that no heartbeat has confirmed is only a claim. */
-export const subject = ({ person, person_id, claim, claim_id }) =>
-  person
-    ? personLink({ id: person_id, name: person })
-    : claim && [personLink({ id: claim_id, name: claim }), h("span.muted", "’s badge")];
+/** Whom an event concerns. A badge that no heartbeat has confirmed is only a claim, and is worded so. */
+export const subject = ({ person, person_id, claim, claim_id, words }) =>
+  words.person ? personLink({ id: person_id ?? claim_id, name: person ?? claim, text: words.person }) : null;
 
 export const eventList = (events) =>
   events.length ? h("ol.events", events.map(eventItem)) : empty("Nothing has happened yet.");
 
 export function eventItem(event) {
-  const kind = EVENT_TYPES[event.event_type];
+  const { words, event_type: type } = event;
   const who = subject(event);
   return h(
     "li",
-    h(`span.badge.${kind.tone}`, { role: "img", "aria-label": kind.label }, icon(kind.icon)),
+    h(`span.badge.${words.tone}`, icon(words.tone === "warn" ? "alarm" : (ICONS[type] ?? "door"))),
     h(
       "div",
       h("strong", who ?? headline(event)),
@@ -36,10 +43,9 @@ export function eventItem(event) {
         "small",
         joined(
           who && headline(event),
-          event.door,
-          event.actor,
-          event.event_type === "grant" && evidence(event),
-          event.event_type === "alarm" && event.detail,
+          words.door,
+          words.operator,
+          !(event.seconds && words.tone !== "warn") && words.details, // a decision's are behind "Why?"
         ),
       ),
     ),
@@ -48,29 +54,7 @@ export function eventItem(event) {
   );
 }
 
-export const whyButton = (event) =>
-  event.event_type === "deny" && h("button.small", { onclick: () => explain(event) }, "Why?");
-
-async function explain(event) {
-  const beats = h("div.stack");
-  const who = event.person ?? (event.claim && `the badge of ${event.claim}`);
-  dialog(
-    `Denied: ${reasonLabel(event.reason).toLowerCase()}`,
-    h("p.muted", joined(event.door, who, moment(event.time), evidence(event))),
-    h("p", reasonStory(event.reason), " ", event.detail),
-    beats,
-  ).classList.add("wide");
-  if (!event.seconds) return;
-  try {
-    const denial = await get(`denials/${event.id}`);
-    const figure = pile(
-      "This touch",
-      who ? `${denial.compared_with}, as enrolled` : `Closest: ${denial.compared_with}`,
-    );
-    figure.show(denial);
-    fill(beats, figure.element, gauge(denial));
-  } catch (error) {
-    const elsewhere = `Only the host that has door ${event.door} can show its beats.`;
-    fill(beats, empty(live.doors.some(({ door }) => door === event.door) ? error.message : elsewhere));
-  }
+function headline({ event_type: type, reason, words }) {
+  if (type === "admin") return words.reason;
+  return SELF_EVIDENT.has(reason) ? words.event : `${words.event}: ${words.reason}`;
 }

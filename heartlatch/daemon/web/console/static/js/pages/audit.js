@@ -1,73 +1,126 @@
-import { query } from "../api.js";
-import { h } from "../dom.js";
-import { subject, whyButton } from "../events.js";
-import { icon } from "../icons.js";
-import { live } from "../live.js";
-import { paged } from "../paging.js";
-import { remember } from "../routes.js";
-import { chip, empty, field, heading, input, select, table, valuesOf } from "../widgets.js";
-import { EVENT_TYPES, evidence, joined, moment, reasonLabel } from "../words.js";
+// The audit trail: a page of the records that pass some filters, and their export.
 
-const FORMATS = { csv: "Export CSV", jsonl: "Export JSON" };
+import { get, may, query, send } from "../api.js";
+import { auditFilters } from "../audit-filters.js";
+import { fill, h } from "../dom.js";
+import { subject } from "../events.js";
+import { icon } from "../icons.js";
+import { keepFresh, live, watch } from "../live.js";
+import { remember } from "../routes.js";
+import { whyButton } from "../why.js";
+import { button, chip, empty, heading, notice, table } from "../widgets.js";
+
+const ROWS = 50;
+const LAST_PAGE = 2000; // as far as the API skips
+const TYPING_MS = 200;
+const EXPORTS = {
+  "Export for Excel": { format: "xlsx" },
+  "Export CSV": { format: "csv", words: true },
+  "Export JSON": { format: "jsonl", words: true },
+};
+const COLUMNS = ["Time", "Event", "Reason", "Door", "Person", "Operator", "Details", ""];
+const SITE_AWAY = "This host’s link to the site is not in order, so these are only its own records.";
+
+const siteIsAway = () => live.health?.site === false;
 
 export default async function audit(values, signal) {
-  const list = paged("audit", draw, signal);
-  const exports = Object.values(FORMATS).map((label) =>
-    h("a.button", { download: true }, icon("download"), label),
+  let local = siteIsAway();
+  const filters = auditFilters(values, await get(`audit/choices${query({ local })}`, signal));
+  const [results, place] = [h("div.audit"), h("span.muted")];
+  const previous = h("button", { onclick: () => turn(page - 1) }, "Previous");
+  const next = h("button", { onclick: () => turn(page + 1) }, "Next");
+  const pager = h("div.pager", place, previous, next);
+  const exports = Object.entries(may("GET /api/audit/export") ? EXPORTS : {}).map(([label, form]) =>
+    button("button", [icon("download"), label], () => download(`audit/export${query({ ...shown, ...form })}`)),
   );
-  const types = Object.entries(EVENT_TYPES).map(([type, { label }]) => [type, label]);
-  const filters = h(
-    "form.fields",
-    { oninput: search, onsubmit: (event) => event.preventDefault() },
-    field("Event", select("event_type", [["", "Any"], ...types], values.event_type)),
-    field("Door", input("door", { value: values.door, list: "doors", placeholder: "Any" })),
-    field("Person", input("person", { value: values.person, placeholder: "Whole name" })),
-    field("From", input("from", { type: "date", value: values.from })),
-    field("To", input("to", { type: "date", value: values.to })),
-    h(
-      "datalist",
-      { id: "doors" },
-      live.doors.map(({ door }) => h("option", door)),
-    ),
-  );
+  let page = Math.min(Math.max(parseInt(values.page) || 1, 1), LAST_PAGE);
+  let before = page > 1 && values.before; // later pages count from this moment, so new records do not move them
+  let shown, drawn, typing; // the filters of the rows on show, those rows, and a timer
+  let loading = new AbortController();
 
-  async function search() {
-    const { from, to, ...exact } = valuesOf(filters);
-    const wanted = { ...exact, since: instant(from, "00:00"), until: instant(to, "24:00") };
-    Object.keys(FORMATS).forEach(
-      (format, place) => (exports[place].href = `/api/audit/export${query({ ...wanted, format })}`),
-    );
-    remember("audit", { ...exact, from, to });
-    await list.search(wanted);
+  const search = (signal) => (wanted) => {
+    const rows = { until: (page > 1 && before) || wanted.until, offset: (page - 1) * ROWS, limit: ROWS };
+    return get(`audit${query({ ...wanted, ...rows, local })}`, signal);
+  };
+
+  async function load() {
+    loading.abort(); // an earlier answer must not overtake this one
+    loading = new AbortController();
+    const present = AbortSignal.any([signal, loading.signal]);
+    try {
+      const { wanted, found, people } = await filters.apply(search(present), present);
+      filters.show({ people });
+      draw({ ...wanted, local }, found);
+    } catch (error) {
+      if (present.aborted) return;
+      filters.show(error.field ? error : {});
+      withdraw(error.field ? empty("Correct the filter to see its records.") : notice("bad", error.message));
+      if (!error.field) throw error;
+    }
   }
 
-  await search();
+  function draw(wanted, { events, next: following }) {
+    shown = wanted;
+    if (page === 1 && events.length) before = new Date(Date.parse(events[0].time) + 1).toISOString();
+    if (drawn !== (drawn = JSON.stringify([events, wanted.local])))
+      fill(
+        results,
+        wanted.local && notice("warn", SITE_AWAY),
+        events.length ? table(COLUMNS, events.map(row)) : empty("No record matches."),
+      );
+    fill(place, `Page ${page}`);
+    [previous.disabled, next.disabled] = [page === 1, !following || page === LAST_PAGE];
+    pager.hidden = page === 1 && !following;
+    for (const one of exports) one.disabled = false;
+  }
+
+  /** Take away the rows and their export, which are not those that are asked for. */
+  function withdraw(substitute) {
+    [drawn, pager.hidden] = [null, true];
+    fill(results, substitute);
+    for (const one of exports) one.disabled = true;
+  }
+
+  function turn(number, delay = 0) {
+    page = number;
+    loading.abort();
+    withdraw(empty("Searching…"));
+    remember("audit", { ...filters.address(), ...(page > 1 && { page, before }) });
+    clearTimeout(typing);
+    typing = setTimeout(() => load().catch(() => {}), delay); // a failure is on show already
+  }
+
+  filters.element.addEventListener("filter", () => turn(1, TYPING_MS));
+  watch(signal, () => local !== (local = siteIsAway()) && turn(1));
+  await keepFresh(signal, load).catch(() => {});
   return [
-    heading("Audit", "Every decision, alarm and change", exports),
-    h("section.card", filters, list.element),
+    heading("Audit", `Every decision, alarm and change, in the site’s time (${live.timezone})`, exports),
+    h("section.card", filters.element, results, pager),
   ];
-}
-
-/** A local time as the API takes it; nothing while the year is still being typed. */
-function instant(date, time) {
-  const local = new Date(`${date}T${time}`);
-  return local.getFullYear() > 1970 && local.toISOString();
-}
-
-function draw({ events }) {
-  if (!events.length) return empty("No record matches.");
-  return table(["Time", "Event", "Reason", "Door", "Person", "Details", ""], events.map(row));
 }
 
 function row(event) {
-  const { label, tone } = EVENT_TYPES[event.event_type];
+  const { words } = event;
   return [
-    h("time", { datetime: event.time }, moment(event.time)),
-    chip(label, tone),
-    reasonLabel(event.reason),
-    event.door,
+    h("time", { datetime: event.time }, words.time),
+    chip(words.event, words.tone),
+    words.reason,
+    words.door,
     subject(event),
-    joined(event.actor && `By ${event.actor}`, event.detail, evidence(event)),
+    words.operator,
+    words.details,
     whyButton(event),
   ];
+}
+
+/** Save a file only once all of it has come, so that a refusal or a broken link is a message and never a file. */
+async function download(path) {
+  const response = await send("GET", path);
+  const file = await response.blob().catch(() => {
+    throw new Error("The export broke off, so nothing was saved. Try again.");
+  });
+  const name = decodeURIComponent(response.headers.get("Content-Disposition").split("''")[1]);
+  const saver = h("a", { href: URL.createObjectURL(file), download: name });
+  saver.click();
+  setTimeout(() => URL.revokeObjectURL(saver.href), 60_000);
 }
