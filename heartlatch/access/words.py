@@ -261,6 +261,8 @@ def _operator(actor: str) -> str:
     match actor.split(" "):
         case [account, "for", name]:
             return f"{name} (as {account})"
+        case [Role.OPERATOR, name]:
+            return name
         case [role, name] if role in Role:
             return f"{name} ({'HR' if role == Role.HR else role})"
         case _:

@@ -116,6 +116,7 @@ def test_an_admin_act_names_its_door_and_its_changes(found, door, details):
     ("actor", "shown"),
     [
         ("hr hal", "hal (HR)"),
+        ("operator olga", "olga"),
         ("root for maria", "maria (as root)"),
         ("signal", "the system"),
         ("uid 7", "uid 7"),

@@ -50,7 +50,8 @@ export function auditFilters(values, choices) {
   const { door, person, actor, since, until } = element.elements;
   // A date field drops an impossible date of the address, which must not pass for no date at all.
   const refused = new Map([since, until].filter((one) => !one.value).map((one) => [one, values[one.name]]));
-  let picked = PERSON_ID.test(values.person) && { id: values.person, name: values.person }; // while the field has this name
+  // A person who was chosen is followed by their id, for as long as the field shows their name.
+  let picked = PERSON_ID.test(values.person) && { id: values.person, name: values.person };
   let [asked, shown] = [fingerprint(), null];
   clear.hidden = !query(address());
 
@@ -127,7 +128,7 @@ export function auditFilters(values, choices) {
     if (shown === (shown = JSON.stringify([name, message, people]))) return;
     showProblem(element, { field: name, message }, { focus: false });
     const offer = (one) => h("button.small", { type: "button", onclick: () => pick(one) }, one.name);
-    fill(offers, h("span.muted", name ? "Choose" : "Showing"), people.map(offer)).hidden = !people.length;
+    fill(offers, !name && h("span.muted", "Showing"), people.map(offer)).hidden = !people.length;
   }
 
   return { element, address, apply, show };

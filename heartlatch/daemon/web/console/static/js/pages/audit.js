@@ -13,6 +13,7 @@ import { button, chip, empty, heading, notice, table } from "../widgets.js";
 const ROWS = 50;
 const LAST_PAGE = 2000; // as far as the API skips
 const TYPING_MS = 200;
+const PHONE = "(width < 760px)";
 const EXPORTS = {
   "Export for Excel": { format: "xlsx" },
   "Export CSV": { format: "csv", words: true },
@@ -76,7 +77,8 @@ export default async function audit(values, signal) {
 
   /** Take away the rows and their export, which are not those that are asked for. */
   function withdraw(substitute) {
-    [drawn, pager.hidden] = [null, true];
+    drawn = null;
+    pager.hidden ||= page === 1; // otherwise it keeps the keyboard's focus
     fill(results, substitute);
     for (const one of exports) one.disabled = true;
   }
@@ -93,9 +95,10 @@ export default async function audit(values, signal) {
   filters.element.addEventListener("filter", () => turn(1, TYPING_MS));
   watch(signal, () => local !== (local = siteIsAway()) && turn(1));
   await keepFresh(signal, load).catch(() => {});
+  const open = !matchMedia(PHONE).matches || Boolean(query(filters.address())); // they would fill a phone's screen
   return [
     heading("Audit", `Every decision, alarm and change, in the site’s time (${live.timezone})`, exports),
-    h("section.card", filters.element, results, pager),
+    h("section.card", h("details.audit", { open }, h("summary", "Filters"), filters.element), results, pager),
   ];
 }
 
