@@ -115,9 +115,9 @@ def test_someone_is_enrolled_granted_impersonated_and_erased(broker, subscriber,
     expect(page.locator("tbody")).to_contain_text("an erased person")
     expect(page.locator("tbody")).not_to_contain_text("carol")
     page.get_by_label("Person").fill(exported["id"])
-    page.get_by_label("Event").select_option("admin")
+    page.get_by_label("Admin").check()
     expect(page.locator('td[data-column="Reason"]')).to_have_text(
-        ["Erase", "Export person", "Trial", "Trial", "Enrol"]
+        ["Person erased", "Personal data exported", *["Trial touch started"] * 2, "Heartbeat enrolled"]
     )
 
 
