@@ -148,7 +148,7 @@ def test_enrolling_again_adds_consent_and_refuses_another_heart_or_someone_erase
     press(page, "Start recording")
     record(BOB)
     page.get_by_role("link", name="Skip the trial").click()
-    expect(page.get_by_text("Signed on paper")).to_be_visible()
+    expect(page.get_by_text("Signed on paper", exact=True)).to_be_visible()
     bob = console.get("people/bob")
     assert (len(bob["enrolments"]), [one["actor"] for one in bob["consents"]]) == (
         2,
