@@ -133,6 +133,12 @@ def run_the_building(send, broker):
         ("DELETE", "lockout"),
     ):
         send(method, f"people/vera/{part}")
+    assert send("POST", "people/vera/pin", {"pin_until": "2020-01-01"})["warnings"] == [
+        "A PIN follows a badge, and they have none. Give them one.",
+        "The end of that PIN has already passed.",
+        "No door is set up to take PINs.",
+    ]
+    assert send("GET", "groups")[0] == {"name": "guests", "members": 1, "doors": []}
     assert send("POST", "import", "name;valid until\n" + "\n" * 70_000 + "cy;31.12.2099")["applied"]
     assert send("GET", "access?person=cy")["permissions"]
     assert send("PUT", "accounts/night", {"role": "guard"})["token"]

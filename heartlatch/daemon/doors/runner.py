@@ -18,6 +18,7 @@ from heartlatch.access.events import Alarm, Event, Payload, Reason
 from heartlatch.access.latch import FRESH_S, failure_of
 from heartlatch.access.lockout import Lockouts, Subject
 from heartlatch.access.rules import Rules
+from heartlatch.access.words import alarm_label
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import DoorSettings
 from heartlatch.daemon.doors.denials import Denials
@@ -227,6 +228,7 @@ class DoorRunner:
             "admits": services.rules.now().current and Alarm.AUDIT_FAILED not in self.door.latch.alarms,
             "locked_out": services.lockouts.remaining(Subject("door", self.name), services.clock.now()) > 0,
             "failed_outputs": self._failed(self._outputs),
+            "alarm_labels": [*map(alarm_label, sorted(self.door.latch.alarms))],
             **self.state(),
         }
 

@@ -39,6 +39,7 @@ class NamedDoor(DoorState):
     admits: bool
     locked_out: bool
     failed_outputs: list[str]
+    alarm_labels: list[str]
 
 
 class NamedSensor(SensorState):

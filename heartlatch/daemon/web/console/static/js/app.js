@@ -41,6 +41,7 @@ async function enter(account) {
   await connect(signal);
   if (signal.aborted) return;
   if (!resumed) fill(content);
+  content.disabled = !live.connected; // it has missed the feed's first word, since it was not on show
   fill(app, shell(main, signal, () => leave()));
   addEventListener("hashchange", navigate, { signal });
   if (!resumed) await show();

@@ -5,7 +5,7 @@ import { fill, h, whenChanged } from "./dom.js";
 import { icon } from "./icons.js";
 import { live } from "./live.js";
 import { chip } from "./widgets.js";
-import { count, joined, minute, sentence } from "./words.js";
+import { count, joined, minute } from "./words.js";
 
 const MODES = {
   identify: "Heartbeat alone",
@@ -77,7 +77,7 @@ function doorLook(door, sensor) {
   const chips = [
     [lock, tone],
     ...(door.open ? [["Standing open", "warn"]] : []),
-    ...door.alarms.map((alarm) => [sentence(alarm), "bad"]),
+    ...door.alarm_labels.map((label) => [label, "bad"]),
   ];
   return { tone: door.lockdown ? "bad" : tone, emblem, text: doorText(door, sensor), chips };
 }

@@ -11,7 +11,7 @@ import { daysEnrolled, nameField } from "../profile.js";
 import { go, link, remember } from "../routes.js";
 import { card, checkbox, confirm, field, form, heading, notice, select } from "../widgets.js";
 import { trialConclusion } from "../why.js";
-import { count, evidence } from "../words.js";
+import { count } from "../words.js";
 
 const STEPS = ["Person", "Recording", "Trial touch"];
 const LENGTHS = [
@@ -179,7 +179,7 @@ function trialOutcome(person, outcome) {
   const figure = pile("This touch", `${person}, as enrolled`);
   figure.show(outcome);
   const verdict = outcome.recognised
-    ? notice("good", `Recognised on ${evidence(outcome)}.`)
+    ? notice("good", `Recognised on ${count(outcome.beats, "beat")} in ${outcome.seconds.toFixed(1)} s.`)
     : [h("p", "They were not recognised."), trialConclusion(outcome)];
   return [verdict, figure.element, gauge(outcome)];
 }
