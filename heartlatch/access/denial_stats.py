@@ -8,8 +8,8 @@ from heartlatch.access.events import Payload
 
 MIN_DENIALS = 3
 MIN_SHARE = 0.25  # of a person's attempts
-_HEARTBEAT_REASONS = {"no_match", "poor_signal"}  # the rest are rules, which no enrolment changes
-_RETRY = timedelta(seconds=30)
+HEARTBEAT_REASONS = {"no_match", "poor_signal"}  # the rest are rules, which no enrolment changes
+RETRY = timedelta(seconds=30)  # a touch that is decided this soon after a denial is taken for another try
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +31,9 @@ def denials_by_person(denials: Iterable[tuple[Payload, Payload | None]]) -> dict
     times: dict[str, list[str]] = {}
     for denial, sequel in denials:
         owner = denial.get("claim_id")
-        if not owner and sequel and _time(sequel) - _time(denial) <= _RETRY:
+        if not owner and sequel and _time(sequel) - _time(denial) <= RETRY:
             owner = sequel["person_id"] if sequel["event_type"] == "grant" else owners.get(sequel["id"])
-        if owner and denial["reason"] in _HEARTBEAT_REASONS:
+        if owner and denial["reason"] in HEARTBEAT_REASONS:
             owners[denial["id"]] = owner
             times.setdefault(owner, []).append(denial["time"])
     return times

@@ -18,7 +18,7 @@ from heartlatch.daemon.config import Config
 from heartlatch.daemon.tasks import Tasks, abandonable
 from heartlatch.daemon.web.api.local import admin_socket
 from heartlatch.daemon.wiring import Wiring
-from heartlatch.errors import ConfigError, HeartlatchError
+from heartlatch.errors import ConfigError, HeartlatchError, StoreError
 from heartlatch.extras import require
 from heartlatch.store import Store
 from heartlatch.store.folder import DATABASE_FILE, KEY_FILE, daemon_lock
@@ -30,6 +30,7 @@ _SWITCH_S = 0.0002  # SQLite gives up the GIL at every row, and a commit would w
 _CLOCK_S = 1.0
 _CHORES_S = 3600.0
 _SETTLE_S = 0.5
+_COUNTING_REST_S, _COUNTED_REST_S = 0.005, 30.0  # between turns at counting visits, and once all are counted
 _REPLACED = -1  # stands among the signals for a store that has taken the place of the open one
 _HUNG_S = 15.0  # longer than any wait for the store's lock
 
@@ -81,6 +82,8 @@ async def _serve_store(
             tasks.supervise("site doors", partial(wiring.follow_site, wiring.uplink))
         tasks.start("state folder", _await_replacement(wiring, signals))
         tasks.supervise("chores", partial(_do_chores, wiring))
+        if config.console:
+            tasks.supervise("visits", partial(_count_visits, wiring))
         sys.setswitchinterval(_SWITCH_S)
         gc.freeze()  # or each full collection walks every module and every person, and holds up a door
         stack.callback(gc.unfreeze)
@@ -175,6 +178,15 @@ async def _watch_clock(wiring: Wiring) -> None:
     while True:
         await asyncio.to_thread(wiring.clock.check)
         await asyncio.sleep(_CLOCK_S)
+
+
+async def _count_visits(wiring: Wiring) -> None:
+    """Keep the visits counted, so that the console need not wait for that."""
+    while True:
+        counted = True
+        with suppress(StoreError):  # which the store and the site report themselves
+            counted = await abandonable(wiring.visits.advance, wiring.weeks())
+        await asyncio.sleep(_COUNTED_REST_S if counted else _COUNTING_REST_S)
 
 
 async def _do_chores(wiring: Wiring) -> None:

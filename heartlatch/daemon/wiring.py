@@ -7,6 +7,7 @@ from functools import partial
 
 from heartlatch.access.lockout import Lockouts
 from heartlatch.access.messages import Fault
+from heartlatch.access.visits import Weeks
 from heartlatch.daemon.clock import Clock
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.denials import Denials
@@ -32,6 +33,7 @@ from heartlatch.errors import StoreError
 from heartlatch.store import Store
 from heartlatch.store.notes import CLOCK, LOCKOUTS
 from heartlatch.store.site.hosts import hosts_of
+from heartlatch.store.visits import VisitCounter
 
 _REST_S = 0.008  # between batches of samples: a decision needs a dozen turns of the loop, so keep some short
 _PORTS_S = 1.0  # how long "ready" waits for the ports to open
@@ -63,6 +65,7 @@ class Wiring:
             Challenges(),
         )
         self.enrolment = LiveEnrolment(store, roster, history)
+        self.visits = VisitCounter(store.primary)
         self.config = config.model_copy(update={"mqtt": None, "sensors": {}, "doors": {}})
         self.sensors: dict[str, Sensor] = {}
         self.doors: dict[str, DoorRunner] = {}
@@ -90,6 +93,10 @@ class Wiring:
             async with self._turn:
                 if (served := self.wanted.only(uplink.held)).parts != self.config.parts:
                     await self._rewire(served)
+
+    def weeks(self) -> Weeks:
+        """The weeks in which visits are counted now."""
+        return Weeks.up_to(self.clock.now().wall, self.rules.now().calendar.timezone)
 
     def _declare(self, config: Config) -> None:
         """A failure is left to the alarm that a failing disk raises anyway."""

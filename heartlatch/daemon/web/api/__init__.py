@@ -8,13 +8,13 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Middleware
 
-from heartlatch.daemon.web.api import accounts, audit, doors, lists, people, sensors, tickets
+from heartlatch.daemon.web.api import accounts, audit, doors, lists, people, recognition, sensors, tickets
 from heartlatch.daemon.web.api.calls import WIRING, errors
 from heartlatch.daemon.web.api.operations import nothing_ignored
 from heartlatch.daemon.wiring import Wiring
 
 ROUTES = [
-    route for part in (doors, sensors, people, lists, audit, accounts, tickets) for route in part.routes
+    route for part in (doors, sensors, people, lists, audit, recognition, accounts, tickets) for route in part.routes
 ]
 MAX_BODY_BYTES = 64 * 1024
 _IDLE_S = 20.0  # a connection with no whole request for this long is closed
