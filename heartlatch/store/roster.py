@@ -29,7 +29,7 @@ from heartlatch.store.profiles import batches, revisions
 from heartlatch.store.records import Records
 from heartlatch.store.schema import enrolments, people, templates
 
-_ENROLMENT_IDS = sa.select(enrolments.c.person, enrolments.c.id)
+_ENROLMENTS = sa.select(*enrolments.c["person", "id", "created", "adapted"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,7 @@ class Snapshot:
     calendar: Calendar | None  # a site's
     unenrolled: frozenset[str]  # the ids of the people who are not in the gallery
     holds: Mapping[str, Hold]
+    enrolment_times: Mapping[str, Sequence[str]]  # when an operator has enrolled each person
 
     def name(self, person_id: str | None) -> str | None:
         """The name that goes with an id, if anyone has it."""
@@ -83,6 +84,7 @@ class _Member(NamedTuple):
     revision: str
     person: Person
     enrolments: frozenset[str]  # their ids
+    times: Sequence[str]  # of those that an operator made
     template: Template | None  # None if they have no heartbeat enrolled
 
 
@@ -141,6 +143,7 @@ class Roster:
             Calendar.parse(calendar) if (calendar := self._store.notes.get(CALENDAR)) else None,
             frozenset(everyone.keys() - enrolled.keys()),
             self._store.holds.standing(),
+            {person_id: member.times for person_id, member in self._members.items()},
         )
 
     def _read(self, connection: sa.Connection, ids: Sequence[str]) -> tuple[_Members, _Members]:
@@ -154,9 +157,11 @@ class Roster:
         columns = people.c.id, people.c.revision, people.c.sealed, templates.c.sealed
         query = sa.select(*columns).outerjoin(templates, fits)
         for batch in batches(ids):
-            sources = defaultdict[str, frozenset[str]](frozenset)
-            for owner, id_ in connection.execute(_ENROLMENT_IDS.where(enrolments.c.person.in_(batch))):
-                sources[owner] |= {id_}
+            sources, times = defaultdict[str, frozenset[str]](frozenset), defaultdict[str, list[str]](list)
+            for row in connection.execute(_ENROLMENTS.where(enrolments.c.person.in_(batch))):
+                sources[row.person] |= {row.id}
+                if not row.adapted:
+                    times[row.person].append(row.created)
             rows = connection.execute(query.where(people.c.id.in_(batch))).all()
             for person_id, revision, profile, sealed in rows:
                 known, theirs = self._members.get(person_id), sources[person_id]
@@ -168,7 +173,8 @@ class Roster:
                     template = decode_array(self._vault.unseal(label(templates, person_id), sealed))
                 else:
                     template = self.matcher.template(own.read_enrolments(connection, person_id))
-                member = _Member(revision, self._store.profiles.unseal(person_id, profile), theirs, template)
+                person = self._store.profiles.unseal(person_id, profile)
+                member = _Member(revision, person, theirs, times[person_id], template)
                 (derived if theirs and not sealed else cached)[person_id] = member
         return cached, derived
 

@@ -132,7 +132,7 @@ def test_someone_is_often_denied_until_they_enrol_again(console):
     [found] = until(lambda: console.get("often-denied"))
     assert (found["name"], found["denied"], found["attempts"]) == ("dora", 3, 4)
     enrol(console, "dora", seed=3)
-    assert console.get("often-denied") == []
+    until(lambda: console.get("often-denied") == [])
 
 
 def test_a_denial_is_explained_to_an_operator_and_to_nobody_else(console):

@@ -209,6 +209,8 @@ def test_every_call_obeys_the_openapi_document(console, broker, state):
         "people/alice",
         "people/alice/export",
         "often-denied",
+        "enrolled-once",
+        "recognition",
         "audit?limit=1",
         "audit/export",
     ):

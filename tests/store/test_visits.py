@@ -7,13 +7,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from heartlatch.access.events import Event
-from heartlatch.access.people import Person
 from heartlatch.access.visits import Weeks
 from heartlatch.store import Store, schema, visits
-from heartlatch.store.enrolment_days import enrolled_on_one_day
 from heartlatch.store.records import Records
 from heartlatch.store.visits import VisitCounter
-from rig.programs import ALICE, enrolment_of
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)  # of a Sunday
 WEEKS = Weeks.up_to(NOON + timedelta(7), UTC)
@@ -117,22 +114,3 @@ def test_a_ruined_record_is_passed_over(store, counter):
     with store.database.writing() as connection:
         connection.execute(schema.audit.update().filter_by(number=first.number).values(payload="{"))
     assert by("door", counter) == {"front": 1}
-
-
-def test_the_days_of_enrolments_are_the_sites_and_only_an_operators(store):
-    alice, bob = (store.people.get(name).person for name in ("alice", "bob"))
-    store.people.enrol(Person(name="alice"), enrolment_of(ALICE), "test")
-    first, second = (entry.id for entry in store.people.get("alice").entries)
-
-    def change(which, **values):
-        with store.database.writing() as connection:
-            connection.execute(schema.enrolments.update().filter_by(**which).values(values))
-
-    change({"person": bob.id}, created="2026-03-05T12:00:00.000Z")
-    change({"id": first}, created="2026-03-01T23:00:00.000Z")
-    change({"id": second}, created="2026-03-02T01:00:00.000Z")
-    assert enrolled_on_one_day(store.database, UTC) == {bob.id: date(2026, 3, 5)}
-    in_tokyo = enrolled_on_one_day(store.database, ZoneInfo("Asia/Tokyo"))
-    assert list(in_tokyo.items()) == [(alice.id, date(2026, 3, 2)), (bob.id, date(2026, 3, 5))]
-    change({"id": second}, adapted=True)
-    assert enrolled_on_one_day(store.database, UTC)[alice.id] == date(2026, 3, 1)

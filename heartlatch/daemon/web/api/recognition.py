@@ -9,16 +9,16 @@ from aiohttp import web
 from pydantic import Field
 
 from heartlatch.access.denial_stats import MIN_DENIALS, denial_stats, denials_by_person
+from heartlatch.access.enrolment_days import enrolled_on_one_day
 from heartlatch.access.events import Payload, documented
 from heartlatch.access.visits import Visit, VisitFigures, Weeks, figures
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import MAX_PAGE_ROWS, PAGE_ROWS, WIRING, apart
 from heartlatch.daemon.web.api.operations import AT_THE_CONSOLE, Word, operation, query_of
 from heartlatch.daemon.wiring import Wiring
-from heartlatch.errors import FieldError, NotFoundError
+from heartlatch.errors import FieldError
 from heartlatch.settings import Settings
 from heartlatch.store.audit import Search
-from heartlatch.store.enrolment_days import enrolled_on_one_day
 
 _RECENT_DENIALS = 2000  # that are searched for people who struggle
 _MOST_DENIED = 12
@@ -109,17 +109,16 @@ async def _often_denied(request: web.Request) -> web.Response:
 async def _enrolled_once(request: web.Request) -> web.Response:
     """List the people whose enrolment rests on one day."""
     wiring, page = request.app[WIRING], query_of(request, _Page)
-    days = await apart(enrolled_on_one_day, wiring.store.database, wiring.rules.now().calendar.timezone)
     snapshot, end = wiring.rules.roster.snapshot, page.offset + page.limit
-    ids = [person_id for person_id in days if person_id in snapshot.people]
+    found = await apart(enrolled_on_one_day, snapshot.enrolment_times, wiring.rules.now().calendar.timezone)
     return web.json_response(
         {
             "people": [
-                {"id": person_id, "name": snapshot.name(person_id), "day": str(days[person_id])}
-                for person_id in ids[page.offset : end]
+                {"id": person_id, "name": snapshot.name(person_id), "day": str(day)}
+                for day, person_id in found[page.offset : end]
             ],
-            "next": {"offset": end} if len(ids) > end else None,
-            "total": len(ids),
+            "next": {"offset": end} if len(found) > end else None,
+            "total": len(found),
             "enrolled": len(snapshot.people) - len(snapshot.unenrolled),
             "unenrolled": len(snapshot.unenrolled),
         }
@@ -146,24 +145,18 @@ def _report(wiring: Wiring, weeks: Weeks, choice: _Choice) -> Payload:
 
 
 def _often_denied_people(wiring: Wiring) -> list[Payload]:
-    audit, enrolled = wiring.store.primary.audit, wiring.rules.roster.snapshot.people
-    denials = denials_by_person(audit.denials(_RECENT_DENIALS))
-    ids = [
-        person_id
-        for person_id, times in denials.items()
-        if person_id in enrolled and len(times) >= MIN_DENIALS
-    ]
+    audit, snapshot = wiring.store.primary.audit, wiring.rules.roster.snapshot
+    candidates = []
+    for person_id, times in denials_by_person(audit.denials(_RECENT_DENIALS)).items():
+        if person_id in snapshot.people:
+            since = max([*snapshot.enrolment_times[person_id], min(times)])
+            if (denied := sum(time >= since for time in times)) >= MIN_DENIALS:
+                candidates.append((denied, person_id, times, since))
     found = []
-    for person_id in sorted(ids, key=lambda person_id: -len(denials[person_id]))[:_MOST_DENIED]:
-        try:
-            supervised = [
-                entry.created for entry in wiring.store.people.get(person_id).entries if not entry.adapted
-            ]
-        except NotFoundError:  # erased a moment ago
-            continue
-        since = max([*supervised, min(denials[person_id])])
+    for _, person_id, times, since in sorted(candidates, reverse=True)[:_MOST_DENIED]:
         events = audit.latest(Search(person=person_id, since=datetime.fromisoformat(since)), _RECENT_EVENTS)
-        since = events[-1]["time"] if len(events) == _RECENT_EVENTS else since
-        if tally := denial_stats(denials[person_id], events, since):
-            found.append({"id": person_id, "name": enrolled[person_id].name} | asdict(tally))
+        if stats := denial_stats(
+            times, events, events[-1]["time"] if len(events) == _RECENT_EVENTS else since
+        ):
+            found.append({"id": person_id, "name": snapshot.name(person_id)} | asdict(stats))
     return found

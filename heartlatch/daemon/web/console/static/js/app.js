@@ -9,6 +9,7 @@ import enrol from "./pages/enrol.js";
 import loginPage from "./pages/login.js";
 import people from "./pages/people.js";
 import person from "./pages/person.js";
+import recognition from "./pages/recognition.js";
 import { currentRoute, openPages } from "./routes.js";
 import { shell } from "./shell.js";
 import { closeDialogs, confirm, hasEdits, notice, toast, whileConnected } from "./widgets.js";
@@ -20,6 +21,7 @@ const PAGES = {
   enrol,
   people,
   person,
+  recognition,
 };
 const LOGIN_LOST =
   "You have been logged out. That happens after 12 hours, when the daemon restarts, and when your account is changed.";
