@@ -5,7 +5,7 @@ A visit is a run of tries at one door, each within 30 s of the one before, up to
 """
 
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
@@ -130,14 +130,14 @@ class VisitFigures(TypedDict):
 
 def figures(counts: Iterable[tuple[Visit, int]]) -> VisitFigures:
     """Add up visits, each of which comes with its count."""
-    outcomes, times = Counter[Outcome](), Counter[int]()
-    for visit, count in counts:
-        outcomes[visit.outcome] += count
-        if visit.seconds is not None:
-            times[visit.seconds] += count
+    outcomes, times = defaultdict[Outcome, int](int), defaultdict[int, int](int)
+    for (_, _, outcome, seconds), count in counts:
+        outcomes[outcome] += count
+        if seconds is not None:
+            times[seconds] += count
     opened_within = dict(sorted(times.items()))
     return {
-        "visits": outcomes.total(),
+        "visits": sum(outcomes.values()),
         "first_try": outcomes["first_try"],
         "retried": outcomes["retried"],
         "refused": outcomes["refused"],

@@ -2,7 +2,6 @@
 
 import re
 import threading
-from collections import Counter
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -12,7 +11,7 @@ from heartlatch.store.chains import Ends
 from heartlatch.store.records import Records
 from heartlatch.store.schema import audit
 
-TURN_RECORDS = 4000  # about 30 ms of work, for which a page or an erasure can wait
+TURN_RECORDS = 2000  # about 15 ms of work, for which a page or an erasure can wait
 
 # This is several times as quick as parsing the JSON, and finds nothing, rather than failing, in a ruined record.
 _REASON_AND_SECONDS = re.compile(r'"reason": "(\w+)".*?"seconds": (\d*)')
@@ -31,7 +30,7 @@ _DECISIONS = (
 class Tally(NamedTuple):
     """The visits so far, and how far the counting has come."""
 
-    counts: Counter[Visit]
+    counts: list[tuple[Visit, int]]
     progress: float  # the share of the trail's records that were read, which is 1 once all are
 
 
@@ -65,7 +64,8 @@ class _ChainCount:
                 self._first_counted = self._first_counted or number
 
     def _mac_of(self, connection: sa.Connection, number: int) -> bytes | None:
-        return connection.scalar(_MAC, {"host": self._host, "number": number})
+        mac: bytes | None = connection.scalar(_MAC, {"host": self._host, "number": number})
+        return mac
 
 
 class VisitCounter:
@@ -88,10 +88,11 @@ class VisitCounter:
     def tally(self, weeks: Weeks) -> Tally:
         """Take a turn too, and give the visits of every host."""
         with self._turn:
-            progress, counts = self._advance(weeks), Counter[Visit]()
-            for chain in self._counted.values():
-                counts.update(chain.visits.counts)
-        return Tally(+counts, progress)
+            progress = self._advance(weeks)
+            counts = [
+                one for chain in self._counted.values() for one in chain.visits.counts.items() if one[1]
+            ]
+        return Tally(counts, progress)
 
     def _advance(self, weeks: Weeks) -> float:
         allowance, unread, total = TURN_RECORDS, 0, 0

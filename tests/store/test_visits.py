@@ -35,7 +35,7 @@ def event(reason, days=0, second=0, door="front", **who):
 def by(field, counter, weeks=WEEKS):
     counts, progress = counter.tally(weeks)
     assert progress == 1
-    return Counter(getattr(visit, field) for visit in counts.elements())
+    return Counter(getattr(visit, field) for visit, count in counts for _ in range(count))
 
 
 def test_only_judged_heartbeats_within_the_weeks_count(store, counter):

@@ -129,12 +129,13 @@ def _report(wiring: Wiring, weeks: Weeks, choice: _Choice) -> Payload:
     counts, progress = wiring.visits.tally(weeks)
     by_week: dict[date, list[tuple[Visit, int]]] = {monday: [] for monday in weeks.mondays}
     by_door = defaultdict[str, list[tuple[Visit, int]]](list)
-    for visit, count in counts.items():
-        at_door = by_door[visit.door]
-        if choice.week in {None, visit.week}:
-            at_door.append((visit, count))
-        if choice.door in {None, visit.door}:
-            by_week[visit.week].append((visit, count))
+    for counted in counts:
+        week, door, _, _ = counted[0]
+        at_door = by_door[door]
+        if not choice.week or choice.week == week:
+            at_door.append(counted)
+        if not choice.door or choice.door == door:
+            by_week[week].append(counted)
     chosen = [choice.week] if choice.week else weeks.mondays
     return {
         "progress": progress,

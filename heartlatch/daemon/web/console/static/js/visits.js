@@ -48,7 +48,7 @@ export function summary(total) {
     tile(
       "Time to open",
       seconds(median_seconds),
-      admitted(total) ? `Half got in within this time, and nine in ten within ${p90_seconds} s` : "Nobody got in",
+      admitted(total) ? `Half got in within this time, and nine in ten within ${p90_seconds} s` : "No heartbeat was accepted",
     ),
     tile(
       "Not admitted",
