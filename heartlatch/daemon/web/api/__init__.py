@@ -11,6 +11,7 @@ from aiohttp.typedefs import Middleware
 from heartlatch.daemon.web.api import (
     accounts,
     audit,
+    denials,
     doors,
     lists,
     live,
@@ -25,7 +26,7 @@ from heartlatch.daemon.wiring import Wiring
 
 ROUTES = [
     route
-    for part in (doors, live, sensors, people, lists, audit, recognition, accounts, tickets)
+    for part in (doors, live, sensors, people, lists, audit, denials, recognition, accounts, tickets)
     for route in part.routes
 ]
 MAX_BODY_BYTES = 64 * 1024

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from heartlatch.access.conclusions import Conclusion
 from heartlatch.access.events import Alarm, EventMessage, Timestamp
 from heartlatch.access.messages import DoorState
 from heartlatch.access.people import Consent, Entry
@@ -143,7 +144,11 @@ class Profile(_SharedFields):
     """A person, with every field and with no biometric data. `badge` is the first of their badges."""
 
     id: str
+    status: NotRequired[Literal["active", "suspended", "clock", "not_yet_valid", "expired", "not_enrolled"]]
     pin: bool
+    locked_out: NotRequired[bool]
+    pin_valid: NotRequired[bool]
+    new_pin: NotRequired[str]
     consents: list[Consent]
     enrolments: list[Entry]
     warnings: NotRequired[list[str]]
@@ -235,16 +240,11 @@ class Explanation(TypedDict):
     references: Shapes
 
 
-class Denial(Explanation):
-    """A denial and its evidence."""
-
-    event: EventMessage
-
-
 class TrialResult(Explanation):
     """How a door would have judged a touch."""
 
     recognised: bool
+    conclusion: Conclusion | None
     mistaken_for: str | None
     reason: Literal["match", "no_match", "poor_signal"]
     detail: str | None
