@@ -30,7 +30,7 @@ _SWITCH_S = 0.0002  # SQLite gives up the GIL at every row, and a commit would w
 _CLOCK_S = 1.0
 _CHORES_S = 3600.0
 _SETTLE_S = 0.5
-_COUNTING_REST_S, _COUNTED_REST_S = 0.005, 30.0  # between turns at counting visits, and once all are counted
+_COUNTING_REST_S, _COUNTED_REST_S = 0.015, 30.0  # between turns at counting visits, and once all are counted
 _REPLACED = -1  # stands among the signals for a store that has taken the place of the open one
 _HUNG_S = 15.0  # longer than any wait for the store's lock
 
