@@ -30,7 +30,9 @@ _SWITCH_S = 0.0002  # SQLite gives up the GIL at every row, and a commit would w
 _CLOCK_S = 1.0
 _CHORES_S = 3600.0
 _SETTLE_S = 0.5
-_COUNTING_REST_S, _COUNTED_REST_S = 0.015, 30.0  # between turns at counting visits, and once all are counted
+_COUNTING_REST_S = 0.005  # between turns at counting visits
+_GIVING_WAY_S = 0.3  # the same while someone is at a door, which then seldom has to share the interpreter
+_COUNTED_REST_S = 30.0  # and once all are counted
 _REPLACED = -1  # stands among the signals for a store that has taken the place of the open one
 _HUNG_S = 15.0  # longer than any wait for the store's lock
 
@@ -186,7 +188,11 @@ async def _count_visits(wiring: Wiring) -> None:
         counted = True
         with suppress(StoreError):  # which the store and the site report themselves
             counted = await abandonable(wiring.visits.advance, wiring.weeks())
-        await asyncio.sleep(_COUNTED_REST_S if counted else _COUNTING_REST_S)
+        if counted:
+            await asyncio.sleep(_COUNTED_REST_S)
+        else:
+            busy = any(runner.door.busy for runner in wiring.doors.values())
+            await asyncio.sleep(_GIVING_WAY_S if busy else _COUNTING_REST_S)
 
 
 async def _do_chores(wiring: Wiring) -> None:
