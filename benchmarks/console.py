@@ -1,15 +1,12 @@
 """The console's pages and calls, on a usual store and on one ten times as large: python -m benchmarks.console."""
 
 import http.client
-import random
 import shutil
 import statistics
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,23 +15,29 @@ from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.budgets import DOOR, seconds
 from benchmarks.crowd import DISTINCT, enrol_crowd
-from heartlatch.access.events import Event, timestamp
+from benchmarks.history import DAYS, add_history
+from heartlatch.access.events import timestamp
 from heartlatch.access.people import Person
 from heartlatch.store import Store, schema
 from heartlatch.store.database import label
 from heartlatch.store.profiles import Profile
 from rig.console import OPERATOR, PASSWORD, Console
-from rig.programs import enrol_alice_and_bob
+from rig.programs import enrol_alice_and_bob, until
 
 PEOPLE, RECORDS, DOORS = 1000, 100_000, 10
 RUNS = 5
-APART = timedelta(seconds=3)
 STUCK = 20
 PAGES = {  # an address, and the last part of its content to arrive
     "doors": ".latest li",
-    "people": ".struggling li",
-    "person?name=p77": ".events time",
+    "people": "tbody tr",
+    "people?search=p999": "tbody tr",
+    "person?name=p77": ".events li:has(a) time",
     "enrol?person=p77": "form select",
+    "add?visitor=true": "form select",
+    "import": "input[type=file]",
+    "access?door=d3": "tbody tr",
+    "recognition": ".plot",
+    "accounts": "tbody tr",
     "audit": "tbody tr",
     "audit?event_type=deny&door=d3": "tbody tr",
 }
@@ -55,33 +58,20 @@ def calls(scale: int) -> dict[str, str]:
         "people, first page": "people",
         "people, last page": f"people?offset={PEOPLE * scale - 50}",
         "people, a search": "people?search=p999",
-        "people, often denied": "often-denied",
+        "groups": "groups",
+        "who may open a door": "access?door=d3&limit=50",
+        "recognition": "recognition",
+        "often denied": "often-denied",
+        "enrolled on one day": "enrolled-once?limit=8",
         "a person": "people/p77",
         "a person's events": "audit?person=p77&limit=8",
         "audit, first page": "audit",
-        "audit, an old page": f"audit?until={timestamp(datetime.now(UTC) - APART * (RECORDS * scale - 1000))}",
+        "audit, an old page": f"audit?until={timestamp(datetime.now(UTC) - timedelta(DAYS - 7))}",
         "audit, denials at a door": "audit?event_type=deny&door=d3",
         "audit, a person's grants at a door": "audit?event_type=grant&door=d0&person=p77",
         "audit, no alarm at a busy door": "audit?event_type=alarm&door=d0",
         "audit, no denial at a door": "audit?event_type=deny&door=none",
     }
-
-
-def traffic(scale: int, everyone: list[Person]) -> Iterator[Event]:
-    """Half of it is at door d0. One attempt in ten is denied, and half of those name a badge."""
-    draw, now = random.Random(0), datetime.now(UTC)  # noqa: S311
-    people, doors = PEOPLE * scale, DOORS * scale
-    for number in range(RECORDS * scale, 0, -1):
-        time, door = now - APART * number, f"d{max(draw.randrange(-doors, doors), 0)}"
-        event, luck = partial(Event, time=time, door=door, sensor=door, seconds=5), draw.random()
-        if luck > 0.1:
-            yield event("grant", "match", person=everyone[draw.randrange(people)])
-        else:
-            yield event(
-                "deny", "no_match", claim=everyone[draw.randrange(people // 10)] if luck > 0.05 else None
-            )
-    for _ in range(20):  # since their enrolment, so that someone is often denied
-        yield Event("deny", "no_match", datetime.now(UTC), "d0", claim=everyone[77])
 
 
 def copy_people(store: Store, total: int) -> list[Person]:
@@ -112,9 +102,8 @@ def fill(state: Path, scale: int) -> None:
     """Make the store."""
     enrol_crowd(state, DISTINCT)
     with Store.open(state) as store:
-        events = traffic(scale, copy_people(store, PEOPLE * scale))
-        while batch := list(islice(events, 50_000)):
-            store.audit.record(batch)
+        doors = [f"d{number}" for number in range(DOORS * scale)]
+        add_history(store, copy_people(store, PEOPLE * scale), doors, RECORDS * scale)
 
 
 def load_ms(page: Page, url: str, content: str) -> float:
@@ -173,6 +162,7 @@ def measure(folder: Path, scale: int) -> dict[str, float]:
     """Every figure, on the store in a folder."""
     doors = "".join(DOOR.replace("front", f"d{number}") for number in range(DOORS * scale))
     with Console(folder, doors).start() as console:
+        until(lambda: console.get("recognition")["progress"] == 1, 120)
         return dict(time_pages(console)) | dict(time_calls(console, scale))
 
 

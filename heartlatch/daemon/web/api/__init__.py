@@ -17,6 +17,7 @@ from heartlatch.daemon.web.api import (
     lists,
     live,
     people,
+    recognition,
     sensors,
     tickets,
 )
@@ -24,11 +25,8 @@ from heartlatch.daemon.web.api.calls import WIRING, errors
 from heartlatch.daemon.web.api.operations import nothing_ignored
 from heartlatch.daemon.wiring import Wiring
 
-ROUTES = [
-    route
-    for part in (doors, hosts, live, sensors, people, lists, audit, denials, accounts, tickets)
-    for route in part.routes
-]
+_PARTS = doors, hosts, live, sensors, people, lists, audit, denials, recognition, accounts, tickets
+ROUTES = [route for part in _PARTS for route in part.routes]
 MAX_BODY_BYTES = 64 * 1024
 _IDLE_S = 20.0  # a connection with no whole request for this long is closed
 
