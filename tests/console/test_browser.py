@@ -115,9 +115,9 @@ def test_someone_is_enrolled_granted_impersonated_and_erased(broker, subscriber,
     expect(page.locator("tbody")).to_contain_text("an erased person")
     expect(page.locator("tbody")).not_to_contain_text("carol")
     page.get_by_label("Person").fill(exported["id"])
-    page.get_by_label("Event").select_option("admin")
+    page.get_by_label("Admin").check()
     expect(page.locator('td[data-column="Reason"]')).to_have_text(
-        ["Erase", "Export person", "Trial", "Trial", "Enrol"]
+        ["Person erased", "Personal data exported", *["Trial touch started"] * 2, "Heartbeat enrolled"]
     )
 
 
@@ -148,7 +148,7 @@ def test_enrolling_again_adds_consent_and_refuses_another_heart_or_someone_erase
     press(page, "Start recording")
     record(BOB)
     page.get_by_role("link", name="Skip the trial").click()
-    expect(page.get_by_text("Signed on paper")).to_be_visible()
+    expect(page.get_by_text("Signed on paper", exact=True)).to_be_visible()
     bob = console.get("people/bob")
     assert (len(bob["enrolments"]), [one["actor"] for one in bob["consents"]]) == (
         2,

@@ -38,6 +38,7 @@ class NamedDoor(DoorState):
     admits: bool
     locked_out: bool
     failed_outputs: list[str]
+    alarm_labels: list[str]
 
 
 class NamedSensor(SensorState):
@@ -205,13 +206,6 @@ class Dossier(TypedDict):
     heartbeats: list[dict[str, Any]]
     replay_traces: list[list[list[float]]]
     events: list[EventMessage]
-
-
-class AuditPage(TypedDict):
-    """Some records, newest first, and the parameters for the next page."""
-
-    events: list[EventMessage]
-    next: dict[Literal["until", "offset"], str | int] | None
 
 
 class Explanation(TypedDict):

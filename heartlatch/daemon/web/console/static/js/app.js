@@ -13,6 +13,7 @@ import importPage from "./pages/import.js";
 import loginPage from "./pages/login.js";
 import people from "./pages/people.js";
 import person from "./pages/person.js";
+import recognition from "./pages/recognition.js";
 import { currentRoute, openPages } from "./routes.js";
 import { shell } from "./shell.js";
 import { closeDialogs, confirm, hasEdits, notice, toast, whileConnected } from "./widgets.js";
@@ -28,6 +29,7 @@ const PAGES = {
   import: importPage,
   people,
   person,
+  recognition,
 };
 const LOGIN_LOST =
   "You have been logged out. That happens after 12 hours, when the daemon restarts, and when your account is changed.";
@@ -47,6 +49,7 @@ async function enter(account) {
   await connect(signal);
   if (signal.aborted) return;
   if (!resumed) fill(content);
+  content.disabled = !live.connected; // it has missed the feed's first word, since it was not on show
   fill(app, shell(main, signal, () => leave()));
   addEventListener("hashchange", navigate, { signal });
   if (!resumed) await show();
