@@ -98,9 +98,10 @@ def test_access_is_shown_by_door_and_by_person_and_exported_as_it_is_shown(conso
     expect(page.locator(".allow-list")).to_contain_text("staff office (mon-fri 08:00-18:00)")
     check_page(page)
     shown = cells(page)
-    press(page, "Next")
-    expect(page.locator(".pager")).to_contain_text("Page 2")
-    shown += cells(page)
+    for number in (2, 3):
+        press(page, "Next")
+        expect(page.locator(".pager")).to_contain_text(f"Page {number}")
+        shown += cells(page)
     name, text = downloaded(page, "Export CSV")
     headings, *rows = csv.reader(text.removeprefix("\N{BYTE ORDER MARK}").splitlines())
     assert (name, text[0]) == (f"Access lab {datetime.now(UTC).date()}.csv", "\N{BYTE ORDER MARK}")

@@ -11,7 +11,7 @@ import { localMinute } from "../words.js";
 
 const COLUMNS = ["Door", "Person", "Allowed", "Reason", "Hours", "Opens with", "Valid from", "Valid until"];
 const MATCHES = 6;
-const PAGE_ROWS = 50;
+const PAGE_ROWS = 25;
 
 export default async function access({ door, person, on }, signal) {
   const asked = { door, person, on };
