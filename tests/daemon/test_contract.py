@@ -214,6 +214,7 @@ def test_every_call_obeys_the_openapi_document(console, broker, state):
     for path in (
         "doors",
         "health",
+        "hosts",
         "people?limit=1",
         "people/alice",
         "people/alice/export",

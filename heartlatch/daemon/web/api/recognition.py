@@ -93,7 +93,8 @@ async def _recognition(request: web.Request) -> web.Response:
     weeks = wiring.weeks()
     if choice.week and choice.week not in weeks.mondays:
         raise FieldError("week", f"Choose a Monday from {weeks.mondays[0]} to {weeks.mondays[-1]}.")
-    await apart(wiring.store.primary.check_search, Search(door=choice.door))
+    search = await apart(wiring.store.primary.checked, Search(door=choice.door), [*wiring.doors], ())
+    choice = choice.model_copy(update={"door": search.door})
     return web.json_response(await apart(_report, wiring, weeks, choice))
 
 
