@@ -70,7 +70,7 @@ def calls(scale: int) -> dict[str, str]:
         "audit, denials at a door": "audit?event_type=deny&door=d3",
         "audit, a person's grants at a door": "audit?event_type=grant&door=d0&person=p77",
         "audit, no alarm at a busy door": "audit?event_type=alarm&door=d0",
-        "audit, no denial at a door": "audit?event_type=deny&door=none",
+        "audit, an operator with no records": "audit?actor=script",
     }
 
 

@@ -12,6 +12,7 @@ from itertools import count, takewhile
 from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from heartlatch.access.changes import described
 from heartlatch.access.events import Event, EventType, Payload, admin_act, timestamp
@@ -164,7 +165,7 @@ class Audit:
         query = query.where(audit.c.event_type == "deny").order_by(audit.c.time.desc()).limit(limit)
         with self._database.reading() as connection:
             return [
-                (json.loads(denial), json.loads(then or "null")) for denial, then in connection.execute(query)
+                (from_json(denial), from_json(then or "null")) for denial, then in connection.execute(query)
             ]
 
     def pages(self, search: Search) -> Iterator[list[Payload]]:

@@ -5,12 +5,14 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date, tzinfo
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
+from heartlatch.access.enrolment_days import enrolled_on_one_day
 from heartlatch.access.events import Alarm, Payload
 from heartlatch.access.names import fold
 from heartlatch.access.people import Person
@@ -47,6 +49,15 @@ class Snapshot:
     unenrolled: frozenset[str]  # the ids of the people who are not in the gallery
     holds: Mapping[str, Hold]
     enrolment_times: Mapping[str, Sequence[str]]  # when an operator has enrolled each person
+    _enrolled_once: dict[tzinfo | None, list[tuple[date, str]]] = field(
+        default_factory=dict, init=False, compare=False
+    )
+
+    def enrolled_once(self, zone: tzinfo | None) -> list[tuple[date, str]]:
+        """`enrolled_on_one_day` for these people, which is worked out only once."""
+        if zone not in self._enrolled_once:
+            self._enrolled_once[zone] = enrolled_on_one_day(self.enrolment_times, zone)
+        return self._enrolled_once[zone]
 
     def name(self, person_id: str | None) -> str | None:
         """The name that goes with an id, if anyone has it."""

@@ -9,7 +9,6 @@ from aiohttp import web
 from pydantic import Field
 
 from heartlatch.access.denial_stats import MIN_DENIALS, denial_stats, denials_by_person
-from heartlatch.access.enrolment_days import enrolled_on_one_day
 from heartlatch.access.events import Payload, documented
 from heartlatch.access.visits import Visit, VisitFigures, Weeks, figures
 from heartlatch.daemon.web.api import answers
@@ -111,7 +110,7 @@ async def _enrolled_once(request: web.Request) -> web.Response:
     """List the people whose enrolment rests on one day."""
     wiring, page = request.app[WIRING], query_of(request, _Page)
     snapshot, end = wiring.rules.roster.snapshot, page.offset + page.limit
-    found = await apart(enrolled_on_one_day, snapshot.enrolment_times, wiring.rules.now().calendar.timezone)
+    found = await apart(snapshot.enrolled_once, wiring.rules.now().calendar.timezone)
     return web.json_response(
         {
             "people": [

@@ -62,11 +62,11 @@ export default async function personPage({ name = "", id = name }, signal) {
   }
 
   await keepFresh(signal, async () => {
-    const latest = await fetchPerson(person.id, signal);
+    const trail = may("GET /api/audit") && get(`audit${query({ person: person.id, limit: LATEST })}`, signal);
+    const [latest, found] = await Promise.all([fetchPerson(person.id, signal), trail]);
     if (!latest) return fill(page, gone());
     show(latest);
-    if (may("GET /api/audit"))
-      drawEvents((await get(`audit${query({ person: person.id, limit: LATEST })}`, signal)).events);
+    if (found) drawEvents(found.events);
   });
   return page;
 }
