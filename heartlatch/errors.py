@@ -43,6 +43,10 @@ class DamagedStoreError(StoreError):
         return f"{self.cause} {self.advice}"
 
 
+class SiteAwayError(StoreError):
+    """A site's database does not answer. The message has its address and the cause, for whoever runs it."""
+
+
 class UnconfirmedError(StoreError):
     """A change has a consequence that the operator may not intend. It goes through once they confirm it."""
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from rig.console import OPERATOR, PASSWORD
 
 AXE = Path(__file__).parents[1] / "build/axe/node_modules/axe-core/axe.min.js"
+DESKTOP = {"width": 1280, "height": 720}
 PHONE = {"width": 360, "height": 740}
 
 _VIOLATIONS = """async () => (await axe.run({ resultTypes: ["violations"], preload: false })).violations
@@ -33,13 +34,16 @@ def open_section(page, name):
 
 
 def check_page(page):
-    """Fail unless the page passes axe-core as it stands, and fits a phone with targets that suit a finger."""
+    """Fail unless the page passes axe-core as it stands, fits a desktop and a phone, and suits a finger."""
     if not page.evaluate("'axe' in window"):
         assert AXE.exists(), "axe-core is not installed: run `make test`."
         page.evaluate(AXE.read_text())
     assert not (found := page.evaluate(_VIOLATIONS)), found
     size = page.viewport_size
-    page.set_viewport_size(PHONE)
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], "the page is too wide"
+    for screen in (DESKTOP, PHONE):
+        page.set_viewport_size(screen)
+        assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"], (
+            "the page is too wide"
+        )
     assert not (found := page.evaluate(_SMALL_TARGETS)), found
     page.set_viewport_size(size)

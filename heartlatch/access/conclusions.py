@@ -210,7 +210,7 @@ BY_REASON = {
         Cause.FAULT,
         "The clock was in doubt",
         "Whether {name} may come in depends on the time, and the door's computer could not trust its clock.",
-        "Have that computer's time checked. If it is right, run “heartlatch doors trust-clock” there.",
+        "Have that computer's time checked. If it is right, an operator can say so on the Doors page.",
     ),
     Reason.ENROLLING: Wording(
         Cause.UNFINISHED,

@@ -39,7 +39,8 @@ def parts(
         return [part(kind) & _by_actor(actor) for kind in kinds]
     if len(kinds) < len(EventType):
         return [*map(part, kinds)]
-    return [part(None), part(EventType.ADMIN)] if door else [part(None)]
+    by_operators = ~audit.c.payload.contains('"reason": "rules"')  # the rest come from the configuration
+    return [part(None), part(EventType.ADMIN) & by_operators] if door else [part(None)]
 
 
 def _about_door(door: str) -> Condition:

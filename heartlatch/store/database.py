@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from heartlatch.errors import DamagedStoreError, StoreError
+from heartlatch.errors import DamagedStoreError, SiteAwayError, StoreError
 from heartlatch.store import schema
 from heartlatch.store.vault import Vault
 
@@ -229,6 +229,6 @@ class Database:
             reason = str(getattr(error, "orig", "it does not answer")).splitlines()[0]
             cause = f"The store {self.name} cannot be used: {reason}."
             if not self._local:
-                raise StoreError(f"{cause} Check the server.") from error
+                raise SiteAwayError(f"{cause} Check the server.") from error
             advice = "Check the disk and its permissions; if the store is damaged, run `heartlatch restore`."
             raise DamagedStoreError(cause, advice) from error

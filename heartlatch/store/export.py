@@ -12,7 +12,7 @@ from heartlatch.access.events import Payload
 from heartlatch.store.audit import PIECE_ROWS
 from heartlatch.store.workbook import workbook
 
-type Format = Literal["csv", "jsonl", "xlsx"]
+Format = Literal["csv", "jsonl", "xlsx"]
 
 COLUMNS = (
     "time",

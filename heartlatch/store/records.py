@@ -105,7 +105,7 @@ class Records:
         self.set_alarm(
             Alarm.ROLLED_BACK,
             "The store was put back from an older copy. Every later revocation has been applied again, but later "
-            "enrolments may be missing. Check `heartlatch people`, then run `heartlatch doors acknowledge`.",
+            "enrolments may be missing. Check the list of people, and then acknowledge this alarm.",
         )
 
 

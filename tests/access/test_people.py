@@ -25,7 +25,7 @@ LISTING = Listing(ANN, ENTRIES)
         ({"name": "Everyone"}, "kept for a door"),
         ({"badge": "70000:1"}, "below 65536"),
         ({"groups": ["a,b"]}, "no comma"),
-        ({"valid_from": "2027-02-01", "valid_until": "2027-01-01"}, "before valid_from"),
+        ({"valid_from": "2027-02-01", "valid_until": "2027-01-01"}, "end before it begins"),
         ({"valid_from": 20270301}, "write a day"),
         ({"valid_from": "2027-03-01T09:00Z"}, "local time"),
         ({"lost_badges": ["07"]}, "reported lost"),

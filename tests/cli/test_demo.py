@@ -43,7 +43,7 @@ def test_the_console_demo_goes_on_until_it_is_stopped(tmp_path):
             password = next(line for line in demo.stderr if "password" in line).split()[-1]
             login = json.dumps({"name": "demo", "password": password}).encode()
             with urlopen(f"http://127.0.0.1:{port}/api/login", login) as answer:
-                assert json.load(answer) == {"name": "demo", "role": "operator"}
+                assert json.load(answer)["role"] == "operator"
         finally:
             demo.terminate()
         assert "Traceback" not in demo.communicate()[1]

@@ -149,7 +149,7 @@ def test_accounts_are_changed_from_the_command_line_with_effect_at_once(console)
     assert "12 to 256 characters" in add_operator(state, "pat", "short").stderr
     assert add_operator(state, "pat", "a first password").returncode == 0
     cookie = cookie_of(console.log_in("pat", "a first password"))
-    assert console.send("GET", "/api/login", headers=cookie).json == {"name": "pat", "role": "operator"}
+    assert console.send("GET", "/api/login", headers=cookie).json["name"] == "pat"
     assert add_operator(state, "pat", "a second password").returncode == 0
     assert console.send("GET", "/api/login", headers=cookie).status == 401
 

@@ -89,7 +89,7 @@ def test_visits_are_given_by_door_and_by_the_sites_week(site):
 
 
 def test_a_door_or_a_week_that_there_is_not_is_refused(site):
-    assert site.call("GET", "recognition?door=west").status == 404
+    assert site.call("GET", "recognition?door=west").json["field"] == "door"
     assert site.call("GET", f"recognition?week={MONDAY + timedelta(1)}").json["field"] == "week"
 
 

@@ -43,6 +43,10 @@ def test_a_frozen_daemon_is_not_shown_as_an_unlocked_door(console, visit):
         expect(page.get_by_role("dialog").get_by_role("button", name="Hold open")).to_be_disabled()
         page.keyboard.press("Escape")
         check_page(page)
+        open_section(page, "People")
+        expect(front).to_have_count(0)
+    expect(page.get_by_role("link", name="bob")).to_be_visible()
+    open_section(page, "Doors")
     expect(front).to_contain_text("Unlocked")
     expect(front.get_by_role("button", name="Lock down")).to_be_enabled()
 
@@ -69,7 +73,9 @@ def test_a_login_lasts_until_the_daemon_ends_it_and_its_loss_costs_no_edit(conso
     page.get_by_label("Employee number").fill("E-17")
     page.route("**/api/login", lambda route: route.abort())
     press(page, f"Log out {OPERATOR}")
+    press(page, "Discard them")
     expect(page.get_by_text("You are still logged in")).to_be_visible()
+    press(page, "Cancel")
     page.unroute("**/api/login")
 
     assert console.stop() == 0
@@ -96,3 +102,17 @@ def test_the_limit_on_live_feeds_is_explained(console, visit):
         log_in(page)
         expect(page.get_by_role("alert")).to_contain_text("too many windows")
     expect(page.get_by_role("region", name="front")).to_contain_text("No signal from the sensor")
+
+
+def test_a_late_or_unwitting_act_lifts_no_revocation(console):
+    console.call("PATCH", "people/alice", {"suspended": True})
+    console.call("PUT", "people/alice/lost-badges/1001")
+    for method, path, body in (
+        ("PATCH", "people/alice?ticket=old", {"suspended": False}),
+        ("PUT", "people/alice/badges/1001?found=true&ticket=old", None),
+        ("DELETE", "people/alice/lockout?ticket=old", None),
+    ):
+        assert "so it was dropped" in console.call(method, path, body).json["error"]
+    assert console.call("PUT", "people/alice/badges/01001").json["field"] == "badges"
+    alice = console.get("people/alice")
+    assert (alice["status"], alice["lost_badges"]) == ("suspended", ["1001"])

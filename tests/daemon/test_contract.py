@@ -128,7 +128,7 @@ def run_the_building(send, broker):
     ]
     for method, part in (
         ("PUT", "lost-badges/77"),
-        ("PUT", "badges/77"),
+        ("PUT", "badges/77?found=true"),
         ("DELETE", "badges/77"),
         ("DELETE", "lockout"),
     ):

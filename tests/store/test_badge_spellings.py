@@ -11,7 +11,7 @@ import pytest
 from heartlatch.access.lockout import badge_subject
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.checks import check_badges
-from heartlatch.errors import StoreError
+from heartlatch.errors import FieldError
 from heartlatch.store import Store
 from heartlatch.store.notes import LOCKOUTS, SHARED_BADGES
 from heartlatch.store.vault import Vault
@@ -42,7 +42,7 @@ def test_a_uid_keeps_its_holder_and_its_lockout_and_a_shared_one_is_nobody_s(tmp
         (dora,) = (one.person for one in store.people.search("0d0ba996"))
         assert (dora.name, dora.badge) == ("dora", "0D:0B:A9:96")
         assert store.notes.get(LOCKOUTS)["/".join(badge_subject(dora, "0D0BA996"))][0] == 9
-        with pytest.raises(StoreError, match="belongs to dora"):
+        with pytest.raises(FieldError, match="belongs to dora"):
             store.people.change("bob", {"badge": "0D0BA996"}, "olga")
 
         assert [store.people.get(name).person.badge for name in ("alice", "bob")] == [None, None]

@@ -9,7 +9,7 @@ import pytest
 from heartlatch.access.events import Event
 from heartlatch.access.people import Person
 from heartlatch.access.rules import Policy
-from heartlatch.errors import EnrolmentError, NotFoundError, StoreError, UnconfirmedError
+from heartlatch.errors import EnrolmentError, FieldError, NotFoundError, UnconfirmedError
 from heartlatch.models.choice import DEFAULT_MATCHER
 from heartlatch.models.enrolment import Enrolment
 from heartlatch.models.matcher import Question
@@ -91,7 +91,7 @@ def test_a_name_is_found_and_taken_however_it_is_typed(store, name):
     typed = unicodedata.normalize("NFD", " ".join(name.upper().replace("\u200c", "").split()))
     assert store.people.get(typed).person == person == store.people.search(typed)[0].person
     assert person.name == name
-    with pytest.raises(StoreError, match="already called"):
+    with pytest.raises(FieldError, match="already called"):
         store.people.change("bob", {"name": typed}, "test")
     with pytest.raises(EnrolmentError, match="clearly not"):
         enrol(store, typed, BOB)

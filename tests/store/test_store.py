@@ -12,7 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from heartlatch.access.people import Person
-from heartlatch.errors import NoSuchPersonError, StoreError
+from heartlatch.errors import FieldError, NoSuchPersonError, StoreError
 from heartlatch.models.enrolment import enrol
 from heartlatch.models.rrif import RrifMatcher
 from heartlatch.store import Store, schema
@@ -205,7 +205,7 @@ def test_adapted_enrolments_are_bounded_and_can_be_dropped(store):
 )
 def test_a_change_that_would_confuse_a_door_is_refused_whole(store, changes, message):
     before = store.people.search()
-    with pytest.raises(StoreError, match=message):
+    with pytest.raises(FieldError, match=message):
         store.people.change("bob", changes, "test")
     assert store.people.search() == before
 

@@ -196,9 +196,8 @@ class DoorRunner:
         self.require_lock()
         await self._finish_driving()
         if failed := self._failed(locks(self._outputs)):
-            raise LinkError(
-                f"The unlock did not get through the door's {' or '.join(failed)} output. See the log."
-            )
+            causes = ", ".join(alarm_label(failure_of(name)) for name in failed)
+            raise LinkError(f"The unlock did not get through: {causes}. Have the door's lock checked.")
 
     def stop(self) -> None:
         """Deny whoever is waiting, lock the door, and take no more input."""

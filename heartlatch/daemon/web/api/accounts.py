@@ -10,7 +10,7 @@ from heartlatch.access.events import Payload, Timestamp, documented
 from heartlatch.actors import Role
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import ACTOR, WIRING, apart, body
-from heartlatch.daemon.web.api.operations import operation, query_of
+from heartlatch.daemon.web.api.operations import Confirmation, operation, query_of
 from heartlatch.daemon.web.console.accounts import Accounts
 from heartlatch.settings import Settings
 from heartlatch.store.site.joining import rotate_site_key
@@ -48,11 +48,7 @@ class NamedAccount(TypedDict):
     token: NotRequired[str]
 
 
-class _Confirmation(Settings):
-    confirm: bool = False
-
-
-class _Rotation(_Confirmation):
+class _Rotation(Confirmation):
     site: bool = False
 
 
@@ -66,7 +62,7 @@ async def _accounts(request: web.Request) -> web.Response:
 
 
 @routes.put(_ACCOUNT)
-@operation(NamedAccount, query=_Confirmation, body=AccountRequest)
+@operation(NamedAccount, query=Confirmation, body=AccountRequest)
 async def _set(request: web.Request) -> web.Response:
     """Add an account, or give one a new password or token."""
     given, name, actor = AccountRequest.parse(await body(request)), _name(request), request[ACTOR]
@@ -79,7 +75,7 @@ async def _set(request: web.Request) -> web.Response:
 
 
 @routes.patch(_ACCOUNT)
-@operation(NamedAccount, query=_Confirmation, body=RoleRequest)
+@operation(NamedAccount, query=Confirmation, body=RoleRequest)
 async def _set_role(request: web.Request) -> web.Response:
     """Change an account's role, and leave its password or token as it is."""
     role = RoleRequest.parse(await body(request)).role
@@ -88,7 +84,7 @@ async def _set_role(request: web.Request) -> web.Response:
 
 
 @routes.delete(_ACCOUNT)
-@operation(NamedAccount, query=_Confirmation)
+@operation(NamedAccount, query=Confirmation)
 async def _remove(request: web.Request) -> web.Response:
     """Remove an account."""
     account = await apart(_of(request).remove, _name(request), request[ACTOR])
@@ -106,7 +102,7 @@ async def _rotate(request: web.Request) -> web.Response:
 
 
 def _of(request: web.Request) -> Accounts:
-    return Accounts(request.app[WIRING].store, keep_operator=not query_of(request, _Confirmation).confirm)
+    return Accounts(request.app[WIRING].store, keep_operator=not query_of(request, Confirmation).confirm)
 
 
 def _name(request: web.Request) -> str:

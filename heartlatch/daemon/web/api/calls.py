@@ -20,6 +20,7 @@ from heartlatch.errors import (
     FieldError,
     HeartlatchError,
     NotFoundError,
+    SiteAwayError,
     StoreError,
     UnconfirmedError,
 )
@@ -29,6 +30,7 @@ ACTOR = web.RequestKey("actor", str)
 ROLE = web.RequestKey("role", Role)
 PAGE_ROWS, MAX_PAGE_ROWS = 50, 1000
 _BODY_S = 10.0
+_SITE_AWAY = "The site's database cannot be reached. Tell whoever looks after the system."
 
 _turns = asyncio.Semaphore(3)  # so that the doors always find a free connection to the store
 
@@ -78,6 +80,8 @@ def refusal(error: HeartlatchError) -> Payload:
     """An error as JSON, with the field that it concerns or the parameter that would overrule it."""
     if isinstance(error, FieldError):
         return {"error": str(error), "field": error.field, "problem": error.problem}
+    if isinstance(away := error.__cause__, SiteAwayError) or isinstance(away := error, SiteAwayError):
+        return {"error": str(error), "problem": str(error).replace(str(away), _SITE_AWAY)}
     needs = {UnconfirmedError: "confirm", AnotherHeartError: "force"}.get(type(error))
     return {"error": str(error)} | ({"needs": needs} if needs else {})
 

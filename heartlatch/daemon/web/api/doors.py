@@ -15,7 +15,7 @@ from heartlatch.daemon.tasks import abandonable
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import ACTOR, WIRING, body, named, put_on_record
 from heartlatch.daemon.web.api.operations import ANY_ROLE, AT_THE_CONSOLE, operation
-from heartlatch.daemon.web.api.tickets import TicketQuery, asked_at
+from heartlatch.daemon.web.api.tickets import TicketQuery, asked_at, honour_ticket
 from heartlatch.daemon.web.health import health
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError, LinkError, NotFoundError, StoreError
@@ -108,9 +108,10 @@ async def _release(request: web.Request) -> web.Response:
 
 
 @routes.delete("/api/doors/{door}/lockout")
-@operation(answers.NamedDoor, roles=[Role.GUARD])
+@operation(answers.NamedDoor, query=TicketQuery, roles=[Role.GUARD])
 async def _clear_lockout(request: web.Request) -> web.Response:
     """End a door's lockout of touches without a badge."""
+    honour_ticket(request)
     door = named(request, "door", request.app[WIRING].doors)
     await put_on_record(request, "clear_lockout", detail=f"door {door.name}")
     door.clear_lockout()

@@ -29,6 +29,12 @@ class NoParameters(Settings):
     """The query of a call that takes none."""
 
 
+class Confirmation(Settings):
+    """The query of a call that may have a consequence which the caller has to confirm."""
+
+    confirm: bool = False
+
+
 class Operation(NamedTuple):
     """The types of one call. Its handler's docstring says what it does."""
 

@@ -12,7 +12,7 @@ from heartlatch.access.names import EVERYONE
 from heartlatch.access.people import BadgeState, Listing, Person
 from heartlatch.access.pins import new_pin
 from heartlatch.access.rules import Allowance, Policy
-from heartlatch.access.validity import Limit
+from heartlatch.access.validity import Limit, end_of
 from heartlatch.actors import Role
 from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import (
@@ -26,8 +26,10 @@ from heartlatch.daemon.web.api.calls import (
     put_on_record,
     take_up,
 )
-from heartlatch.daemon.web.api.operations import ANY_ROLE, Word, operation, query_of
+from heartlatch.daemon.web.api.operations import ANY_ROLE, Confirmation, Word, operation, query_of
 from heartlatch.daemon.web.api.streams import download
+from heartlatch.daemon.web.api.tickets import TicketQuery, honour_ticket
+from heartlatch.errors import FieldError
 from heartlatch.settings import Settings
 from heartlatch.store.allow_lists import Approval, KnownGroup
 from heartlatch.store.dossier import dossier
@@ -46,8 +48,12 @@ class _Query(Settings):
     offset: int = Field(0, ge=0, le=10**9)
 
 
-class _Confirmation(Settings):
-    confirm: bool = False
+class _Change(Confirmation, TicketQuery):
+    pass
+
+
+class _Giving(TicketQuery):
+    found: bool = Field(False, description="Bring the badge back if it was reported lost.")  # noqa: FBT003
 
 
 class PinRequest(Settings):
@@ -88,7 +94,7 @@ async def _get(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/people")
-@operation(answers.Profile, query=_Confirmation, body=answers.PersonFields, roles=_EDITORS)
+@operation(answers.Profile, query=Confirmation, body=answers.PersonFields, roles=_EDITORS)
 async def _add(request: web.Request) -> web.Response:
     """Add a person without a heartbeat."""
     fields = await _fields(request)
@@ -97,10 +103,11 @@ async def _add(request: web.Request) -> web.Response:
 
 
 @routes.patch(_PERSON)
-@operation(answers.Profile, query=_Confirmation, body=answers.PersonFields, roles=_EDITORS)
+@operation(answers.Profile, query=_Change, body=answers.PersonFields, roles=_EDITORS)
 async def _change(request: web.Request) -> web.Response:
     """Change a person."""
     changes = await _fields(request)
+    honour_ticket(request)
     listing = await apart(
         _people(request).change, _name(request), changes, request[ACTOR], _approval(request)
     )
@@ -117,9 +124,14 @@ async def _draw_pin(request: web.Request) -> web.Response:
 
 
 @routes.put(_PERSON + "/badges/{badge}")
-@operation(answers.Profile, roles=_EDITORS)
+@operation(answers.Profile, query=_Giving, roles=_EDITORS)
 async def _add_badge(request: web.Request) -> web.Response:
     """Give a person one more badge, or bring back one that was reported lost."""
+    honour_ticket(request)
+    if not query_of(request, _Giving).found:
+        person = (await apart(_people(request).get, _name(request))).person
+        if person.with_badge(request.match_info["badge"], "held").lost_badges != person.lost_badges:
+            raise FieldError("badges", "That badge was reported lost. If it is back, mark it as found.")
     return await _set_badge(request, "held")
 
 
@@ -138,15 +150,16 @@ async def _lose_badge(request: web.Request) -> web.Response:
 
 
 @routes.delete(_PERSON + "/lockout")
-@operation(answers.Profile, roles=[Role.RECEPTIONIST, Role.GUARD])
+@operation(answers.Profile, query=TicketQuery, roles=[Role.RECEPTIONIST, Role.GUARD])
 async def _clear_lockout(request: web.Request) -> web.Response:
     """End the lockout of a person's badges."""
+    honour_ticket(request)
     listing = await apart(_people(request).clear_lockout, _name(request), request[ACTOR])
     return web.json_response(await _changed(request, listing))
 
 
 @routes.delete(_PERSON)
-@operation(answers.Erased, query=_Confirmation, roles=[Role.HR])
+@operation(answers.Erased, query=Confirmation, roles=[Role.HR])
 async def _erase(request: web.Request) -> web.Response:
     """Erase a person."""
     person = await apart(_people(request).erase, _name(request), request[ACTOR], _approval(request))
@@ -187,6 +200,10 @@ async def _changed(request: web.Request, listing: Listing, fields: Mapping[str, 
         warnings += await apart(people.questions, person.groups, _approval(request))
     if fields.get("pin"):
         warnings += await apart(people.pin_warnings, person)
+    if "valid_until" in fields and person.pin_until and end_of(person.pin_until) < end_of(person.valid_until):
+        warnings.append(
+            "Their PIN ends before their validity does. Give them a new one if they need it longer."
+        )
     return _profile(request, listing) | ({"warnings": warnings} if warnings else {})
 
 
@@ -204,7 +221,7 @@ def _people(request: web.Request) -> People:
 
 
 def _approval(request: web.Request) -> Approval:
-    return Approval(query_of(request, _Confirmation).confirm)
+    return Approval(query_of(request, Confirmation).confirm)
 
 
 def _name(request: web.Request) -> str:

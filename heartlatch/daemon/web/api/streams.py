@@ -79,7 +79,7 @@ async def feed(request: web.Request, messages: AsyncGenerator[Payload]) -> web.S
             await socket.prepare(request)
             await first_to_end(speak(), listen())
     hang_up(request)
-    return socket
+    return socket if socket.prepared else web.Response()
 
 
 async def _next_piece(pieces: Iterator[str | bytes]) -> str | bytes | None:

@@ -30,14 +30,20 @@ class TicketQuery(Settings):
 
 
 @routes.post("/api/tickets")
-@operation(answers.Ticket, roles=[Role.GUARD])
+@operation(answers.Ticket, roles=[Role.GUARD, Role.RECEPTIONIST, Role.HR])
 async def _issue(request: web.Request) -> web.Response:
-    """Take a ticket for an unlock or a hold, or for ending a lockdown."""
+    """Take a ticket for a call that lets someone in, and so must not come late."""
     tickets, now = request.app[TICKETS], time.monotonic()
     while tickets and (len(tickets) >= _MAX_TICKETS or now - next(iter(tickets.values())) > FRESH_S):
         del tickets[next(iter(tickets))]
     tickets[ticket := secrets.token_urlsafe(12)] = now
     return web.json_response({"ticket": ticket, "seconds": FRESH_S})
+
+
+def honour_ticket(request: web.Request) -> None:
+    """Drop a call whose ticket has run out. One that has no ticket may come at any time."""
+    if "ticket" in request.query:
+        asked_at(request)
 
 
 def asked_at(request: web.Request) -> float:

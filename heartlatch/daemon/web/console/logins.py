@@ -171,6 +171,9 @@ def _logged_in(request: web.Request, account: Account) -> web.Response:
     may = [
         f"{route.method} {route.resource.canonical}"
         for route in request.app.router.routes()
-        if route.resource and route.handler in OPERATIONS and account.role in OPERATIONS[route.handler].roles
+        if route.resource
+        and route.method != "HEAD"
+        and route.handler in OPERATIONS
+        and account.role in OPERATIONS[route.handler].roles
     ]
     return web.json_response({"name": account.name, "role": account.role, "may": may})

@@ -1,6 +1,6 @@
 // What needs an operator's attention on this host, each with the button that deals with it if there is one.
 
-import { call, may, personPath } from "./api.js";
+import { call, callNow, may, personPath } from "./api.js";
 import { fill, h, whenChanged } from "./dom.js";
 import { personLink } from "./events.js";
 import { live, watch } from "./live.js";
@@ -13,6 +13,7 @@ const FAILURES = {
   broker: "The message broker is away or refuses this host. Locks and sensors that use it do not work.",
   site: "This host is out of step with the site. Its doors go by the people whom it last knew.",
 };
+const WITH_OWN_NOTICE = ["lost_badge", "locked_out", "lockdown", "audit_failed", "broker_failed"];
 
 export function alarms(signal) {
   const box = h("section.alarms.stack", { "aria-label": "Needs attention" });
@@ -21,7 +22,15 @@ export function alarms(signal) {
   );
   watch(signal, () => {
     if (!live.connected) return draw(null, [], []);
-    const doors = live.doors.map(({ door, alarms, locked_out }) => ({ door, alarms, locked_out }));
+    const elsewhere = [...Object.keys(live.health.alarms), ...WITH_OWN_NOTICE];
+    const doors = live.doors.map(({ door, alarms, alarm_labels: labels, locked_out }) => {
+      return {
+        door,
+        alarms,
+        locked_out,
+        others: labels.filter((_, place) => !elsewhere.includes(alarms[place])),
+      };
+    });
     draw(live.health, doors, live.locked_out);
   });
   return box;
@@ -31,7 +40,8 @@ const item = (tone, text, ...buttons) => notice(tone, h("p", text), buttons);
 
 /** A button for a call that the role may make, which asks first. */
 function remedy(pattern, path, question) {
-  const onclick = () => confirm({ ...question, tone: "primary" }, () => call(pattern.split(" ")[0], path));
+  const send = pattern.endsWith("/lockout") ? callNow : call;
+  const onclick = () => confirm({ ...question, tone: "primary" }, () => send(pattern.split(" ")[0], path));
   return may(pattern) && h("button.small", { onclick }, question.verb);
 }
 
@@ -61,11 +71,15 @@ const ofHost = (health) => [
   ),
 ];
 
-const ofDoor = ({ door, alarms, locked_out: lockedOut }) => [
+const ofDoor = ({ door, alarms, locked_out: lockedOut, others }) => [
+  others.length > 0 && item("bad", `At ${door}: ${others.join(", ")}.`),
   alarms.includes("lost_badge") &&
     item(
       "bad",
-      [`A badge that was reported lost was tried at ${door}. `, h("a", { href: link("audit", { door, event_type: "alarm" }) }, "See when")],
+      [
+        `A badge that was reported lost was tried at ${door}. `,
+        h("a", { href: link("audit", { door, event_type: "alarm" }) }, "See when"),
+      ],
       remedy("DELETE /api/doors/{door}/alarms/lost_badge", `doors/${door}/alarms/lost_badge`, {
         title: `Acknowledge the alarm at ${door}?`,
         text: "The alarm ends, and the badge stays blocked.",
@@ -85,7 +99,11 @@ const ofDoor = ({ door, alarms, locked_out: lockedOut }) => [
 ];
 
 const ofPerson = (person) =>
-  item("warn", ["The badge of ", personLink(person), " is locked out after too many failures."], unblock(person));
+  item(
+    "warn",
+    ["The badge of ", personLink(person), " is locked out after too many failures."],
+    unblock(person),
+  );
 
 /** The button that lets a person's badges be tried again. */
 export const unblock = ({ id, name }) =>

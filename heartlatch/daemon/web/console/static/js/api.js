@@ -7,7 +7,8 @@ const PROMPT_MS = 8000;
 const READ_MS = 30_000;
 const WRITE_MS = 120_000; // a large import, or a wait for a badge
 export const UNANSWERED = "The daemon does not answer.";
-const IN_DOUBT = "The daemon did not answer, so this may or may not have been done. Check before you try again.";
+const IN_DOUBT =
+  "The daemon did not answer, so this may or may not have been done. Check before you try again.";
 
 /** Has the `name`, the `role` and the calls of whoever is logged in, and fires "ended" when nobody is. */
 export const login = new EventTarget();
@@ -23,11 +24,21 @@ export function query(values) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-/**
- * Takes an id or a name.
- * A browser would take "." and ".." for steps in the path; the daemon ignores the space that prevents it.
- */
-export const personPath = (who) => `people/${encodeURIComponent(who).replace(/^\.\.?$/, "$&%20")}`;
+/** A browser would take "." and ".." for steps in the path. The daemon ignores the space that prevents it. */
+export const pathPart = (text) => encodeURIComponent(text).replace(/^\.\.?$/, "$&%20");
+
+/** Takes an id or a name. */
+export const personPath = (who) => `people/${pathPart(who)}`;
+
+/** Returns a function that gives the signal for a new load, and aborts the last so that it cannot overtake. */
+export function latestOnly(signal) {
+  let loading;
+  return () => {
+    loading?.abort();
+    loading = new AbortController();
+    return AbortSignal.any([signal, loading.signal]);
+  };
+}
 
 /** The body is a file or anything that JSON can hold. A failure has the refusal's fields, and its `status`. */
 export async function call(method, path, body, signal) {
@@ -37,19 +48,27 @@ export async function call(method, path, body, signal) {
 
 export const get = (path, signal) => call("GET", path, undefined, signal);
 
-/** A call that the daemon drops unless it can act on it within two seconds of now. */
-export async function callNow(method, path, body) {
-  const { ticket } = await call("POST", "tickets", undefined, AbortSignal.timeout(TICKET_MS)).catch((error) => {
-    throw error.status ? error : new Error("The daemon did not answer in time, so nothing was done.");
-  });
-  return call(method, path + query({ ticket }), body, AbortSignal.timeout(PROMPT_MS));
+/** The person who has an id or a name, or null if nobody does. */
+export const findPerson = (who, signal) =>
+  get(personPath(who), signal).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+/** A call that lets someone in, which the daemon drops unless it can act on it within two seconds of now. */
+export async function callNow(method, path, body, parameters) {
+  const { ticket } = await call("POST", "tickets", undefined, AbortSignal.timeout(TICKET_MS)).catch(
+    (error) => {
+      throw error.status ? error : new Error("The daemon did not answer in time, so nothing was done.");
+    },
+  );
+  return call(method, path + query({ ...parameters, ticket }), body, AbortSignal.timeout(PROMPT_MS));
 }
 
 /** A call that reports its progress line by line. Resolves to its last line. */
 export async function follow(path, body, onProgress, signal) {
-  const reader = (await send("POST", path, body, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = (await send("POST", path, body, signal)).body
+    .pipeThrough(new TextDecoderStream())
+    .getReader();
   let unfinished = "";
-  for (let piece; !(piece = await reader.read().catch(() => ({ done: true }))).done; ) {
+  for (let piece; !(piece = await reader.read().catch(() => ({ done: true }))).done;) {
     const lines = (unfinished + piece.value).split("\n");
     unfinished = lines.pop();
     for (const line of lines.map((text) => JSON.parse(text))) {

@@ -2,7 +2,7 @@
 
 import { get, login } from "./api.js";
 import { fill, h } from "./dom.js";
-import { connect, live } from "./live.js";
+import { connect, live, watch } from "./live.js";
 import access from "./pages/access.js";
 import accounts from "./pages/accounts.js";
 import add from "./pages/add.js";
@@ -16,7 +16,7 @@ import person from "./pages/person.js";
 import recognition from "./pages/recognition.js";
 import { currentRoute, openPages } from "./routes.js";
 import { shell } from "./shell.js";
-import { closeDialogs, confirm, hasEdits, notice, toast, whileConnected } from "./widgets.js";
+import { askToDiscard, closeDialogs, hasEdits, notice, toast, whileConnected } from "./widgets.js";
 
 /** Each takes its address's values and a signal that aborts when it is left, and gives its content. */
 const PAGES = {
@@ -31,6 +31,8 @@ const PAGES = {
   person,
   recognition,
 };
+const SLOW_MS = 400;
+const RETRY_MS = 2000;
 const LOGIN_LOST =
   "You have been logged out. That happens after 12 hours, when the daemon restarts, and when your account is changed.";
 
@@ -50,8 +52,11 @@ async function enter(account) {
   if (signal.aborted) return;
   if (!resumed) fill(content);
   content.disabled = !live.connected; // it has missed the feed's first word, since it was not on show
-  fill(app, shell(main, signal, () => leave()));
-  addEventListener("hashchange", navigate, { signal });
+  addEventListener("hashchange", navigate, { signal }); // before the shell's, since it may take the move back
+  fill(
+    app,
+    shell(main, signal, () => leave()),
+  );
   if (!resumed) await show();
 }
 
@@ -60,8 +65,7 @@ function navigate() {
   if (!hasEdits(main)) return show();
   const moved = location.hash !== address;
   if (moved) history.pushState(null, "", address || "#/");
-  const question = { title: "Leave without saving?", text: "Your changes on this page are not saved yet." };
-  confirm({ ...question, verb: "Discard them" }, async () => {
+  askToDiscard(async () => {
     fill(content);
     if (moved) history.back();
     else await show();
@@ -73,7 +77,14 @@ async function show() {
   const { signal } = (visit = new AbortController());
   const { page, values } = currentRoute();
   const make = openPages().includes(page) ? PAGES[page] : forbidden;
-  const parts = await make(values, signal).catch((error) => failure(error.message));
+  // The old page is no longer kept up to date, so it must not stay for long.
+  const slow = setTimeout(() => signal.aborted || fill(content, h("h1.muted", "Loading…")), SLOW_MS);
+  const parts = await make(values, signal).catch((error) => {
+    if (!error.status)
+      setTimeout(() => watch(signal, () => live.connected && !signal.aborted && show()), RETRY_MS);
+    return failure(error.message);
+  });
+  clearTimeout(slow);
   if (signal.aborted) return;
   address = location.hash;
   fill(content, parts);

@@ -1,6 +1,6 @@
 // The form that says which records of the audit trail are wanted.
 
-import { get, personPath, query } from "./api.js";
+import { findPerson, get, query } from "./api.js";
 import { fill, h } from "./dom.js";
 import { ERASED } from "./events.js";
 import { checkbox, field, input, showProblem } from "./widgets.js";
@@ -19,9 +19,14 @@ export function auditFilters(values, choices) {
   const chosenKinds = values.event_type?.split(",") ?? [];
   const kinds = [...new Set([...Object.keys(choices.event_types), ...chosenKinds])];
   const kindBox = (kind) =>
-    checkbox("event_type", choices.event_types[kind] ?? kind, { value: kind, checked: chosenKinds.includes(kind) });
-  const text = (name, placeholder, list) => input(name, { value: values[name], placeholder, list, maxlength: 200 });
-  const date = (name) => input(name, { type: "date", value: values[name], min: "1970-01-01", max: "9998-12-31" });
+    checkbox("event_type", choices.event_types[kind] ?? kind, {
+      value: kind,
+      checked: chosenKinds.includes(kind),
+    });
+  const text = (name, placeholder, list) =>
+    input(name, { value: values[name], placeholder, list, maxlength: 200 });
+  const date = (name) =>
+    input(name, { type: "date", value: values[name], min: "1970-01-01", max: "9998-12-31" });
   const options = (id, names) =>
     h(
       "datalist",
@@ -94,10 +99,7 @@ export function auditFilters(values, choices) {
   /** The chosen person's present name, in place of their id or of an earlier name. */
   async function followName(signal) {
     const was = picked;
-    const { name } = await get(personPath(was.id), signal).catch((error) => {
-      if (error.status !== 404) throw error;
-      return { name: PERSON_ID.test(was.name) ? was.name : ERASED };
-    });
+    const name = (await findPerson(was.id, signal))?.name ?? (PERSON_ID.test(was.name) ? was.name : ERASED);
     if (picked === was && name !== was.name) person.value = picked.name = name;
   }
 
@@ -118,7 +120,9 @@ export function auditFilters(values, choices) {
         wanted.person = people[0].id;
         return { wanted, found: await search(wanted), people };
       }
-      const several = next ? "Many people match. Choose one, or type more." : "Several people match. Choose one.";
+      const several = next
+        ? "Many people match. Choose one, or type more."
+        : "Several people match. Choose one.";
       throw Object.assign(problem("person", people.length ? several : "Nobody has such a name."), { people });
     }
   }

@@ -23,7 +23,12 @@ const PROMPTS = {
   lockdown: "Admits nobody",
   locked_out: "Locked out after failures",
 };
-const UNKNOWN = { tone: "plain", emblem: "unknown", text: "Its state is unknown", chips: [["Unknown", "warn"]] };
+const UNKNOWN = {
+  tone: "plain",
+  emblem: "unknown",
+  text: "Its state is unknown",
+  chips: [["Unknown", "warn"]],
+};
 
 /** Returns the element, and `update` to bring it in line with `live`. Without `onWatch`, it offers no trace. */
 export function doorCard(sensorName, doorName, onWatch) {
@@ -31,10 +36,13 @@ export function doorCard(sensorName, doorName, onWatch) {
   const [face, actions] = [h("div.face"), doorName ? doorActions(doorName) : null];
   const label = `Show the trace of ${name}`;
   const watchButton =
-    onWatch && h("button.small.quiet.watch", { onclick: onWatch, title: label, "aria-label": label }, icon("pulse"));
+    onWatch &&
+    h("button.small.quiet.watch", { onclick: onWatch, title: label, "aria-label": label }, icon("pulse"));
   const footer = actions?.element && h("footer", actions.element);
   const element = h("section.card.door", { "aria-label": name }, face, watchButton, footer);
-  const draw = whenChanged((door, sensor) => fill(face, door ? doorFace(door, sensor) : spareFace(name, sensor)));
+  const draw = whenChanged((door, sensor) =>
+    fill(face, door ? doorFace(door, sensor) : spareFace(name, sensor)),
+  );
 
   function update(watched) {
     const door = live.doors.find((one) => one.door === doorName);
@@ -102,6 +110,10 @@ function doorText({ prompt, lockdown, admits, held_until: until, failed_outputs:
 function sensorHealth({ connected, contact, rate, rate_ok, dropped } = {}) {
   if (!connected) return h("p.health.bad", "No signal from the sensor");
   const measured = rate && `${Math.round(rate)} Hz${rate_ok ? "" : ", not the rate configured"}`;
-  const text = joined(contact ? "Sensor touched" : "Sensor connected", measured, dropped && count(dropped, "drop"));
+  const text = joined(
+    contact ? "Sensor touched" : "Sensor connected",
+    measured,
+    dropped && count(dropped, "drop"),
+  );
   return h(`p.health.${rate_ok === false ? "warn" : "good"}`, text);
 }

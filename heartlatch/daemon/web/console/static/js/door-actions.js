@@ -45,14 +45,17 @@ export function switchLockdown(on, door) {
 
 function afterLockdown(door) {
   const others = live.lockdowns.filter((one) => one !== "*");
-  if (door && allLockedDown()) return `Door ${door} still admits nobody until the lockdown of every door ends.`;
+  if (door && allLockedDown())
+    return `Door ${door} still admits nobody until the lockdown of every door ends.`;
   if (door || !others.length) return "People are admitted again.";
   const [each, stay] = others.length > 1 ? ["each has", "stay"] : ["it has", "stays"];
   return `People are admitted again, but ${LIST.format(others)} ${stay} shut, since ${each} a lockdown of its own.`;
 }
 
 function unlock(door) {
-  const question = { title: `Unlock ${door}?`, text: "Whoever is there gets in, under your name." };
+  const shut = allLockedDown() || live.lockdowns.includes(door);
+  const text = `${shut ? "It is in lockdown, and this opens it all the same. " : ""}Whoever is there gets in, under your name.`;
+  const question = { title: `Unlock ${door}?`, text };
   confirm({ ...question, verb: "Unlock", tone: "primary" }, async () => {
     await callNow("POST", `doors/${door}/unlock`);
     toast(`Sent the unlock to ${door}.`);

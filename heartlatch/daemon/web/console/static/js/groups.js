@@ -34,7 +34,10 @@ export async function groupPicker(signal) {
     const question = {
       title: "A new group",
       text: "It opens no door until the installer adds it to a door's list.",
-      fields: field("Its name", input("group", { required: true, maxlength: 64, pattern: "[^,]*[^,\\s][^,]*" })),
+      fields: field(
+        "Its name",
+        input("group", { required: true, maxlength: 64, pattern: "[^,]*[^,\\s][^,]*" }),
+      ),
     };
     confirm({ ...question, verb: "Add", tone: "primary" }, async ({ group }) => set(group.trim(), true));
   }
@@ -53,7 +56,11 @@ export async function groupPicker(signal) {
 
   function draw() {
     const chosen = value();
-    const removal = (name) => ({ type: "button", "aria-label": `Remove ${name}`, onclick: () => remove(name) });
+    const removal = (name) => ({
+      type: "button",
+      "aria-label": `Remove ${name}`,
+      onclick: () => remove(name),
+    });
     fill(
       picked,
       chosen.map((name) => h("button.small.picked", removal(name), h("span", name), icon("cross"))),

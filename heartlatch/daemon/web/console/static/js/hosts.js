@@ -32,8 +32,11 @@ const FAULTS = {
 const ELSEWHERE = "These doors can be operated only from their own host.";
 const CUT_OFF = "The site's database cannot be reached from here, so the other hosts' doors are unknown.";
 
-/** An element that keeps itself up to date until `signal` aborts. Outside a site it stays empty. */
-export function otherHosts(signal) {
+/**
+ * An element that keeps itself up to date until `signal` aborts. Outside a site it stays empty.
+ * The host that has the door `sought` is unfolded and brought into view.
+ */
+export function otherHosts(signal, sought) {
   const element = h("div.hosts.stack");
   let panels = new Map();
   const arrange = whenChanged((connected, names, unfolded) => {
@@ -53,6 +56,8 @@ export function otherHosts(signal) {
     const names = hosts.map(({ host }) => host);
     arrange(connected, names, hosts.flatMap(({ doors }) => doors).length <= MOST_UNFOLDED);
     for (const host of hosts) panels.get(host.host).show(host, asked + 1000 * host.good_for);
+    panels.get(hosts.find(({ doors }) => doors.includes(sought))?.host)?.reveal();
+    sought = null;
   }
 
   poll();
@@ -97,7 +102,12 @@ function hostPanel(name, open) {
     draw();
   }
 
-  return { element: h("section.host", { "aria-label": `Host ${name}` }, details), show };
+  function reveal() {
+    details.open = true;
+    details.scrollIntoView({ block: "center" });
+  }
+
+  return { element: h("section.host", { "aria-label": `Host ${name}` }, details), show, reveal };
 }
 
 function remoteCard(name) {

@@ -5,7 +5,7 @@ import { listen } from "./api.js";
 const REST_MS = 500; // between two loads, however busy the doors are
 
 /** The parts of the daemon's feed. Unless it is `connected`, they are only what was last heard. */
-export const live = { connected: false, doors: [], sensors: [], lockdowns: [], locked_out: [] };
+export const live = {};
 
 /** Fires "change" on every message and break, and "trouble" when the list of `outdated` loads changes. */
 export const changes = new EventTarget();
@@ -23,6 +23,8 @@ export function watch(signal, callback) {
 
 /** Resolves when the feed has spoken, or failed to. */
 export function connect(signal) {
+  Object.assign(live, { connected: false, doors: [], sensors: [], lockdowns: [], locked_out: [] });
+
   function update(parts) {
     connections += parts.connected && !live.connected;
     Object.assign(live, parts);
@@ -43,7 +45,14 @@ export function connect(signal) {
  */
 export function keepFresh(signal, load) {
   const present = () =>
-    JSON.stringify([connections, live.health?.site, live.revision, live.recorded, live.locked_out, live.time?.slice(0, 16)]);
+    JSON.stringify([
+      connections,
+      live.health?.site,
+      live.revision,
+      live.recorded,
+      live.locked_out,
+      live.time?.slice(0, 16),
+    ]);
   let [loaded, busy] = [present(), true];
 
   function report(problem) {

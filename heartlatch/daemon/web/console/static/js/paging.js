@@ -1,6 +1,6 @@
 // A list that the API gives a page at a time.
 
-import { get, query } from "./api.js";
+import { get, latestOnly, query } from "./api.js";
 import { fill, h } from "./dom.js";
 import { notice } from "./widgets.js";
 
@@ -14,12 +14,10 @@ export function paged(path, draw, signal) {
   const next = h("button", { onclick: () => turn([...trail, { ...trail[0], ...following }]) }, "Next");
   const pager = h("div.pager", { hidden: true }, place, previous, next);
   let trail, following, drawn; // the queries of the pages so far, what leads to one more, and what is on show
-  let loading = new AbortController();
+  const newLoad = latestOnly(signal);
 
   async function refresh() {
-    loading.abort(); // an earlier answer must not overtake this one
-    loading = new AbortController();
-    const page = await get(path + query(trail.at(-1)), AbortSignal.any([signal, loading.signal]));
+    const page = await get(path + query(trail.at(-1)), newLoad());
     if (drawn !== (drawn = JSON.stringify(page))) fill(results, draw(page));
     following = page.next;
     fill(place, `Page ${trail.length}`);

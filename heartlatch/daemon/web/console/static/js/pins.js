@@ -3,7 +3,7 @@
 import { call, may, personPath } from "./api.js";
 import { h } from "./dom.js";
 import { limitField, limitText, readLimit } from "./profile.js";
-import { confirm, dialog, field, input, notice, toast } from "./widgets.js";
+import { announce, confirm, dialog, field, input, notice } from "./widgets.js";
 
 export const mayGivePins = () => may("POST /api/people/{name}/pin");
 
@@ -13,7 +13,10 @@ export function showPin({ name, new_pin: pin, warnings = [] }) {
   const element = dialog(
     `The PIN of ${name}`,
     h("p.pin", pin),
-    h("p", "Tell them now, since it cannot be shown again. They show their badge, and then key in the PIN and #."),
+    h(
+      "p",
+      "Tell them now, since it cannot be shown again. They show their badge, and then key in the PIN and #.",
+    ),
     warnings.map((text) => notice("warn", text)),
     h("div.actions", h("button.primary", { onclick: () => element.close() }, "Done")),
   );
@@ -28,8 +31,7 @@ export function pinPanel(person, changed) {
     const after = await (pin ? call("PATCH", path, { pin, pin_until: until }) : drawPin(person.id, until));
     changed(after);
     if (!pin) return showPin(after);
-    toast(`${person.name} has a new PIN.`);
-    for (const warning of after.warnings ?? []) toast(warning, "warn");
+    announce(`${person.name} has a new PIN.`, after);
   }
 
   const askToGive = () => {
@@ -59,5 +61,7 @@ export function pinPanel(person, changed) {
 function standing({ pin, pin_valid: valid, pin_until: until }) {
   if (!pin) return "They have no PIN. One lets a badge open some doors without a heartbeat.";
   if (!until) return "They have a PIN with no end.";
-  return valid ? `They have a PIN until ${limitText(until)}.` : `Their PIN was good until ${limitText(until)}.`;
+  return valid
+    ? `They have a PIN until ${limitText(until)}.`
+    : `Their PIN was good until ${limitText(until)}.`;
 }

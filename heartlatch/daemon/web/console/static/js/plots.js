@@ -16,7 +16,10 @@ const down = (value, floor) => `${(100 * (100 - value)) / (100 - floor)}%`;
 
 /** The grid from `floor` to 100 % and the columns' labels, with `marks` on top. A column's `story` is its tooltip. */
 function plot(description, columns, floor, marks) {
-  const levels = Array.from({ length: GRID_STEPS + 1 }, (_, step) => floor + ((100 - floor) * step) / GRID_STEPS);
+  const levels = Array.from(
+    { length: GRID_STEPS + 1 },
+    (_, step) => floor + ((100 - floor) * step) / GRID_STEPS,
+  );
   const grid = levels.map((level) => [
     svg("line", { class: "grid", x2: "100%", y1: down(level, floor), y2: down(level, floor) }),
     svg("text", { class: "level", x: -8, y: down(level, floor) }, `${level}%`),
@@ -24,7 +27,12 @@ function plot(description, columns, floor, marks) {
   const bands = columns.map(({ label, story, chosen }, place) => [
     svg(
       "rect",
-      { class: chosen ? "band chosen" : "band", x: across(columns, place), width: across(columns, 1), height: "100%" },
+      {
+        class: chosen ? "band chosen" : "band",
+        x: across(columns, place),
+        width: across(columns, 1),
+        height: "100%",
+      },
       svg("title", {}, story),
     ),
     (columns.length - 1 - place) % LABEL_EVERY === 0 &&
@@ -49,7 +57,8 @@ export function linePlot(description, columns) {
     const sure = from && to && !from.doubtful && !to.doubtful;
     return sure ? svg("line", { x1: from.x, y1: from.y, x2: to.x, y2: to.y }) : null;
   };
-  const dot = ({ x, y, doubtful }) => svg("circle", { class: doubtful ? "doubtful" : "", cx: x, cy: y, r: 4 });
+  const dot = ({ x, y, doubtful }) =>
+    svg("circle", { class: doubtful ? "doubtful" : "", cx: x, cy: y, r: 4 });
   return plot(description, columns, floor, [points.map(segment), points.filter(Boolean).map(dot)]);
 }
 

@@ -26,12 +26,24 @@ export function preview({ changes, unchanged, missing, warnings }) {
     changed("Changed", (one) => one.action === "change"),
     changed("Suspended", (one) => one.action === "suspend"),
     changed("Lose access", (one) => one.takes_access_away),
-    { label: "Missing from the list", items: missing, draw: (names) => table(["Name"], names.map((one) => [one])) },
+    {
+      label: "Missing from the list",
+      items: missing,
+      draw: (names) =>
+        table(
+          ["Name"],
+          names.map((one) => [one]),
+        ),
+    },
     { label: "Warnings", items: more > 0 ? warnings : [], draw: sentences },
   ].filter(({ items }) => items.length);
   return [
     warnings.length > 0 &&
-      notice("warn", sentences(warnings.slice(0, FIRST_WARNINGS)), more > 0 && `See Warnings for ${more} more.`),
+      notice(
+        "warn",
+        sentences(warnings.slice(0, FIRST_WARNINGS)),
+        more > 0 && `See Warnings for ${more} more.`,
+      ),
     views.length > 0 && browser(views),
     unchanged > 0 && h("p.muted", `${count(unchanged, "person", "people")} in the list would not change.`),
   ];
@@ -41,7 +53,12 @@ export function preview({ changes, unchanged, missing, warnings }) {
 function browser(views) {
   const [results, place] = [h("div"), h("span.muted")];
   const label = "Find a name in the preview";
-  const search = input("find", { type: "search", placeholder: label, "aria-label": label, oninput: () => show(view) });
+  const search = input("find", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    oninput: () => show(view),
+  });
   const tabs = views.map((one) =>
     h("button", { onclick: () => show(one) }, h("strong", one.items.length.toLocaleString()), " ", one.label),
   );
@@ -55,7 +72,10 @@ function browser(views) {
     const wanted = plain(search.value.trim());
     const found = wanted ? view.items.filter((one) => plain(one.name ?? one).includes(wanted)) : view.items;
     const pages = Math.ceil(found.length / PAGE_ROWS);
-    fill(results, pages ? view.draw(found.slice((page - 1) * PAGE_ROWS, page * PAGE_ROWS)) : empty("Nobody matches."));
+    fill(
+      results,
+      pages ? view.draw(found.slice((page - 1) * PAGE_ROWS, page * PAGE_ROWS)) : empty("Nobody matches."),
+    );
     fill(place, `Page ${page} of ${pages}`);
     [previous.disabled, next.disabled, pager.hidden] = [page === 1, page >= pages, pages < 2];
     tabs.forEach((tab, index) => (tab.ariaPressed = views[index] === view));
@@ -68,7 +88,11 @@ function browser(views) {
 
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
-const sentences = (lines) => h("ul.sentences", lines.map((line) => h("li", line)));
+const sentences = (lines) =>
+  h(
+    "ul.sentences",
+    lines.map((line) => h("li", line)),
+  );
 
 const changeTable = (changes) => table(["Name", "Action", "Row", "Details"], changes.map(row));
 

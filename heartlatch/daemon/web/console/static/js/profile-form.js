@@ -38,7 +38,10 @@ export async function profileForm(save, signal) {
   const regrouped = () => String(groups.value().toSorted()) !== String(person.groups.toSorted());
 
   function mark() {
-    unsaved.hidden = !element.toggleAttribute("edited", Object.keys(shown(person)).some(edited) || regrouped());
+    unsaved.hidden = !element.toggleAttribute(
+      "edited",
+      Object.keys(shown(person)).some(edited) || regrouped(),
+    );
   }
 
   /** After a save, the daemon's spelling replaces what was `sent`. */
@@ -53,7 +56,10 @@ export async function profileForm(save, signal) {
   async function submit(values) {
     const changes = Object.fromEntries([
       ...TEXTS.filter(edited).map((key) => [key, values[key].trim() || (key === "name" ? "" : null)]),
-      ...LIMITS.filter((key) => edited(key) || edited(`${key}_time`)).map((key) => [key, readLimit(key, values)]),
+      ...LIMITS.filter((key) => edited(key) || edited(`${key}_time`)).map((key) => [
+        key,
+        readLimit(key, values),
+      ]),
       ...(regrouped() ? [["groups", groups.value()]] : []),
     ]);
     if (!Object.keys(changes).length) return toast("Nothing has changed.", "plain");

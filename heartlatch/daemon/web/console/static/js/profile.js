@@ -19,7 +19,8 @@ export const status = (person) => chip(...STATUSES[person.status]);
 export const daysEnrolled = ({ enrolments }) =>
   new Set(enrolments.filter(({ adapted }) => !adapted).map(({ created }) => day(created))).size;
 
-export const nameField = (autofocus) => field("Name", input("name", { required: true, maxlength: 64, autofocus }));
+export const nameField = (autofocus) =>
+  field("Name", input("name", { required: true, maxlength: 64, autofocus }));
 
 export const employeeField = () => field("Employee number", input("employee_number", { maxlength: 64 }));
 
@@ -28,7 +29,11 @@ export const limitField = (label, name, hint) =>
   h(
     "div.field.limit",
     h("label", h("span", label), input(name, { type: "date", max: "9998-12-31" })),
-    h("label", h("span", "At", h("span.unseen", ` what time (${label})`)), input(`${name}_time`, { type: "time" })),
+    h(
+      "label",
+      h("span", "At", h("span.unseen", ` what time (${label})`)),
+      input(`${name}_time`, { type: "time" }),
+    ),
     hint && h("small", hint),
   );
 

@@ -5,7 +5,7 @@ import { fill, h, say, whenChanged } from "./dom.js";
 import { icon } from "./icons.js";
 import { changes, live, outdated, watch } from "./live.js";
 import { currentRoute, go, link, openPages } from "./routes.js";
-import { brand, notice } from "./widgets.js";
+import { askToDiscard, brand, hasEdits, notice } from "./widgets.js";
 
 const SECTIONS = [
   { label: "Doors", icon: "door", pages: ["doors"] },
@@ -16,6 +16,9 @@ const SECTIONS = [
   { label: "Audit", icon: "audit", pages: ["audit"] },
   { label: "Accounts", icon: "account", pages: ["accounts"] },
 ];
+const ALL_SHUT = "Every door is in lockdown. Nobody is admitted.";
+const OURS_SHUT =
+  "This host's doors are in lockdown. The other hosts may not have been told, since the site is away.";
 
 export function shell(main, signal, onLoggedOut) {
   async function logOut() {
@@ -35,7 +38,10 @@ export function shell(main, signal, onLoggedOut) {
       version(signal),
       h(
         "button.quiet.account",
-        { onclick: logOut, "aria-label": `Log out ${login.name}` },
+        {
+          onclick: () => (hasEdits(main) ? askToDiscard(logOut) : logOut()),
+          "aria-label": `Log out ${login.name}`,
+        },
         h("span", login.name),
         icon("leave"),
       ),
@@ -47,7 +53,9 @@ export function shell(main, signal, onLoggedOut) {
 function navigation(signal) {
   const sections = SECTIONS.filter(({ pages }) => openPages().includes(pages[0]));
   const onclick = ({ currentTarget: { hash } }) => hash === location.hash && go();
-  const links = sections.map((one) => h("a", { href: link(one.pages[0]), onclick }, icon(one.icon), one.label));
+  const links = sections.map((one) =>
+    h("a", { href: link(one.pages[0]), onclick }, icon(one.icon), one.label),
+  );
   const mark = () =>
     links.forEach(
       (one, place) => (one.ariaCurrent = sections[place].pages.includes(currentRoute().page) ? "page" : null),
@@ -82,7 +90,7 @@ function currentWarnings() {
     return [["warn", `${live.refusal ?? UNANSWERED} This page is out of date, and its buttons are off.`]];
   const [problem] = outdated.values();
   return [
-    live.lockdowns.includes("*") && ["bad", "Every door is in lockdown. Nobody is admitted."],
+    live.lockdowns.includes("*") && ["bad", live.health.site ? ALL_SHUT : OURS_SHUT],
     problem && ["warn", `This page is out of date. ${problem}`],
   ].filter(Boolean);
 }

@@ -41,14 +41,17 @@ const bySpeed = ({ opened_within }) =>
   );
 
 export function summary(total) {
-  const tile = (title, figure, note) => h("section.card.tile", h("h2", title), h("strong", figure), h("small", note));
+  const tile = (title, figure, note) =>
+    h("section.card.tile", h("h2", title), h("strong", figure), h("small", note));
   const { visits, first_try, nameless, median_seconds, p90_seconds } = total;
   return [
     tile("Admitted at the first try", share(first_try, visits), count(visits, "visit")),
     tile(
       "Time to open",
       seconds(median_seconds),
-      admitted(total) ? `Half got in within this time, and nine in ten within ${p90_seconds} s` : "No heartbeat was accepted",
+      admitted(total)
+        ? `Half got in within this time, and nine in ten within ${p90_seconds} s`
+        : "No heartbeat was accepted",
     ),
     tile(
       "Not admitted",
@@ -86,7 +89,8 @@ export function weeklyPlots(weeks, chosen) {
       "Admitted at the first try",
       linePlot,
       firstTries,
-      weeks.some(({ visits }) => visits && visits < FEW) && `A hollow dot stands for fewer than ${FEW} visits.`,
+      weeks.some(({ visits }) => visits && visits < FEW) &&
+        `A hollow dot stands for fewer than ${FEW} visits.`,
     ),
     figure(
       "Time to open",
@@ -115,7 +119,11 @@ export const weeksTable = (weeks) =>
     ["Week of", ...COLUMNS, ...SPEEDS.map(({ label }) => label)],
     weeks
       .toReversed()
-      .map((one) => [calendarDay(one.week), ...cells(one), ...bySpeed(one).map((n) => share(n, admitted(one)))]),
+      .map((one) => [
+        calendarDay(one.week),
+        ...cells(one),
+        ...bySpeed(one).map((n) => share(n, admitted(one))),
+      ]),
   );
 
 /** The door that does worst comes first, and those with too few visits to tell come last. */
@@ -125,5 +133,7 @@ export function doorsTable(doors, week) {
     .filter(({ visits }) => visits)
     .toSorted((one, other) => rank(one) - rank(other))
     .map((one) => [h("a", { href: link("recognition", { door: one.door, week }) }, one.door), ...cells(one)]);
-  return rows.length ? table(["Door", ...COLUMNS], rows) : empty("No heartbeat was tried at any door in this time.");
+  return rows.length
+    ? table(["Door", ...COLUMNS], rows)
+    : empty("No heartbeat was tried at any door in this time.");
 }

@@ -1,6 +1,6 @@
 // Why someone was denied, and what to do about it. The daemon concludes, and this only shows it.
 
-import { get, mayEnrol, query } from "./api.js";
+import { get, may, mayEnrol, query } from "./api.js";
 import { fill, h } from "./dom.js";
 import { live } from "./live.js";
 import { gauge, pile } from "./pile.js";
@@ -32,6 +32,11 @@ async function explain({ id, time, door, person, claim }) {
 function conclusionOf({ cause, title, story, step, pages, people, setting }, door) {
   const offered = pages.flatMap((page) => destinations(page, people, door));
   const open = offered.filter(({ page }) => openPages().includes(page));
+  const onlyLooks =
+    cause === "rule" &&
+    ["person", "people"].includes(pages[0]) &&
+    !pages.includes("audit") &&
+    !may("PATCH /api/people/{name}");
   const button = (one) =>
     h(
       one === offered[0] ? "a.button.primary" : "a.button",
@@ -42,7 +47,7 @@ function conclusionOf({ cause, title, story, step, pages, people, setting }, doo
     "div.conclusion",
     notice(TONES[cause] ?? "plain", h("strong", title), h("p", story)),
     h("p", h("strong", "Next step. "), step),
-    open[0] !== offered[0] && h("p.muted", "A receptionist or an operator can do that."),
+    (open[0] !== offered[0] || onlyLooks) && h("p.muted", "A receptionist or an operator can do that."),
     setting && door && h("p.muted", "The rule itself is ", h("code", setting), " in the configuration file."),
     open.length > 0 && h("div.actions", open.map(button)),
   );
@@ -75,8 +80,12 @@ function destinations(page, people, door) {
 
 function beatsOf(denial) {
   const { event, shapes, compared_with: name } = denial;
-  if (!shapes.length) return OF_THE_BEATS.includes(event.reason) && h("p.muted", whereTheBeatsAre(event.door));
-  const figure = pile("This touch", event.person || event.claim ? `${name}, as enrolled` : `Closest: ${name}`);
+  if (!shapes.length)
+    return OF_THE_BEATS.includes(event.reason) && h("p.muted", whereTheBeatsAre(event.door));
+  const figure = pile(
+    "This touch",
+    event.person || event.claim ? `${name}, as enrolled` : `Closest: ${name}`,
+  );
   figure.show(denial);
   return [figure.element, gauge(denial)];
 }

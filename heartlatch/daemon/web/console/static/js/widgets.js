@@ -133,12 +133,28 @@ export function showProblem(form, error, { focus = true } = {}) {
 /** Whether a form in there has set its `edited` attribute, so that leaving the page needs a question. */
 export const hasEdits = (element) => Boolean(element.querySelector("form[edited]"));
 
+export const askToDiscard = (act) =>
+  confirm(
+    {
+      title: "Leave without saving?",
+      text: "Your changes on this page are not saved yet.",
+      verb: "Discard them",
+    },
+    act,
+  );
+
 export function toast(text, tone = "good") {
   const element = notice(tone, text);
   const toasts = document.getElementById("toasts");
   [...toasts.children].find((shown) => shown.textContent === text)?.remove();
   toasts.append(element);
   setTimeout(() => element.remove(), TOAST_MS);
+}
+
+/** Say what was done, and pass on the warnings in the daemon's answer. */
+export function announce(text, { warnings = [] }) {
+  toast(text);
+  for (const warning of warnings) toast(warning, "warn");
 }
 
 export function dialog(title, ...content) {
@@ -183,7 +199,12 @@ export function confirm({ title, text, fields, verb, tone = "danger" }, act) {
       },
       text && h("p", text),
       fields,
-      h("div.actions", h("button", { type: "button", autofocus: true, onclick }, "Cancel"), h(`button.${tone}`, verb)),
+      h(
+        "div.actions",
+        h("button", { type: "button", autofocus: !fields, onclick }, "Cancel"),
+        h(`button.${tone}`, verb),
+      ),
     ),
   );
+  element.querySelector("input, select")?.focus();
 }

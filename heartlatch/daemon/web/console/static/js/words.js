@@ -15,7 +15,10 @@ const formats = new Map();
 function format(time, options, locale = []) {
   const key = JSON.stringify([live.timezone, options, locale]);
   if (!formats.has(key))
-    formats.set(key, new Intl.DateTimeFormat(locale, { ...options, hourCycle: "h23", timeZone: live.timezone }));
+    formats.set(
+      key,
+      new Intl.DateTimeFormat(locale, { ...options, hourCycle: "h23", timeZone: live.timezone }),
+    );
   return formats.get(key).format(new Date(time));
 }
 

@@ -1,11 +1,11 @@
 // Who may open what, now or on a past day.
 
-import { get, personPath, query } from "../api.js";
+import { findPerson, get, query } from "../api.js";
 import { fill, h, say } from "../dom.js";
 import { icon } from "../icons.js";
 import { keepFresh, live } from "../live.js";
 import { paged } from "../paging.js";
-import { link, remember } from "../routes.js";
+import { go, link, remember } from "../routes.js";
 import { chip, empty, field, heading, input, notice, select, showProblem, table } from "../widgets.js";
 import { localMinute } from "../words.js";
 
@@ -33,9 +33,16 @@ export default async function access({ door, person, on }, signal) {
   async function refresh() {
     const latest = live.revision;
     if (!download.href) return ask();
+    if (asked.person && revision !== latest) await followPerson();
     if (asked.on && revision === latest) return;
     await list.refresh().catch((error) => (error.status < 500 ? ask() : Promise.reject(error)));
     revision = latest;
+  }
+
+  /** They may have been renamed or erased meanwhile. */
+  async function followPerson() {
+    const latest = await findPerson(asked.person, signal);
+    if (latest?.name !== name) go();
   }
 
   function choosePerson(chosen) {
@@ -45,12 +52,13 @@ export default async function access({ door, person, on }, signal) {
 
   function chooseDay({ target }) {
     const problem = { field: "on", message: "Choose today or an earlier day, or leave this empty." };
-    if (!showProblem(target.form, !target.validity.valid && problem, { focus: false })) ask({ on: target.value });
+    if (!showProblem(target.form, !target.validity.valid && problem, { focus: false }))
+      ask({ on: target.value });
   }
 
   const [doors, known] = await Promise.all([
     get("access/doors", signal),
-    person && get(personPath(person), signal).catch((error) => (error.status === 404 ? null : Promise.reject(error))),
+    person && findPerson(person, signal),
     keepFresh(signal, refresh),
   ]);
   name = known?.name;
@@ -61,7 +69,13 @@ export default async function access({ door, person, on }, signal) {
   const doorPicker = select("door", [["", "Every door"], ...choices], door);
   doorPicker.addEventListener("change", () => ask({ door: doorPicker.value }));
   const today = localMinute(live.time ?? Date.now()).slice(0, 10);
-  const dayPicker = input("on", { type: "date", value: on, min: "2000-01-01", max: today, onchange: chooseDay });
+  const dayPicker = input("on", {
+    type: "date",
+    value: on,
+    min: "2000-01-01",
+    max: today,
+    onchange: chooseDay,
+  });
   return [
     heading("Access", "Who may open what, and why"),
     person && !known && notice("warn", "That person is no longer known, so everyone is shown."),
@@ -88,8 +102,15 @@ function question({ door, person, on }, name) {
 /** A search field that offers the first matches. `choose` gets the person, or nothing once the field is emptied. */
 function personPicker(name, choose, signal) {
   const matches = h("div.matches", { "aria-live": "polite" });
-  const placeholder = "Everyone; search by name or badge";
-  const control = input("person", { type: "search", value: name, maxlength: 200, placeholder, oninput, onkeydown });
+  const placeholder = "Everyone";
+  const control = input("person", {
+    type: "search",
+    value: name,
+    maxlength: 200,
+    placeholder,
+    oninput,
+    onkeydown,
+  });
 
   async function oninput() {
     const search = control.value.trim();

@@ -4,17 +4,50 @@ import { call, get, login } from "../api.js";
 import { fill, h, say, whenChanged } from "../dom.js";
 import { icon } from "../icons.js";
 import { keepFresh } from "../live.js";
-import { button, card, chip, confirm, dialog, empty, field, heading, input, select, table, toast } from "../widgets.js";
+import {
+  button,
+  card,
+  chip,
+  confirm,
+  dialog,
+  empty,
+  field,
+  heading,
+  input,
+  select,
+  table,
+  toast,
+} from "../widgets.js";
 import { day } from "../words.js";
 
 /** Each role's label and meaning, and the kind of `secret` that it is limited to, if any. */
 const ROLES = {
-  receptionist: { label: "Receptionist", may: "Adds, changes and enrols people, and gives out badges and PINs." },
-  guard: { label: "Guard", may: "Unlocks doors, holds them open, locks them down and deals with their alarms." },
-  auditor: { label: "Auditor", may: "Watches the doors, reads and exports the audit trail, and changes nothing." },
-  hr: { label: "HR", may: "Imports, adds, changes and erases people, but opens no door and sees no audit trail." },
-  operator: { label: "Operator", may: "May do everything, which includes managing accounts.", secret: "password" },
-  monitor: { label: "Monitor", may: "Reads the metrics for a monitoring system, and nothing else.", secret: "token" },
+  receptionist: {
+    label: "Receptionist",
+    may: "Adds, changes and enrols people, and gives out badges and PINs.",
+  },
+  guard: {
+    label: "Guard",
+    may: "Unlocks doors, holds them open, locks them down and deals with their alarms.",
+  },
+  auditor: {
+    label: "Auditor",
+    may: "Watches the doors, reads and exports the audit trail, and changes nothing.",
+  },
+  hr: {
+    label: "HR",
+    may: "Imports, adds, changes and erases people, but opens no door and sees no audit trail.",
+  },
+  operator: {
+    label: "Operator",
+    may: "May do everything, which includes managing accounts.",
+    secret: "password",
+  },
+  monitor: {
+    label: "Monitor",
+    may: "Reads the metrics for a monitoring system, and nothing else.",
+    secret: "token",
+  },
   program: { label: "Program", may: "May do everything, which includes unlocking doors.", secret: "token" },
 };
 
@@ -39,7 +72,13 @@ export default async function accounts(_, signal) {
       button("button.primary", [icon("plus"), "Add an account"], () => addOperator(load)),
     ),
     h("div.accounts.stack", card("People who log in", operators), card("Tokens for programs", tokens)),
-    card("Roles", h("dl.roles", Object.values(ROLES).map(({ label, may }) => [h("dt", label), h("dd", may)]))),
+    card(
+      "Roles",
+      h(
+        "dl.roles",
+        Object.values(ROLES).map(({ label, may }) => [h("dt", label), h("dd", may)]),
+      ),
+    ),
   ];
 }
 
@@ -85,7 +124,11 @@ const nameField = () =>
 
 function roleField(secret, chosen) {
   const choices = Object.entries(ROLES).filter(([, role]) => (role.secret ?? secret) === secret);
-  const control = select("role", choices.map(([role, { label }]) => [role, label]), chosen);
+  const control = select(
+    "role",
+    choices.map(([role, { label }]) => [role, label]),
+    chosen,
+  );
   const meaning = h("span", { "aria-live": "polite" }, ROLES[control.value].may);
   control.addEventListener("change", () => say(meaning, ROLES[control.value].may));
   return field("Role", control, meaning);
@@ -107,7 +150,11 @@ function typedTwice({ password, again }) {
 function addOperator(reload) {
   const fields = [nameField(), roleField("password"), passwordFields()];
   confirm({ title: "Add an account", fields, verb: "Add", tone: "primary" }, async (values) => {
-    const added = await change("PUT", values.name, { new: true, role: values.role, password: typedTwice(values) });
+    const added = await change("PUT", values.name, {
+      new: true,
+      role: values.role,
+      password: typedTwice(values),
+    });
     done(added, `${added.name} can now log in.`, reload);
   });
 }
@@ -122,7 +169,8 @@ function addToken(reload) {
 
 function changeRole(account, reload) {
   const { name, secret } = account;
-  const text = secret === "token" ? "The token stays the same." : `The password stays the same. ${loggedOut(account)}`;
+  const text =
+    secret === "token" ? "The token stays the same." : `The password stays the same. ${loggedOut(account)}`;
   const question = { title: `Change the role of ${name}`, text, fields: roleField(secret, account.role) };
   confirm({ ...question, verb: "Change", tone: "primary" }, async ({ role }) => {
     if (role === account.role) return;
@@ -134,10 +182,16 @@ function changeRole(account, reload) {
 }
 
 function setPassword(account, reload) {
-  const question = { title: `New password for ${account.name}`, text: loggedOut(account), fields: passwordFields() };
+  const question = {
+    title: `New password for ${account.name}`,
+    text: loggedOut(account),
+    fields: passwordFields(),
+  };
   confirm({ ...question, verb: "Set the password", tone: "primary" }, async (values) => {
     await change("PUT", account.name, { new: false, password: typedTwice(values) });
-    const text = isOwn(account) ? "Log in again with your new password." : `${account.name} has a new password.`;
+    const text = isOwn(account)
+      ? "Log in again with your new password."
+      : `${account.name} has a new password.`;
     done(account, text, reload);
   });
 }
@@ -178,7 +232,11 @@ function showToken({ name, token }) {
       h("p", "Copy it now, since it is shown only this once. Keep it as secret as a password."),
       text,
       outcome,
-      h("div.actions", button("button", "Done", () => shown.close()), button("button.primary", "Copy", copy)),
+      h(
+        "div.actions",
+        button("button", "Done", () => shown.close()),
+        button("button.primary", "Copy", copy),
+      ),
     ),
   );
 }

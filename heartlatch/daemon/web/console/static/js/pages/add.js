@@ -8,7 +8,7 @@ import { live } from "../live.js";
 import { drawPin, mayGivePins, showPin } from "../pins.js";
 import { employeeField, limitField, limitValues, nameField, readLimit, setValues } from "../profile.js";
 import { leaveSaved, link } from "../routes.js";
-import { checkbox, confirmingIfAsked, form, heading, toast } from "../widgets.js";
+import { announce, checkbox, confirmingIfAsked, form, heading, toast } from "../widgets.js";
 import { localMinute } from "../words.js";
 
 export default async function add({ visitor }, signal) {
@@ -27,8 +27,7 @@ export default async function add({ visitor }, signal) {
       throw Object.assign(new Error("A PIN follows a badge, so give them one."), { field: "badges" });
     await confirmingIfAsked("This changes whom a door allows", async (confirm) => {
       const person = await call("POST", `people${query({ confirm })}`, fields);
-      toast(`Added ${person.name}.`);
-      for (const warning of person.warnings ?? []) toast(warning, "warn");
+      announce(`Added ${person.name}.`, person);
       leaveSaved(link("person", { id: person.id }));
       if (values.with_pin) await drawPin(person.id, fields.valid_until).then(showPin, withoutPin);
     });
@@ -39,7 +38,8 @@ export default async function add({ visitor }, signal) {
     h("div.fields", nameField(true), !visitor && employeeField()),
     h("div.fields", badgeField(), groups.element),
     h("div.fields", limitField("Valid from", "valid_from"), limitField("Valid until", "valid_until")),
-    mayGivePins() && checkbox("with_pin", "Give them a PIN, for the doors that take one.", { checked: !!visitor }),
+    mayGivePins() &&
+      checkbox("with_pin", "Give them a PIN, for the doors that take one.", { checked: !!visitor }),
     h("div.actions", h("button.primary", visitor ? "Add the visitor" : "Add the person")),
   );
   element.addEventListener("input", () => element.toggleAttribute("edited", true));
@@ -47,7 +47,9 @@ export default async function add({ visitor }, signal) {
     setValues(element, limitValues("valid_until", localMinute(live.time).slice(0, 10)));
     element.elements.valid_until.required = true;
   }
-  const later = mayEnrol() ? "You can enrol their heartbeat afterwards" : "Reception can enrol their heartbeat";
+  const later = mayEnrol()
+    ? "You can enrol their heartbeat afterwards"
+    : "Reception can enrol their heartbeat";
   return [
     visitor ? heading("Add a visitor", "Their access ends by itself") : heading("Add a person", later),
     h("section.card.narrow", element),

@@ -1,6 +1,6 @@
 // The audit trail: a page of the records that pass some filters, and their export.
 
-import { get, may, query, send } from "../api.js";
+import { get, latestOnly, may, query, send } from "../api.js";
 import { auditFilters } from "../audit-filters.js";
 import { fill, h } from "../dom.js";
 import { subject } from "../events.js";
@@ -32,12 +32,14 @@ export default async function audit(values, signal) {
   const next = h("button", { onclick: () => turn(page + 1) }, "Next");
   const pager = h("div.pager", place, previous, next);
   const exports = Object.entries(may("GET /api/audit/export") ? EXPORTS : {}).map(([label, form]) =>
-    button("button", [icon("download"), label], () => download(`audit/export${query({ ...shown, ...form })}`)),
+    button("button", [icon("download"), label], () =>
+      download(`audit/export${query({ ...shown, ...form })}`),
+    ),
   );
   let page = Math.min(Math.max(parseInt(values.page) || 1, 1), LAST_PAGE);
   let before = page > 1 && values.before; // later pages count from this moment, so new records do not move them
   let shown, drawn, typing; // the filters of the rows on show, those rows, and a timer
-  let loading = new AbortController();
+  const newLoad = latestOnly(signal);
 
   const search = (signal) => (wanted) => {
     const rows = { until: (page > 1 && before) || wanted.until, offset: (page - 1) * ROWS, limit: ROWS };
@@ -45,9 +47,7 @@ export default async function audit(values, signal) {
   };
 
   async function load() {
-    loading.abort(); // an earlier answer must not overtake this one
-    loading = new AbortController();
-    const present = AbortSignal.any([signal, loading.signal]);
+    const present = newLoad();
     try {
       const { wanted, found, people } = await filters.apply(search(present), present);
       filters.show({ people });
@@ -85,7 +85,7 @@ export default async function audit(values, signal) {
 
   function turn(number, delay = 0) {
     page = number;
-    loading.abort();
+    newLoad(); // which drops the answer to the old question
     withdraw(empty("Searching…"));
     remember("audit", { ...filters.address(), ...(page > 1 && { page, before }) });
     clearTimeout(typing);

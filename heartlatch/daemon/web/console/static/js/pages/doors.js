@@ -31,7 +31,9 @@ export default async function doors({ sensor, door }, signal) {
     watching?.abort();
     [watched, watching] = [name, new AbortController()];
     const bar = progressBar("attempt");
-    const trace = monitor(name, AbortSignal.any([signal, watching.signal]), ({ attempt }) => bar.show(attempt));
+    const trace = monitor(name, AbortSignal.any([signal, watching.signal]), ({ attempt }) =>
+      bar.show(attempt),
+    );
     fill(scope, h("h2", "Live trace ", h("span.muted", name)), trace, bar.element);
     remember("doors", { sensor: name });
     for (const one of cards) one.update(watched);
@@ -50,14 +52,19 @@ export default async function doors({ sensor, door }, signal) {
       "Doors",
       joined(count(live.doors.length, "door"), count(live.sensors.length, "sensor")),
       may("PUT /api/lockdown") &&
-        h("button.caution", { onclick: () => switchLockdown(!allLockedDown()) }, icon("shield"), lockdownLabel),
+        h(
+          "button.caution",
+          { onclick: () => switchLockdown(!allLockedDown()) },
+          icon("shield"),
+          lockdownLabel,
+        ),
     ),
     alarms(signal),
     h(
       "div.doors",
       cards.map(({ element }) => element),
     ),
-    otherHosts(signal),
+    otherHosts(signal, door),
     h(
       scope ? "div.columns" : "div",
       scope,

@@ -92,14 +92,13 @@ export default async function enrol({ person: who, trial: trialSensor }, signal)
       "Have them let go, then hold on again as they would at the door. No door opens.",
     );
     const touch = card("Trial touch", advice, monitor(sensor, during), bar.element);
-    const actions = h(
-      "div.actions",
-      h("a.button", { href: link("person", { id }) }, "Skip the trial"),
-    );
+    const actions = h("div.actions", h("a.button", { href: link("person", { id }) }, "Skip the trial"));
     fill(stage, notices, beats ? panels(touch, beats) : touch, actions);
-    const outcome = await follow(`sensors/${sensor}/trial`, { person: id }, bar.show, during).catch((error) => ({
-      error,
-    }));
+    const outcome = await follow(`sensors/${sensor}/trial`, { person: id }, bar.show, during).catch(
+      (error) => ({
+        error,
+      }),
+    );
     if (during.aborted) return;
     begin(2);
     fill(touch, h("h2", "Trial touch"), trialOutcome(person, outcome));
@@ -112,8 +111,17 @@ export default async function enrol({ person: who, trial: trialSensor }, signal)
     if (daysEnrolled(await get(personPath(id), signal)) < 2) actions.before(secondDay(person));
   }
 
+  /** After a reload, or Back. A trial takes the sensor from its door, so it waits to be asked for. */
+  function offerTrial() {
+    begin(2);
+    const done = notice("good", `${known.name} is enrolled.`);
+    const onclick = () => trial(trialSensor, { person: known.name, person_id: known.id }, null, done);
+    const finish = h("a.button", { href: link("person", { id: known.id }) }, "Finish");
+    fill(stage, done, h("div.actions", finish, h("button.primary", { onclick }, "Start a trial touch")));
+  }
+
   const resumed = trialSensor && known?.enrolments.length > 0;
-  if (resumed) trial(trialSensor, { person: known.name, person_id: known.id }, null, notice("good", `${known.name} is enrolled.`));
+  if (resumed) offerTrial();
   else ask();
   return [
     heading(`Enrol ${known?.name ?? "someone"}`, "It takes about two minutes"),
@@ -162,7 +170,10 @@ function detailsForm(known, groups, record) {
     warn();
   });
   warn();
-  return h("section.card.narrow", sensors.length ? element : notice("warn", "This host has no sensor to enrol at."));
+  return h(
+    "section.card.narrow",
+    sensors.length ? element : notice("warn", "This host has no sensor to enrol at."),
+  );
 }
 
 const enrolledNotices = ({ person, beats, advice, lookalikes, unlike_earlier: unlikeEarlier }) => [

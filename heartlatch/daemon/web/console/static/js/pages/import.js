@@ -5,7 +5,18 @@ import { fill, h } from "../dom.js";
 import { icon } from "../icons.js";
 import { preview } from "../preview.js";
 import { link } from "../routes.js";
-import { button, card, checkbox, confirmingIfAsked, field, form, heading, input, notice, select } from "../widgets.js";
+import {
+  button,
+  card,
+  checkbox,
+  confirmingIfAsked,
+  field,
+  form,
+  heading,
+  input,
+  notice,
+  select,
+} from "../widgets.js";
 import { count } from "../words.js";
 
 const MAX_MIB = 16;
@@ -32,7 +43,12 @@ const CHANGED_MEANWHILE =
 export default async function importPage(_, signal) {
   const [options, outcome] = [h("div.stack"), h("div.stack")];
   const status = h("div.stack", { role: "status", tabindex: -1 });
-  const chooser = input("list", { type: "file", accept: ".csv,.tsv,.txt,.xlsx", hidden: true, onchange: choose });
+  const chooser = input("list", {
+    type: "file",
+    accept: ".csv,.tsv,.txt,.xlsx",
+    hidden: true,
+    onchange: choose,
+  });
   const pick = button("button.primary", [icon("upload"), "Choose a list"], () => chooser.click());
   const source = h("section.card.import", h("p", INSTRUCTIONS), h("div", pick, chooser), options);
   let list; // the file's name and contents, and the choices that go with it
@@ -64,7 +80,12 @@ export default async function importPage(_, signal) {
     fill(outcome);
     fill(status, notice("plain", `Reading ${list.name}…`));
     try {
-      const report = await call("POST", `import${query({ ...list.choices, dry_run: true })}`, list.contents, own);
+      const report = await call(
+        "POST",
+        `import${query({ ...list.choices, dry_run: true })}`,
+        list.contents,
+        own,
+      );
       if (report.missing.length) offer("suspend_missing", suspension);
       fill(status, remark && notice("warn", remark));
       fill(outcome, card(`What ${list.name} would do`, preview(report), applying(list, report)));
@@ -86,7 +107,8 @@ export default async function importPage(_, signal) {
   }
 
   function applying({ name, contents, choices }, { changes, plan, needs_count: needsCount }) {
-    if (!changes.length) return notice("good", "There is nothing to import: nobody would be added or changed.");
+    if (!changes.length)
+      return notice("good", "There is nothing to import: nobody would be added or changed.");
 
     async function apply(values, confirm) {
       const path = `import${query({ ...choices, ...values, plan, confirm })}`;
@@ -130,7 +152,11 @@ export default async function importPage(_, signal) {
 }
 
 const dateOrder = () =>
-  field("Which comes first in the list's dates?", select("dates", DATE_ORDERS), "Its dates could be read either way.");
+  field(
+    "Which comes first in the list's dates?",
+    select("dates", DATE_ORDERS),
+    "Its dates could be read either way.",
+  );
 
 const suspension = () =>
   checkbox("suspend_missing", "Suspend the people who are missing from the list. Visitors are spared.");
@@ -141,7 +167,10 @@ function refusal(name, message) {
   return notice(
     "bad",
     h("strong", `${name} cannot be imported yet.`),
-    h("ul.sentences", problems.map((problem) => h("li", problem))),
+    h(
+      "ul.sentences",
+      problems.map((problem) => h("li", problem)),
+    ),
   );
 }
 

@@ -1,7 +1,7 @@
 // One person: their profile, what they open doors with, and their latest events.
 
 import { unblock } from "../alarms.js";
-import { call, get, may, mayEnrol, personPath, query } from "../api.js";
+import { call, callNow, findPerson, get, may, mayEnrol, personPath, query } from "../api.js";
 import { badgeList } from "../badges.js";
 import { fill, h, whenChanged } from "../dom.js";
 import { eventList } from "../events.js";
@@ -11,13 +11,23 @@ import { pinPanel } from "../pins.js";
 import { profileForm } from "../profile-form.js";
 import { daysEnrolled, status } from "../profile.js";
 import { leaveSaved, link } from "../routes.js";
-import { button, card, confirm, confirmingIfAsked, empty, heading, notice, toast } from "../widgets.js";
+import {
+  announce,
+  button,
+  card,
+  confirm,
+  confirmingIfAsked,
+  empty,
+  heading,
+  notice,
+  toast,
+} from "../widgets.js";
 import { count, joined, moment } from "../words.js";
 
 const LATEST = 8;
 
 export default async function personPage({ name = "", id = name }, signal) {
-  const [person, profile] = await Promise.all([fetchPerson(id, signal), profileForm(change, signal)]);
+  const [person, profile] = await Promise.all([findPerson(id, signal), profileForm(change, signal)]);
   if (!person) return gone();
   const [top, badges, pin, heartbeats, events, consent] = Array.from({ length: 6 }, () => h("div.stack"));
   const page = h(
@@ -30,7 +40,10 @@ export default async function personPage({ name = "", id = name }, signal) {
         "div.stack",
         card("Heartbeat", heartbeats),
         may("GET /api/audit") &&
-          card(["Latest events", h("a.more", { href: link("audit", { person: person.id }) }, "See all")], events),
+          card(
+            ["Latest events", h("a.more", { href: link("audit", { person: person.id }) }, "See all")],
+            events,
+          ),
         consent,
       ),
     ),
@@ -38,7 +51,11 @@ export default async function personPage({ name = "", id = name }, signal) {
 
   const draw = whenChanged((latest) => {
     profile.show(latest);
-    const lockout = notice("warn", h("p", "Their badge is locked out after too many failures."), unblock(latest));
+    const lockout = notice(
+      "warn",
+      h("p", "Their badge is locked out after too many failures."),
+      unblock(latest),
+    );
     fill(top, head(latest, change), latest.locked_out && lockout);
     fill(badges, badgeList(latest, show));
     fill(pin, pinPanel(latest, show));
@@ -53,17 +70,19 @@ export default async function personPage({ name = "", id = name }, signal) {
 
   function change(changes, saved = () => {}, done = "Saved") {
     return confirmingIfAsked("This changes whom a door allows", async (confirm) => {
-      const latest = await call("PATCH", personPath(person.id) + query({ confirm }), changes);
+      const path = personPath(person.id); // of all changes, only a suspension is still wanted if it comes late
+      const latest = await (changes.suspended
+        ? call("PATCH", path, changes)
+        : callNow("PATCH", path, changes, { confirm }));
       saved(latest);
       show(latest);
-      toast(`${done} ${latest.name}.`);
-      for (const warning of latest.warnings ?? []) toast(warning, "warn");
+      announce(`${done} ${latest.name}.`, latest);
     });
   }
 
   await keepFresh(signal, async () => {
     const trail = may("GET /api/audit") && get(`audit${query({ person: person.id, limit: LATEST })}`, signal);
-    const [latest, found] = await Promise.all([fetchPerson(person.id, signal), trail]);
+    const [latest, found] = await Promise.all([findPerson(person.id, signal), trail]);
     if (!latest) return fill(page, gone());
     show(latest);
     if (found) drawEvents(found.events);
@@ -71,18 +90,20 @@ export default async function personPage({ name = "", id = name }, signal) {
   return page;
 }
 
-const fetchPerson = (who, signal) =>
-  get(personPath(who), signal).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
-
 const gone = () => [
   heading("No such person"),
-  notice("plain", "They have been erased, or the address is wrong. ", h("a", { href: link("people") }, "See everyone")),
+  notice(
+    "plain",
+    "They have been erased, or the address is wrong. ",
+    h("a", { href: link("people") }, "See everyone"),
+  ),
 ];
 
 function head(person, change) {
   const resume = () =>
-    confirm({ title: `Resume ${person.name}?`, text: "Their suspension ends.", verb: "Resume", tone: "primary" }, () =>
-      change({ suspended: false }, undefined, "Resumed"),
+    confirm(
+      { title: `Resume ${person.name}?`, text: "Their suspension ends.", verb: "Resume", tone: "primary" },
+      () => change({ suspended: false }, undefined, "Resumed"),
     );
   const suspend = () => change({ suspended: true }, undefined, "Suspended");
   const exported = { href: `/api/${personPath(person.id)}/export`, download: true };
@@ -132,8 +153,10 @@ function enrolments(person) {
   const again = { href: link("enrol", { person: person.id }) };
   return [
     days ? h("ol.events", person.enrolments.map(item)) : empty("They have no heartbeat enrolled."),
-    days === 1 && notice("plain", "They were enrolled on one day only. Heartbeats vary, so add a second day."),
-    mayEnrol() && h("div.actions", h("a.button", again, icon("plus"), days ? "Add an enrolment" : "Enrol them")),
+    days === 1 &&
+      notice("plain", "They were enrolled on one day only. Heartbeats vary, so add a second day."),
+    mayEnrol() &&
+      h("div.actions", h("a.button", again, icon("plus"), days ? "Add an enrolment" : "Enrol them")),
   ];
 }
 

@@ -1,4 +1,4 @@
-import { get, mayEnrol, query } from "../api.js";
+import { get, latestOnly, mayEnrol, query } from "../api.js";
 import { fill, h, whenChanged } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { paged } from "../paging.js";
@@ -28,9 +28,9 @@ export default async function recognition(values, signal) {
   const drawStruggling = whenChanged((found) => fill(struggling, oftenDenied(found)));
   let loadOnce = () => ((loadOnce = once.refresh), once.search({ limit: PEOPLE_ROWS }));
 
-  await keepFresh(signal, () =>
-    Promise.all([visits.load(), loadOnce(), get("often-denied", signal).then(drawStruggling)]),
-  );
+  await keepFresh(signal, visits.load);
+  // The lists of people stand further down, and would hold up the figures.
+  keepFresh(signal, () => Promise.all([loadOnce(), get("often-denied", signal).then(drawStruggling)]));
   return [
     heading("Recognition", "How readily the doors know people's heartbeats", visits.filters),
     visits.element,
@@ -60,7 +60,8 @@ function visitFigures({ door, week }, signal) {
     card("By door", byDoor),
   );
   const filters = h("form.choice", { onchange });
-  let [loading, timer] = [new AbortController()];
+  const newLoad = latestOnly(signal);
+  let timer;
 
   const drawFilters = whenChanged((doors, weeks) =>
     fill(
@@ -84,12 +85,7 @@ function visitFigures({ door, week }, signal) {
 
   async function load() {
     clearTimeout(timer);
-    loading.abort(); // an earlier answer must not overtake this one
-    loading = new AbortController();
-    const { progress, total, weeks, doors } = await get(
-      `recognition${query({ door, week })}`,
-      AbortSignal.any([signal, loading.signal]),
-    );
+    const { progress, total, weeks, doors } = await get(`recognition${query({ door, week })}`, newLoad());
     if (progress < 1) {
       showInstead(notice("plain", `The visits are being counted: ${Math.floor(100 * progress)}% so far.`));
       timer = setTimeout(load, COUNTING_MS);
@@ -120,7 +116,11 @@ const personRow = ({ id, name }, note) =>
     "li",
     h("div", h("strong", h("a", { href: link("person", { id }) }, name)), h("small", note)),
     mayEnrol() &&
-      h("a.button.small", { href: link("enrol", { person: id }), "aria-label": `Enrol again: ${name}` }, "Enrol again"),
+      h(
+        "a.button.small",
+        { href: link("enrol", { person: id }), "aria-label": `Enrol again: ${name}` },
+        "Enrol again",
+      ),
   );
 
 function oftenDenied(found) {
@@ -129,7 +129,9 @@ function oftenDenied(found) {
     h("p.muted", "At least a quarter of their recent tries were denied. Another enrolment often helps."),
     h(
       "ul.events",
-      found.map((one) => personRow(one, `Denied ${one.denied} of ${one.attempts} times since ${day(one.since)}`)),
+      found.map((one) =>
+        personRow(one, `Denied ${one.denied} of ${one.attempts} times since ${day(one.since)}`),
+      ),
     ),
   ];
 }
@@ -138,7 +140,8 @@ function enrolledOnce({ people, total, enrolled, unenrolled }) {
   const sentences = [
     total > 0 &&
       `${total.toLocaleString()} of ${count(enrolled, "enrolled person", "enrolled people")}. A heartbeat varies from day to day, so ask them back.`,
-    total === 0 && (enrolled ? "Everyone who is enrolled has come on two days or more." : "Nobody is enrolled yet."),
+    total === 0 &&
+      (enrolled ? "Everyone who is enrolled has come on two days or more." : "Nobody is enrolled yet."),
     unenrolled > 0 && `${count(unenrolled, "person has", "people have")} no heartbeat enrolled.`,
   ];
   return [
