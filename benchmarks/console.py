@@ -37,7 +37,7 @@ PAGES = {  # an address, and the last part of its content to arrive
     "import": ".import",
     "access?door=d3": "tbody tr",
     "recognition": ".plot",
-    "recognition?week=": ".halves > :first-child .events li",  # with its lists of people
+    "recognition?week=": ".stack ~ .halves > :first-child .events li",  # with its lists of people
     "accounts": "tbody tr",
     "audit": "tbody tr",
     "audit?event_type=deny&door=d3": "tbody tr",

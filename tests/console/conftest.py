@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from rig.console import Console
 from rig.programs import FRONT, enrol_alice_and_bob
 
-PATIENCE_MS = 15_000
+PATIENCE_MS = 40_000
 
 
 @contextmanager

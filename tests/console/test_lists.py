@@ -119,7 +119,8 @@ def test_access_is_shown_by_door_and_by_person_and_exported_as_it_is_shown(conso
     expect(page.get_by_role("heading", name="Whether vera could open lab")).to_be_visible()
     expect(page.locator("tbody tr")).to_have_count(1)
     console.call("DELETE", "people/vera")
-    expect(page.locator("tbody")).to_have_count(0)
+    expect(page.get_by_text("That person is no longer known")).to_be_visible()
+    expect(page.get_by_role("main")).not_to_contain_text("vera")
 
 
 def test_no_operator_is_overwritten_and_the_last_one_stays(console, visit):

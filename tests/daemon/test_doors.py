@@ -201,7 +201,7 @@ def test_events_missed_across_a_kill_follow_in_order_and_unlocks_never_do(start,
     daemon.stop()
     daemon = start(toml.replace(str(broker.port), str(free_port())))
     for _ in range(2):
-        assert "mqtt output" in cli("doors", "unlock", "lab", "--state", state).stderr
+        assert "Network lock failed" in cli("doors", "unlock", "lab", "--state", state).stderr
     daemon.events(4)
     daemon.kill()
     start(toml)

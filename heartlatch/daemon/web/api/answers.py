@@ -17,7 +17,7 @@ type Shapes = list[list[float]]
 
 
 class Refusal(TypedDict):
-    """Why a call failed. It may give the `problem` in plainer words, its `field`, or the parameter that overrules it."""
+    """Why a call failed. It may add a plainer `problem`, its `field`, or the parameter that would overrule it."""
 
     error: str
     field: NotRequired[str]
