@@ -114,6 +114,18 @@ def load_ms(page: Page, url: str, content: str) -> float:
     return float(page.evaluate(SHOWN, content))
 
 
+def open_ms(page: Page, address: str, content: str) -> float:
+    """Go to a page from another one, as a click does."""
+    page.evaluate("location.hash = '/person?name=nobody'")
+    page.get_by_text("No such person").wait_for()
+    timed = f"""async address => {{
+        const start = performance.now();
+        location.hash = address;
+        return await ({SHOWN})({content!r}) - start;
+    }}"""
+    return float(page.evaluate(timed, f"/{address}"))
+
+
 def call_ms(console: Console, method: str, path: str, body: object = None) -> float:
     """Make a call."""
 
@@ -142,7 +154,8 @@ def time_pages(console: Console) -> Iterator[tuple[str, float]]:
         yield "page login", median(load_ms, page, console.url, "form input")
         page.request.post(f"{console.url}/api/login", data={"name": OPERATOR, "password": PASSWORD})
         for address, content in PAGES.items():
-            yield f"page {address}", median(load_ms, page, f"{console.url}/#/{address}", content)
+            yield f"reload {address}", median(load_ms, page, f"{console.url}/#/{address}", content)
+            yield f"open {address}", median(open_ms, page, address, content)
 
 
 def time_calls(console: Console, scale: int) -> Iterator[tuple[str, float]]:
@@ -194,12 +207,10 @@ def main() -> None:
         for scale in (1, 10):
             fill((folder := Path(name, str(scale))) / "state", scale)
             figures.append(measure(folder, scale))
-        print(
-            f"{PEOPLE} people, {RECORDS} audit records, {DOORS} doors; then ten times each. Budget: 200 ms a call"
-        )
+        print(f"{PEOPLE} people, {RECORDS} audit records, {DOORS} doors; then ten times each. Budget: 200 ms")
         usual, large = figures
         for what in usual:
-            print(f"{what:36} {usual[what]:6.0f} ms {large[what]:6.0f} ms")
+            print(f"{what:40} {usual[what]:6.0f} ms {large[what]:6.0f} ms")
         footprint(Path(name))
 
 
