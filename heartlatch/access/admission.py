@@ -8,14 +8,16 @@ from heartlatch.access.lockout import Lockouts, Subject, badge_subject
 from heartlatch.access.people import Person
 from heartlatch.access.pins import pin_matches
 from heartlatch.access.rules import Policy, Rules
+from heartlatch.ecg.watermark import WATERMARKED
 from heartlatch.models.matcher import Question
 
 _FAILURES = {Reason.NO_MATCH, Reason.REPLAY, Reason.WRONG_PIN}
 _BROKEN_OFF = {Reason.POOR_SIGNAL, Reason.TIMEOUT, Reason.INTERRUPTED}
 _BEATS_THAT_COUNT = 3  # a matcher could have granted by then, so breaking off must not be a free try
 _ABOUT_THE_SIGNAL = {Reason.POOR_SIGNAL, Reason.NO_MATCH, Reason.TIMEOUT}  # which its flaws may explain
+_ON_A_TEST_DOOR = "On a test door, set replay_guard = false."
 _ADVICE = {
-    Reason.REPLAY: "This signal was heard before. On a test door, set replay_guard = false.",
+    Reason.REPLAY: f"This signal was heard before. {_ON_A_TEST_DOOR}",
     Reason.STORE_ERROR: "The list of people is out of date or cannot be read. Check the store or the site.",
     Reason.NOT_ENROLLED: "This person has no heartbeat enrolled, and no PIN that this door takes now.",
 }
@@ -162,7 +164,7 @@ class Admission:
             person,
             claim.holder if claim and not person else None,
             coarse(decision.seconds),
-            detail=decision.verdict.detail if reason in _ABOUT_THE_SIGNAL else _ADVICE.get(reason),
+            detail=_detail(reason, decision.verdict.detail),
             badge=claim.number if claim else None,
         )
 
@@ -171,3 +173,10 @@ def _withdrawn(number: str, person: Person) -> Reason | None:
     if number in person.numbers:
         return None
     return Reason.LOST_BADGE if number in person.lost_numbers else Reason.UNKNOWN_BADGE
+
+
+def _detail(reason: Reason, of_the_signal: str | None) -> str | None:
+    """What an event says beside its reason."""
+    if reason is Reason.REPLAY and of_the_signal == WATERMARKED:
+        return f"{WATERMARKED} {_ON_A_TEST_DOOR}"
+    return of_the_signal if reason in _ABOUT_THE_SIGNAL else _ADVICE.get(reason)

@@ -10,6 +10,7 @@ from heartlatch.access.replay import Trace, replayed
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.quality import Flaw
 from heartlatch.ecg.tracker import Beat, Contact, TrackerEvent
+from heartlatch.ecg.watermark import WATERMARKED, is_watermarked
 from heartlatch.models.matcher import Verdict
 
 LIMIT_S = 15.0
@@ -96,7 +97,8 @@ class Attempts:
     Whenever `follow` or `advance` returns evidence, its verdict must go to `judged` before anything else comes.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, guarded: bool = True) -> None:
+        self._guarded = guarded  # against de-identified recordings; only a test door is not
         self._attempt: _Attempt | None = None
         self._now = self._counts_from = 0.0
         self._gap_since_restart = False
@@ -172,6 +174,10 @@ class Attempts:
         attempt = self._attempt
         if not attempt or not (verdict or evidence.final):
             return None
+        if self._guarded and is_watermarked(evidence.frames):
+            return replace(
+                self._stopped(attempt, Reason.REPLAY), verdict=replace(NO_MATCH, detail=WATERMARKED)
+            )
         verdict = attempt.explained(verdict or NO_MATCH)
         repeated = verdict.person is not None and verdict.person == self._matched
         self._attempt, self._matched = None, verdict.person or self._matched
@@ -184,11 +190,7 @@ class Attempts:
 
     def stop(self, reason: Reason) -> Decision | None:
         """End the open attempt, if there is one, whatever it has shown."""
-        if not (attempt := self._attempt):
-            return None
-        self._attempt = None
-        verdict, frames = attempt.explained(NO_MATCH), tuple(attempt.frames)
-        return Decision(verdict, frames, self._seconds(attempt), attempt.beats_judged, stopped=reason)
+        return self._stopped(self._attempt, reason) if self._attempt else None
 
     def untouched(self, reason: Reason) -> Decision:
         """The decision on a badge that no touch has followed, perhaps because the link has lost it."""
@@ -198,6 +200,11 @@ class Attempts:
     def reset(self) -> None:
         """Forget the time of the signal, which may start again."""
         self._attempt, self._counts_from = None, 0.0
+
+    def _stopped(self, attempt: _Attempt, reason: Reason) -> Decision:
+        self._attempt = None
+        verdict, frames = attempt.explained(NO_MATCH), tuple(attempt.frames)
+        return Decision(verdict, frames, self._seconds(attempt), attempt.beats_judged, stopped=reason)
 
     def _seconds(self, attempt: _Attempt) -> float:
         return min(self._now - attempt.start, LIMIT_S)

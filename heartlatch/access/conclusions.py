@@ -105,8 +105,8 @@ BY_REASON = {
     ),
     Reason.REPLAY: Wording(
         Cause.RULE,
-        "This signal was heard before",
-        "A living heart never repeats itself exactly, so this was probably a recording.",
+        "This was probably a recording",
+        "The signal was heard before, which a living heart's never is, or it had the mark of a de-identified one.",
         "Find out who was at the door, and check that nothing is attached to its sensor.",
         ("audit", "door"),
     ),

@@ -71,7 +71,7 @@ class Door:
 
     def __init__(self, name: str, policy: Policy, lockouts: Lockouts) -> None:
         self.name, self._policy, self._lockouts = name, policy, lockouts
-        self.attempts, self.latch = Attempts(), Latch(name, policy)
+        self.attempts, self.latch = Attempts(guarded=policy.replay_guard), Latch(name, policy)
         self.attempt_start = -math.inf  # in seconds of signal; an attempt is compared only with earlier beats
         self._admission, self._candidate = Admission(name, policy, lockouts), LearningCandidate()
         self._queue: deque[tuple[float, OrderedInput]] = deque()  # each with the tick at which it came

@@ -60,7 +60,7 @@ def check(
                 "event_type": "grant" if granted else "deny",
                 "person": person,
                 "person_id": verdict.person,
-                "reason": verdict.reason,
+                "reason": decision.reason,
                 "beats": len(decision.frames),
                 "seconds": round(decision.seconds, 2),
             }
@@ -73,7 +73,7 @@ def check(
             nearest = sorted(closeness, key=closeness.__getitem__, reverse=True)[:5]
             text = (
                 f"{path}{f' as {claim}' if claim else ''}: "
-                f"{fields['event_type']} {person or verdict.reason} "
+                f"{fields['event_type']} {person or decision.reason} "
                 f"({fields['beats']} beats, {decision.seconds:.1f} s) {verdict.detail or ''}"
             ).rstrip() + lead_note(lead)
             ranking = "".join(f"\n  {closeness[name]:8.3f}  {name}" for name in nearest)

@@ -14,12 +14,16 @@ from heartlatch.privacy import DEFAULT_STRENGTH, Method
 if TYPE_CHECKING:
     from heartlatch.drivers.recordings import Recording
 
+_RISK = f"Below {DEFAULT_STRENGTH}, an attacker links up to RR % of single leads to their owner among 67 people, instead of SS %."
+
 
 def deid(
-    recordings: options.Recordings,
+    recordings: Annotated[
+        list[str], typer.Argument(metavar="RECORDING...", help="Recordings, or folders of them.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the new records go; made if missing.")],
     strength: Annotated[
-        float, typer.Option(metavar="0..1", help="From 0, the most detail, to 1, the rhythm alone.")
+        float, typer.Option(metavar="0..1", help=f"From 0, the most detail, to 1, the rhythm alone. {_RISK}")
     ] = DEFAULT_STRENGTH,
     method: Annotated[
         Method, typer.Option(help="The others are published methods, for comparison: they hide little.")
@@ -35,12 +39,13 @@ def deid(
 
     This lowers the risk of being recognised; it is not anonymity. The output is not for treating a patient.
     """
-    from heartlatch.drivers.recordings import vacant_record, write_wfdb
+    from heartlatch.drivers.recordings import recordings_named, vacant_record, write_wfdb
     from heartlatch.privacy.methods import deidentify, random_name
     from heartlatch.workers import Workers
 
     if not 0 <= strength <= 1:
         raise typer.BadParameter("give a number from 0 to 1", param_hint="--strength")
+    recordings = recordings_named(recordings)
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -48,6 +53,8 @@ def deid(
     vacant_record(out / random_name())
     if method is not Method.PROTOTYPES:
         remark(f"warning: {method} keeps much of the original signal. Its owner may still be recognised.")
+    elif strength < DEFAULT_STRENGTH:
+        remark(f"warning: this strength keeps more of who it is. {_RISK}")
 
     def save(path: str) -> tuple[Path, str | None]:
         leads = _ecg_leads(path, rate, channel)

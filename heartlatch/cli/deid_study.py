@@ -14,7 +14,7 @@ from heartlatch.errors import HeartlatchError
 
 
 def deid_study(
-    data: Annotated[Path, typer.Argument(metavar="DIR", help="It holds the folders ptbxl and heartprint.")],
+    data: Annotated[Path, typer.Argument(metavar="DIR", help="It holds ptbxl, ptbxl-lead1 and heartprint.")],
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Where results.json, report.html and curve.png go.")
     ] = Path("deid-study"),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heartlatch.ecg.frames import SLOTS, Frame
+from heartlatch.ecg.watermark import WATERMARKED, is_watermarked
 from heartlatch.errors import EnrolmentError
 from heartlatch.models import gate
 from heartlatch.models.mean_beat import unit_power
@@ -54,6 +55,8 @@ def standardised(frames: Sequence[Frame]) -> NDArray[np.float64]:
 
 def enrol(frames: Sequence[Frame], sensor: str, *, adapted: bool = False) -> Enrolment:
     """Make an enrolment of a sitting's frames, or say why they will not do."""
+    if is_watermarked(frames):
+        raise EnrolmentError(f"{WATERMARKED} Enrol the person on their own heartbeat.")
     kept = list(compress(frames, gate.accepted(frames)))
     if len(kept) < MIN_FRAMES:
         raise EnrolmentError(

@@ -1,25 +1,29 @@
 """De-identify a recording by any method, at a strength from 0 to 1."""
 
 import secrets
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+from scipy.signal import butter, sosfiltfilt
 
 from heartlatch.drivers.recordings import Recording
+from heartlatch.ecg.peaks import find_peaks
+from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.watermark import BAND_HZ, WATERMARK_HEIGHT, watermark
 from heartlatch.privacy import DEFAULT_STRENGTH, Method, thesis
 from heartlatch.privacy.beats import Waves, bridge_gaps
-from heartlatch.privacy.findings import FindingClassifier
 from heartlatch.privacy.leads import Ecg
-from heartlatch.privacy.prototypes import BeatAtlas, redraw
+from heartlatch.privacy.prototypes import Prototypes
 from heartlatch.privacy.thesis import Centroids
 
 SINUSOIDS_HZ = {Method.SINUSOIDS_10: (10.0, 2.0), Method.SINUSOIDS_20: (20.0, 5.0)}
 MOST_SINUSOIDS = 10_000
 HIGHEST_CUT_OFF_HZ = 30.0
+ABOVE_NOISE = 6.0  # the watermark's height, over the median of a signal in its band
 USUAL_SWING_MV = 0.75  # of lead I, from its 1st to its 99th percentile
 NAME_LETTERS, NAME_LENGTH = "bcdfghjkmnpqrstvwxz", 16  # 68 bits that spell no word and no date
 MODEL = Path(__file__).with_name("model.npz")
@@ -47,10 +51,11 @@ def alter(ecg: Ecg, method: Method, strength: float, rng: np.random.Generator) -
     if not 0 <= strength <= 1:
         raise ValueError(f"A strength is from 0 to 1, not {strength}.")
     if method is Method.PROTOTYPES:
-        model = DeidModel.shipped()
-        signals = redraw(ecg, model.classifier, model.atlas, strength, rng)
+        signals = DeidModel.shipped().prototypes.redraw(ecg, strength, rng)
     else:
-        signals = _alter_by_thesis(ecg, method, strength, rng)
+        signals = np.array(
+            [_watermarked(one, ecg.rate) for one in _alter_by_thesis(ecg, method, strength, rng)]
+        )
     signals[np.isnan(ecg.signals)] = np.nan
     return signals
 
@@ -72,12 +77,18 @@ def _alter_by_thesis(ecg: Ecg, method: Method, strength: float, rng: np.random.G
     return thesis.rebuild(signals, ecg.rate, row, wanted)
 
 
+def _watermarked(signal: Samples, rate: float) -> Samples:
+    """The thesis's methods keep a recording's noise, so the watermark may have to be tall to stand out."""
+    noise = np.median(np.abs(sosfiltfilt(butter(2, BAND_HZ, "band", fs=rate, output="sos"), signal)))
+    height = max(WATERMARK_HEIGHT * np.ptp(np.percentile(signal, (0.5, 99.5))), ABOVE_NOISE * noise)
+    return np.asarray(signal + height * watermark(find_peaks(signal, rate) / rate, rate, len(signal)))
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class DeidModel:
     """The arrays that `python -m training.privacy` learns from PTB-XL."""
 
-    classifier: FindingClassifier
-    atlas: BeatAtlas
+    prototypes: Prototypes
     centroids: Centroids
 
     @classmethod
@@ -86,18 +97,22 @@ class DeidModel:
         """Load the model that is in the package."""
         with np.load(MODEL, allow_pickle=False) as arrays:
 
-            def part(kind: type[Any]) -> list[Any]:
-                return [arrays[field.name].astype(float) for field in fields(kind)]
+            def part(kind: Any, name: str) -> Any:  # noqa: ANN401
+                if not is_dataclass(kind):
+                    return arrays[name].astype(float)
+                return kind(*(part(field.type, f"{name}.{field.name}") for field in fields(kind)))  # type: ignore[operator]
 
-            return cls(
-                FindingClassifier(*part(FindingClassifier)),
-                BeatAtlas(*part(BeatAtlas)),
-                Centroids(*part(Centroids)),
-            )
+            return cast("Self", part(cls, "model"))
 
     def save(self) -> None:
         """Replace the model that is in the package."""
-        arrays = {name: array for part in asdict(self).values() for name, array in part.items()}
-        np.savez_compressed(
-            MODEL, allow_pickle=False, **{name: array.astype(np.float16) for name, array in arrays.items()}
-        )
+        np.savez_compressed(MODEL, allow_pickle=False, **dict(_arrays(asdict(self), "model")))
+
+
+def _arrays(part: dict[str, Any] | Waves, name: str) -> Iterator[tuple[str, Any]]:
+    """Yield each array of a model, with the names of the fields that lead to it."""
+    if isinstance(part, dict):
+        for key, value in part.items():
+            yield from _arrays(value, f"{name}.{key}")
+    else:
+        yield name, part.astype(np.float16)

@@ -1,40 +1,29 @@
 """The default method keeps the rhythm, and redraws every beat from a few rounded findings."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from heartlatch.ecg.signal import Samples
+from heartlatch.ecg.watermark import WATERMARK_HEIGHT, watermark
+from heartlatch.privacy import DEFAULT_STRENGTH
 from heartlatch.privacy.beats import TIMES_S, RecordingBeats, Waves, beat_offsets, interpolate
 from heartlatch.privacy.findings import FINDINGS, FindingClassifier
 from heartlatch.privacy.leads import Ecg
+from heartlatch.privacy.one_lead import Codebook, blurred, chances_as_lead_i, counts_as_normal
 
 MOST_STEPS = 8  # from absent to certain, at strength 0
+MOST_JITTER_S = 0.02  # that a beat of several leads is moved, at strength 1
 NOISE_MV = 0.005  # of a quiet recording; some detectors fail on a perfectly flat line
 PLAUSIBLE_SIZE = (0.2, 4.5)  # times the usual one; beyond it, a header's "mV" is not believed
 DEAD_LEAD_HEIGHT = 0.01  # as a share of the tallest lead's height
 
 _NORMAL = np.array([finding == "NORM" for finding in FINDINGS], float)
 _FADE = np.interp(TIMES_S, (TIMES_S[0], -0.23, 0.42, TIMES_S[-1]), (0, 1, 1, 0))  # avoids the next beats
-
-
-class Blurring(NamedTuple):
-    """How much detail is removed at strength 1. Lower strengths remove it in proportion."""
-
-    jitter_s: float  # the most that a beat is moved, since differences of a few ms tell people apart
-    penalty: float  # subtracted from the log-odds of every abnormal finding
-
-
-CLINICAL = Blurring(jitter_s=0.02, penalty=0.0)
-SENSOR = Blurring(jitter_s=0.03, penalty=7.0)
-"""For one lead of unknown position or size, as from a door. The classifier learned on patients, but in a
-door's users a faint finding is more often a personal trait than a disease, so it must be hidden."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -56,35 +45,53 @@ def round_chances(odds: Samples, strength: float) -> Samples:
     return np.round(expit(odds) * steps) / steps if steps else _NORMAL
 
 
-def redraw(
-    ecg: Ecg, classifier: FindingClassifier, atlas: BeatAtlas, strength: float, rng: np.random.Generator
-) -> Waves:
-    """Return new signals (leads, samples) in mV, made of shared beats. No sample of the input is copied."""
-    sources = ecg.sources()
-    beats = RecordingBeats.of(ecg.signals[list(sources.values())], ecg.rate)
-    odds, leads, blurring = _read_findings(classifier, ecg, sources, beats)
-    usual = atlas.beat(round_chances(odds + blurring.penalty * strength * (2 * _NORMAL - 1), strength), leads)
-    times = beats.times + blurring.jitter_s * strength * rng.uniform(-1, 1, len(beats.times))
-    drawn, length = [lead or 0 for lead in ecg.leads], ecg.signals.shape[1]
-    signals = _draw(times, beats.ectopic, (usual[drawn], atlas.ectopic[drawn]), ecg.rate, length)
-    signals[ecg.changes == 0] = 0
-    signals += rng.normal(0, NOISE_MV, signals.shape)
-    return signals
+@dataclass(frozen=True, slots=True, eq=False)
+class Prototypes:
+    """All that the method has learned."""
 
+    classifier: FindingClassifier
+    atlas: BeatAtlas
+    lead_i_classifier: FindingClassifier  # which has learned from ten times as many people
+    codebook: Codebook
 
-def _read_findings(
-    classifier: FindingClassifier, ecg: Ecg, sources: Mapping[int, int], beats: RecordingBeats
-) -> tuple[Samples, int, Blurring]:
-    """Return the log-odds of the findings, the number of leads they were read from, and the blurring to use."""
-    heights = np.ptp(beats.usual, axis=1)
-    alive = heights >= DEAD_LEAD_HEIGHT * heights.max()
-    leads = list(compress(sources, alive))
-    named = ecg.leads[sources[leads[0]]] is not None
-    size = float(heights[alive].sum() / classifier.spans[leads].sum())
-    calibrated = named and ecg.calibrated and PLAUSIBLE_SIZE[0] < size < PLAUSIBLE_SIZE[1]
-    beat = beats.usual[alive] * (1 if named else beats.sign)
-    odds = classifier.odds(beat, leads, beats.rhythm, calibrated=calibrated)
-    return odds, len(leads), CLINICAL if calibrated or len(leads) > 1 else SENSOR
+    def redraw(self, ecg: Ecg, strength: float, rng: np.random.Generator) -> Waves:
+        """Return new signals (leads, samples) in mV, made of shared beats. No sample of the input is copied."""
+        beats, leads, calibrated = self._read(ecg)
+        odds = self.classifier.odds(beats.usual, leads, beats.rhythm, calibrated=calibrated)
+        if len(leads) == 1 and strength >= DEFAULT_STRENGTH:
+            usual, times = self._for_one_lead(beats, leads[0], odds, strength), blurred(beats.times, rng)
+        else:
+            usual = self.atlas.beat(round_chances(odds, strength), len(leads))
+            times = beats.times + MOST_JITTER_S * strength * rng.uniform(-1, 1, len(beats.times))
+        drawn, length = [lead or 0 for lead in ecg.leads], ecg.signals.shape[1]
+        signals = _draw(times, beats.ectopic, (usual[drawn], self.atlas.ectopic[drawn]), ecg.rate, length)
+        signals += (
+            WATERMARK_HEIGHT * np.ptp(usual[drawn], axis=1)[:, None] * watermark(times, ecg.rate, length)
+        )
+        signals[ecg.changes == 0] = 0
+        signals += rng.normal(0, NOISE_MV, signals.shape)
+        return signals
+
+    def _read(self, ecg: Ecg) -> tuple[RecordingBeats, list[int], bool]:
+        """Return the beats of the leads that are alive, which leads those are, and whether they are in mV."""
+        sources = ecg.sources()
+        beats = RecordingBeats.of(ecg.signals[list(sources.values())], ecg.rate)
+        heights = np.ptp(beats.usual, axis=1)
+        alive = heights >= DEAD_LEAD_HEIGHT * heights.max()
+        leads = list(compress(sources, alive))
+        named = ecg.leads[sources[leads[0]]] is not None
+        size = float(heights[alive].sum() / self.classifier.spans[leads].sum())
+        calibrated = named and ecg.calibrated and PLAUSIBLE_SIZE[0] < size < PLAUSIBLE_SIZE[1]
+        sign = 1 if named else beats.sign  # a lead with no name is taken for lead I, whose R wave points up
+        return replace(beats, usual=beats.usual[alive] * sign, sign=beats.sign * sign), leads, calibrated
+
+    def _for_one_lead(self, beats: RecordingBeats, lead: int, odds: Samples, strength: float) -> Waves:
+        """Return a beat (12, 206). A name may be wrong, so any lead is normal if it would be so as lead I."""
+        chances = chances_as_lead_i(self.lead_i_classifier, beats)
+        normal = counts_as_normal(max(chances[0], expit(odds[0])) if lead else chances[0], strength)
+        usual = self.atlas.beat(_NORMAL if normal else round_chances(odds, strength), 1)
+        usual[0] = self.codebook.beats[self.codebook.groups(chances, normal)]
+        return usual
 
 
 def _draw(

@@ -13,12 +13,13 @@ from rig.programs import cli
 
 @pytest.fixture
 def excerpt(data, tmp_path):
-    """A fifth of PTB-XL, and 12 people of Heartprint."""
-    (ptbxl := tmp_path / "ptbxl").mkdir()
-    table = pd.read_csv(data / "ptbxl/ptbxl_database.csv")
-    table[table["patient_id"] % 5 == 0].to_csv(ptbxl / "ptbxl_database.csv")
-    for name in ("records100", "scp_statements.csv"):
-        (ptbxl / name).symlink_to(data / "ptbxl" / name)
+    """A fifth of PTB-XL's twelve-lead records, a small part of its lead I, and 12 people of Heartprint."""
+    for name, every in {"ptbxl": 5, "ptbxl-lead1": 29}.items():
+        (folder := tmp_path / name).mkdir()
+        table = pd.read_csv(data / name / "ptbxl_database.csv")
+        table[table["patient_id"] % every == 0].to_csv(folder / "ptbxl_database.csv")
+        (folder / "records100").symlink_to(data / name / "records100")
+    (tmp_path / "ptbxl/scp_statements.csv").symlink_to(data / "ptbxl/scp_statements.csv")
     for visit in ("heartprint/Session-1", "heartprint/Session-2"):
         (tmp_path / visit).mkdir(parents=True)
         for person in sorted((data / visit).iterdir())[:12]:
@@ -29,7 +30,8 @@ def excerpt(data, tmp_path):
 def test_a_small_study_finds_people_hidden_and_diagnoses_kept(excerpt, monkeypatch):
     for name, smaller in {
         "evaluation.metrics.RESAMPLES": 10,
-        "studies.deid.attacks.SPLITS": 1,
+        "studies.deid.one_lead.NAMES": ("V1",),
+        "studies.deid.one_lead.SEEDS": 1,
         "studies.deid.classifiers.TRAINING_RECORDS": 100,
         "studies.deid.replication.COUNTS": (0, 100),
         "studies.deid.replication.SELECTORS": ("GNB",),
@@ -40,7 +42,10 @@ def test_a_small_study_finds_people_hidden_and_diagnoses_kept(excerpt, monkeypat
     raw, default = results["settings"]
     assert raw["heartprint"]["matcher"].value > 0.8
     assert default["heartprint"]["matcher"].value < 0.25
-    assert default["heartprint"]["own_badge"].value < 0.1
+    assert default["heartprint"]["own_badge"].value == 0 < raw["heartprint"]["own_badge"].value
+    assert results["seeds"]["V1"]["matcher"][0] < 0.25
+    assert default["lead_i"]["diagnosis_change"].value > -0.08
+    assert default["lead_i"]["patients"].value < raw["lead_i"]["patients"].value / 2
     assert raw["heartprint"]["other_badge"].of == 11 * raw["heartprint"]["own_badge"].of
     assert default["twelve_leads"]["diagnosis_change"].value > -0.03
     assert default["twelve_leads"]["sex"].value < raw["twelve_leads"]["sex"].value - 0.1

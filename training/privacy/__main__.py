@@ -1,35 +1,46 @@
-"""Rebuild what `heartlatch deid` has learned: `python -m training.privacy PTBXL`."""
+"""Rebuild what `heartlatch deid` has learned: `python -m training.privacy DATA`."""
 
 import argparse
-from dataclasses import astuple
+from contextlib import suppress
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from sklearn.cluster import KMeans
 from sklearn.linear_model import Ridge
 
+from heartlatch.cli.output import tracked
+from heartlatch.errors import RecordingError
 from heartlatch.privacy import DEFAULT_STRENGTH, thesis
 from heartlatch.privacy.beats import RecordingBeats, Waves
 from heartlatch.privacy.findings import FindingClassifier
 from heartlatch.privacy.leads import LEADS
 from heartlatch.privacy.methods import MODEL, DeidModel
-from heartlatch.privacy.prototypes import BeatAtlas, round_chances
+from heartlatch.privacy.one_lead import Codebook, chances_as_lead_i, counts_as_normal
+from heartlatch.privacy.prototypes import BeatAtlas, Prototypes, round_chances
 from heartlatch.studies.deid.classifiers import Classification, select
-from heartlatch.studies.deid.ptbxl import RATE_HZ, PtbxlRecords
-from training.privacy.network import TrainingSet, train
+from heartlatch.studies.deid.ptbxl import LEAD_I, RATE_HZ, TWELVE_LEADS, PtbxlRecords
+from training.privacy.network import LEAD_I_RECIPE, TWELVE_LEAD_RECIPE, Recipe, TrainingSet, train
 
 SEED = 2022
 SHRINKAGE = 3.0  # in people: a finding that few were given moves the beat little
+ABNORMAL_GROUPS = 16  # more keep little more of the diagnosis, and make patients easier to link
 FEWEST_PEOPLE = 20  # behind any shape
 
 
-def fit_members(records: PtbxlRecords, beats: list[RecordingBeats]) -> dict[int, FindingClassifier]:
+def fit_members(
+    records: PtbxlRecords, beats: list[RecordingBeats], recipe: Recipe
+) -> dict[int, FindingClassifier]:
     """For each fold, train a classifier on all of the other folds."""
+    torch.manual_seed(SEED)
     usual, rng = np.array([one.usual for one in beats]), np.random.default_rng(SEED)
     attributes = np.column_stack([records.old, records.female]).astype(float)
     attributes -= Ridge().fit(records.diagnoses, attributes).predict(records.diagnoses)
     rhythms, spans = np.array([one.rhythm for one in beats]), np.median(np.ptp(usual, axis=2), axis=0)
-    examples = TrainingSet(usual, rhythms, records.findings, attributes / attributes.std(axis=0), spans)
+    examples = TrainingSet(
+        usual, rhythms, records.findings, attributes / attributes.std(axis=0), spans, recipe
+    )
     return {
         fold: FindingClassifier(
             *(a[None] for a in train(examples, np.flatnonzero(records.fold != fold), rng).arrays()), spans
@@ -80,22 +91,55 @@ def fit_centroids(records: PtbxlRecords) -> thesis.Centroids:
     return thesis.Centroids.fit(rows, classes, np.isin(range(len(thesis.FEATURES)), chosen))
 
 
+def fit_lead_i(records: PtbxlRecords) -> tuple[FindingClassifier, Codebook]:
+    """Train the classifier of lead I, and group the patients by what a member that never saw them reads."""
+    found = {}
+    for place, signals in enumerate(tracked(records.signals, "finding beats", len(records.signals))):
+        with suppress(RecordingError):
+            one = RecordingBeats.of(signals, RATE_HZ)
+            found[place] = replace(one, usual=one.usual * one.sign, sign=1)
+    records, beats = records[np.array([*found])], [*found.values()]
+    members = fit_members(records, beats, LEAD_I_RECIPE)
+    chances = np.array(
+        [chances_as_lead_i(members[fold], one) for fold, one in zip(records.fold, beats, strict=True)]
+    )
+    normal = counts_as_normal(chances[:, 0], DEFAULT_STRENGTH)
+    centres = KMeans(ABNORMAL_GROUPS, n_init=10, random_state=SEED).fit(chances[~normal]).cluster_centers_
+    groups, usual = (
+        Codebook(centres, np.empty(0)).groups(chances, normal),
+        np.array([one.usual[0] for one in beats]),
+    )
+    sizes = np.bincount(groups, minlength=1 + ABNORMAL_GROUPS)
+    if sizes.min() < FEWEST_PEOPLE:
+        raise SystemExit(f"A group has only {sizes.min()} people: give more records.")
+    print(f"Lead I: {len(beats)} people, of whom {sizes.min()} are in the smallest group.")
+    means = np.array([usual[groups == group].mean(axis=0) for group in range(len(sizes))])
+    return ensemble(list(members.values())), Codebook(centres, means)
+
+
+def fit_twelve_leads(records: PtbxlRecords) -> tuple[FindingClassifier, BeatAtlas]:
+    """Train the classifier of any leads, and fit the beats that go with its findings."""
+    beats = [RecordingBeats.of(signals, RATE_HZ) for signals in records.signals]
+    members = fit_members(records, beats, TWELVE_LEAD_RECIPE)
+    classifiers, leads = [members[fold] for fold in records.fold], list(range(len(LEADS)))
+    alone = np.concatenate([effects(classifiers, beats, [lead]) for lead in leads], axis=1)
+    print(f"Twelve leads: {len(beats)} people.")
+    return ensemble(list(members.values())), BeatAtlas(
+        alone, effects(classifiers, beats, leads), ectopic_beat(beats)
+    )
+
+
 def main() -> None:
     """Train on the training patients, and replace the shipped model."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ptbxl", type=Path, help="PTB-XL's folder")
-    records = PtbxlRecords.load(parser.parse_args().ptbxl, lambda files, *_: files)
-    records = records[records.training]
-    torch.manual_seed(SEED)
+    parser.add_argument("data", type=Path, help=f"the folder that holds {TWELVE_LEADS} and {LEAD_I}")
+    data = parser.parse_args().data
     torch.set_num_threads(1)
-    beats = [RecordingBeats.of(signals, RATE_HZ) for signals in records.signals]
-    members = fit_members(records, beats)
-    classifiers, leads = [members[fold] for fold in records.fold], list(range(len(LEADS)))
-    alone = np.concatenate([effects(classifiers, beats, [lead]) for lead in leads], axis=1)
-    atlas = BeatAtlas(alone, effects(classifiers, beats, leads), ectopic_beat(beats))
-    centroids = fit_centroids(records[records.diagnoses.sum(axis=1) == 1])
-    DeidModel(ensemble(list(members.values())), atlas, centroids).save()
-    print(f"Wrote {MODEL}, from {len(beats)} people.")
+    twelve, single = (PtbxlRecords.load(data, name, tracked) for name in (TWELVE_LEADS, LEAD_I))
+    twelve, single = twelve[twelve.training], single[single.training]
+    prototypes = Prototypes(*fit_twelve_leads(twelve), *fit_lead_i(single))
+    DeidModel(prototypes, fit_centroids(twelve[twelve.diagnoses.sum(axis=1) == 1])).save()
+    print(f"Wrote {MODEL}.")
 
 
 if __name__ == "__main__":

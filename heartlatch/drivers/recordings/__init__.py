@@ -1,7 +1,7 @@
 """One reader for every kind of recording, and a writer of WFDB."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from heartlatch.drivers.recordings.choice import ecg_channel, named_channel
 from heartlatch.drivers.recordings.edf import EDF_SUFFIXES, open_edf
-from heartlatch.drivers.recordings.headers import header_of, is_binary
+from heartlatch.drivers.recordings.headers import header_of, is_binary, segments_of
 from heartlatch.drivers.recordings.leads import Channel, LeadStream, Recording, SignalFile
 from heartlatch.drivers.recordings.physionet import open_wfdb, vacant_record, write_wfdb
 from heartlatch.drivers.recordings.text import open_text
@@ -23,12 +23,14 @@ __all__ = [
     "read",
     "read_leads",
     "recordings_in",
+    "recordings_named",
     "stream",
     "vacant_record",
     "write_wfdb",
 ]
 
 _TEXT_SUFFIXES = {".csv", ".log", ".tsv", ".txt"}
+_SUFFIXES = {".hea", *EDF_SUFFIXES, *_TEXT_SUFFIXES}  # of the files that stand for a recording
 
 
 def stream(
@@ -74,7 +76,32 @@ def read_leads(path: str | PathLike[str], rate: float | None = None) -> list[Rec
 def recordings_in(folder: Path) -> list[Path]:
     """The recordings under a folder, by name, each once."""
     files = (file for file in folder.rglob("[!.]*") if file.is_file())
-    return sorted(file for file in files if file.suffix.lower() in {".hea", *EDF_SUFFIXES, *_TEXT_SUFFIXES})
+    return sorted(file for file in files if file.suffix.lower() in _SUFFIXES)
+
+
+def recordings_named(paths: Iterable[str]) -> list[str]:
+    """The recordings that these paths name, each once. A folder names all that are under it."""
+    found: dict[Path, str] = {}
+    for path in paths:
+        # A record may have the name of a folder beside it, and an empty folder is left for its reader to refuse.
+        is_folder = Path(path).is_dir() and not Path(f"{path}.hea").is_file()
+        for one in (is_folder and [*map(str, recordings_in(Path(path)))]) or [path]:
+            found.setdefault(_main_file(Path(one)), one)
+    headers = {file for file in found if file.suffix == ".hea"}
+    parts = {segment for header in headers for segment in segments_of(header)}
+    parts |= {
+        file
+        for file in found.keys() - headers
+        if file.suffix.lower() not in _SUFFIXES and file.parent / f"{file.stem}.hea" in headers
+    }
+    return [path for file, path in found.items() if file not in parts]
+
+
+def _main_file(path: Path) -> Path:
+    """The header of a WFDB record, or else the file itself."""
+    with suppress(RecordingError, OSError):  # which reading the file will report
+        return (_header(path) or path).resolve()
+    return path
 
 
 def folders_of_people(root: Path) -> dict[str, list[Path]]:
@@ -95,18 +122,28 @@ def _errors_naming(path: str | PathLike[str]) -> Iterator[None]:
 
 
 def _open(path: Path, rate: float | None) -> SignalFile:
-    suffix = path.suffix.lower()
-    if suffix in EDF_SUFFIXES and path.is_file() and not Path(f"{path}.hea").is_file():
-        file = open_edf(path)
-    elif not (suffix in _TEXT_SUFFIXES and path.is_file()) and (header := header_of(path)):
+    if header := _header(path):
         file = open_wfdb(header)
     elif path.is_file():
-        file = _open_loose(path, rate)
+        file = open_edf(path) if path.suffix.lower() in EDF_SUFFIXES else _open_loose(path, rate)
+    elif path.is_dir():
+        raise RecordingError(
+            "it is a folder. Name the recordings in it."
+            if recordings_in(path)
+            else "it is a folder with no recording in it."
+        )
     else:
         raise RecordingError("there is no such file or WFDB record. Check the path.")
     if not file.channels:
         raise RecordingError("it holds no signal.")
     return file
+
+
+def _header(path: Path) -> Path | None:
+    """The header of the WFDB record that a path names. Text and EDF files stand alone, even beside a namesake."""
+    suffix = path.suffix.lower()
+    edf = suffix in EDF_SUFFIXES and not Path(f"{path}.hea").is_file()
+    return None if (edf or suffix in _TEXT_SUFFIXES) and path.is_file() else header_of(path)
 
 
 def _open_loose(path: Path, rate: float | None) -> SignalFile:

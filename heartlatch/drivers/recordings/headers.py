@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +33,14 @@ def header_of(file: Path) -> Path | None:
             f"it is part of both {listing[0].name} and {listing[1].name}. Name one of those."
         )
     return listing[0] if listing else None
+
+
+def segments_of(header: Path) -> list[Path]:
+    """The headers of a record's segments, if it has any and can be read."""
+    with suppress(RecordingError, OSError):
+        (name, *_), *entries = _lines(header) or [[""]]
+        return [header.parent / f"{entry[0]}.hea" for entry in entries if "/" in name]
+    return []
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Read a diagnosis, age, sex or identity from a shared signal. No feature here is used by a method."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,13 +25,17 @@ from heartlatch.privacy.beats import Waves
 from heartlatch.studies.deid.ptbxl import Mask
 
 RHYTHM = slice(-4, None)  # the last features of a description
+HEART_RATE = RHYTHM.start
 
 _BEAT_S = np.concatenate([np.arange(-24, -6, 2), np.arange(-6, 10), np.arange(10, 46, 3)]) / 100
 _BANDS_HZ = (0.5, 3, 6, 10, 16, 25, 40)
 
 
-SPLITS = 10  # how many times the people are split into two halves
 COMPONENTS = (0, 2, 8, 32)  # how many principal components of shape to use; the attacker keeps the best
+
+
+type Galleries = Sequence[NDArray[np.str_]]
+"""Groups of people. The attacker links among each group in turn, and learns on everyone outside it."""
 
 
 def describe(signals: Waves, rate: float) -> Numbers:
@@ -77,36 +81,39 @@ class LabelClassifier:
         return np.asarray((regressions + self.trees.predict(descriptions)) / 2)
 
 
-def retrained_rank_1(
-    descriptions: Numbers, people: NDArray[np.str_], known: Mask, components: Sequence[int] = COMPONENTS
-) -> Estimate:
-    """Estimate how often an attacker links a later recording to its owner's `known` ones.
-
-    `descriptions` is (recordings, features), and `people` and `known` are (recordings,). The attacker trains on one
-    half of the people and is tested on the other.
-    """
+def best_hits(
+    descriptions: Numbers,
+    people: NDArray[np.str_],
+    known: Mask,
+    galleries: Galleries,
+    components: Sequence[int] = COMPONENTS,
+) -> Numbers:
+    """`hits_among` for descriptions (recordings, features), with as much of their shape as serves the attacker best."""
     descriptions = np.random.default_rng(0).normal(descriptions, 1e-6)  # a method may leave them all equal
     shapes = PCA(max(COMPONENTS), random_state=0).fit_transform(scale(descriptions[:, : RHYTHM.start]))
-    views = (scale(np.hstack([shapes[:, :count], descriptions[:, RHYTHM]])) for count in components)
-    hits = max((_hits(view, people, known) for view in views), key=np.mean)
-    return estimate(lambda weights: float(np.average(hits, weights=weights)), people[~known].tolist())
+    views = (np.hstack([shapes[:, :count], descriptions[:, RHYTHM]]) for count in components)
+    return max((hits_among(view, people, known, galleries) for view in views), key=np.nanmean)
 
 
-def _hits(rows: Numbers, people: NDArray[np.str_], known: Mask) -> Numbers:
-    hits = np.zeros(len(rows))
-    for half in _halves(np.unique(people)):
-        inside = np.isin(people, half)
+def hits_among(rows: Numbers, people: NDArray[np.str_], known: Mask, galleries: Galleries) -> Numbers:
+    """Return whether each later recording is linked to its owner's `known` ones, or NaN if it is in no gallery.
+
+    `rows` is (recordings, features), and `people` and `known` are (recordings,).
+    """
+    rows, hits = scale(rows), np.full(len(rows), np.nan)
+    for names in galleries:
+        inside = np.isin(people, names)
         lda = LinearDiscriminantAnalysis(solver="eigen", shrinkage=0.05).fit(rows[~inside], people[~inside])
         points = lda.transform(rows)
-        gallery = [points[known & (people == person)].mean(axis=0) for person in half]
-        hits[inside] += half[cdist(points[inside], gallery).argmin(axis=1)] == people[inside]
-    return hits[~known] / SPLITS
+        gallery = [points[known & (people == person)].mean(axis=0) for person in names]
+        hits[inside] = names[cdist(points[inside], gallery).argmin(axis=1)] == people[inside]
+    return hits[~known]
 
 
-def _halves(names: NDArray[np.str_]) -> Iterator[NDArray[np.str_]]:
-    rng = np.random.default_rng(0)
-    for _ in range(SPLITS):
-        yield from np.array_split(rng.permutation(names), 2)
+def hit_rate(hits: Numbers, people: NDArray[np.str_]) -> Estimate:
+    """Estimate the mean of some recordings' hits, given their owners."""
+    tried = ~np.isnan(hits)
+    return estimate(lambda weights: float(np.average(hits[tried], weights=weights)), people[tried].tolist())
 
 
 def door_openings(cohorts: Sequence[Cohort]) -> Figures:

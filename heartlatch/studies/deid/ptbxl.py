@@ -15,6 +15,7 @@ from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.findings import FINDINGS, SUPERCLASSES
 from heartlatch.workers import Progress
 
+TWELVE_LEADS, LEAD_I = "ptbxl", "ptbxl-lead1"  # the names of the two folders
 RATE_HZ = 100.0
 OLD_YEARS = 65  # the thesis's boundary
 TEST_FOLDS = (9, 10)  # those whose labels a cardiologist confirmed
@@ -24,10 +25,14 @@ type Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PtbxlRecords:
-    """Twelve-lead records of ten seconds. Arrays have shape (records,) unless a comment gives another."""
+    """Records of ten seconds, with twelve leads or with lead I alone.
 
-    signals: Waves  # (records, 12, 1000), in mV
+    Arrays have shape (records,) unless a comment gives another.
+    """
+
+    signals: Waves  # (records, leads, 1000), in mV
     patient: NDArray[np.str_]
+    day: NDArray[np.str_]
     fold: NDArray[np.int_]
     findings: Mask  # (records, 14), in the order of `FINDINGS`
     old: Mask
@@ -35,11 +40,12 @@ class PtbxlRecords:
     repeated: Mask  # whether the patient has other records
 
     @classmethod
-    def load(cls, folder: Path, progress: Progress) -> Self:
-        """Read every record whose patient's age is known."""
+    def load(cls, data: Path, name: str, progress: Progress) -> Self:
+        """Read every record of the folder `data / name` whose patient's age is known."""
+        folder = data / name
         try:
             table = pd.read_csv(folder / "ptbxl_database.csv").dropna(subset="age")
-            statements = pd.read_csv(folder / "scp_statements.csv", index_col=0)
+            statements = pd.read_csv(data / TWELVE_LEADS / "scp_statements.csv", index_col=0)
             names = statements[["diagnostic_class", "diagnostic_subclass"]].T.to_dict("list")
             stated = [
                 {name for code in literal_eval(codes) for name in (code, *names[code])}
@@ -48,6 +54,7 @@ class PtbxlRecords:
             files, patients = table["filename_lr"], table["patient_id"]
             labels = (
                 patients.to_numpy().astype(str),
+                table["recording_date"].str[:10].to_numpy().astype(str),
                 table["strat_fold"].to_numpy(),
                 np.array([[finding in found for finding in FINDINGS] for found in stated]),
                 table["age"].to_numpy() >= OLD_YEARS,
@@ -71,6 +78,11 @@ class PtbxlRecords:
     def tested(self) -> Mask:
         """The records on which every figure is measured."""
         return np.isin(self.fold, TEST_FOLDS)
+
+    @property
+    def first_day(self) -> Mask:
+        """The records of each patient's first day."""
+        return np.asarray(self.day == pd.Series(self.day).groupby(self.patient).transform("min"))
 
     @property
     def training(self) -> Mask:

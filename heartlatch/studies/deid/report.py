@@ -12,7 +12,7 @@ from heartlatch.evaluation.page import BLUE, FULL_WIDTH, GREY, OCHRE, RED, STYLE
 from heartlatch.evaluation.targets import Measure
 from heartlatch.privacy import DEFAULT_STRENGTH, Method, thesis
 from heartlatch.studies.deid.replication import CUT_OFFS_HZ, GAIN_COUNT, Results
-from heartlatch.studies.deid.tradeoff import LIMITS
+from heartlatch.studies.deid.tradeoff import LIMITS, ONE_LEAD_LIMITS
 
 # The thesis's figures. Each pair is the accuracy for the private attribute and then for the diagnosis.
 PUBLISHED: dict[str, Any] = {
@@ -51,7 +51,7 @@ PUBLISHED: dict[str, Any] = {
 
 _COLOURS = (RED, BLUE, "#6fb0dd", OCHRE, "#3f8f5f", "#7b5ea7", GREY)
 _PANELS = (
-    ("Linking, one lead from a door", "heartprint", "retrained", "sensor", "rank-1 on Heartprint"),
+    ("Linking, one lead", "heartprint", "retrained", "lead_i", "rank-1 on Heartprint"),
     ("Age, twelve leads", "twelve_leads", "age_change", "twelve_leads", "AUC above the diagnosis alone"),
     ("Sex, twelve leads", "twelve_leads", "sex_change", "twelve_leads", "AUC above the diagnosis alone"),
 )
@@ -106,7 +106,8 @@ def _curve(settings: list[Results]) -> Figure:
                 axes.plot(*points[DEFAULT_STRENGTH], "o", color=RED, markersize=11, fillstyle="none")
         axes.plot(*raw, "k*", markersize=9, label="raw")
         axes.axvline(LIMITS[leak], color="k", linestyle=":", linewidth=1, label="targets")
-        axes.axhline(raw[1] + LIMITS["diagnosis_change"], color="k", linestyle=":", linewidth=1)
+        fall = (ONE_LEAD_LIMITS if utility == "lead_i" else LIMITS)["diagnosis_change"]
+        axes.axhline(raw[1] + fall, color="k", linestyle=":", linewidth=1)
         axes.set(xlabel=label, ylim=(0.45, 0.93))
         axes.set_title(title, loc="left")
     panels[0].set_ylabel("diagnosis, macro-AUC")

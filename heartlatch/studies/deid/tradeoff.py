@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from heartlatch.access.playback import TrackedRecording, track_recording
+from heartlatch.access.playback import TrackedRecording, track_recordings
 from heartlatch.errors import RecordingError
 from heartlatch.evaluation.cohort import Cohort, enrol_people, scores_of
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
@@ -20,7 +20,15 @@ from heartlatch.privacy import DEFAULT_STRENGTH, Method
 from heartlatch.privacy.beats import Waves
 from heartlatch.privacy.leads import Ecg
 from heartlatch.privacy.methods import USUAL_SWING_MV, alter
-from heartlatch.studies.deid.attacks import RHYTHM, LabelClassifier, describe, door_openings, retrained_rank_1
+from heartlatch.studies.deid.attacks import (
+    COMPONENTS,
+    RHYTHM,
+    LabelClassifier,
+    best_hits,
+    describe,
+    door_openings,
+    hit_rate,
+)
 from heartlatch.studies.deid.ptbxl import RATE_HZ, TEST_FOLDS, Mask, PtbxlRecords
 from heartlatch.workers import Workers
 
@@ -33,9 +41,9 @@ class MethodSetting(NamedTuple):
     method: Method | None = None
     strength: float = 0.0
 
-    def apply(self, ecgs: Sequence[Ecg]) -> list[Waves]:
+    def apply(self, ecgs: Sequence[Ecg], seed: int = 0) -> list[Waves]:
         """Return each altered signal (leads, samples). A recording that the method refuses becomes a flat line."""
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(seed)
 
         def shared(ecg: Ecg) -> Waves:
             try:
@@ -52,7 +60,7 @@ class MethodSetting(NamedTuple):
 
 RAW, DEFAULT = MethodSetting(), MethodSetting(Method.PROTOTYPES, DEFAULT_STRENGTH)
 STRENGTHS = {
-    Method.PROTOTYPES: (0, 0.5, 0.75, 1),
+    Method.PROTOTYPES: (0, 0.25, 0.5, 0.75, 1),
     Method.SINUSOIDS_10: (0, 0.25),
     Method.SINUSOIDS_20: (0, 0.25),
     Method.LOW_PASS: (0.32, 0.65, 1),  # 10, 3.3 and 1 Hz
@@ -67,9 +75,12 @@ LIMITS = {
     "retrained": 0.08,
     "matcher": 0.08,
     "diagnosis_change": -0.03,
+    "patients_change": 0.03,
+    "few_patients_change": 0.03,
     "age_change": 0.05,
     "sex_change": 0.05,
 }
+ONE_LEAD_LIMITS = LIMITS | {"diagnosis_change": -0.04}
 
 
 def auc(chances: Numbers, labels: Mask) -> Statistic:
@@ -80,46 +91,44 @@ def auc(chances: Numbers, labels: Mask) -> Statistic:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PtbxlSource:
-    """PTB-XL in some of its leads, for measuring what is left of diagnosis, age, sex and identity."""
+    """PTB-XL's records, for measuring what is left of diagnosis, age, sex and identity."""
 
     records: PtbxlRecords
     ecgs: Sequence[Ecg]
     raw: Numbers  # the descriptions of the raw signals, (records, features)
 
     @classmethod
-    def of(cls, records: PtbxlRecords, leads: int, *, calibrated: bool = True) -> Self:
-        """Take the first `leads` leads. One that is not `calibrated` has no name or unit, like a door's."""
-        names = list(range(leads)) if calibrated else [None]
-        ecgs = [Ecg(signals[:leads], RATE_HZ, [*names], calibrated) for signals in records.signals]
+    def of(cls, records: PtbxlRecords) -> Self:
+        """Describe the raw signals."""
+        ecgs = [Ecg(signals, RATE_HZ, range(len(signals))) for signals in records.signals]
         return cls(records, ecgs, RAW.describe(ecgs))
 
     def figures(self, setting: MethodSetting) -> Figures:
         """Measure one method at one strength."""
         records, shared = self.records, setting.describe(self.ecgs)
         tested, repeated = records.tested, records.repeated
-        figures: Figures = {}
-
-        def compare(name: str, found: Statistic, baseline: Statistic) -> None:
-            patients = records.patient[tested].tolist()
-            figures[name] = Estimate(found(np.ones(len(patients))))
-            figures[f"{name}_change"] = estimate(lambda weights: found(weights) - baseline(weights), patients)
-
         classifier = LabelClassifier.fit(self.raw[~tested], records.diagnoses[~tested])
-        compare(
-            "diagnosis",
-            *(auc(classifier.chances(x[tested]), records.diagnoses[tested]) for x in (shared, self.raw)),
-        )
-        compare("diagnosis_apart", *self._independent_aucs(shared))
-        given = self._age_and_sex(records.diagnoses)
-        for name, found, baseline in zip(("age", "sex"), self._age_and_sex(shared), given, strict=True):
-            compare(name, found, baseline)
+        aucs = (auc(classifier.chances(x[tested]), records.diagnoses[tested]) for x in (shared, self.raw))
+        figures = self._compared("diagnosis", *aucs) | self.age_and_sex(shared)
+        figures |= self._compared("diagnosis_apart", *self._independent_aucs(shared))
         if setting == RAW:
-            both = self._age_and_sex(np.hstack([records.diagnoses, shared[:, RHYTHM]]))
-            for name, found, baseline in zip(("age_rhythm", "sex_rhythm"), both, given, strict=True):
-                compare(name, found, baseline)
+            figures |= self.age_and_sex(np.hstack([records.diagnoses, shared[:, RHYTHM]]), "_rhythm")
         people = records.patient[repeated]
         first = np.isin(range(len(people)), np.unique(people, return_index=True)[1])
-        return figures | {"repeat_patients": retrained_rank_1(shared[repeated], people, first)}
+        hits = best_hits(shared[repeated], people, first, np.array_split(np.unique(people), 2))
+        return figures | {"repeat_patients": hit_rate(hits, people[~first])}
+
+    def age_and_sex(self, inputs: Numbers, suffix: str = "") -> Figures:
+        """Measure what these inputs (records, features) tell of age and sex, beyond the true diagnosis."""
+        age, sex = zip(self._age_and_sex(inputs), self._age_and_sex(self.records.diagnoses), strict=True)
+        return self._compared(f"age{suffix}", *age) | self._compared(f"sex{suffix}", *sex)
+
+    def _compared(self, name: str, found: Statistic, baseline: Statistic) -> Figures:
+        patients = self.records.patient[self.records.tested].tolist()
+        return {
+            name: Estimate(found(np.ones(len(patients)))),
+            f"{name}_change": estimate(lambda weights: found(weights) - baseline(weights), patients),
+        }
 
     def _independent_aucs(self, shared: Numbers) -> tuple[Statistic, Statistic]:
         """Return the AUC after and before, by classifiers that are trained only on the other test fold."""
@@ -150,6 +159,11 @@ class HeartprintSource:
     known: Mask
     cohorts: Sequence[Cohort]  # enrolled on their raw recordings
 
+    @property
+    def held_out(self) -> NDArray[np.str_]:
+        """Every second person. The method's settings were chosen on the others, on whom the attacker learns."""
+        return np.unique(self.people)[1::2]
+
     @classmethod
     def of(cls, protocol: Protocol, folds: Folds | None, workers: Workers) -> Self:
         """Read everyone and enrol their raw recordings, with models that never saw them if `folds` is given."""
@@ -159,30 +173,38 @@ class HeartprintSource:
         }
         cohorts = [Cohort.of(matcher, [enrolled[one.name] for one in some]) for matcher, some in shares]
         excerpts = [(one, excerpt) for one in participants for excerpt in one.excerpts]
+        signals = [excerpt.read().samples[None] for _, excerpt in excerpts]
+        size = np.median([np.ptp(np.percentile(one, (1, 99))) for one in signals]) / USUAL_SWING_MV
         return cls(
-            [Ecg.of([excerpt.read()]) for _, excerpt in excerpts],
+            [Ecg(one / size, HEARTPRINT_RATE_HZ, [0]) for one in signals],  # as a watch would export them
             np.array([one.name for one, _ in excerpts]),
             np.array([excerpt not in one.probes for one, excerpt in excerpts]),
             cohorts,
         )
 
-    def as_clinical(self) -> Self:
-        """Relabel the signals as lead I in mV, so that the default method keeps more of their findings."""
-        size = np.median([np.ptp(np.percentile(ecg.signals, (1, 99))) for ecg in self.ecgs]) / USUAL_SWING_MV
-        return replace(self, ecgs=[Ecg(ecg.signals / size, ecg.rate, [0]) for ecg in self.ecgs])
-
-    def figures(self, setting: MethodSetting) -> Figures:
+    def figures(self, setting: MethodSetting, seed: int = 0, *, with_doors: bool = True) -> Figures:
         """Measure how well the visits are linked. Doors are tried only with raw signals and the default method."""
-        shared = setting.apply(self.ecgs)
+        shared, gallery = setting.apply(self.ecgs, seed), [self.held_out]
         descriptions = np.array([describe(signals, HEARTPRINT_RATE_HZ) for signals in shared])
-        probes: dict[str, list[TrackedRecording]] = {name: [] for name in self.people.tolist()}
-        for place in np.flatnonzero(~self.known):
-            probes[self.people[place]].append(track_recording(shared[place][0], HEARTPRINT_RATE_HZ))
-        cohorts = [replace(cohort, probes=probes) for cohort in self.cohorts]
+        later = np.flatnonzero(~self.known)
+        tracked = track_recordings([(shared[place][0], HEARTPRINT_RATE_HZ) for place in later])
+
+        def probing(names: NDArray[np.str_]) -> list[Cohort]:
+            probes: dict[str, list[TrackedRecording]] = {name: [] for name in self.people.tolist()}
+            for name, recording in zip(self.people[later].tolist(), tracked, strict=True):
+                probes[name] += [recording] if name in names else []
+            return [replace(cohort, probes=probes) for cohort in self.cohorts]
+
+        def retrained(components: Sequence[int]) -> Estimate:
+            return hit_rate(
+                best_hits(descriptions, self.people, self.known, gallery, components), self.people[later]
+            )
+
         figures = {
-            "retrained": retrained_rank_1(descriptions, self.people, self.known),
-            "matcher": rank_1(scores_of(cohorts, Workers(1))),
+            "retrained": retrained(COMPONENTS),
+            "matcher": rank_1(scores_of(probing(self.held_out), Workers(1))),
         }
         if setting == RAW:
-            figures["rhythm"] = retrained_rank_1(descriptions, self.people, self.known, components=[0])
-        return figures | (door_openings(cohorts) if setting in {RAW, DEFAULT} else {})
+            figures["rhythm"] = retrained([0])
+        doors = with_doors and setting in {RAW, DEFAULT}
+        return figures | (door_openings(probing(self.people)) if doors else {})

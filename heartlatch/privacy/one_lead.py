@@ -1,0 +1,52 @@
+"""What is kept of a single lead, which is all that a door or a watch records, and so is the easiest to link.
+
+Most people get the same normal beat. The rest get one of a few abnormal ones, and the rhythm loses its fine detail.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import savgol_filter
+from scipy.special import expit
+
+from heartlatch.ecg.signal import Samples
+from heartlatch.privacy.beats import RecordingBeats, Waves
+from heartlatch.privacy.findings import FindingClassifier
+
+MOST_SHIFT_S = 0.025  # that a beat is moved
+_MOST_VARIATION_S = 0.04  # of the made-up rhythm toward which it is moved
+_SMOOTHED_BEATS = 9  # a breath or two
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Codebook:
+    """The few beats that lead I is drawn with, each the mean of a group of patients with similar findings."""
+
+    centres: Waves  # (groups, 14): the chances of the findings in each abnormal group
+    beats: Waves  # (1 + groups, 206), in mV: the normal beat, and then each group's
+
+    def groups(self, chances: Waves, normal: NDArray[np.bool_] | bool) -> NDArray[np.intp]:  # noqa: FBT001
+        """Return the index into `beats` for chances of shape (..., 14). It is 0 for those that count as `normal`."""
+        nearest = np.square(chances[..., None, :] - self.centres).sum(axis=-1).argmin(axis=-1)
+        return np.where(normal, 0, 1 + nearest)
+
+
+def chances_as_lead_i(classifier: FindingClassifier, beats: RecordingBeats) -> Samples:
+    """Return the chances (14,) of the findings in a single lead, whatever its name, its size and its polarity."""
+    return np.asarray(expit(classifier.odds(beats.usual * beats.sign, [0], beats.rhythm, calibrated=False)))
+
+
+def counts_as_normal(chance: Samples | float, strength: float) -> NDArray[np.bool_]:
+    """Whether a chance of being normal is enough. A faint finding is more often a personal trait than a disease."""
+    return np.asarray(chance >= 1 - strength)
+
+
+def blurred(times: Samples, rng: np.random.Generator) -> Samples:
+    """Move beat times in seconds toward a rhythm of the same pace, whose variation is drawn at random.
+
+    How much a heart's rate varies tells people apart, and jitter alone would leave much of that.
+    """
+    steady = savgol_filter(times, min(_SMOOTHED_BEATS, len(times)), 1)
+    made_up = steady + rng.uniform(0, _MOST_VARIATION_S) * rng.uniform(-1, 1, len(times))
+    return np.asarray(times + np.clip(made_up - times, -MOST_SHIFT_S, MOST_SHIFT_S))
