@@ -1,10 +1,14 @@
-"""De-identification's speed and memory, and how well it keeps beats: python -m benchmarks.deid DATA."""
+"""De-identification's speed and memory, its beats and its watermark: python -m benchmarks.deid DATA."""
 
 import argparse
 import os
 import subprocess
 import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import batched
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,9 +16,15 @@ import numpy as np
 import wfdb
 from scipy.signal import resample_poly
 
+from heartlatch.access.attempts import Attempts
+from heartlatch.access.playback import MAX_BEATS, track_recordings
 from heartlatch.drivers.recordings import Recording, read, read_leads, recordings_in, write_wfdb
+from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.peaks import find_peaks
+from heartlatch.ecg.watermark import SUSPECT, evidence_of_watermark, is_watermarked
+from heartlatch.errors import RecordingError
 from heartlatch.evaluation.datasets import HEARTPRINT_RATE_HZ
+from heartlatch.models.matcher import Verdict
 from heartlatch.privacy.beats import RecordingBeats
 from heartlatch.privacy.methods import deidentify
 from rig.programs import HEARTLATCH
@@ -64,6 +74,48 @@ def ectopy(records: list[Path]) -> None:
     )
 
 
+def verdicts(recordings: Iterable[Recording]) -> Counter[str]:
+    """What the watermark does to a door whose matcher would admit anyone on three beats."""
+    found = Counter[str]()
+    for some in batched(recordings, 200, strict=False):
+        for one in track_recordings([(one.samples, one.rate) for one in some]):
+            attempts, frames = Attempts(), one.frames
+            if len(frames) > 2:
+                decisions = (attempts.decide(attempts.follow(event), admit) for event in one.tracker_events)
+                decision = next((each for each in decisions if each and len(each.frames) > 2), None)
+                found["tried"] += bool(decision)
+                found["refused"] += bool(decision and decision.stopped)
+                found["held up"] += evidence_of_watermark(frames[:3]) > SUSPECT
+                found["not enrolled"] += is_watermarked(frames[:MAX_BEATS])
+    return found
+
+
+def admit(frames: Sequence[Frame], *, final: bool) -> Verdict | None:  # noqa: ARG001
+    """Take anyone for someone, as soon as a matcher could."""
+    return Verdict("match", "anyone") if len(frames) > 2 else None
+
+
+def watermarks(data: Path) -> None:
+    """Print how often real recordings are taken for de-identified ones, and those are found out."""
+    rng, sets = (
+        np.random.default_rng(0),
+        ("heartprint", "ecg-id", "mitdb", "cinc2017", "ptbxl-lead1/records100"),
+    )
+    for name in sets:
+        paths = [path for path in recordings_in(data / name) if name == sets[0] or path.suffix == ".hea"]
+        print(
+            f"{name:36}{dict(verdicts(read(path, HEARTPRINT_RATE_HZ if name == sets[0] else None, 0) for path in paths))}"
+        )
+    for name, rate, every in ((sets[0], HEARTPRINT_RATE_HZ, 1), (sets[-1], None, 10)):
+        outputs = []
+        for path in recordings_in(data / name)[::every]:
+            with suppress(RecordingError):
+                outputs += deidentify([read(path, rate)])
+        for noise_mv in (0, 0.02, 0.05):
+            noisy = (Recording(rng.normal(one.samples, noise_mv), one.rate) for one in outputs)
+            print(f"{name}, de-identified, {noise_mv} mV of noise: {dict(verdicts(noisy))}")
+
+
 def main() -> None:
     """Measure."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -77,7 +129,16 @@ def main() -> None:
         fast = [
             replace(one, samples=resample_poly(one.samples, 5, 1), rate=500) for one in read_leads(twelve[0])
         ]
-        cost("1000 x 12 leads, 10 s, 500 Hz", [write_wfdb(folder / "fast", fast)] * 1000, folder)
+        cost(
+            "1000 x 12 leads, 10 s, 500 Hz",
+            [write_wfdb(folder / f"fast{n}", fast) for n in range(1000)],
+            folder,
+        )
+        cost(
+            "1000 x lead I, 10 s, 100 Hz",
+            [write_wfdb(folder / f"one{n}", [read(twelve[0], channel="I")]) for n in range(1000)],
+            folder,
+        )
         for copies in (4, 40):
             long = write_wfdb(
                 folder / f"long{copies}", [replace(holter, samples=np.tile(holter.samples, copies))]
@@ -87,6 +148,7 @@ def main() -> None:
     timing("Heartprint", [read_leads(path, HEARTPRINT_RATE_HZ) for path in thumbs], 0)
     timing("PTB-XL, lead II of twelve", [read_leads(path) for path in twelve[:500]], 1)
     ectopy(holters)
+    watermarks(data)
 
 
 if __name__ == "__main__":

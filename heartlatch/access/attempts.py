@@ -10,7 +10,7 @@ from heartlatch.access.replay import Trace, replayed
 from heartlatch.ecg.frames import Frame
 from heartlatch.ecg.quality import Flaw
 from heartlatch.ecg.tracker import Beat, Contact, TrackerEvent
-from heartlatch.ecg.watermark import WATERMARKED, is_watermarked
+from heartlatch.ecg.watermark import SURE, SUSPECT, WATERMARKED, evidence_of_watermark
 from heartlatch.models.matcher import Verdict
 
 LIMIT_S = 15.0
@@ -174,10 +174,12 @@ class Attempts:
         attempt = self._attempt
         if not attempt or not (verdict or evidence.final):
             return None
-        if self._guarded and is_watermarked(evidence.frames):
-            return replace(
-                self._stopped(attempt, Reason.REPLAY), verdict=replace(NO_MATCH, detail=WATERMARKED)
-            )
+        watermark = evidence_of_watermark(evidence.frames) if self._guarded else 0.0
+        if watermark > SURE:
+            denial = replace(NO_MATCH, detail=WATERMARKED)
+            return replace(self._stopped(attempt, Reason.REPLAY), verdict=denial)
+        if watermark > SUSPECT and not evidence.final:  # more beats will settle it
+            return None
         verdict = attempt.explained(verdict or NO_MATCH)
         repeated = verdict.person is not None and verdict.person == self._matched
         self._attempt, self._matched = None, verdict.person or self._matched

@@ -16,6 +16,10 @@ from heartlatch.ecg.signal import Samples
 
 WATERMARKED = "This is a de-identified recording, and no living heartbeat."
 BAND_HZ = 11.0, 31.0
+SURE, SUSPECT = (
+    10.0,
+    6.0,
+)  # of `evidence_of_watermark`; docs/privacy.md says how often real recordings reach these
 WATERMARK_HEIGHT = (
     0.022  # of a beat's; from 0.03 on, a door takes it for noise and a test door cannot replay it
 )
@@ -24,8 +28,12 @@ _MIDDLE_HZ, _SWEEP_HZ = 21.0, 7.0  # above a T wave, and under what a door passe
 _CLEAR_S = 0.08  # on either side of an R-peak, so that the QRS keeps its shape
 _SHORTEST_S, _LONGEST_S = 0.25, 2.5  # of the intervals that have a chirp; a longer one is a pause
 _LAGS_S = np.linspace(-0.04, 0.04, 5)  # since each lead's R-peak has its own place in the QRS
-_RUNS = 3, 8  # frames that are judged together: as few as can open a door, and enough to see through noise
-_SURE = 10.0  # docs/privacy.md says how far real recordings stay below this
+_RUNS = (
+    1,
+    3,
+    8,
+)  # frames that are judged together; one will do beside ectopic beats, and eight see through noise
+_SHORTEST_RUN = 3  # a shorter one is trusted no more than this, since noise has so many tries at it
 
 
 def watermark(times: Samples, rate: float, length: int) -> Samples:
@@ -41,11 +49,13 @@ def watermark(times: Samples, rate: float, length: int) -> Samples:
 
 def is_watermarked(frames: Sequence[Frame]) -> bool:
     """Whether these frames, or any few of them in a row, carry the watermark."""
-    return bool(frames) and evidence_of_watermark(frames) > _SURE
+    return evidence_of_watermark(frames) > SURE
 
 
 def evidence_of_watermark(frames: Sequence[Frame]) -> float:
     """Return how surely some run of these frames follows the chirp, roughly as minus the log of a chance."""
+    if not frames:
+        return 0.0
     rr = np.array([max(frame.rr, _SHORTEST_S) for frame in frames])[:, None]
     chirps = _chirp((np.arange(SLOTS) / SLOTS - 0.5) * rr, rr)
     hertz = np.arange(SLOTS // 2 + 1) / rr
@@ -78,4 +88,4 @@ def _surprise(likeness: NDArray[np.complex128], freedom: Samples, run: int) -> f
     pooled = sums[run:] - sums[:-run]
     total = pooled[:, -1].real
     share = np.square(np.abs(pooled[:, :-1]).max(axis=1) / total)
-    return float((-total / math.sqrt(run) * np.log1p(-np.minimum(share, 0.999))).max())
+    return float((-total / math.sqrt(max(run, _SHORTEST_RUN)) * np.log1p(-np.minimum(share, 0.999))).max())

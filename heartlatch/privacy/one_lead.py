@@ -16,6 +16,7 @@ from heartlatch.privacy.findings import FindingClassifier
 
 MOST_SHIFT_S = 0.025  # that a beat is moved
 _MOST_VARIATION_S = 0.04  # of the made-up rhythm toward which it is moved
+_LIMIT_FACTORS = 0.6, 1.4
 _SMOOTHED_BEATS = 9  # a breath or two
 
 
@@ -37,9 +38,12 @@ def chances_as_lead_i(classifier: FindingClassifier, beats: RecordingBeats) -> S
     return np.asarray(expit(classifier.odds(beats.usual * beats.sign, [0], beats.rhythm, calibrated=False)))
 
 
-def counts_as_normal(chance: Samples | float, strength: float) -> NDArray[np.bool_]:
-    """Whether a chance of being normal is enough. A faint finding is more often a personal trait than a disease."""
-    return np.asarray(chance >= 1 - strength)
+def counts_as_normal(chance: Samples | float, strength: float, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """Whether a chance of being normal is enough. A faint finding is more often a personal trait than a disease.
+
+    The limit is drawn anew each time, so that a borderline person's recordings do not all fall on one side of it.
+    """
+    return np.asarray(chance >= (1 - strength) * rng.uniform(*_LIMIT_FACTORS, np.shape(chance)))
 
 
 def blurred(times: Samples, rng: np.random.Generator) -> Samples:

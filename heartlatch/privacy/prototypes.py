@@ -19,6 +19,7 @@ from heartlatch.privacy.one_lead import Codebook, blurred, chances_as_lead_i, co
 MOST_STEPS = 8  # from absent to certain, at strength 0
 MOST_JITTER_S = 0.02  # that a beat of several leads is moved, at strength 1
 NOISE_MV = 0.005  # of a quiet recording; some detectors fail on a perfectly flat line
+FAINTEST_WATERMARK_MV = 2.5 * NOISE_MV  # so that it stands out in a low lead too
 PLAUSIBLE_SIZE = (0.2, 4.5)  # times the usual one; beyond it, a header's "mV" is not believed
 DEAD_LEAD_HEIGHT = 0.01  # as a share of the tallest lead's height
 
@@ -59,15 +60,14 @@ class Prototypes:
         beats, leads, calibrated = self._read(ecg)
         odds = self.classifier.odds(beats.usual, leads, beats.rhythm, calibrated=calibrated)
         if len(leads) == 1 and strength >= DEFAULT_STRENGTH:
-            usual, times = self._for_one_lead(beats, leads[0], odds, strength), blurred(beats.times, rng)
+            usual, times = self._for_one_lead(beats, leads[0], odds, strength, rng), blurred(beats.times, rng)
         else:
             usual = self.atlas.beat(round_chances(odds, strength), len(leads))
             times = beats.times + MOST_JITTER_S * strength * rng.uniform(-1, 1, len(beats.times))
         drawn, length = [lead or 0 for lead in ecg.leads], ecg.signals.shape[1]
         signals = _draw(times, beats.ectopic, (usual[drawn], self.atlas.ectopic[drawn]), ecg.rate, length)
-        signals += (
-            WATERMARK_HEIGHT * np.ptp(usual[drawn], axis=1)[:, None] * watermark(times, ecg.rate, length)
-        )
+        heights = np.maximum(WATERMARK_HEIGHT * np.ptp(usual[drawn], axis=1), FAINTEST_WATERMARK_MV)
+        signals += heights[:, None] * watermark(times, ecg.rate, length)
         signals[ecg.changes == 0] = 0
         signals += rng.normal(0, NOISE_MV, signals.shape)
         return signals
@@ -85,10 +85,12 @@ class Prototypes:
         sign = 1 if named else beats.sign  # a lead with no name is taken for lead I, whose R wave points up
         return replace(beats, usual=beats.usual[alive] * sign, sign=beats.sign * sign), leads, calibrated
 
-    def _for_one_lead(self, beats: RecordingBeats, lead: int, odds: Samples, strength: float) -> Waves:
+    def _for_one_lead(
+        self, beats: RecordingBeats, lead: int, odds: Samples, strength: float, rng: np.random.Generator
+    ) -> Waves:
         """Return a beat (12, 206). A name may be wrong, so any lead is normal if it would be so as lead I."""
         chances = chances_as_lead_i(self.lead_i_classifier, beats)
-        normal = counts_as_normal(max(chances[0], expit(odds[0])) if lead else chances[0], strength)
+        normal = counts_as_normal(max(chances[0], expit(odds[0])) if lead else chances[0], strength, rng)
         usual = self.atlas.beat(_NORMAL if normal else round_chances(odds, strength), 1)
         usual[0] = self.codebook.beats[self.codebook.groups(chances, normal)]
         return usual

@@ -1,6 +1,7 @@
 from dataclasses import replace
 from math import inf
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -14,7 +15,9 @@ from heartlatch.access.latch import FRESH_S
 from heartlatch.access.learning import WORN_FRAMES
 from heartlatch.access.messages import Abort, Gap, HistoryRequest, Learn, Record, SignalTime
 from heartlatch.access.replay import trace
+from heartlatch.ecg.frames import SLOTS, Frame
 from heartlatch.ecg.quality import Flaw
+from heartlatch.ecg.watermark import SUSPECT, evidence_of_watermark, watermark
 from heartlatch.models.matcher import MatchRequest
 from tests.access.driven_door import ANN, BOB, FRAMES, NEEDED, RULES, SUE, TOUCH, DrivenDoor
 
@@ -309,3 +312,26 @@ class Anything(RuleBasedStateMachine):
 
 TestAnything = Anything.TestCase
 TestAnything.settings = settings(max_examples=200)
+
+
+def watermarked(height):
+    def marked(frame):
+        chirp = watermark(np.array([0, frame.rr]), SLOTS / frame.rr, SLOTS)
+        return Frame(frame.slots + height * np.ptp(frame.slots) * chirp, frame.rr)
+
+    return [CONTACT, *(replace(beat, frame=marked(beat.frame)) for beat in BEATS), RELEASE]
+
+
+def test_only_a_test_door_takes_a_deidentified_signal():
+    front, test_door = DrivenDoor(), DrivenDoor(replay_guard=False)
+    assert front.badge("1").touch(ANN, watermarked(0.1)).events == ["deny replay"]
+    assert front.did(Record)[0].event.detail.startswith("This is a de-identified recording")
+    assert test_door.badge("1").touch(ANN, watermarked(0.1)).events == ["grant match"]
+
+
+def test_a_hint_of_the_watermark_holds_up_a_grant_until_more_beats_have_settled_it():
+    touches = map(watermarked, np.geomspace(0.001, 0.1, 60))
+    faint = next(one for one in touches if evidence_of_watermark([beat.frame for beat in one[1:4]]) > SUSPECT)
+    front = DrivenDoor().badge("1").touch(ANN, faint)
+    assert front.events == ["deny replay"]
+    assert len(front.did(MatchRequest)) > NEEDED

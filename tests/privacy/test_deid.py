@@ -33,11 +33,10 @@ def test_nothing_written_names_the_owner_and_no_two_runs_agree(tmp_path):
     channels = [Recording(samples, 250, "ECG Smith", "Smith"), Recording(samples**2, 250, "Pleth")]
     record = write_wfdb(tmp_path / "smith", channels, ["Smith, born 1960"])
     original = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    done = cli("deid", record, record, "--out", tmp_path, "--json")
-    assert done.returncode == 0
-    assert "left out 1 channel" in done.stderr
+    runs = [cli("deid", record, "--out", tmp_path, "--json") for _ in range(2)]
+    assert "left out 1 channel" in runs[0].stderr
     assert all(file.read_bytes() == content for file, content in original.items())
-    first, second = (Path(line["output"]) for line in lines(done))
+    first, second = (Path(line["output"]) for done in runs for line in lines(done))
     header = first.with_suffix(".hea").read_text()
     assert [len(line.split()) for line in header.splitlines()] == [4, 9]  # no date, comment or other channel
     assert "smith" not in header.lower()
@@ -45,11 +44,30 @@ def test_nothing_written_names_the_owner_and_no_two_runs_agree(tmp_path):
     assert not np.allclose(read(first).samples, read(second).samples)
 
 
-def test_a_published_method_comes_with_a_warning(tmp_path):
-    record = write_wfdb(tmp_path / "alice", [ALICE.record()])
-    done = cli("deid", record, "--method", "low-pass", "--out", tmp_path)
+def test_a_record_is_one_input_by_any_of_its_files_and_a_folder_gives_all_of_its_own(tmp_path):
+    (ward := tmp_path / "ward/beds").mkdir(parents=True)
+    (tmp_path / "empty").mkdir()
+    for name in ("rec_1", "rec_2", "long_1", "long_2"):
+        write_wfdb(ward / name, [ALICE.record(8)])
+    (ward / "long.hea").write_text("long/2 1 250 4000\nlong_1 2000\nlong_2 2000\n")
+    (ward / "rec_1.xws").write_text("settings of a viewer")
+    np.savetxt(ward / "rec_1.txt", ALICE.record(8).samples)
+    paths = [*sorted(ward.glob("rec_1.*")), ward / "rec_1", ward.parent, tmp_path / "empty"]
+    done = cli("deid", *paths, "--rate", 250, "--out", tmp_path / "out", "--json")
+    named = [Path(line["recording"]).name for line in lines(done)]
+    assert named == ["rec_1.dat", "rec_1.txt", "long.hea", "rec_2.hea"]
+    assert (done.returncode, done.stderr.count("error:")) == (2, 1)
+    assert "empty: it is a folder with no recording in it" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "warning"),
+    [(("--method", "low-pass"), "may still be recognised"), (("--strength", 0.4), "links")],
+)
+def test_keeping_more_comes_with_a_warning(tmp_path, option, warning):
+    done = cli("deid", write_wfdb(tmp_path / "alice", [ALICE.record()]), *option, "--out", tmp_path)
     assert done.returncode == 0
-    assert "may still be recognised" in done.stderr
+    assert warning in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from heartlatch.privacy import Method
 from heartlatch.privacy.beats import RecordingBeats
 from heartlatch.privacy.leads import LEADS, Ecg, standard_lead
 from heartlatch.privacy.methods import MODEL, alter, deidentify
+from heartlatch.privacy.one_lead import MOST_SHIFT_S
 from heartlatch.privacy.prototypes import NOISE_MV
 from heartlatch.simulator import SyntheticPerson
 
@@ -40,7 +41,7 @@ def test_beat_times_are_kept(rate):
     raw = SyntheticPerson(1).record(20, rate).samples
     before, after = (find_peaks(x, rate) / rate for x in (raw, shared(sensor(raw, rate))[0]))
     assert len(after) == len(before)
-    assert np.abs(after - before).max() < 0.025
+    assert np.abs(after - before).max() < MOST_SHIFT_S + 1.5 / min(rate, 250)
 
 
 def test_nothing_between_or_beside_the_beats_passes():
@@ -60,9 +61,29 @@ def test_a_sensors_gain_offset_and_polarity_do_not_pass(gain, offset):
     )
 
 
-def test_a_size_that_no_heart_has_is_not_believed():
-    claimed = Ecg(ALICE.samples[None] * 15, ALICE.rate, [0], calibrated=True)
-    assert shared(claimed) == pytest.approx(shared(sensor(ALICE.samples)), abs=1e-3)
+@pytest.mark.parametrize("gain", [1, 15, -0.4])
+def test_lead_i_in_millivolts_keeps_no_more_than_a_doors_lead(twelve, gain):
+    lead = twelve.signals[0]
+    assert shared(Ecg(lead[None] * gain, 100, [0])) == pytest.approx(shared(sensor(lead, 100)), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["I", "II", "aVR", "V1"])
+def test_healthy_people_get_one_beat_whatever_their_lead_is_called(data, name):
+    def beat(person):
+        samples = read(min((data / "heartprint/Session-1" / person).iterdir()), 250).samples / 15
+        return RecordingBeats.of(shared(Ecg(samples[None], 250, [LEADS.index(name)])), 250).usual[0]
+
+    assert np.corrcoef([beat(person) for person in ("103", "007", "031", "082")]).min() > 0.98
+
+
+def test_a_bundle_branch_block_survives_in_one_lead(data):
+    blocked = read(data / "ptbxl/records100/00000/00180_lr", channel="I").samples
+    raw, after, normal = (
+        RecordingBeats.of(signals, 100).usual[0]
+        for signals in (blocked[None], shared(sensor(blocked, 100)), shared(sensor(blocked, 100), 1))
+    )
+    assert np.corrcoef(raw, after)[0, 1] > 0.85
+    assert np.corrcoef(raw, normal)[0, 1] < 0.6
 
 
 def test_full_strength_gives_everyone_the_same_beat(data, twelve):

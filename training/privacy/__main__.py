@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from sklearn.cluster import KMeans
 from sklearn.linear_model import Ridge
+from sklearn.metrics import roc_auc_score
 
 from heartlatch.cli.output import tracked
 from heartlatch.errors import RecordingError
 from heartlatch.privacy import DEFAULT_STRENGTH, thesis
 from heartlatch.privacy.beats import RecordingBeats, Waves
-from heartlatch.privacy.findings import FindingClassifier
+from heartlatch.privacy.findings import SUPERCLASSES, FindingClassifier
 from heartlatch.privacy.leads import LEADS
 from heartlatch.privacy.methods import MODEL, DeidModel
 from heartlatch.privacy.one_lead import Codebook, chances_as_lead_i, counts_as_normal
@@ -103,7 +104,7 @@ def fit_lead_i(records: PtbxlRecords) -> tuple[FindingClassifier, Codebook]:
     chances = np.array(
         [chances_as_lead_i(members[fold], one) for fold, one in zip(records.fold, beats, strict=True)]
     )
-    normal = counts_as_normal(chances[:, 0], DEFAULT_STRENGTH)
+    normal = counts_as_normal(chances[:, 0], DEFAULT_STRENGTH, np.random.default_rng(SEED))
     centres = KMeans(ABNORMAL_GROUPS, n_init=10, random_state=SEED).fit(chances[~normal]).cluster_centers_
     groups, usual = (
         Codebook(centres, np.empty(0)).groups(chances, normal),
@@ -112,7 +113,10 @@ def fit_lead_i(records: PtbxlRecords) -> tuple[FindingClassifier, Codebook]:
     sizes = np.bincount(groups, minlength=1 + ABNORMAL_GROUPS)
     if sizes.min() < FEWEST_PEOPLE:
         raise SystemExit(f"A group has only {sizes.min()} people: give more records.")
-    print(f"Lead I: {len(beats)} people, of whom {sizes.min()} are in the smallest group.")
+    auc = roc_auc_score(records.diagnoses, chances[:, : len(SUPERCLASSES)])
+    print(
+        f"Lead I: {len(beats)} people, {sizes.min()} in the smallest group, macro-AUC {auc:.3f} out of fold."
+    )
     means = np.array([usual[groups == group].mean(axis=0) for group in range(len(sizes))])
     return ensemble(list(members.values())), Codebook(centres, means)
 
