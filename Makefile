@@ -27,7 +27,7 @@ test:
 pytest: export OMP_NUM_THREADS = 1
 pytest: $(VENV)/has-dev programs $(AXE)
 	$(BIN)/python -m compileall -q heartlatch rig
-	$(BIN)/pytest -n 4 --ignore tests/access
+	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/access
 	$(BIN)/pytest -n 2 tests/access --cov heartlatch/access --cov-fail-under 100
 
 coverage: $(VENV)/has-dev programs $(AXE)

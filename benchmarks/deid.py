@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import batched
@@ -95,25 +95,26 @@ def admit(frames: Sequence[Frame], *, final: bool) -> Verdict | None:  # noqa: A
     return Verdict("match", "anyone") if len(frames) > 2 else None
 
 
+def every(step: int, folder: Path) -> Iterator[Recording]:
+    """The first lead of some of a data set's recordings."""
+    is_text = folder.name == "heartprint"
+    paths = [path for path in recordings_in(folder) if is_text or path.suffix == ".hea"]
+    return (read(path, HEARTPRINT_RATE_HZ if is_text else None, 0) for path in paths[::step])
+
+
 def watermarks(data: Path) -> None:
-    """Print how often real recordings are taken for de-identified ones, and those are found out."""
-    rng, sets = (
-        np.random.default_rng(0),
-        ("heartprint", "ecg-id", "mitdb", "cinc2017", "ptbxl-lead1/records100"),
-    )
-    for name in sets:
-        paths = [path for path in recordings_in(data / name) if name == sets[0] or path.suffix == ".hea"]
-        print(
-            f"{name:36}{dict(verdicts(read(path, HEARTPRINT_RATE_HZ if name == sets[0] else None, 0) for path in paths))}"
-        )
-    for name, rate, every in ((sets[0], HEARTPRINT_RATE_HZ, 1), (sets[-1], None, 10)):
+    """Print how often real recordings are taken for de-identified ones, and how often those are found out."""
+    for name, step in {"heartprint": 1, "ecg-id": 1, "mitdb": 1, "cinc2017": 2, "ptbxl-lead1": 3}.items():
+        print(f"{name:36}{dict(verdicts(every(step, data / name)))}")
+    rng = np.random.default_rng(0)
+    for name, step in {"heartprint": 1, "ptbxl-lead1": 15}.items():
         outputs = []
-        for path in recordings_in(data / name)[::every]:
+        for recording in every(step, data / name):
             with suppress(RecordingError):
-                outputs += deidentify([read(path, rate)])
+                outputs += deidentify([recording])
         for noise_mv in (0, 0.02, 0.05):
             noisy = (Recording(rng.normal(one.samples, noise_mv), one.rate) for one in outputs)
-            print(f"{name}, de-identified, {noise_mv} mV of noise: {dict(verdicts(noisy))}")
+            print(f"{name}, de-identified, under {noise_mv} mV of noise: {dict(verdicts(noisy))}")
 
 
 def main() -> None:

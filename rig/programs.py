@@ -1,6 +1,7 @@
 """Real parts for tests and benchmarks: the installed command, Mosquitto, the daemon and a subscriber."""
 
 import asyncio
+import atexit
 import json
 import os
 import pty
@@ -89,46 +90,36 @@ def play(where, *recordings, rate=250, speed=40, faults=None, release=True):
     asyncio.run(touches())
 
 
+def postgres_program(name):
+    """The start of a command of PostgreSQL's. It will not run as root, so root runs it as nobody."""
+    programs = (
+        max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or Path(shutil.which("initdb")).parent
+    )
+    user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
+    return [*user, programs / name]
+
+
+@cache
+def empty_cluster():
+    """A folder with a database cluster, which is much quicker to copy than to make."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    if os.geteuid() == 0:
+        os.chown(folder, 65534, 65534)
+    options = ["--no-sync", "-A", "trust", "-U", "heartlatch", "-E", "UTF8", folder / "data"]
+    subprocess.run([*postgres_program("initdb"), *options], check=True, capture_output=True, cwd="/")
+    return folder
+
+
 class Postgres(Process):
-    """A server of its own on loopback. It will not run as root, so root runs it as nobody."""
+    """A server of its own on loopback."""
 
     def __init__(self):
-        programs = (
-            max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
-            or Path(shutil.which("initdb")).parent
-        )
         self._folder, self.port = Path(tempfile.mkdtemp()), free_port()
         self.url = f"postgresql://heartlatch@127.0.0.1:{self.port}/postgres"
-        user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
-        if user:
-            os.chown(self._folder, 65534, 65534)
-        data = self._folder / "data"
-        initdb = [
-            *user,
-            programs / "initdb",
-            "--no-sync",
-            "-A",
-            "trust",
-            "-U",
-            "heartlatch",
-            "-E",
-            "UTF8",
-            data,
-        ]
-        subprocess.run(initdb, check=True, capture_output=True, cwd="/")
-        command = [
-            *user,
-            programs / "postgres",
-            "-D",
-            data,
-            "-p",
-            str(self.port),
-            "-h",
-            "127.0.0.1",
-            "-k",
-            "",
-        ]
-        super().__init__(command, self._folder / "log")
+        subprocess.run([shutil.which("cp"), "--archive", f"{empty_cluster()}/.", self._folder], check=True)
+        options = ["-D", self._folder / "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
+        super().__init__([*postgres_program("postgres"), *options], self._folder / "log")
 
     def ready(self):
         return "ready to accept connections" in self.log

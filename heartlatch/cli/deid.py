@@ -9,12 +9,15 @@ from heartlatch.cli import options
 from heartlatch.cli.batch import each, lead_field, lead_note
 from heartlatch.cli.output import remark, result
 from heartlatch.errors import HeartlatchError, RecordingError
-from heartlatch.privacy import DEFAULT_STRENGTH, Method
+from heartlatch.privacy import DEFAULT_STRENGTH, DIAGNOSTIC_STRENGTH, Method
 
 if TYPE_CHECKING:
     from heartlatch.drivers.recordings import Recording
 
-_RISK = f"Below {DEFAULT_STRENGTH}, an attacker links up to RR % of single leads to their owner among 67 people, instead of SS %."
+_RISK = (
+    f"At {DIAGNOSTIC_STRENGTH} a single lead keeps its diagnosis, but an attacker links 12 % of recordings "
+    "to their owner among 67 people, and at 0 links 20 %. The default holds that under 8 %."
+)
 
 
 def deid(
@@ -37,6 +40,7 @@ def deid(
 ) -> None:
     """Keep recordings' rhythm and diagnosis, and hide whose they are.
 
+    By default a single lead keeps only the findings that are all but certain.
     This lowers the risk of being recognised; it is not anonymity. The output is not for treating a patient.
     """
     from heartlatch.drivers.recordings import recordings_named, vacant_record, write_wfdb

@@ -6,6 +6,7 @@ The methods are named here, so that the command line can list them without loadi
 from enum import StrEnum
 
 DEFAULT_STRENGTH = 0.5
+DIAGNOSTIC_STRENGTH = 0.25  # the highest that keeps a single lead's diagnosis
 
 
 class Method(StrEnum):

@@ -1,6 +1,6 @@
 """What is kept of a single lead, which is all that a door or a watch records, and so is the easiest to link.
 
-Most people get the same normal beat. The rest get one of a few abnormal ones, and the rhythm loses its fine detail.
+Everyone gets the same normal beat, or else one of a few abnormal ones, and the rhythm loses its fine detail.
 """
 
 from dataclasses import dataclass
@@ -11,11 +11,15 @@ from scipy.signal import savgol_filter
 from scipy.special import expit
 
 from heartlatch.ecg.signal import Samples
+from heartlatch.privacy import DEFAULT_STRENGTH, DIAGNOSTIC_STRENGTH
 from heartlatch.privacy.beats import RecordingBeats, Waves
 from heartlatch.privacy.findings import FindingClassifier
 
 MOST_SHIFT_S = 0.025  # that a beat is moved
 _MOST_VARIATION_S = 0.04  # of the made-up rhythm toward which it is moved
+_LIMITS = {DIAGNOSTIC_STRENGTH: 0.5, DEFAULT_STRENGTH: 0.03, 1.0: 0.0}
+"""By strength, the chance of being normal below which a beat is drawn as abnormal. Among people who are mostly well,
+any finding singles out its owner, so the default keeps only those that are all but certain."""
 _LIMIT_FACTORS = 0.6, 1.4
 _SMOOTHED_BEATS = 9  # a breath or two
 
@@ -39,11 +43,12 @@ def chances_as_lead_i(classifier: FindingClassifier, beats: RecordingBeats) -> S
 
 
 def counts_as_normal(chance: Samples | float, strength: float, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """Whether a chance of being normal is enough. A faint finding is more often a personal trait than a disease.
+    """Whether a chance of being normal is enough.
 
     The limit is drawn anew each time, so that a borderline person's recordings do not all fall on one side of it.
     """
-    return np.asarray(chance >= (1 - strength) * rng.uniform(*_LIMIT_FACTORS, np.shape(chance)))
+    limit = np.interp(strength, [*_LIMITS], [*_LIMITS.values()])
+    return np.asarray(chance >= limit * rng.uniform(*_LIMIT_FACTORS, np.shape(chance)))
 
 
 def blurred(times: Samples, rng: np.random.Generator) -> Samples:

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from heartlatch.ecg.signal import Samples
 from heartlatch.ecg.watermark import WATERMARK_HEIGHT, watermark
-from heartlatch.privacy import DEFAULT_STRENGTH
+from heartlatch.privacy import DIAGNOSTIC_STRENGTH
 from heartlatch.privacy.beats import TIMES_S, RecordingBeats, Waves, beat_offsets, interpolate
 from heartlatch.privacy.findings import FINDINGS, FindingClassifier
 from heartlatch.privacy.leads import Ecg
@@ -59,7 +59,7 @@ class Prototypes:
         """Return new signals (leads, samples) in mV, made of shared beats. No sample of the input is copied."""
         beats, leads, calibrated = self._read(ecg)
         odds = self.classifier.odds(beats.usual, leads, beats.rhythm, calibrated=calibrated)
-        if len(leads) == 1 and strength >= DEFAULT_STRENGTH:
+        if len(leads) == 1 and strength >= DIAGNOSTIC_STRENGTH:
             usual, times = self._for_one_lead(beats, leads[0], odds, strength, rng), blurred(beats.times, rng)
         else:
             usual = self.atlas.beat(round_chances(odds, strength), len(leads))

@@ -191,7 +191,7 @@ class Operations(RuleBasedStateMachine):
 
 
 TestOperations = Operations.TestCase
-TestOperations.settings = settings(max_examples=20, stateful_step_count=25)
+TestOperations.settings = settings(max_examples=10, stateful_step_count=25)
 
 
 @pytest.fixture

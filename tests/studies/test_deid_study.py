@@ -44,7 +44,7 @@ def test_a_small_study_finds_people_hidden_and_diagnoses_kept(excerpt, monkeypat
     assert default["heartprint"]["matcher"].value < 0.25
     assert default["heartprint"]["own_badge"].value == 0 < raw["heartprint"]["own_badge"].value
     assert results["seeds"]["V1"]["matcher"][0] < 0.25
-    assert default["lead_i"]["diagnosis_change"].value > -0.08
+    assert default["lead_i"]["diagnosis"].value > 0.6
     assert default["lead_i"]["patients"].value < raw["lead_i"]["patients"].value / 2
     assert raw["heartprint"]["other_badge"].of == 11 * raw["heartprint"]["own_badge"].of
     assert default["twelve_leads"]["diagnosis_change"].value > -0.03

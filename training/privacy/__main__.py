@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from heartlatch.cli.output import tracked
 from heartlatch.errors import RecordingError
-from heartlatch.privacy import DEFAULT_STRENGTH, thesis
+from heartlatch.privacy import DEFAULT_STRENGTH, DIAGNOSTIC_STRENGTH, thesis
 from heartlatch.privacy.beats import RecordingBeats, Waves
 from heartlatch.privacy.findings import SUPERCLASSES, FindingClassifier
 from heartlatch.privacy.leads import LEADS
@@ -104,7 +104,7 @@ def fit_lead_i(records: PtbxlRecords) -> tuple[FindingClassifier, Codebook]:
     chances = np.array(
         [chances_as_lead_i(members[fold], one) for fold, one in zip(records.fold, beats, strict=True)]
     )
-    normal = counts_as_normal(chances[:, 0], DEFAULT_STRENGTH, np.random.default_rng(SEED))
+    normal = counts_as_normal(chances[:, 0], DIAGNOSTIC_STRENGTH, np.random.default_rng(SEED))
     centres = KMeans(ABNORMAL_GROUPS, n_init=10, random_state=SEED).fit(chances[~normal]).cluster_centers_
     groups, usual = (
         Codebook(centres, np.empty(0)).groups(chances, normal),
