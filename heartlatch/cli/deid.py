@@ -18,6 +18,9 @@ _RISK = (
     f"At {DIAGNOSTIC_STRENGTH} a single lead keeps its diagnosis, but an attacker links 12 % of recordings "
     "to their owner among 67 people, and at 0 links 20 %. The default holds that under 8 %."
 )
+_MOSTLY_NORMAL = (
+    "note: a single lead is drawn as normal unless a finding is all but certain. See --strength in --help."
+)
 
 
 def deid(
@@ -44,6 +47,7 @@ def deid(
     This lowers the risk of being recognised; it is not anonymity. The output is not for treating a patient.
     """
     from heartlatch.drivers.recordings import recordings_named, vacant_record, write_wfdb
+    from heartlatch.privacy.leads import standard_lead
     from heartlatch.privacy.methods import deidentify, random_name
     from heartlatch.workers import Workers
 
@@ -60,16 +64,24 @@ def deid(
     elif strength < DEFAULT_STRENGTH:
         remark(f"warning: this strength keeps more of who it is. {_RISK}")
 
-    def save(path: str) -> tuple[Path, str | None]:
+    def save(path: str) -> tuple[Path, str | None, bool]:
         leads = _ecg_leads(path, rate, channel)
         try:
             saved = write_wfdb(out / random_name(), deidentify(leads, method, strength))
         except RecordingError as error:
             raise RecordingError(f"{path}: {error}") from error
-        return saved, lead_field(*(one.lead for one in leads))
+        return (
+            saved,
+            lead_field(*(one.lead for one in leads)),
+            len({standard_lead(one.lead) for one in leads}) == 1,
+        )
 
+    unexplained = method is Method.PROTOTYPES and strength > DIAGNOSTIC_STRENGTH
     with Workers(jobs).start(save, recordings, interruptible=False) as outputs:
-        for path, (saved, lead) in each(recordings, lambda _: next(outputs)):
+        for path, (saved, lead, is_single) in each(recordings, lambda _: next(outputs)):
+            if is_single and unexplained:
+                remark(_MOSTLY_NORMAL)
+                unexplained = False
             fields = {"recording": path, "lead": lead, "output": str(saved)}
             result(fields, f"{path}: saved as {saved}{lead_note(lead)}", as_json=as_json)
 

@@ -57,6 +57,7 @@ def test_a_record_is_one_input_by_any_of_its_files_and_a_folder_gives_all_of_its
     named = [Path(line["recording"]).name for line in lines(done)]
     assert named == ["rec_1.dat", "rec_1.txt", "long.hea", "rec_2.hea"]
     assert (done.returncode, done.stderr.count("error:")) == (2, 1)
+    assert done.stderr.count("a single lead is drawn as normal") == 1
     assert "empty: it is a folder with no recording in it" in done.stderr
 
 
