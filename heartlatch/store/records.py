@@ -105,7 +105,8 @@ class Records:
         self.set_alarm(
             Alarm.ROLLED_BACK,
             "The store was put back from an older copy. Every later revocation has been applied again, but later "
-            "enrolments may be missing. Check the list of people, and then acknowledge this alarm.",
+            "enrolments may be missing. Check the people, and then acknowledge this in the console or with "
+            "`heartlatch doors acknowledge`.",
         )
 
 

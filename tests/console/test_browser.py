@@ -148,7 +148,10 @@ def test_enrolling_again_adds_consent_and_refuses_another_heart_or_someone_erase
     page.get_by_label("Replace their").uncheck()
     press(page, "Start recording")
     record(BOB)
-    page.get_by_role("link", name="Skip the trial").click()
+    until(lambda: (console.get("sensors")[0]["lent"] or {}).get("for") == "trial")
+    touch(broker, STRANGER.record(18, visit=2))
+    expect(page.locator(".conclusion")).to_contain_text("Next step.")
+    page.get_by_role("link", name="Finish").click()
     expect(page.get_by_text("Signed on paper", exact=True)).to_be_visible()
     bob = console.get("people/bob")
     assert (len(bob["enrolments"]), [one["actor"] for one in bob["consents"]]) == (

@@ -148,7 +148,7 @@ def retained(broker):
 async def test_a_prefix_that_the_acl_forbids_raises_alarms_and_loses_no_event(tmp_path, guarded, version):
     toml = f'{guarded.login}{version}mqtt.prefix = "other"\n{LAB}'
     async with daemon(tmp_path, toml) as wiring:
-        with pytest.raises(LinkError, match="mqtt output"):
+        with pytest.raises(LinkError, match="Network lock failed"):
             await unlock(wiring, "lab")
         await eventually(
             lambda: alarms(wiring) == {"lab": ["broker_failed", "broker_refuses", "mqtt_failed"]}

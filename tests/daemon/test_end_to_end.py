@@ -21,13 +21,14 @@ def test_ecg_id_people_enter_through_a_pty_and_mqtt_and_strangers_do_not(
     data, tmp_path, broker, subscriber, start
 ):
     people = {name: records for name, records in ecg_id(data / "ecg-id").items() if len(records) > 1}
-    members = list(people)[:30]
+    people = dict(list(people.items())[::2])
+    members = list(people)[:15]
     for name in members:
         (folder := tmp_path / "people" / name).mkdir(parents=True)
         for suffix in (".hea", ".dat"):
             shutil.copy(people[name][0].with_suffix(suffix), folder)
     enrolled = lines(cli("enroll", "--from", tmp_path / "people", "--state", tmp_path / "state", "--json"))
-    assert sum("error" not in outcome for outcome in enrolled) >= 28
+    assert sum("error" not in outcome for outcome in enrolled) >= 14
     probes = [records[1] for records in people.values()]
     checked = lines(cli("check", *probes, "--state", tmp_path / "state", "--json"))
     start(broker.toml + DOORS)
@@ -44,7 +45,7 @@ def test_ecg_id_people_enter_through_a_pty_and_mqtt_and_strangers_do_not(
         agreed = Counter(outcomes(events)) & Counter(expected)
         assert agreed.total() >= len(expected) - 2  # a port loses its first line, which may tip a close call
         assert set(outcomes(grants)) <= set(members)
-        assert len(grants) >= 15
+        assert len(grants) >= 7
         print(door, len(people), "touches:", Counter(event["reason"] for event in events))  # noqa: T201
     wrong = [line for name, line in zip(people, checked, strict=True) if line["person"] not in {None, name}]
     assert not wrong

@@ -119,6 +119,8 @@ def test_connections_that_hang_are_given_up_and_a_suspension_arrives(host, broke
     for daemon in (north, south):
         join(daemon)
     north.start().says("site: connected")
+    # Its first report takes the writers' lock, which a frozen connection would keep from everyone.
+    until(lambda: "running" in cli("site", "list", "--state", south.state).stdout)
     with ExitStack() as frozen:
         with psycopg.connect(database.url, autocommit=True) as connection:
             for (pid,) in connection.execute("SELECT pid FROM pg_stat_activity WHERE state LIKE 'idle%'"):

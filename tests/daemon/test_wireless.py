@@ -132,7 +132,7 @@ def test_a_lock_that_falls_silent_or_does_not_confirm_raises_an_alarm(door, stat
     inside.report()
     until(lambda: len(alarms()) == 2)
     inside.report()
-    with pytest.raises(HeartlatchError, match="did not get through the door's wireless output"):
+    with pytest.raises(HeartlatchError, match="did not get through: Wireless device failed"):
         call_now(state, "POST", "doors/lab/unlock")
     until(lambda: "did not confirm" in alarms()[-1])
 

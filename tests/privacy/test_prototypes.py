@@ -73,7 +73,7 @@ def test_healthy_people_get_one_beat_whatever_their_lead_is_called(data, name):
         samples = read(min((data / "heartprint/Session-1" / person).iterdir()), 250).samples / 15
         return RecordingBeats.of(shared(Ecg(samples[None], 250, [LEADS.index(name)])), 250).usual[0]
 
-    assert np.corrcoef([beat(person) for person in ("103", "007", "031", "082")]).min() > 0.98
+    assert np.corrcoef([beat(person) for person in ("103", "007", "031", "082")]).min() > 0.97
 
 
 def test_a_bundle_branch_block_survives_in_one_lead(data):

@@ -118,7 +118,7 @@ def test_the_trail_is_searched_in_the_site_s_time_by_several_kinds_and_by_operat
     assert found("--since", "2026-06-03", "--until", "2026-06-03") == ["bob", "Quinn"]
     assert found("--operator", "maria", "--type", "deny", "--type", "admin") == ["ann"]
     assert found("--operator", "olga") == ["ann", "bob", "Quinn"]
-    assert found("--door", "LAB") == [None, None]  # the changes to its rules
+    assert found("--door", "LAB", "--type", "admin") == [None, None]  # the changes to its rules
     worded = cli("audit", "export", "--words", "--person", "ann", "--state", store.state).stdout
     assert "2026-06-02 12:00:00,Admin,Person changed,,ann," in worded
     assert "2026-06-02 12:00:00 EDT" in cli("audit", "--person", "ann", "--state", store.state).stdout
