@@ -39,9 +39,8 @@ _PULSE_S, _RENEW_S = 5.0, 2.0  # a hold is a chain of short unlocks, so a remote
 PRESS_S = 1.0  # presses closer than this are one
 _SWITCH_S = 0.1  # a contact that changes faster is chattering, and must not flood the audit trail
 _RECEIPT_S = 60.0  # for which a permit is remembered, so that an output's receipt can name its person
-_ABOUT_AN_EVENT = re.compile(
-    r"Event ([0-9a-f-]{36}) [^.]*\. ?"
-)  # how an alarm names the unlock that has failed
+# How an alarm names the unlock that has failed.
+_ABOUT_AN_EVENT = re.compile(r"Event ([0-9a-f-]{36}) [^.]*\. ?")
 
 
 class Latch:

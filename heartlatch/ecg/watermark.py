@@ -16,23 +16,16 @@ from heartlatch.ecg.signal import Samples
 
 WATERMARKED = "This is a de-identified recording, and no living heartbeat."
 BAND_HZ = 11.0, 31.0
-SURE, SUSPECT = (
-    10.0,
-    6.0,
-)  # of `evidence_of_watermark`; docs/privacy.md says how often real recordings reach these
-WATERMARK_HEIGHT = (
-    0.022  # of a beat's; from 0.03 on, a door takes it for noise and a test door cannot replay it
-)
+SURE, SUSPECT = 10.0, 6.0
+"""Levels of `evidence_of_watermark`. docs/privacy.md says how often real recordings reach them."""
+WATERMARK_HEIGHT = 0.022
+"""As a share of a beat's. From 0.03 on, a door takes it for noise, and a test door cannot replay it."""
 
 _MIDDLE_HZ, _SWEEP_HZ = 21.0, 7.0  # above a T wave, and under what a door passes of a 100 Hz signal
 _CLEAR_S = 0.08  # on either side of an R-peak, so that the QRS keeps its shape
 _SHORTEST_S, _LONGEST_S = 0.25, 2.5  # of the intervals that have a chirp; a longer one is a pause
 _LAGS_S = np.linspace(-0.04, 0.04, 5)  # since each lead's R-peak has its own place in the QRS
-_RUNS = (
-    1,
-    3,
-    8,
-)  # frames that are judged together; one will do beside ectopic beats, and eight see through noise
+_RUNS = 1, 3, 8  # frames judged together; one will do beside ectopic beats, and eight see through noise
 _SHORTEST_RUN = 3  # a shorter one is trusted no more than this, since noise has so many tries at it
 
 
