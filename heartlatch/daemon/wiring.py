@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from heartlatch.access.events import Payload
 from heartlatch.access.lockout import Lockouts
 from heartlatch.access.messages import Fault
 from heartlatch.access.visits import Weeks
@@ -131,6 +132,10 @@ class Wiring:
         self._report_refusals()
         self.tick()
         await asyncio.to_thread(self._declare, config)
+
+    def door_summaries(self) -> list[Payload]:
+        """Each door's summary, in order of name."""
+        return [door.summary() for _, door in sorted(self.doors.items())]
 
     def door_of(self, sensor: Sensor) -> DoorRunner | None:
         """The door that a sensor serves."""

@@ -22,3 +22,8 @@ def health(wiring: Wiring) -> Payload:
     parts = checks(wiring)
     sound, well = parts["store"] and parts["audit"], all(parts.values()) and not wiring.rules.now().alarms
     return {"status": "ok" if well else "degraded" if sound else "failing", "version": __version__} | parts
+
+
+def health_with_alarms(wiring: Wiring) -> Payload:
+    """The same for someone who is logged in, with what to do about each of the host's alarms."""
+    return health(wiring) | {"alarms": wiring.rules.now().alarms}

@@ -1,4 +1,4 @@
-"""Measure what a single lead gives away and keeps, on people who took no part in making the method."""
+"""Measure what a single lead gives away and keeps, on people whom the model was not trained on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from heartlatch.evaluation.metrics import Estimate, Numbers, estimate
+from heartlatch.evaluation.metrics import Estimate, Numbers
 from heartlatch.evaluation.outcome import Figures
 from heartlatch.privacy import Method
 from heartlatch.privacy.leads import LEADS
@@ -48,7 +48,7 @@ class LeadISource:
     def figures(self, setting: MethodSetting) -> Figures:
         """Measure the diagnosis. For the default method, also measure age, sex and the linking of patients."""
         records = self.source.records
-        tested, patients = records.tested, records.patient[records.tested].tolist()
+        tested = records.tested
         wanted = tested | (setting == DEFAULT) | (self._came_again & (setting.method is Method.PROTOTYPES))
         shared = self.source.raw.copy()
         if setting != RAW:
@@ -57,10 +57,7 @@ class LeadISource:
             auc(self.classifier.chances(rows[tested]), records.diagnoses[tested])
             for rows in (shared, self.source.raw)
         )
-        figures: Figures = {
-            "diagnosis": Estimate(after(np.ones(len(patients)))),
-            "diagnosis_change": estimate(lambda weights: after(weights) - before(weights), patients),
-        }
+        figures = self.source.compared("diagnosis", after, before)
         if setting in {RAW, DEFAULT}:
             figures |= self.source.age_and_sex(shared)
         return figures | (

@@ -109,8 +109,8 @@ class PtbxlSource:
         tested, repeated = records.tested, records.repeated
         classifier = LabelClassifier.fit(self.raw[~tested], records.diagnoses[~tested])
         aucs = (auc(classifier.chances(x[tested]), records.diagnoses[tested]) for x in (shared, self.raw))
-        figures = self._compared("diagnosis", *aucs) | self.age_and_sex(shared)
-        figures |= self._compared("diagnosis_apart", *self._independent_aucs(shared))
+        figures = self.compared("diagnosis", *aucs) | self.age_and_sex(shared)
+        figures |= self.compared("diagnosis_apart", *self._independent_aucs(shared))
         if setting == RAW:
             figures |= self.age_and_sex(np.hstack([records.diagnoses, shared[:, RHYTHM]]), "_rhythm")
         people = records.patient[repeated]
@@ -121,9 +121,10 @@ class PtbxlSource:
     def age_and_sex(self, inputs: Numbers, suffix: str = "") -> Figures:
         """Measure what these inputs (records, features) tell of age and sex, beyond the true diagnosis."""
         age, sex = zip(self._age_and_sex(inputs), self._age_and_sex(self.records.diagnoses), strict=True)
-        return self._compared(f"age{suffix}", *age) | self._compared(f"sex{suffix}", *sex)
+        return self.compared(f"age{suffix}", *age) | self.compared(f"sex{suffix}", *sex)
 
-    def _compared(self, name: str, found: Statistic, baseline: Statistic) -> Figures:
+    def compared(self, name: str, found: Statistic, baseline: Statistic) -> Figures:
+        """Give a statistic of the tested records, and its change from a baseline."""
         patients = self.records.patient[self.records.tested].tolist()
         return {
             name: Estimate(found(np.ones(len(patients)))),
@@ -161,7 +162,7 @@ class HeartprintSource:
 
     @property
     def held_out(self) -> NDArray[np.str_]:
-        """Every second person. The method's settings were chosen on the others, on whom the attacker learns."""
+        """Every second person. The attacker learns on the others, on whom most settings were chosen."""
         return np.unique(self.people)[1::2]
 
     @classmethod

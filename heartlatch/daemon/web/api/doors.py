@@ -16,7 +16,7 @@ from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import ACTOR, WIRING, body, named, put_on_record
 from heartlatch.daemon.web.api.operations import ANY_ROLE, AT_THE_CONSOLE, operation
 from heartlatch.daemon.web.api.tickets import TicketQuery, asked_at, honour_ticket
-from heartlatch.daemon.web.health import health
+from heartlatch.daemon.web.health import health_with_alarms
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import ConfigError, LinkError, NotFoundError, StoreError
 from heartlatch.settings import Settings
@@ -36,17 +36,15 @@ class HoldRequest(Settings):
 @operation(list[answers.NamedDoor], roles=AT_THE_CONSOLE)
 async def _doors(request: web.Request) -> web.Response:
     """List the doors."""
-    return web.json_response([door.summary() for _, door in sorted(request.app[WIRING].doors.items())])
+    return web.json_response(request.app[WIRING].door_summaries())
 
 
 @routes.get("/api/health")
 @operation(answers.Health, roles=ANY_ROLE)
 async def _health(request: web.Request) -> web.Response:
     """Say which parts of the daemon work."""
-    rules = (wiring := request.app[WIRING]).rules
-    return web.json_response(
-        health(wiring) | {"alarms": rules.now().alarms, "revision": rules.roster.snapshot.revision},
-    )
+    wiring = request.app[WIRING]
+    return web.json_response(health_with_alarms(wiring) | {"revision": wiring.rules.roster.snapshot.revision})
 
 
 @routes.delete("/api/alarms/rolled_back")

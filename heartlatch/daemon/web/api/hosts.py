@@ -14,7 +14,7 @@ from heartlatch.daemon.web.api import answers
 from heartlatch.daemon.web.api.calls import WIRING
 from heartlatch.daemon.web.api.operations import AT_THE_CONSOLE, operation
 from heartlatch.daemon.web.api.sensors import sensor_states
-from heartlatch.daemon.web.health import health
+from heartlatch.daemon.web.health import health_with_alarms
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.store.notes import HostClaim
 from heartlatch.store.site.reports import HostState, Survey
@@ -64,12 +64,12 @@ def own_report(wiring: Wiring) -> Payload:
     """What this host tells the others. It leaves out who has borrowed a sensor, since they may be erased."""
     console = wiring.config.console
     return {
-        "doors": [door.summary() for _, door in sorted(wiring.doors.items())],
+        "doors": wiring.door_summaries(),
         "sensors": [
             sensor | {"lent": sensor["lent"] and {"for": sensor["lent"]["for"]}}
             for sensor in sensor_states(wiring)
         ],
-        "health": health(wiring) | {"alarms": wiring.rules.now().alarms},
+        "health": health_with_alarms(wiring),
         "console": console.home if console and (console.url or not console.listen.ip.is_loopback) else None,
     }
 

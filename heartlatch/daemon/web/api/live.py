@@ -20,7 +20,7 @@ from heartlatch.daemon.web.api.calls import ROLE, WIRING
 from heartlatch.daemon.web.api.operations import ANY_ROLE, operation
 from heartlatch.daemon.web.api.sensors import sensor_states
 from heartlatch.daemon.web.api.streams import QUIET_S, feed
-from heartlatch.daemon.web.health import health
+from heartlatch.daemon.web.health import health_with_alarms
 from heartlatch.daemon.wiring import Wiring
 from heartlatch.errors import StoreError
 
@@ -74,7 +74,7 @@ def _host(wiring: Wiring) -> Payload:
         "version": __version__,
         "revision": wiring.rules.roster.snapshot.revision,
         "timezone": rules.calendar.timezone.key if rules.calendar.timezone else _host_timezone(),
-        "health": health(wiring) | {"alarms": rules.alarms},
+        "health": health_with_alarms(wiring),
     }
 
 
@@ -82,7 +82,7 @@ def _doors(wiring: Wiring) -> Payload:
     rules = wiring.rules.now()
     locked_out = wiring.services.lockouts.holders(wiring.clock.now())
     return {
-        "doors": [door.summary() for _, door in sorted(wiring.doors.items())],
+        "doors": wiring.door_summaries(),
         "sensors": sensor_states(wiring),
         "lockdowns": sorted(rules.lockdowns),
         "locked_out": [{"id": one.id, "name": one.name} for one in locked_out],

@@ -1,7 +1,7 @@
 // The front page: what needs attention, every door, one sensor's trace, and the latest events.
 
 import { alarms } from "../alarms.js";
-import { get, may } from "../api.js";
+import { get, latestOnly, may } from "../api.js";
 import { doorCard } from "../cards.js";
 import { fill, h, say, whenChanged } from "../dom.js";
 import { allLockedDown, switchLockdown } from "../door-actions.js";
@@ -25,15 +25,13 @@ export default async function doors({ sensor, door }, signal) {
   };
   const cards = places.map(([name, served]) => doorCard(name, served, scope && onWatch(name)));
   const lockdownLabel = h("span");
-  let watched, watching;
+  const newTrace = latestOnly(signal);
+  let watched;
 
   function show(name) {
-    watching?.abort();
-    [watched, watching] = [name, new AbortController()];
+    watched = name;
     const bar = progressBar("attempt");
-    const trace = monitor(name, AbortSignal.any([signal, watching.signal]), ({ attempt }) =>
-      bar.show(attempt),
-    );
+    const trace = monitor(name, newTrace(), ({ attempt }) => bar.show(attempt));
     fill(scope, h("h2", "Live trace ", h("span.muted", name)), trace, bar.element);
     remember("doors", { sensor: name });
     for (const one of cards) one.update(watched);

@@ -1,6 +1,6 @@
 // Guided enrolment: who it is, a recording, and a trial touch.
 
-import { follow, get, personPath } from "../api.js";
+import { follow, get, latestOnly, personPath } from "../api.js";
 import { badgeField } from "../badges.js";
 import { fill, h, say } from "../dom.js";
 import { groupPicker } from "../groups.js";
@@ -32,15 +32,13 @@ export default async function enrol({ person: who, trial: trialSensor }, signal)
   const steps = STEPS.map((label) => h("li", label));
   const stage = h("div.stack", { tabindex: -1 });
   const details = detailsForm(known, groups, record);
-  let step = new AbortController();
+  const newStep = latestOnly(signal);
 
   /** Move to a step. Returns the signal that aborts when it is left. */
   function begin(number) {
-    step.abort();
-    step = new AbortController();
     steps.forEach((item, place) => (item.ariaCurrent = place === number ? "step" : null));
     stage.focus({ preventScroll: true });
-    return AbortSignal.any([signal, step.signal]);
+    return newStep();
   }
 
   function ask() {

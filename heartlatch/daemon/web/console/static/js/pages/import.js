@@ -1,6 +1,6 @@
 // Importing a list of people: choose a file, look at what it would do, and apply exactly that.
 
-import { call, query, UNANSWERED } from "../api.js";
+import { call, latestOnly, query, UNANSWERED } from "../api.js";
 import { fill, h } from "../dom.js";
 import { icon } from "../icons.js";
 import { preview } from "../preview.js";
@@ -52,13 +52,13 @@ export default async function importPage(_, signal) {
   const pick = button("button.primary", [icon("upload"), "Choose a list"], () => chooser.click());
   const source = h("section.card.import", h("p", INSTRUCTIONS), h("div", pick, chooser), options);
   let list; // the file's name and contents, and the choices that go with it
-  let reading = new AbortController();
+  const newReading = latestOnly(signal);
 
   /** The contents are kept, so that saving the file again cannot change what is applied. */
   async function choose() {
     const [file] = chooser.files;
     if (!file) return;
-    reading.abort();
+    newReading(); // which drops the preview of the last file
     fill(options);
     fill(outcome);
     try {
@@ -74,8 +74,7 @@ export default async function importPage(_, signal) {
   }
 
   async function look(changed = {}, remark = null) {
-    reading.abort();
-    const own = AbortSignal.any([signal, (reading = new AbortController()).signal]);
+    const own = newReading();
     Object.assign(list.choices, changed);
     fill(outcome);
     fill(status, notice("plain", `Reading ${list.name}…`));
