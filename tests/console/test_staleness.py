@@ -32,6 +32,13 @@ def frozen(console):
         console.signal(signal.SIGCONT)
 
 
+def edit_employee_number(page, name, number):
+    log_in(page)
+    open_section(page, "People")
+    page.get_by_role("link", name=name).click()
+    page.get_by_label("Employee number").fill(number)
+
+
 def test_a_frozen_daemon_is_not_shown_as_an_unlocked_door(console, visit):
     log_in(page := visit(console))
     front = page.get_by_role("region", name="front")
@@ -67,10 +74,7 @@ def test_what_happens_while_the_link_is_stalled_is_shown_afterwards(console, vis
 
 
 def test_a_login_lasts_until_the_daemon_ends_it_and_its_loss_costs_no_edit(console, visit):
-    log_in(page := visit(console))
-    open_section(page, "People")
-    page.get_by_role("link", name="bob").click()
-    page.get_by_label("Employee number").fill("E-17")
+    edit_employee_number(page := visit(console), "bob", "E-17")
     page.route("**/api/login", lambda route: route.abort())
     press(page, f"Log out {OPERATOR}")
     press(page, "Discard them")
@@ -86,9 +90,40 @@ def test_a_login_lasts_until_the_daemon_ends_it_and_its_loss_costs_no_edit(conso
     press(page, "Save")
     expect(page.get_by_text("Saved bob")).to_be_visible()
     assert console.get("people/bob")["employee_number"] == "E-17"
+
+
+def test_a_logout_is_not_taken_for_a_lost_login_when_a_refusal_overtakes_its_answer(console, visit):
+    edit_employee_number(page := visit(console), "alice", "E-18")
+    held = []
+    page.route("**/api/login", lambda route: held.append((route, route.fetch())), times=1)
     press(page, f"Log out {OPERATOR}")
+    press(page, "Discard them")
     expect(page.get_by_label("Password")).to_be_visible()
-    expect(page.get_by_text("You have been logged out")).to_have_count(0)
+    assert not page.get_by_text("You have been logged out").count()
+
+    ((route, answer),) = held
+    with page.expect_request_finished():
+        route.fulfill(response=answer)
+    log_in(page)
+    expect(page.get_by_label("Employee number")).to_have_value("")
+
+
+def test_a_refusal_from_before_a_login_does_not_end_it(console, visit):
+    edit_employee_number(page := visit(console), "alice", "E-19")
+    held = []
+    page.route(
+        "**/api/people/*",
+        lambda route: held.append(route) if route.request.method == "PATCH" else route.fallback(),
+    )
+    press(page, "Save")
+    press(page, f"Log out {OPERATOR}")
+    press(page, "Discard them")
+    log_in(page)
+    expect(page.get_by_label("Employee number")).to_have_value("")
+    with page.expect_request_finished(lambda request: request.method == "PATCH"):
+        held[0].fulfill(status=401, json={"error": "Log in."})
+    open_section(page, "Doors")
+    expect(page.get_by_role("region", name="front")).to_be_visible()
 
 
 def test_the_limit_on_live_feeds_is_explained(console, visit):

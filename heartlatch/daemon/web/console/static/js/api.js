@@ -10,8 +10,16 @@ export const UNANSWERED = "The daemon does not answer.";
 const IN_DOUBT =
   "The daemon did not answer, so this may or may not have been done. Check before you try again.";
 
-/** Has the `name`, the `role` and the calls of whoever is logged in, and fires "ended" when nobody is. */
+/** Has the `name`, the `role` and the calls of whoever is logged in, and fires "lost" when nobody is. */
 export const login = new EventTarget();
+
+let logins = 0; // so that a late refusal of an earlier login does not end this one
+
+/** Take up the login that the daemon has confirmed. */
+export function loggedIn(account) {
+  logins += 1;
+  Object.assign(login, account);
+}
 
 /** Whether the role may make a call, such as "POST /api/doors/{door}/unlock". */
 export const may = (call) => login.may.includes(call);
@@ -116,12 +124,14 @@ export async function send(method, path, body, signal) {
   const json = body && !(body instanceof Blob);
   const request = { method, signal, body: json ? JSON.stringify(body) : body };
   if (json) request.headers = { "Content-Type": "application/json" };
+  const sentUnder = logins;
   const response = await fetch(`/api/${path}`, request).catch((error) => {
     throw error.name === "AbortError" ? error : new Error(method === "GET" ? UNANSWERED : IN_DOUBT);
   });
   if (response.ok) return response;
   const { status } = response;
-  if (status === 401 && method + path !== "POSTlogin") login.dispatchEvent(new Event("ended"));
+  if (status === 401 && sentUnder === logins && method + path !== "POSTlogin")
+    login.dispatchEvent(new Event("lost"));
   const answer = await response.json().catch(() => ({ error: `The request failed (${status}).` }));
   throw refusal({ ...answer, status });
 }

@@ -1,6 +1,6 @@
 // From the login to the shell, and from an address to its page.
 
-import { get, login } from "./api.js";
+import { call, get, loggedIn, login } from "./api.js";
 import { fill, h } from "./dom.js";
 import { connect, live, watch } from "./live.js";
 import access from "./pages/access.js";
@@ -42,21 +42,19 @@ const main = h("main", { tabindex: -1 }, content);
 let shift = new AbortController(); // lasts as long as the login
 let visit = new AbortController(); // and this as long as the page
 let address; // of the page on show
+let loggingOut = false; // another call may be refused before the logout itself is answered
 
 /** Whoever logs in again after losing their login finds their page as they left it, if it has edits. */
 async function enter(account) {
   const resumed = login.name === account.name && login.role === account.role && hasEdits(main);
-  Object.assign(login, account);
+  loggedIn(account);
   const { signal } = (shift = new AbortController());
   await connect(signal);
   if (signal.aborted) return;
   if (!resumed) fill(content);
   content.disabled = !live.connected; // it has missed the feed's first word, since it was not on show
   addEventListener("hashchange", navigate, { signal }); // before the shell's, since it may take the move back
-  fill(
-    app,
-    shell(main, signal, () => leave()),
-  );
+  fill(app, shell(main, signal, logOut));
   if (!resumed) await show();
 }
 
@@ -97,6 +95,18 @@ const failure = (text) => [h("h1", "This page cannot be shown"), notice("bad", t
 
 const forbidden = async () => failure("It is not for your role. Ask an operator.");
 
+async function logOut() {
+  loggingOut = true;
+  try {
+    await call("DELETE", "login");
+  } catch (error) {
+    throw error.status ? error : new Error("You are still logged in, since the daemon does not answer.");
+  } finally {
+    loggingOut = false;
+  }
+  leave();
+}
+
 function leave(reason) {
   if (shift.signal.aborted) return;
   shift.abort();
@@ -115,5 +125,5 @@ addEventListener("unhandledrejection", (event) => {
   if (event.reason.name !== "AbortError" && event.reason.status !== 401) toast(event.reason.message, "bad");
 });
 addEventListener("beforeunload", (event) => hasEdits(main) && event.preventDefault());
-login.addEventListener("ended", () => leave(login.name && LOGIN_LOST));
+login.addEventListener("lost", () => leave(login.name && !loggingOut ? LOGIN_LOST : undefined));
 get("login").then(enter, ({ message }) => leave(message));

@@ -1,6 +1,6 @@
 // What surrounds every page: the navigation, and warnings that concern the whole host.
 
-import { call, login, UNANSWERED } from "./api.js";
+import { login, UNANSWERED } from "./api.js";
 import { fill, h, say, whenChanged } from "./dom.js";
 import { icon } from "./icons.js";
 import { changes, live, outdated, watch } from "./live.js";
@@ -20,14 +20,7 @@ const ALL_SHUT = "Every door is in lockdown. Nobody is admitted.";
 const OURS_SHUT =
   "This host's doors are in lockdown. The other hosts may not have been told, since the site is away.";
 
-export function shell(main, signal, onLoggedOut) {
-  async function logOut() {
-    await call("DELETE", "login").catch((error) => {
-      throw error.status ? error : new Error("You are still logged in, since the daemon does not answer.");
-    });
-    onLoggedOut();
-  }
-
+export function shell(main, signal, logOut) {
   return h(
     "div.shell",
     h(

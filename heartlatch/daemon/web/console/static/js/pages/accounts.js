@@ -106,7 +106,7 @@ const change = (method, name, body) => call(method, `accounts/${encodeURICompone
 /** Any change to an account logs it out, so whoever changes their own is told so and shown the login. */
 function done(account, text, reload) {
   toast(text);
-  if (isOwn(account)) login.dispatchEvent(new Event("ended"));
+  if (isOwn(account)) login.dispatchEvent(new Event("lost"));
   else reload();
 }
 
