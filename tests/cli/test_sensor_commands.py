@@ -88,6 +88,15 @@ def test_baud_format_channel_and_rate_are_found(tmp_path, broker):
         assert capture.rate == pytest.approx(rate, rel=0.05)
 
 
+@pytest.mark.parametrize("stall_at_s", [0, 0.5, 2, 3.5, 3.9])
+def test_a_stall_does_not_change_the_measured_rate(stall_at_s):
+    capture, sent = Capture.from_keys(mqtt="ecg", trust_broker=True), np.arange(1, 51) / 10
+    arrived = np.where((stall_at_s < sent) & (sent < stall_at_s + 1), stall_at_s + 1, sent)
+    for time_s in np.sort(arrived + np.random.default_rng(0).exponential(0.005, len(sent))):
+        capture.receive(b"500\n" * 25, time_s)
+    assert capture.rate == 250
+
+
 def test_probe_prints_a_table_to_paste(tmp_path, simulate):
     simulate("--pty", tmp_path / "board", "--format", "olimex", "--hum", 0.5)
     (found,) = lines(cli("probe", tmp_path / "board", "--seconds", 5, "--json"))

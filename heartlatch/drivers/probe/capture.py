@@ -99,7 +99,7 @@ class Capture:
         seconds, counts = np.cumsum(self._arrivals or [(0, 0)], axis=0).T
         if len(seconds) < 2 or seconds[-1] - seconds[0] < _TIMED_S:
             return None
-        rate = float(np.polyfit(seconds, counts, 1)[0])
+        rate = _rate_of_least_delayed(seconds, counts)
         return next(
             (usual for usual in _ROUND_RATES_HZ if abs(rate / usual - 1) < _ROUND_WITHIN), round(rate, 1)
         )
@@ -181,3 +181,18 @@ async def listen(link: Coroutine[Any, Any, None], captures: Sequence[Capture], u
     finally:
         task.cancel()
         await asyncio.wait([task])
+
+
+def _rate_of_least_delayed(seconds: Samples, counts: Samples) -> float:
+    """The rate between the least delayed arrival in the first third of the time and that in the last third.
+
+    Samples can arrive late but never early, so a line through all the arrivals would be tilted by any stall.
+    """
+    third = np.ptp(seconds) / 3
+    ends = np.flatnonzero(seconds <= seconds[0] + third), np.flatnonzero(seconds >= seconds[-1] - third)
+    rate = np.ptp(counts) / np.ptp(seconds)
+    for _ in range(3):  # the delays are reckoned from the rate, which each round makes better
+        delays = seconds - counts / rate
+        first, last = (end[delays[end].argmin()] for end in ends)
+        rate = (counts[last] - counts[first]) / (seconds[last] - seconds[first])
+    return float(rate)
