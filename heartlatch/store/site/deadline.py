@@ -4,9 +4,7 @@ No timeout of TCP's or of the server's does that: the kernel of a frozen server 
 """
 
 import logging
-import socket
-import threading
-from contextlib import suppress
+import time
 from typing import Any
 
 import psycopg
@@ -20,28 +18,15 @@ log = logging.getLogger(__name__)
 class _DeadlineConnection(psycopg.Connection[TupleRow]):
     def wait(self, *arguments: Any, **options: Any) -> Any:  # noqa: ANN401
         """Every exchange with the server passes through here, and is cut off at its deadline."""
-        seconds, overdue = call_seconds.get(), threading.Event()
-        with socket.socket(fileno=socket.dup(self.fileno())) as link:
-
-            def cut_off() -> None:
-                log.warning(
-                    "site: the database did not answer within %g s, so its connection is closed", seconds
-                )
-                overdue.set()
-                with suppress(OSError):
-                    link.shutdown(socket.SHUT_RDWR)
-
-            timer = threading.Timer(seconds, cut_off)
-            timer.daemon = True
-            timer.start()
-            try:
-                return super().wait(*arguments, **options)
-            except psycopg.OperationalError as error:
-                if overdue.is_set():
-                    raise psycopg.OperationalError(f"it did not answer within {seconds:g} s") from error
+        seconds, began = call_seconds.get(), time.monotonic()
+        try:
+            return super().wait(*arguments, **{"timeout": seconds} | options)
+        except psycopg.OperationalError as error:
+            if time.monotonic() - began < seconds:
                 raise
-            finally:
-                timer.cancel()
+            log.warning("site: the database did not answer within %g s, so its connection is closed", seconds)
+            self.close()
+            raise psycopg.OperationalError(f"it did not answer within {seconds:g} s") from error
 
 
 def connect_with_deadline(
