@@ -6,7 +6,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
 
 # Each program or file that the tests need, and the Debian package that has it.
-PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl chromium:chromium git:git npm:npm /usr/lib/postgresql/*/bin/initdb:postgresql
+PROGRAMS := mosquitto:mosquitto systemd-analyze:systemd openssl:openssl chromium-headless-shell:chromium-headless-shell git:git npm:npm /usr/lib/postgresql/*/bin/initdb:postgresql
 PROGRAMS += avr-gcc:gcc-avr gcc:gcc /usr/lib/avr/include/avr/io.h:avr-libc \
 	/usr/share/arduino/hardware/arduino/avr/cores:arduino-core-avr /usr/include/simavr:libsimavr-dev
 MISSING = $(foreach p,$(PROGRAMS),$(shell PATH="$(PATH)" command -v $(firstword $(subst :, ,$p)) >/dev/null \
@@ -47,6 +47,7 @@ programs:
 $(AXE): | programs
 	npm install --silent --no-save --ignore-scripts --prefix build/axe axe-core@4
 
+bench: PROGRAMS += chromium:chromium
 bench: $(VENV)/has-dev $(VENV)/has-research programs
 	$(BIN)/python -m compileall -q heartlatch
 	$(BIN)/python -m benchmarks.budgets

@@ -9,19 +9,7 @@ from subprocess import CompletedProcess, TimeoutExpired
 from tempfile import TemporaryDirectory
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(
-    [
-        "alembic.command",
-        "heartlatch.cli",
-        "heartlatch.daemon.service",
-        "heartlatch.daemon.web.console.server",
-        "heartlatch.simulator",
-        "heartlatch.store.site.deadline",
-        "sqlalchemy.dialects.postgresql",
-        "sqlalchemy.dialects.sqlite",
-        __name__,
-    ]
-)
+_SERVER.set_forkserver_preload(["rig.preloaded"])
 
 
 class Forked:

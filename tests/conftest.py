@@ -1,14 +1,18 @@
+import gc
 import os
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from heartlatch.store.folder import prepare
 from heartlatch.testing.programs import Mosquitto
 from rig import forked
 from rig.programs import Daemon, Subscriber, enrol_alice_and_bob
 
+gc.set_threshold(50_000)  # since a full collection walks every library that the tests have loaded
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -48,9 +52,17 @@ def subscriber(broker, stack):
     return stack.enter_context(Subscriber(broker))
 
 
+@pytest.fixture(scope="session")
+def unused_state(tmp_path_factory):
+    """A store that was never opened, which is much quicker to copy than to make."""
+    prepare(folder := tmp_path_factory.mktemp("unused"))
+    return folder
+
+
 @pytest.fixture
-def state(tmp_path):
+def state(tmp_path, unused_state):
     """A state folder in which alice (badge 1001, staff) and bob (badge 1002) are enrolled."""
+    shutil.copytree(unused_state, tmp_path / "state")
     enrol_alice_and_bob(tmp_path / "state")
     return tmp_path / "state"
 

@@ -35,7 +35,7 @@ def serve(tmp_path):
 
 @pytest.fixture(scope="module")
 def chromium():
-    program = shutil.which("chromium")
+    program = shutil.which("chromium-headless-shell")
     assert program, "Chromium is not installed: run `make test`."
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
