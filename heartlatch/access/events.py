@@ -102,7 +102,7 @@ OutputReason = NewType("OutputReason", str)
 
 AdminAct = Literal[
     "create", "add", "enrol", "adapt", "change", "drop", "erase", "import", "clear_lockout", "read_badge",
-    "trial", "record", "export_person", "export_audit", "rules", "hold", "release", "acknowledge",
+    "trial", "record", "export_person", "export_audit", "export_access", "rules", "hold", "release", "acknowledge",
     "lockdown", "lockdown_ended", "trust_clock", "reload", "calibrate", "prune", "backup", "restore", "readmit",
     "rotate_key", "login", "login_failed", "logout", "set_account", "remove_account",
     "join", "leave", "recover", "forget_host", "publish_rules",

@@ -74,6 +74,7 @@ _ACTS: dict[AdminAct, str] = {
     "record": "Sensor recording started",
     "export_person": "Personal data exported",
     "export_audit": "Audit exported",
+    "export_access": "Access list exported",
     "rules": "Rules changed",
     "hold": "Hold requested",
     "release": "Hold ended early",

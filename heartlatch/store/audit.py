@@ -266,14 +266,8 @@ class Audit:
             payload["person" if person_id else "claim"] = name or ERASED
         if payload["event_type"] != EventType.ADMIN:
             return payload
-        sealed = {key: text for key in _SEALED if (text := payload.pop(f"sealed_{key}", None))}
-        for secret in self._keys_for(connection, payload) if sealed else ():
-            with suppress(
-                DamagedStoreError
-            ):  # the secret of someone who was erased and readmitted may differ
-                for key, text in sealed.items():
-                    value = Vault(secret).unseal(payload["id"], base64.b64decode(text)).decode()
-                    payload[key] = value if key == "detail" else json.loads(value)
+        if any(f"sealed_{key}" in payload for key in _SEALED):
+            payload = unsealed(payload, self._keys_for(connection, payload))
         if names and (changes := payload.get("changes")):
             if not person_id:
                 known = names_by_digest(connection)
@@ -334,6 +328,18 @@ def _stored(event: Payload, secret: bytes | None) -> str:
                 text = (value if key == "detail" else json.dumps(value)).encode(errors="replace")
                 stored[f"sealed_{key}"] = base64.b64encode(Vault(secret).seal(event["id"], text)).decode()
     return json.dumps(stored)
+
+
+def unsealed(stored: Payload, secrets: Iterable[bytes]) -> Payload:
+    """A stored act with its sealed parts opened, or without them if none of the secrets fits."""
+    event = dict(stored)
+    sealed = {key: text for key in _SEALED if (text := event.pop(f"sealed_{key}", None))}
+    for secret in secrets:
+        with suppress(DamagedStoreError):  # someone who was erased and readmitted may have another secret
+            for key, text in sealed.items():
+                value = Vault(secret).unseal(event["id"], base64.b64decode(text)).decode()
+                event[key] = value if key == "detail" else json.loads(value)
+    return event
 
 
 def recorded_at(connection: sa.Connection, times: Collection[str]) -> dict[str, str | None]:

@@ -57,9 +57,9 @@ def as_file(pages: Iterable[Sequence[Payload]], form: Format, *, words: bool) ->
         return workbook(widths, ([*map(_with_date, map(_cells, page))] for page in pages))
     if form == "jsonl":
         lines: Iterable[str] = (f"{json.dumps(event)}\n" for event in events)
-    elif words:  # without the byte-order mark, Excel would not read UTF-8
+    elif words:
         rows = (dict(zip(widths, _cells(event), strict=True)) for event in events)
-        lines = chain("\N{BYTE ORDER MARK}", as_csv(rows, [*widths]))
+        lines = as_csv_for_excel(rows, [*widths])
     else:
         lines = as_csv(events)
     return ("".join(some).encode(errors="replace") for some in batched(lines, PIECE_ROWS, strict=False))
@@ -73,6 +73,11 @@ def as_csv(events: Iterable[Mapping[str, object]], columns: Sequence[str] = COLU
         cells = [*map(event.get, columns)]
         line = writer.writerow(cells)
         yield writer.writerow(map(_defused, cells)) if _MAY_HOLD_FORMULA.search(f",{line}") else line
+
+
+def as_csv_for_excel(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> Iterator[str]:
+    """The same after a byte-order mark, without which Excel would not read UTF-8."""
+    return chain("\N{BYTE ORDER MARK}", as_csv(rows, columns))
 
 
 def _defused(cell: object) -> object:

@@ -1,20 +1,16 @@
 """The changes that the audit trail records, read in bulk. After an import there is one for each person."""
 
-import base64
 import json
-from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from heartlatch.access.events import Changes, EventType, Payload, timestamp
-from heartlatch.errors import DamagedStoreError
+from heartlatch.access.events import Changes, EventType, timestamp
+from heartlatch.store.audit import unsealed
 from heartlatch.store.database import long_calls
 from heartlatch.store.records import Records
 from heartlatch.store.schema import audit
-from heartlatch.store.vault import Vault
 
 _ROUTINE = ("adapt", "login", "logout")  # acts that are frequent, and never alter who may open a door
 
@@ -48,15 +44,7 @@ def recorded_since(records: Records, start: datetime, person_id: str | None) -> 
             datetime.fromisoformat(one["time"]),
             one["reason"],
             one["person_id"],
-            _changes(one, keys.get(one["person_id"], ())),
+            unsealed(one, keys.get(one["person_id"], ())).get("changes"),
         )
         for one in events
     ]
-
-
-def _changes(event: Payload, keys: Iterable[bytes]) -> Changes | None:
-    changes: Changes | None = event.get("changes")
-    for key in keys if "sealed_changes" in event else ():
-        with suppress(DamagedStoreError):
-            changes = json.loads(Vault(key).unseal(event["id"], base64.b64decode(event["sealed_changes"])))
-    return changes

@@ -108,6 +108,11 @@ def test_access_is_shown_by_door_and_by_person_and_exported_as_it_is_shown(conso
     assert headings == page.locator("th").all_text_contents()
     assert [row[1] for row in rows[:3]] == ["'=1+1", "Émile <b>", "Person 00"]
     assert (rows[1:], len(shown)) == (shown[1:], 62)
+    (export,) = console.get("audit?limit=1")["events"]
+    assert (export["reason"], export["detail"]) == (
+        "export_access",
+        f"for {datetime.now(UTC).date()} at door lab",
+    )
     assert {*console.get("access?door=lab")} == {"permissions", "caveats"}
 
     page.get_by_label("Person").fill("ver")

@@ -19,8 +19,9 @@ class _DeadlineConnection(psycopg.Connection[TupleRow]):
     def wait(self, *arguments: Any, **options: Any) -> Any:  # noqa: ANN401
         """Every exchange with the server passes through here, and is cut off at its deadline."""
         seconds, began = call_seconds.get(), time.monotonic()
+        options.setdefault("timeout", seconds)
         try:
-            return super().wait(*arguments, **{"timeout": seconds} | options)
+            return super().wait(*arguments, **options)
         except psycopg.OperationalError as error:
             if time.monotonic() - began < seconds:
                 raise

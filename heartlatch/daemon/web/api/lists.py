@@ -14,7 +14,7 @@ from heartlatch.access.permissions import COLUMNS, AllowEntry, Permission, as_ce
 from heartlatch.access.rules import Calendar
 from heartlatch.access.validity import Limit, limit_text
 from heartlatch.actors import Role
-from heartlatch.daemon.web.api.calls import ACTOR, MAX_PAGE_ROWS, WIRING, apart, take_up
+from heartlatch.daemon.web.api.calls import ACTOR, MAX_PAGE_ROWS, WIRING, apart, put_on_record, take_up
 from heartlatch.daemon.web.api.operations import ANY_ROLE, Word, operation, query_of
 from heartlatch.daemon.web.api.streams import download
 from heartlatch.daemon.wiring import Wiring
@@ -22,7 +22,7 @@ from heartlatch.drivers.sheets import MAX_BYTES, DateOrder, read_people
 from heartlatch.errors import ConfigError
 from heartlatch.settings import Settings
 from heartlatch.store.access_report import AccessReport, Question, declared_doors
-from heartlatch.store.export import as_csv
+from heartlatch.store.export import as_csv, as_csv_for_excel
 from heartlatch.store.importing import ImportOptions, ImportReport, PeopleImport
 
 _UPLOAD_S = 60.0
@@ -124,15 +124,18 @@ async def _doors(request: web.Request) -> web.Response:
     return web.json_response(await apart(declared_doors, request.app[WIRING].store.primary))
 
 
-@routes.get("/api/access/export")
+@routes.get("/api/access/export", allow_head=False)
 @operation(str, query=_Question, form="file", roles=ANY_ROLE)
 async def _export(request: web.Request) -> web.StreamResponse:
     """Give who may open which door as a CSV file for a spreadsheet, with the console's headings."""
     wiring, query = request.app[WIRING], query_of(request, _Question)
     report = await apart(_report, wiring, query)
-    person = query.person and (await apart(wiring.store.people.get, query.person)).person.name
-    when = limit_text(query.on or report.today).replace(":", ".")
-    name = " ".join(filter(None, ["Access", query.door, person, when]))
+    person = (await apart(wiring.store.people.get, query.person)).person if query.person else None
+    when = limit_text(query.on or report.today)
+    covered = f"for {when} at door {query.door}" if query.door else f"for {when}"
+    await put_on_record(request, "export_access", person=person, detail=covered)
+    about = filter(None, [query.door, person.name if person else None])
+    name = " ".join(["Access", *about, when.replace(":", ".")])
     return await download(
         request, f"{name}.csv", map("".join, batched(_spreadsheet(report), _PIECE_ROWS, strict=False))
     )
@@ -157,13 +160,12 @@ def _answer(report: AccessReport, query: _Access) -> Access:
 
 
 def _spreadsheet(report: AccessReport) -> Iterator[str]:
-    """The byte-order mark tells Excel that the text is UTF-8. The caveats stand below the table."""
+    """The caveats stand below the table."""
 
     def row(found: Permission) -> dict[str, object]:
         cells = as_cells(found)
         cells |= {key: str(cells[key] or "").replace("T", " ") for key in ("valid_from", "valid_until")}
         return {heading: cells[key] for key, heading in _HEADINGS.items()}
 
-    yield "\N{BYTE ORDER MARK}"
     notes = [{}, *({"Door": caveat} for caveat in report.caveats)] if report.caveats else []
-    yield from as_csv(chain(map(row, report), notes), [*_HEADINGS.values()])
+    return as_csv_for_excel(chain(map(row, report), notes), [*_HEADINGS.values()])

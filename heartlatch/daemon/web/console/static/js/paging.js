@@ -1,18 +1,34 @@
-// A list that the API gives a page at a time.
+// Lists that are shown a page at a time.
 
 import { get, latestOnly, query } from "./api.js";
 import { fill, h } from "./dom.js";
 import { notice } from "./widgets.js";
 
+/** Previous and Next, which call back with -1 and 1. They are hidden while there is only one page. */
+export function pageButtons(onTurn) {
+  const place = h("span.muted");
+  const previous = h("button", { onclick: () => onTurn(-1) }, "Previous");
+  const next = h("button", { onclick: () => onTurn(1) }, "Next");
+  const element = h("div.pager", { hidden: true }, place, previous, next);
+
+  function show(page, hasNext, pages) {
+    fill(place, pages ? `Page ${page} of ${pages}` : `Page ${page}`);
+    [previous.disabled, next.disabled, element.hidden] = [page === 1, !hasNext, page === 1 && !hasNext];
+  }
+
+  return { element, show, disable: () => (previous.disabled = next.disabled = true) };
+}
+
 /**
+ * A list that the API gives a page at a time.
  * Returns the list's element, `search`, which shows the first page for some filters, and `refresh`.
  * The browser's history keeps the place, so Back and a reload return to the same page.
  */
 export function paged(path, draw, signal) {
-  const [results, place] = [h("div"), h("span.muted")];
-  const previous = h("button", { onclick: () => turn(trail.slice(0, -1)) }, "Previous");
-  const next = h("button", { onclick: () => turn([...trail, { ...trail[0], ...following }]) }, "Next");
-  const pager = h("div.pager", { hidden: true }, place, previous, next);
+  const results = h("div");
+  const pager = pageButtons((step) =>
+    turn(step < 0 ? trail.slice(0, -1) : [...trail, { ...trail[0], ...following }]),
+  );
   let trail, following, drawn; // the queries of the pages so far, what leads to one more, and what is on show
   const newLoad = latestOnly(signal);
 
@@ -20,19 +36,18 @@ export function paged(path, draw, signal) {
     const page = await get(path + query(trail.at(-1)), newLoad());
     if (drawn !== (drawn = JSON.stringify(page))) fill(results, draw(page));
     following = page.next;
-    fill(place, `Page ${trail.length}`);
-    [previous.disabled, next.disabled] = [trail.length === 1, !following];
-    pager.hidden = previous.disabled && next.disabled;
+    pager.show(trail.length, following);
     results.ariaBusy = null;
   }
 
   /** The rows of other filters or of another page never stay in the place of those that were asked for. */
   async function turn(queries) {
-    [trail, next.disabled, previous.disabled, results.ariaBusy] = [queries, true, true, "true"];
+    [trail, results.ariaBusy] = [queries, "true"];
+    pager.disable();
     history.replaceState({ ...history.state, [path]: trail }, "");
     await refresh().catch((error) => {
       if (error.name === "AbortError") return;
-      [drawn, pager.hidden, results.ariaBusy] = [null, true, null];
+      [drawn, pager.element.hidden, results.ariaBusy] = [null, true, null];
       fill(results, notice("bad", error.message));
     });
   }
@@ -42,5 +57,5 @@ export function paged(path, draw, signal) {
     return turn(before && query(before[0]) === query(filters) ? before : [filters]);
   }
 
-  return { element: h("div", results, pager), search, refresh };
+  return { element: h("div", results, pager.element), search, refresh };
 }

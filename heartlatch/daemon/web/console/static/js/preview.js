@@ -1,6 +1,7 @@
 // What an import would do, a page at a time, since a list may have thousands of rows.
 
 import { fill, h } from "./dom.js";
+import { pageButtons } from "./paging.js";
 import { chip, empty, input, notice, table } from "./widgets.js";
 import { count } from "./words.js";
 
@@ -51,7 +52,7 @@ export function preview({ changes, unchanged, missing, warnings }) {
 
 /** A button for each view, a search, and one page of what they leave. */
 function browser(views) {
-  const [results, place] = [h("div"), h("span.muted")];
+  const results = h("div");
   const label = "Find a name in the preview";
   const search = input("find", {
     type: "search",
@@ -62,9 +63,7 @@ function browser(views) {
   const tabs = views.map((one) =>
     h("button", { onclick: () => show(one) }, h("strong", one.items.length.toLocaleString()), " ", one.label),
   );
-  const previous = h("button", { onclick: () => show(view, page - 1) }, "Previous");
-  const next = h("button", { onclick: () => show(view, page + 1) }, "Next");
-  const pager = h("div.pager", place, previous, next);
+  const pager = pageButtons((step) => show(view, page + step));
   let view, page;
 
   function show(chosen, number = 1) {
@@ -76,14 +75,13 @@ function browser(views) {
       results,
       pages ? view.draw(found.slice((page - 1) * PAGE_ROWS, page * PAGE_ROWS)) : empty("Nobody matches."),
     );
-    fill(place, `Page ${page} of ${pages}`);
-    [previous.disabled, next.disabled, pager.hidden] = [page === 1, page >= pages, pages < 2];
+    pager.show(page, page < pages, pages);
     tabs.forEach((tab, index) => (tab.ariaPressed = views[index] === view));
   }
 
   show(views[0]);
   search.hidden = views.every(({ items }) => items.length <= PAGE_ROWS);
-  return h("div.preview.stack", h("div.views", tabs), search, h("div", results, pager));
+  return h("div.preview.stack", h("div.views", tabs), search, h("div", results, pager.element));
 }
 
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();

@@ -6,6 +6,7 @@ import { fill, h } from "../dom.js";
 import { subject } from "../events.js";
 import { icon } from "../icons.js";
 import { keepFresh, live, watch } from "../live.js";
+import { pageButtons } from "../paging.js";
 import { remember } from "../routes.js";
 import { whyButton } from "../why.js";
 import { button, chip, empty, heading, notice, table } from "../widgets.js";
@@ -27,10 +28,8 @@ const siteIsAway = () => live.health?.site === false;
 export default async function audit(values, signal) {
   let local = siteIsAway();
   const filters = auditFilters(values, await get(`audit/choices${query({ local })}`, signal));
-  const [results, place] = [h("div.audit"), h("span.muted")];
-  const previous = h("button", { onclick: () => turn(page - 1) }, "Previous");
-  const next = h("button", { onclick: () => turn(page + 1) }, "Next");
-  const pager = h("div.pager", place, previous, next);
+  const results = h("div.audit");
+  const pager = pageButtons((step) => turn(page + step));
   const exports = Object.entries(may("GET /api/audit/export") ? EXPORTS : {}).map(([label, form]) =>
     button("button", [icon("download"), label], () =>
       download(`audit/export${query({ ...shown, ...form })}`),
@@ -69,16 +68,14 @@ export default async function audit(values, signal) {
         wanted.local && notice("warn", SITE_AWAY),
         events.length ? table(COLUMNS, events.map(row)) : empty("No record matches."),
       );
-    fill(place, `Page ${page}`);
-    [previous.disabled, next.disabled] = [page === 1, !following || page === LAST_PAGE];
-    pager.hidden = page === 1 && !following;
+    pager.show(page, following && page < LAST_PAGE);
     for (const one of exports) one.disabled = false;
   }
 
   /** Take away the rows and their export, which are not those that are asked for. */
   function withdraw(substitute) {
     drawn = null;
-    pager.hidden ||= page === 1; // otherwise it keeps the keyboard's focus
+    pager.element.hidden ||= page === 1; // otherwise it keeps the keyboard's focus
     fill(results, substitute);
     for (const one of exports) one.disabled = true;
   }
@@ -98,7 +95,12 @@ export default async function audit(values, signal) {
   const open = !matchMedia(PHONE).matches || Boolean(query(filters.address())); // they would fill a phone's screen
   return [
     heading("Audit", `Every decision, alarm and change, in the site’s time (${live.timezone})`, exports),
-    h("section.card", h("details.audit", { open }, h("summary", "Filters"), filters.element), results, pager),
+    h(
+      "section.card",
+      h("details.audit", { open }, h("summary", "Filters"), filters.element),
+      results,
+      pager.element,
+    ),
   ];
 }
 
