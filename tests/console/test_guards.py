@@ -1,10 +1,12 @@
 import asyncio
+import json
 import re
 import socket
+import sqlite3
 import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import aiohttp
 import pytest
@@ -142,6 +144,20 @@ def test_a_login_is_audited_and_ends_with_its_sockets(console):
     console.says('reason="logout"')
     acts = [(event["reason"], event["actor"]) for event in console.get("audit?limit=2")["events"]]
     assert acts == [("logout", "operator olga"), ("login", "operator olga")]
+
+
+def test_a_change_to_an_account_is_answered_after_its_login_has_ended_unless_it_had_yet_to_arrive(console):
+    cookie = cookie_of(console.log_in())
+    with closing(console.connect()) as whole, closing(console.connect()) as partial:
+        with closing(sqlite3.connect(console.state / "store.db")) as other_writer:
+            other_writer.execute("BEGIN IMMEDIATE")
+            whole.request("PUT", "/api/accounts/slow", "{}", cookie)
+            partial.request("PUT", "/api/accounts/late", "{", cookie | {"Content-Length": "2"})
+            assert console.send("DELETE", "/api/login", headers=cookie).status == 200
+            with pytest.raises(ConnectionError):
+                partial.getresponse()
+        assert "token" in json.load(whole.getresponse())
+    assert console.call("DELETE", "accounts/slow").status == 200
 
 
 def test_accounts_are_changed_from_the_command_line_with_effect_at_once(console):

@@ -136,7 +136,9 @@ async def _hang_up_on_logout(request: web.Request) -> None:
         await asyncio.sleep(_RECHECK_S)
         while await request.app[LOGINS].caller(request):  # noqa: ASYNC110
             await asyncio.sleep(_RECHECK_S)
-    hang_up(request)
+    # A change to an account may itself be what ended the login, and its answer may hold the only copy of a token.
+    if not (request.path.startswith("/api/accounts/") and request.content.is_eof()):
+        hang_up(request)
 
 
 @routes.post("/api/login")

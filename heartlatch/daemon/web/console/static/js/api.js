@@ -7,6 +7,7 @@ const PROMPT_MS = 8000;
 const READ_MS = 30_000;
 const WRITE_MS = 120_000; // a large import, or a wait for a badge
 export const UNANSWERED = "The daemon does not answer.";
+const LOGGED_OUT = "That was refused, since you had been logged out.";
 const IN_DOUBT =
   "The daemon did not answer, so this may or may not have been done. Check before you try again.";
 
@@ -130,8 +131,10 @@ export async function send(method, path, body, signal) {
   });
   if (response.ok) return response;
   const { status } = response;
-  if (status === 401 && sentUnder === logins && method + path !== "POSTlogin")
-    login.dispatchEvent(new Event("lost"));
+  if (status === 401 && method + path !== "POSTlogin") {
+    if (sentUnder === logins) login.dispatchEvent(new Event("lost"));
+    throw refusal({ error: LOGGED_OUT, status });
+  }
   const answer = await response.json().catch(() => ({ error: `The request failed (${status}).` }));
   throw refusal({ ...answer, status });
 }
