@@ -24,5 +24,10 @@ class PacketSender(AbstractContextManager["PacketSender"]):
         self._socket.recv(4)
         self.send = self._socket.sendall
 
+    def wait_for_broker(self) -> None:
+        """Wait until the broker has read all that was sent, which its answer to a ping shows."""
+        self.send(b"\xc0\x00")
+        self._socket.recv(2)
+
     def __exit__(self, *_: object) -> None:
         self._socket.close()

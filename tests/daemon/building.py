@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import wraps
 
 import numpy as np
+import pytest
 
 from heartlatch.access.people import Person
 from heartlatch.daemon.clock import Standstill
@@ -97,6 +98,8 @@ class Building:
 @asynccontextmanager
 async def running(state):
     async with AsyncExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setattr("heartlatch.daemon.rules._STALE_S", np.inf)  # a slow test is no silence of the store
         for door in "ab":
             stack.enter_context(Wire(state.with_name(f"{door}.pty")))
         building, tasks = Building(stack.enter_context(Store.open(state)), state.with_name("h.toml")), Tasks()

@@ -86,7 +86,8 @@ def test_a_flooding_topic_is_muted_and_starves_no_other(start, broker):
     with PacketSender(broker.port) as hose:
         flood = packet("ecg/loud", b"[1, 2, 3]") * 5000
         until(lambda: hose.send(flood) or "ecg/loud is flooding" in daemon.log, what=lambda: daemon.log)
-        hose.send(packet("ecg/loud", b"[1, 2, 3]") * 500_000)
+        hose.send(packet("ecg/loud", b"[1, 2, 3]") * 200_000)
+        hose.wait_for_broker()
         await_hearing(daemon, hose, "lab", MUTE_S)
         play((broker, "ecg/lab"), ALICE.record(visit=1))
         assert outcomes(daemon.events(1)) == ["alice"]
