@@ -68,7 +68,8 @@ class SimulatedSensor:
         progress: Callable[[float], None] | None = None,
     ) -> None:
         """Play a recording, at this sensor's rate and in its range, with no release after it."""
-        samples, sent = as_sensed(recording, self.rate, self._codec.limits, faults)
+        # Resampling may take seconds, in which other sensors must go on and the broker must hear from this one.
+        samples, sent = await asyncio.to_thread(as_sensed, recording, self.rate, self._codec.limits, faults)
         cuts = {*range(0, len(samples), self._block), *(np.flatnonzero(np.diff(sent)) + 1).tolist()}
         began = time.monotonic()
         for start, stop in pairwise([*sorted(cuts), len(samples)]):

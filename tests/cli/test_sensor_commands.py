@@ -56,7 +56,9 @@ def simulate(stack):
     return started
 
 
-def test_baud_format_channel_and_rate_are_found(tmp_path, broker):
+def test_baud_format_channel_and_rate_are_found(tmp_path, broker, monkeypatch):
+    monkeypatch.setattr("heartlatch.simulator.sensors._WAITED_S", 1.0)  # so a busy machine slows no sensor
+
     def enough(captures):
         return captures[0].count > 5 * (captures[0].rate or np.inf)
 
