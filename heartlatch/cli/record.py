@@ -14,7 +14,7 @@ from heartlatch.errors import LinkError, RecordingError
 
 if TYPE_CHECKING:
     from heartlatch.daemon.config import Config
-    from heartlatch.drivers.mqtt.broker import BrokerSettings
+    from heartlatch.drivers.mqtt.settings import BrokerSettings
     from heartlatch.drivers.recordings import Recording
 
 

@@ -13,7 +13,7 @@ from heartlatch.errors import LinkError
 if TYPE_CHECKING:
     from heartlatch.daemon.checkup import States
     from heartlatch.daemon.config import Config
-    from heartlatch.drivers.mqtt.broker import BrokerSettings
+    from heartlatch.drivers.mqtt.settings import BrokerSettings
     from heartlatch.drivers.probe import Capture, Until
     from heartlatch.drivers.sensors import SensorSettings
 
@@ -39,7 +39,7 @@ def broker_of(
     site: Config | None, host: str | None, port: int | None, ca_file: Path | None = None
 ) -> BrokerSettings:
     """Its broker, or else this machine's, at another address if one is given."""
-    from heartlatch.drivers.mqtt.broker import BrokerSettings
+    from heartlatch.drivers.mqtt.settings import BrokerSettings
 
     overrides = {
         key: value for key, value in {"host": host, "port": port, "ca_file": ca_file}.items() if value

@@ -16,8 +16,8 @@ from heartlatch.daemon.config import Config
 from heartlatch.daemon.doors.checks import check_badges, check_lines
 from heartlatch.daemon.events.topics import incoming_topics, outgoing_topics, unlock_topics
 from heartlatch.daemon.findings import Finding
-from heartlatch.drivers.mqtt.broker import BrokerSettings
 from heartlatch.drivers.mqtt.rights import Rights, try_rights
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.drivers.probe import capture_sensor
 from heartlatch.drivers.sensors import SensorSettings, rate_advice
 from heartlatch.errors import HeartlatchError

@@ -11,7 +11,7 @@ from heartlatch.access.rules import Calendar, Policy
 from heartlatch.daemon.web.console.settings import ConsoleSettings
 from heartlatch.drivers.door.hardware import Hardware
 from heartlatch.drivers.door.lcus import LcusRelay
-from heartlatch.drivers.mqtt.broker import BrokerSettings, Topic
+from heartlatch.drivers.mqtt.settings import BrokerSettings, Topic
 from heartlatch.drivers.sensors import SensorSettings
 from heartlatch.errors import ConfigError
 from heartlatch.models.choice import DEFAULT_MATCHER, MatcherName

@@ -16,7 +16,8 @@ from heartlatch.access.events import Payload
 from heartlatch.access.people import Person
 from heartlatch.access.playback import enrol_on, track_recording
 from heartlatch.daemon.tasks import first_to_end
-from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, connect
+from heartlatch.drivers.mqtt.broker import Connection, connect
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.errors import EnrolmentError, LinkError
 from heartlatch.simulator import Recording, SimulatedSensor, mqtt_sensor, pty_sensor
 from heartlatch.store import Store

@@ -7,7 +7,7 @@ what came before and in how fast they are: `Pace` follows the first, and `Burst`
 import math
 
 from heartlatch.drivers.formats import Piece
-from heartlatch.drivers.mqtt.broker import MAX_LAG_S
+from heartlatch.drivers.mqtt.settings import MAX_LAG_S
 
 SILENCE_S = 1.5  # is a release
 HOLD_S = 0.25  # for which a burst is watched: several of the 40 ms bunches that TCP makes of a steady flow

@@ -18,7 +18,7 @@ from heartlatch.drivers.formats.protocentral import Ads1292r, HealthyPi4, Health
 from heartlatch.drivers.formats.signed import CHALLENGE_EVERY_S, Challenges, Verifier
 from heartlatch.drivers.formats.text import Text
 from heartlatch.drivers.formats.thinkgear import Bmd101
-from heartlatch.drivers.mqtt.broker import Topic
+from heartlatch.drivers.mqtt.settings import Topic
 from heartlatch.ecg.signal import MAX_RATE_HZ, MIN_RATE_HZ
 from heartlatch.errors import LinkError
 from heartlatch.settings import File, Key, Settings

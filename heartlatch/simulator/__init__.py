@@ -1,6 +1,6 @@
 """A sensor without hardware: replay recordings or synthetic people on a pty or over MQTT."""
 
-from heartlatch.drivers.mqtt.broker import BrokerSettings
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.drivers.recordings import Recording, read
 from heartlatch.simulator.badges import SimulatedReader, badge_reader
 from heartlatch.simulator.faults import Faults

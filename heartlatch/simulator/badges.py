@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from heartlatch.access.door import ECHO_S
-from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, RefusedError, connect
+from heartlatch.drivers.mqtt.broker import Connection, RefusedError, connect
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 
 _ANSWER_S = 1.0  # for a door whose state stays the same, or which this reader may not read
 

@@ -16,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heartlatch.drivers.formats.signed import CHALLENGE_BYTES, CHALLENGE_LIFE_S, sign
-from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, connect
+from heartlatch.drivers.mqtt.broker import Connection, connect
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.drivers.pace import SILENCE_S
 from heartlatch.drivers.recordings import Recording
 from heartlatch.drivers.sensors import SensorSettings, challenge_topic

@@ -30,7 +30,8 @@ from heartlatch.access.playback import track_recording
 from heartlatch.daemon.config import Config
 from heartlatch.daemon.web.client import call, call_now
 from heartlatch.drivers.door.hardware import MqttSwitch
-from heartlatch.drivers.mqtt.broker import BrokerSettings, Handler, connect
+from heartlatch.drivers.mqtt.broker import Handler, connect
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.drivers.recordings import Recording
 from heartlatch.ecg.tracker import Contact
 from heartlatch.errors import ConfigError, LinkError

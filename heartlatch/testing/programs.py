@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from heartlatch.drivers.mqtt.broker import BrokerSettings
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.errors import LinkError
 
 _START_S, _STOP_S = 30.0, 20.0

@@ -13,8 +13,9 @@ from amqtt.broker import Broker
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from heartlatch.drivers.mqtt.broker import AtSpeed, BrokerSettings, RefusedError, connect
+from heartlatch.drivers.mqtt.broker import AtSpeed, RefusedError, connect
 from heartlatch.drivers.mqtt.rights import try_rights
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.errors import LinkError
 from heartlatch.testing.programs import Mosquitto, free_port
 from rig.packets import packet

@@ -17,7 +17,8 @@ from heartlatch.daemon.events.publisher import Publisher
 from heartlatch.daemon.tasks import Batch
 from heartlatch.drivers.formats import Drop, Piece
 from heartlatch.drivers.formats.signed import Challenges
-from heartlatch.drivers.mqtt.broker import MAX_LAG_S, AtSpeed
+from heartlatch.drivers.mqtt.broker import AtSpeed
+from heartlatch.drivers.mqtt.settings import MAX_LAG_S
 from heartlatch.drivers.pace import SILENCE_S
 from heartlatch.drivers.rate import RateMeter
 from heartlatch.drivers.sensors import SensorSettings, rate_advice

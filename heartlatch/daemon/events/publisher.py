@@ -16,14 +16,8 @@ from heartlatch.daemon.events.refusals import RETRY_S, Refusals
 from heartlatch.daemon.events.relay import EventRelay
 from heartlatch.daemon.events.states import RetainedStates
 from heartlatch.daemon.tasks import first_to_end
-from heartlatch.drivers.mqtt.broker import (
-    MAX_LAG_S,
-    BrokerSettings,
-    Connection,
-    Handler,
-    RefusedError,
-    connect,
-)
+from heartlatch.drivers.mqtt.broker import Connection, Handler, RefusedError, connect
+from heartlatch.drivers.mqtt.settings import MAX_LAG_S, BrokerSettings
 from heartlatch.errors import LinkError
 from heartlatch.store import Store
 

@@ -10,7 +10,7 @@ from heartlatch.drivers.door.lcus import LcusRelay
 from heartlatch.drivers.door.osdp import OsdpOutput, OsdpReader
 from heartlatch.drivers.door.webhook import Webhook
 from heartlatch.drivers.door.wireless import Part, WirelessDevice
-from heartlatch.drivers.mqtt.broker import Topic
+from heartlatch.drivers.mqtt.settings import Topic
 from heartlatch.settings import Settings
 
 _ON = {b"on", b"1", b"true", b"open", b"pressed"}

@@ -9,7 +9,7 @@ from pydantic import Field
 from heartlatch.drivers.door.reader import ReaderDoor
 from heartlatch.drivers.formats import without_nul
 from heartlatch.drivers.formats.messages import parse_object
-from heartlatch.drivers.mqtt.broker import MAX_LAG_S
+from heartlatch.drivers.mqtt.settings import MAX_LAG_S
 from heartlatch.drivers.serial.port import open_port
 from heartlatch.settings import File, Settings
 

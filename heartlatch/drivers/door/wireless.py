@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 from pydantic import Field, TypeAdapter, ValidationError
 
 from heartlatch.drivers.formats.signed import CHALLENGE_BYTES
-from heartlatch.drivers.mqtt.broker import Topic
+from heartlatch.drivers.mqtt.settings import Topic
 from heartlatch.settings import Key, Settings
 
 MAX_REPORT_BYTES = 1024

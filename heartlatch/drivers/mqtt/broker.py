@@ -1,4 +1,4 @@
-"""The connection to an MQTT broker. No other module imports mqttium.
+"""The connection to an MQTT broker.
 
 Messages are always read with MQTT 3.1.1, in which the broker strips their properties. Brokers pass on properties
 that MQTT 5 forbids, and mqttium hangs up on those, so one sensor could otherwise cut off all the others. Messages
@@ -10,24 +10,19 @@ message is that the message comes back.
 import asyncio
 import logging
 import math
-import secrets
-import ssl
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, contextmanager
 from itertools import batched
-from typing import Annotated, Self
 
 import mqttium
-from mqttium.api import AsyncClient, Message, Properties, PublishMessage, PublishReceipt
-from pydantic import AfterValidator, Field, model_validator
+from mqttium.api import AsyncClient, Message, Properties, PublishReceipt
 
-from heartlatch.errors import ConfigError, LinkError
-from heartlatch.settings import File, Settings, read_secret
+from heartlatch.drivers.mqtt.connector import MQTT_3_1_1, TIMEOUT_S, Connector
+from heartlatch.drivers.mqtt.settings import BrokerSettings
+from heartlatch.errors import LinkError
 
-MAX_LAG_S = 2.0  # a message that has taken longer than this is stale
 MUTE_S = 5.0
 _KEPT_BYTES = 2**20  # of a payload; every handler refuses far less, so it sees that a cut one is too long
 _PROBE_S = 0.4
@@ -35,20 +30,15 @@ _PATIENCE_S = 1.0  # when the connection has been behind for this long, look for
 _MESSAGE_BYTES = 100  # what a message costs to receive, apart from its payload
 _FLOOD_BYTES = 250_000  # a second: more than 2,000 Hz takes with one sample in each message
 _BACKLOG_BYTES = 2**16  # a probe whose answer waited behind this much shows that the connection is behind
-_TIMEOUT_S = 5.0
 _TOPICS_A_PACKET = 8  # the most that AWS IoT takes in one SUBSCRIBE
 _ECHO_S = 0.25  # a cluster may answer a request before it has passed on an earlier message
 _REPEAT_S = 1.0  # for which a command may be repeated
-_READER_SUFFIX = "r"  # to the client id of the connection that only reads
 
 _PING = "heartlatch/ping"  # nobody subscribes to it, so unsubscribing only gets an answer
 _AT_SPEED = b"at-speed:"  # the simulator puts this before a payload, and it is taken off on arrival
 _EXPIRING = Properties({"message_expiry_interval": 1})  # Mosquitto counts whole seconds, so 1 to 2 s
 
-_MQTT_5, _MQTT_3_1_1 = mqttium.MQTTProtocolVersion.MQTTv5, mqttium.MQTTProtocolVersion.MQTTv311
-_LOOPBACK = {"127.0.0.1", "::1", "localhost"}
-_LOCAL_ANSWER_S, _REMOTE_ANSWER_S = 0.2, 2.0  # over a network, a lost packet may have to be sent again
-_UNSUPPORTED_VERSION, _TOO_LARGE = 0x84, 0x95
+_TOO_LARGE = 0x95
 _NO_CONNECTION = "No connection to the broker at {}:{}"
 _NOT_TAKEN = "The broker did not take a message"
 _NOT_PASSED_ON = (
@@ -67,13 +57,6 @@ _REASONS = {  # the usual refusals, by their codes in MQTT 3.1.1 and in MQTT 5
 log = logging.getLogger(__name__)
 
 
-def _topic(text: str) -> str:
-    if not 0 < len(text) <= 256 or not text.isprintable() or {"+", "#"} & set(text):
-        raise ValueError("a topic has 1 to 256 printable characters, and no + or #")
-    return text
-
-
-Topic = Annotated[str, AfterValidator(_topic)]
 type Handler = Callable[[bytes, bool], None]
 """A function that is called with each payload on a topic, and with whether the broker had retained it."""
 
@@ -86,59 +69,6 @@ class AtSpeed(bytes):
 
 class RefusedError(LinkError):
     """The broker refuses one topic. The connection goes on."""
-
-
-class BrokerSettings(Settings):
-    """The `[mqtt]` table of the configuration."""
-
-    host: str = Field("127.0.0.1", pattern=r"^[\w:%-]{1,63}(\.[\w:%-]{1,63})*\.?$")
-    port: int | None = Field(None, ge=1, le=65535)
-    prefix: Topic = "heartlatch"
-    mqtt5: bool = True  # if false, MQTT 5 is not even tried
-    client_id: str | None = Field(None, pattern=r"^[!-~]{1,100}$")
-    username: str | None = None
-    password_file: File | None = None
-    tls: bool = False
-    ca_file: File | None = None
-    cert_file: File | None = None
-    key_file: File | None = None
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.password_file and not self.username:
-            raise ValueError("password_file needs a username")
-        if self.key_file and not self.cert_file:
-            raise ValueError("key_file needs a cert_file")
-        return self
-
-    @property
-    def encrypted(self) -> bool:
-        """Whether TLS is used. Naming a certificate is enough: it is never silently ignored."""
-        return bool(self.tls or self.ca_file or self.cert_file)
-
-    @property
-    def address(self) -> tuple[str, int]:
-        """The broker's host and port."""
-        return self.host, self.port or (8883 if self.encrypted else 1883)
-
-    def new_client_id(self) -> str:
-        """Make a client id for a command, which must not take the place of the daemon's connection."""
-        return f"{self.client_id or 'heartlatch'}{secrets.token_hex(6)}"  # every broker takes 23 characters
-
-    def credentials(self) -> tuple[str | None, ssl.SSLContext | None]:
-        """Read the password and the TLS context from their files."""
-        password = read_secret(self.password_file) if self.password_file else None
-        if not self.encrypted:
-            return password, None
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-            if self.cert_file:
-                context.load_cert_chain(self.cert_file, self.key_file, password="")
-        except OSError as error:
-            raise ConfigError(
-                f"mqtt: cannot load ca_file, cert_file or key_file: {error.strerror}."
-            ) from error
-        return password, context
 
 
 class Connection:
@@ -222,7 +152,7 @@ class Connection:
             async with self._subscribing:
                 await self._add_subscriptions({topic for topic, _ in awaited})
         with _as_link_error(_NOT_TAKEN), self._awaiting(awaited) as echoes:
-            async with asyncio.timeout(_TIMEOUT_S):
+            async with asyncio.timeout(TIMEOUT_S):
                 receipts = [
                     (topic, self._send_if_it_fits(topic, text, retain=retain)) for topic, text in messages
                 ]
@@ -248,7 +178,7 @@ class Connection:
         with _as_link_error(_NOT_TAKEN), self._awaiting(messages) as echoes:
             for topic, payload in messages:
                 self._send(topic, payload, 0, retain=retain, expires=expires)
-            async with asyncio.timeout(_TIMEOUT_S):
+            async with asyncio.timeout(TIMEOUT_S):
                 await self._wait_for(echoes)
         return [echo.done() for echo in echoes]
 
@@ -414,10 +344,10 @@ async def connect(
     The broker ends any earlier connection that has this `client_id`. By default it is a new one.
     """
     client_id = client_id or settings.new_client_id()
-    connector = _Connector(settings, client_id, *await asyncio.to_thread(settings.credentials))
+    connector = Connector(settings, client_id, *await asyncio.to_thread(settings.credentials))
     with _as_link_error(_NO_CONNECTION.format(*settings.address)):
         writer = await connector.try_mqtt_5(will) if settings.mqtt5 else None
-    reader = connector.reader() if writer else connector.client(_MQTT_3_1_1, will)
+    reader = connector.reader() if writer else connector.client(MQTT_3_1_1, will)
     connection = Connection(reader, writer or reader, settings.address)
     try:
         with _as_link_error(_NO_CONNECTION.format(*settings.address)):
@@ -425,71 +355,6 @@ async def connect(
         yield connection
     finally:
         await connection.close()
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class _Connector:
-    """Opens connections to one broker, and finds out which version of MQTT it speaks."""
-
-    settings: BrokerSettings
-    client_id: str
-    password: str | None
-    tls: ssl.SSLContext | None
-
-    def reader(self) -> AsyncClient:
-        """Make the client that reads while another one publishes."""
-        return self.client(_MQTT_3_1_1, None, _READER_SUFFIX)
-
-    def client(
-        self, version: mqttium.MQTTProtocolVersion, will: tuple[str, str] | None, suffix: str = ""
-    ) -> AsyncClient:
-        """Make a client. In MQTT 3.1.1 it has no packet limit, since a larger packet would end its connection."""
-        return AsyncClient(
-            self.client_id + suffix,
-            protocol=version,
-            username=self.settings.username,
-            password=self.password,
-            will=PublishMessage(*will, qos=1, retain=True) if will else None,
-            keepalive=15,
-            connect_timeout=_TIMEOUT_S,
-            subscribe_timeout=_TIMEOUT_S,
-            message_delivery="callback",
-            max_unacknowledged_messages=None,
-            max_write_queue_messages=2**16,  # room for the states of every door at once
-            max_write_queue_bytes=2**26,
-        )
-
-    async def open(self, client: AsyncClient) -> AsyncClient:
-        await client.connect(*self.settings.address, ssl=self.tls)
-        return client
-
-    async def try_mqtt_5(self, will: tuple[str, str] | None) -> AsyncClient | None:
-        """Connect with MQTT 5, or return None if the broker refuses that version, hangs up or ignores it."""
-        try:
-            async with asyncio.timeout(None) as deadline:
-                trial = asyncio.create_task(self._set_if_3_1_1_answers(deadline))
-                try:
-                    return await self.open(self.client(_MQTT_5, will))
-                finally:
-                    trial.cancel()
-        except mqttium.ConnectRefusedError as refusal:
-            if refusal.reason_code != _UNSUPPORTED_VERSION:
-                raise
-        except mqttium.ConnectError, mqttium.MQTTTimeoutError:
-            raise
-        except mqttium.MQTTError, ConnectionError, TimeoutError:
-            pass
-        return None
-
-    async def _set_if_3_1_1_answers(self, deadline: asyncio.Timeout) -> None:
-        """Tell a broker that ignores MQTT 5, as amqtt does, from a slow one: it answers a later 3.1.1 first."""
-        wait_s = _LOCAL_ANSWER_S if self.settings.host in _LOOPBACK else _REMOTE_ANSWER_S
-        await asyncio.sleep(wait_s)
-        with suppress(mqttium.MQTTError, OSError):
-            with suppress(mqttium.ConnectRefusedError):  # a refusal is an answer too
-                await (await self.open(self.reader())).disconnect()
-            with suppress(RuntimeError):  # the attempt with MQTT 5 has just ended
-                deadline.reschedule(asyncio.get_running_loop().time() + wait_s)
 
 
 def _bytes(payload: str | bytes) -> bytes:
@@ -514,7 +379,7 @@ async def _refusal(topic: str, receipt: PublishReceipt | None) -> str | None:
 
 
 async def _require_taken(topic: str, receipt: PublishReceipt) -> None:
-    async with asyncio.timeout(_TIMEOUT_S):
+    async with asyncio.timeout(TIMEOUT_S):
         if refusal := await _refusal(topic, receipt):
             raise RefusedError(refusal)
 

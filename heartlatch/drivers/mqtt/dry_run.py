@@ -8,7 +8,7 @@ import asyncio
 import ssl
 from contextlib import closing
 
-from heartlatch.drivers.mqtt.broker import BrokerSettings
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.errors import LinkError
 
 _CONNECT, _CONNACK, _PUBLISH_AT_QOS_2, _PUBREC, _DISCONNECT = 0x10, 0x20, 0x34, 0x50, 0xE0

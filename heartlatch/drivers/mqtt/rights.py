@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import batched
 
-from heartlatch.drivers.mqtt.broker import BrokerSettings, Connection, RefusedError, connect, refusal_of
+from heartlatch.drivers.mqtt.broker import Connection, RefusedError, connect, refusal_of
 from heartlatch.drivers.mqtt.dry_run import dry_run
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.errors import LinkError
 
 _AT_ONCE = 10  # messages, or connections for dry runs

@@ -1,6 +1,6 @@
 """Listening to a sensor without a daemon, and finding out what it speaks."""
 
-from heartlatch.drivers.mqtt.broker import BrokerSettings
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.drivers.probe.capture import Capture, Until, best
 from heartlatch.drivers.probe.ports import capture_port, probe_port
 from heartlatch.drivers.probe.topics import capture_topic, probe_topic

@@ -11,7 +11,8 @@ from heartlatch.drivers.formats import Drop, without_nul
 from heartlatch.drivers.formats.messages import NO_WAVEFORM, is_heart_rate, leaves, parse_object
 from heartlatch.drivers.formats.packed import TYPES
 from heartlatch.drivers.formats.signed import MAGIC, Challenges, payload_of
-from heartlatch.drivers.mqtt.broker import BrokerSettings, connect
+from heartlatch.drivers.mqtt.broker import connect
+from heartlatch.drivers.mqtt.settings import BrokerSettings
 from heartlatch.drivers.probe.capture import Capture, Until, best, listen
 from heartlatch.drivers.probe.ports import text_channels
 from heartlatch.drivers.sensors import keep_challenging
