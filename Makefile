@@ -106,7 +106,9 @@ $(INTEROP)/$(DEBIAN).made: packaging/debian/control | programs
 		| paste -sd, | tr -d ' ') $(DEBIAN) $(INTEROP)/$(DEBIAN) >$(INTEROP)/$(DEBIAN).log
 	touch $@
 
+# pip would compile every file on one core, the libraries' own tests too. A file that does not compile is no failure.
 $(VENV)/has-%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
+	-$(BIN)/python -m compileall -qq -j 0 -x '/site-packages/.*/tests/' $(VENV)/lib
 	touch $@
