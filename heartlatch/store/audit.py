@@ -266,8 +266,7 @@ class Audit:
             payload["person" if person_id else "claim"] = name or ERASED
         if payload["event_type"] != EventType.ADMIN:
             return payload
-        if any(f"sealed_{key}" in payload for key in _SEALED):
-            payload = unsealed(payload, self._keys_for(connection, payload))
+        payload = unsealed(payload, self._keys_for(connection, payload))
         if names and (changes := payload.get("changes")):
             if not person_id:
                 known = names_by_digest(connection)
@@ -278,10 +277,12 @@ class Audit:
     def _key_for(self, event: Payload, secrets: Mapping[str, bytes]) -> bytes | None:
         return secrets.get(event["person_id"]) if event["person_id"] else self.vaults[0].ring.keys[0]
 
-    def _keys_for(self, connection: sa.Connection, event: Payload) -> Iterable[bytes]:
+    def _keys_for(self, connection: sa.Connection, event: Payload) -> Iterator[bytes]:
+        """They are read only when asked for, since most acts have nothing sealed."""
         if event["person_id"]:
-            return self._profiles.secrets(connection, [event["person_id"]]).values()
-        return [vault.ring.keys[0] for vault in self.vaults]
+            yield from self._profiles.secrets(connection, [event["person_id"]]).values()
+        else:
+            yield from (vault.ring.keys[0] for vault in self.vaults)
 
     def _person_id(self, connection: sa.Connection, who: str) -> str:
         """The id of someone who is erased still finds their records."""
@@ -334,7 +335,7 @@ def unsealed(stored: Payload, secrets: Iterable[bytes]) -> Payload:
     """A stored act with its sealed parts opened, or without them if none of the secrets fits."""
     event = dict(stored)
     sealed = {key: text for key in _SEALED if (text := event.pop(f"sealed_{key}", None))}
-    for secret in secrets:
+    for secret in secrets if sealed else ():
         with suppress(DamagedStoreError):  # someone who was erased and readmitted may have another secret
             for key, text in sealed.items():
                 value = Vault(secret).unseal(event["id"], base64.b64decode(text)).decode()

@@ -1,6 +1,6 @@
 // Operators and tokens, and their roles.
 
-import { call, get, login } from "../api.js";
+import { call, get, login, pathPart } from "../api.js";
 import { fill, h, say, whenChanged } from "../dom.js";
 import { icon } from "../icons.js";
 import { keepFresh } from "../live.js";
@@ -100,8 +100,7 @@ function row(account, reload) {
 
 const isOwn = ({ name }) => name === login.name;
 
-/** A browser would take "." and ".." for steps in the path; the daemon ignores the space that prevents it. */
-const change = (method, name, body) => call(method, `accounts/${encodeURIComponent(name)}%20`, body);
+const change = (method, name, body) => call(method, `accounts/${pathPart(name)}`, body);
 
 /** Any change to an account logs it out, so whoever changes their own is told so and shown the login. */
 function done(account, text, reload) {
