@@ -89,6 +89,9 @@ IDENTITY = Note[str]("identity")
 JUST_MIGRATED = Note[bool]("just migrated")
 CHAINS = Note[list[str]]("chains")  # the hosts that have one
 PRUNED_BEFORE = Note[str]("pruned before")
+TRACE_SERIAL = Note[int](
+    "trace serial"
+)  # the latest that was given out, whose row may since have been erased
 CONFIGURATION = Note[dict[str, str]]("configuration")  # only in a backup: files in base64, by their paths
 
 # The broker

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from heartlatch.access.replay import Trace
 from heartlatch.store.codec import decode_array, encode_array
 from heartlatch.store.database import Database, label
+from heartlatch.store.notes import TRACE_SERIAL, Notes
 from heartlatch.store.schema import people, traces
 
 _ROW_FRAMES = 256  # touches are packed into rows, so that a recall reads few
@@ -18,7 +19,7 @@ _TURN = 10  # touches saved in one turn at the lock that grants also wait for
 
 # Built once, since building a statement costs more than running it.
 _PERSON = sa.select(people.c.id).where(people.c.id == sa.bindparam("person"))
-_LAST_SERIAL = sa.select(sa.func.max(traces.c.serial))
+_HIGHEST_SERIAL = sa.select(sa.func.max(traces.c.serial))
 _NEWEST_FIRST = (
     sa.select(traces.c.id)
     .filter_by(person=sa.bindparam("person"), source=sa.bindparam("source"))
@@ -44,7 +45,7 @@ class Traces:
     """They go when their person is erased."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._vault = database, database.vault
+        self._database, self._vault, self._notes = database, database.vault, Notes(database)
 
     def of(self, ids: Collection[str], *sources: Source) -> dict[str, list[Trace]]:
         """What is remembered for each of these people: everything, or only from these sources."""
@@ -55,6 +56,10 @@ class Traces:
             for person_id, sealed in connection.execute(query):
                 known[person_id].append(decode_array(self._vault.unseal(label(traces, person_id), sealed)))
         return known
+
+    def last_serial(self, connection: sa.Connection) -> int:
+        """A number that every later trace will exceed, even if the latest ones are erased meanwhile."""
+        return self._notes.read(connection, TRACE_SERIAL) or connection.scalar(_HIGHEST_SERIAL) or 0
 
     def add_touches(self, touches: Sequence[HeardTrace]) -> None:
         """Remember what doors have heard."""
@@ -67,7 +72,9 @@ class Traces:
         """Remember more, and forget the oldest. Someone who has been erased meanwhile is passed over."""
         if not connection.scalar(_PERSON, {"person": person_id}):
             return
-        serial = (connection.scalar(_LAST_SERIAL) or 0) + 1
+        # Rows that were copied from another store have kept its numbers, which may be higher.
+        serial = max(self.last_serial(connection), connection.scalar(_HIGHEST_SERIAL) or 0) + 1
+        self._notes.write(connection, TRACE_SERIAL, serial)
         ids = connection.scalars(_NEWEST_FIRST, {"person": person_id, "source": source}).all()
         obsolete = [*ids[_KEPT_ROWS:]]
         if ids:

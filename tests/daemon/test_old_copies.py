@@ -10,9 +10,12 @@ import psutil
 import psycopg
 import pytest
 
+from heartlatch.access.playback import track_recording
+from heartlatch.access.replay import trace
 from heartlatch.simulator import SyntheticPerson
 from heartlatch.store import Store
 from heartlatch.store.notes import LOCKOUTS
+from heartlatch.store.traces import HeardTrace
 from rig.console import Console
 from rig.programs import (
     ALICE,
@@ -253,6 +256,21 @@ def test_replay_memory_follows_a_rename_across_hosts_and_a_host_that_was_away_dr
     assert touch(broker, south, "south", BOB.record(visit=1)) == "no_match"
     with Store.open(south.state) as store:
         assert store.traces.of([old.id]) == {old.id: []}
+
+
+def test_a_touch_after_an_erasure_reaches_a_host_that_was_away(host):
+    north, south = host("north"), host("south")
+    for daemon in (north, south):
+        join(daemon)
+    heard = trace(track_recording(ALICE.record(visit=1).samples, 250).heard)
+    with Store.open(north.state) as near, Store.open(south.state) as away:
+        alice, bob = (near.people.get(name).person.id for name in ("alice", "bob"))
+        near.site.traces.add_touches([HeardTrace(bob, heard)] * 3)  # so the latest traces go with him
+        away.site.pull()
+        assert cli("people", "erase", "bob", "--state", north.state).returncode == 0
+        near.site.traces.add_touches([HeardTrace(alice, heard)])
+        away.site.pull()
+        assert [*map(len, away.traces.of([alice], "site")[alice])] == [len(heard)]
 
 
 def test_two_hosts_never_serve_one_door(host, broker, database, subscriber, stack):

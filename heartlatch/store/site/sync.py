@@ -93,7 +93,7 @@ class Site(Records):
                 was["revision"] = None
             with self.database.reading() as connection:
                 revision = connection.scalar(sa.select(schema.head.c.revision))
-                trace = connection.scalar(sa.select(sa.func.max(schema.traces.c.serial))) or 0
+                trace = self.traces.last_serial(connection)
             now: Pulled = {"revision": revision, "trace": trace, "time": time.time(), "copy": mark}
             if revised := revision != was["revision"]:
                 self._pull_changes()
